@@ -1,0 +1,1 @@
+//! Conductor's REST API and the A2A server.

@@ -1,0 +1,1 @@
+//! The ports on SQLite and in-process queues.

@@ -1,0 +1,80 @@
+//! What a call came to.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Millis, TaskStatus};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The work is done, and this is the task's output.
+    Completed(Value),
+    /// The other side took the work on as its task `remote`, and is still at it.
+    Working { remote: String, output: Value, follow: Follow },
+    Failed(Failure),
+    /// A round of waiting passed with nothing to tell.
+    Unchanged,
+}
+
+/// How the end of remote work becomes known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Follow {
+    /// Only by asking.
+    Poll,
+    /// The other side prompts a poll when it has news, so polls are a backstop.
+    Prompt,
+    /// The other side is a child run, which owes its parent the result.
+    Notice,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// `Failed` and `TimedOut` are retried; `FailedWithTerminalError` and `Canceled` are not.
+    pub status: TaskStatus,
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The least wait before a retry, as the other side asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Millis>,
+    /// The remote task is known to have ended without a usable answer. Only then may a retry
+    /// use a new message id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirmed: bool,
+}
+
+impl Failure {
+    pub fn new(status: TaskStatus, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), output: None, retry_after: None, confirmed: false }
+    }
+
+    /// A failure that another attempt may not meet.
+    pub fn retryable(reason: impl Into<String>) -> Self {
+        Self::new(TaskStatus::Failed, reason)
+    }
+
+    /// A failure that every attempt would meet.
+    pub fn terminal(reason: impl Into<String>) -> Self {
+        Self::new(TaskStatus::FailedWithTerminalError, reason)
+    }
+
+    pub fn with_output(self, output: Value) -> Self {
+        Self { output: Some(output), ..self }
+    }
+
+    pub fn with_retry_after(self, retry_after: Option<Millis>) -> Self {
+        Self { retry_after, ..self }
+    }
+
+    pub fn confirmed(self) -> Self {
+        Self { confirmed: true, ..self }
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}

@@ -1,0 +1,1 @@
+//! References, jq and JavaScript, and the limits that they run under.

@@ -1,0 +1,48 @@
+//! Calls to agents, models and other people's services.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use convoke_engine::{Millis, Outcome, TaskId};
+use convoke_plan::CallKind;
+use serde_json::Value;
+
+#[async_trait]
+pub trait Executor: Send + Sync {
+    /// Tries once: the engine owns retries. The future is dropped when `request.time_left` is up.
+    async fn call(&self, request: Request) -> Outcome;
+}
+
+/// Has no `Debug`, because `input` holds secrets.
+#[derive(Clone)]
+pub struct Request {
+    pub kind: CallKind,
+    pub action: Action,
+    /// The task's resolved input, an object, with its secrets filled in.
+    pub input: Value,
+    /// The task's `metadata` in its definition, or null.
+    pub metadata: Value,
+    /// For a chat, the earlier turns that follow `input.messages`, in the same shape.
+    pub history: Vec<Value>,
+    pub task: TaskId,
+    /// The same for every attempt of the task.
+    pub idempotency_key: String,
+    pub started: Millis,
+    /// How many runs stand above this one, through children and delegations.
+    pub depth: u32,
+    pub time_left: Duration,
+    /// The most bytes of a reply that may be read.
+    pub reply_limit: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// The one action of every kind but `Agent`.
+    Perform,
+    /// Send the message without blocking, and report the remote task as it stands.
+    Send { message_id: String },
+    /// Report the remote task as it stands.
+    Poll { remote: String },
+    /// Cancel the remote task, and report it as it then stands, even if it had already ended.
+    Cancel { remote: String },
+}

@@ -1,0 +1,158 @@
+//! Summaries of runs, for listing. They decide nothing.
+
+use async_trait::async_trait;
+use convoke_engine::{Millis, RunId, RunStatus};
+use serde::{Deserialize, Serialize};
+
+use super::PortResult;
+
+#[async_trait]
+pub trait Index: Send + Sync {
+    /// Stores the summary unless one with a higher `seq` is there. It may return before it is
+    /// durable, but must be so before any later `Wake::set` is.
+    async fn put(&self, summary: Summary) -> PortResult<()>;
+
+    /// Durable as `put` is.
+    async fn remove(&self, run: RunId) -> PortResult<()>;
+
+    /// May lag behind writes on AWS.
+    async fn search(&self, search: &Search) -> PortResult<Page>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub run: RunId,
+    /// The number of commits that this summary covers.
+    pub seq: u64,
+    pub name: String,
+    pub version: u32,
+    pub status: RunStatus,
+    pub correlation_id: Option<String>,
+    pub parent: Option<RunId>,
+    pub priority: u8,
+    pub started: Millis,
+    pub updated: Millis,
+    /// 0 while the run is open.
+    pub ended: Millis,
+    /// The input as JSON, cut short if it is long; `output` and `reason` likewise.
+    pub input: String,
+    pub output: String,
+    pub reason: Option<String>,
+    pub failed_refs: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    Run,
+    Name,
+    Version,
+    Status,
+    CorrelationId,
+    Parent,
+    Started,
+    Updated,
+    Ended,
+}
+
+impl Field {
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Version | Self::Started | Self::Updated | Self::Ended)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    /// The field's text equals one of these. An absent field is the empty text.
+    OneOf(Vec<String>),
+    /// The field's text matches, where `*` stands for any characters and nothing else is special.
+    Like(String),
+    /// For number fields only, as is `Below`.
+    Above(u64),
+    Below(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub field: Field,
+    pub comparison: Comparison,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Search {
+    /// All must hold.
+    pub terms: Vec<Term>,
+    /// Must occur, case and all, in the id, name, correlation id, input, output or reason.
+    pub text: Option<String>,
+    /// Ties are broken by run id, in the same direction.
+    pub sort: Field,
+    pub descending: bool,
+    pub skip: usize,
+    pub most: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Page {
+    /// Matches in all, whatever `skip` and `most` are.
+    pub total: u64,
+    pub runs: Vec<Summary>,
+}
+
+impl Summary {
+    /// A field as a search sees it: its number, or 0, and its text.
+    fn field(&self, field: Field) -> (u64, String) {
+        let number = |n: u64| (n, n.to_string());
+        match field {
+            Field::Run => (0, self.run.to_string()),
+            Field::Name => (0, self.name.clone()),
+            Field::Status => (0, self.status.as_str().to_owned()),
+            Field::CorrelationId => (0, self.correlation_id.clone().unwrap_or_default()),
+            Field::Parent => (0, self.parent.map(|id| id.to_string()).unwrap_or_default()),
+            Field::Version => number(self.version.into()),
+            Field::Started => number(self.started),
+            Field::Updated => number(self.updated),
+            Field::Ended => number(self.ended),
+        }
+    }
+}
+
+/// The meaning of a search, for a store with no query language to say it in.
+impl Search {
+    pub fn matches(&self, summary: &Summary) -> bool {
+        let holds = |term: &Term| {
+            let (number, text) = summary.field(term.field);
+            match &term.comparison {
+                Comparison::OneOf(options) => options.contains(&text),
+                Comparison::Like(pattern) => like(pattern, &text),
+                Comparison::Above(bound) => number > *bound,
+                Comparison::Below(bound) => number < *bound,
+            }
+        };
+        let occurs = |needle: &str| {
+            let Summary { name, input, output, correlation_id, reason, .. } = summary;
+            let id = summary.run.to_string();
+            let mut texts = [&id, name, input, output].into_iter().chain(correlation_id).chain(reason);
+            texts.any(|text| text.contains(needle))
+        };
+        self.terms.iter().all(holds) && self.text.as_deref().is_none_or(occurs)
+    }
+
+    /// Sorts all the matches and cuts out the page that was asked for.
+    pub fn page(&self, mut matches: Vec<Summary>) -> Page {
+        matches.sort_by_cached_key(|summary| (summary.field(self.sort), summary.run));
+        if self.descending {
+            matches.reverse();
+        }
+        let total = matches.len() as u64;
+        Page { total, runs: matches.into_iter().skip(self.skip).take(self.most).collect() }
+    }
+}
+
+fn like(pattern: &str, text: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let inside = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
+    let find_all = |inside| {
+        middle.split('*').try_fold(inside, |rest: &str, piece| Some(rest.split_once(piece)?.1))
+    };
+    inside.and_then(find_all).is_some()
+}

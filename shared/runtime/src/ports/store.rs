@@ -1,0 +1,127 @@
+//! Storage. Bodies are opaque bytes of any size, reads are strongly consistent, and a write is
+//! durable when it returns, unless its method says otherwise.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use convoke_engine::{CallNo, Millis, RunId};
+
+use super::PortResult;
+
+/// The result of a conditional write. A write that meets its own earlier try is `Done`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Written {
+    Done,
+    Conflict,
+}
+
+/// Each run's commits, numbered from 0.
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Stores commit `seq` unless the run has one of that number. Callers leave no gaps.
+    ///
+    /// With `wake`, it does `Wake::set(run, seq + 1, wake)` before, or atomically with, the append.
+    async fn append(
+        &self,
+        run: RunId,
+        seq: u64,
+        body: Vec<u8>,
+        wake: Option<Millis>,
+    ) -> PortResult<Written>;
+
+    /// The run's commits from number `from` on, in order and with no gap.
+    async fn read(&self, run: RunId, from: u64) -> PortResult<Vec<Vec<u8>>>;
+
+    /// Empties the bodies of the commits below `until`. They keep their numbers, so that a stale
+    /// writer still meets a conflict.
+    async fn erase(&self, run: RunId, until: u64) -> PortResult<()>;
+}
+
+/// For each run with work owed, when it next needs a look.
+#[async_trait]
+pub trait Wake: Send + Sync {
+    /// Sets the run's record, or removes it for `None`. Does nothing if the stored record has a
+    /// higher `version`. It may return before it is durable: callers only postpone with it.
+    async fn set(&self, run: RunId, version: u64, at: Option<Millis>) -> PortResult<()>;
+
+    /// Every run whose record is at or before `by`. It may lag behind writes.
+    async fn due(&self, by: Millis) -> PortResult<Vec<RunId>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Taken,
+    /// Another writer's lease has not expired.
+    Held,
+    /// The call was made, with this outcome.
+    Done(Vec<u8>),
+}
+
+/// A lease and then the outcome, per call. A lease need not outlive its holder's process.
+#[async_trait]
+pub trait Claims: Send + Sync {
+    /// Leases `key` to `token` if it is free, its lease ended at or before `now`, or `token` has it.
+    async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim>;
+
+    /// Extends the lease, if `token` was the last to take it.
+    async fn renew(&self, key: &str, token: &str, until: Millis) -> PortResult<Written>;
+
+    /// Stores the outcome, if `token` was the last to take the lease. Safe to repeat.
+    async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written>;
+
+    /// Says that the log no longer needs these claims. They may go now, later or by expiry.
+    fn forget(&self, keys: Vec<String>);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Document {
+    /// 1 after the first write, and one more after each later one.
+    pub version: u64,
+    pub body: Vec<u8>,
+}
+
+/// Small state that spans runs: definitions, releases and permits. Keys are under 256 bytes.
+#[async_trait]
+pub trait Documents: Send + Sync {
+    async fn get(&self, key: &str) -> PortResult<Option<Document>>;
+
+    /// Replaces version `expected` of the document; 0 expects none.
+    async fn put(&self, key: &str, expected: u64, body: Vec<u8>) -> PortResult<Written>;
+}
+
+/// A task that waits for a worker. All four fields together are its identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Offer {
+    /// Under 600 bytes.
+    pub queue: String,
+    pub since: Millis,
+    pub run: RunId,
+    pub call: CallNo,
+}
+
+/// The queues that workers poll.
+#[async_trait]
+pub trait Board: Send + Sync {
+    /// Adds offers. One that is already there stays single.
+    async fn post(&self, offers: Vec<Offer>) -> PortResult<()>;
+
+    /// Up to `most` of the oldest offers that are not hidden at `now`, and hides them until
+    /// `until`. Racing callers get different ones. Hiding need not be durable.
+    async fn take(
+        &self,
+        queue: &str,
+        most: usize,
+        now: Millis,
+        until: Millis,
+    ) -> PortResult<Vec<Offer>>;
+
+    /// Makes a taken offer visible again.
+    async fn give_back(&self, offer: &Offer) -> PortResult<()>;
+
+    /// It may return before it is durable: a stale offer is dropped when it is next taken.
+    async fn remove(&self, offers: Vec<Offer>) -> PortResult<()>;
+
+    /// The number of offers, hidden ones too, in each queue that has any.
+    async fn sizes(&self) -> PortResult<BTreeMap<String, u64>>;
+}

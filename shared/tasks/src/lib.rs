@@ -1,0 +1,1 @@
+//! Outside calls: agents, models, HTTP, MCP and events.
