@@ -1,1 +1,38 @@
-//! The A2A protocol: one model, a codec per dialect, and the client.
+//! The A2A protocol over JSON-RPC: one model, a codec per dialect, and both roles, without I/O.
+//!
+//! A server passes each body to [`decode_request`] and answers through the [`Responder`].
+//! A client posts [`Call::to_request`] and passes the body that comes back to [`read_reply`].
+
+mod call;
+mod card;
+mod client;
+mod dialect;
+mod error;
+mod foreign_card;
+mod model;
+mod read;
+mod server;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use call::Call;
+pub use card::{Card, CardForm, Provider, Skill};
+pub use client::read_reply;
+pub use dialect::Dialect;
+pub use error::{Code, Error};
+pub use foreign_card::{ForeignCard, Interface};
+pub use model::{Artifact, Content, Message, Part, Reply, Role, State, Status, Task};
+pub use server::{Responder, decode_request};
+
+/// Where an agent's card is, under its URL: the present name, then the one before 0.3.
+pub const CARD_PATHS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
+
+/// Names the dialect of a request.
+pub const VERSION_HEADER: &str = "A2A-Version";
+
+/// On a send within one deployment: the id of the task to prompt when there is news.
+pub const WATCHER_HEADER: &str = "Convoke-Watcher";
+
+/// On a send within one deployment: how many runs stand above the one that it starts.
+pub const DEPTH_HEADER: &str = "Convoke-Depth";
