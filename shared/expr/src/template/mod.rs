@@ -1,0 +1,120 @@
+//! JSON values whose strings hold `${...}` references.
+
+mod parse;
+mod references;
+mod resolve;
+mod secret;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::path::Segment;
+pub use references::Reference;
+pub use resolve::Resolved;
+pub use secret::{SecretSite, fill_secrets};
+
+/// A JSON value whose strings may hold `${...}`; parsed once, resolved many times.
+#[derive(Clone, Debug)]
+pub struct Template(Node);
+
+/// What references read.
+pub trait Scope {
+    /// `${root.field...}`: only this one field is fetched, so nothing big is cloned.
+    fn field(&self, root: &str, field: &str) -> Option<Cow<'_, Value>>;
+    /// `${root}`, `${root.*}`, `${root..x}`; also `${CPEWF_TASK_ID}`.
+    fn whole(&self, root: &str) -> Option<Value>;
+    /// `${workflow.env.NAME}`.
+    fn env(&self, name: &str) -> Option<&str>;
+}
+
+impl Template {
+    /// Parses part of a definition. Never fails: a malformed reference resolves to null.
+    pub fn parse(value: &Value) -> Template {
+        Template(parse::node(value, Origin::Definition))
+    }
+
+    /// Parses data that acts as a template. References to secrets and env stay as literal text.
+    pub fn parse_data(value: &Value) -> Template {
+        Template(parse::node(value, Origin::Data))
+    }
+
+    /// Every reference in order, each followed by those inside it.
+    pub fn references(&self) -> Vec<Reference> {
+        references::list(&self.0)
+    }
+
+    /// Replaces each reference by its value, except that one to a secret stays as written.
+    pub fn resolve(&self, scope: &dyn Scope) -> Resolved {
+        resolve::resolve(&self.0, scope)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Definition,
+    Data,
+}
+
+#[derive(Clone, Debug)]
+enum Node {
+    Literal(Value),
+    Array(Vec<Node>),
+    Object(Vec<(String, Node)>),
+    Text(Vec<Part>),
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Literal(String),
+    Reference { text: String, target: Target },
+}
+
+#[derive(Clone, Debug)]
+enum Target {
+    Run {
+        root: String,
+        path: Vec<Segment>,
+    },
+    Env {
+        name: String,
+        path: Vec<Segment>,
+    },
+    Secret {
+        name: String,
+    },
+    /// A path that is known only once the references inside it are resolved.
+    Built {
+        root: Option<String>,
+        parts: Vec<Part>,
+    },
+    Malformed {
+        why: String,
+        is_secret: bool,
+    },
+}
+
+/// One step from a template's top to a string in it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Step<Key = String> {
+    Index(usize),
+    Key(Key),
+}
+
+/// How a value reads inside other text: a string bare, anything else as compact JSON.
+fn embed(value: &Value, text: &mut String) {
+    match value {
+        Value::String(string) => text.push_str(string),
+        other => text.push_str(&other.to_string()),
+    }
+}
+
+/// The text of a secret or variable, or, given a path, what that names in the text read as JSON.
+fn read_setting(text: &str, path: &[Segment]) -> Option<Value> {
+    if path.is_empty() {
+        return Some(text.into());
+    }
+    crate::path::select(&serde_json::from_str(text).ok()?, path).map(Cow::into_owned)
+}

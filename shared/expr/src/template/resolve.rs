@@ -1,0 +1,119 @@
+//! Replaces references by their values.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{Node, Part, Scope, SecretSite, Step, Target, embed, parse, read_setting};
+use crate::path::{self, Segment};
+
+/// A template with its references replaced.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resolved {
+    /// The value, in which references to secrets are still as written.
+    pub value: Value,
+    /// Where those references are.
+    pub secrets: Vec<SecretSite>,
+    /// Top-level keys in which some reference gave null or nothing.
+    pub incomplete: Vec<String>,
+}
+
+pub(super) fn resolve(node: &Node, scope: &dyn Scope) -> Resolved {
+    let mut resolver =
+        Resolver { scope, place: Vec::new(), secrets: Vec::new(), incomplete: Vec::new() };
+    let value = resolver.node(node);
+    Resolved { value, secrets: resolver.secrets, incomplete: resolver.incomplete }
+}
+
+struct Resolver<'a> {
+    scope: &'a dyn Scope,
+    place: Vec<Step<&'a str>>,
+    secrets: Vec<SecretSite>,
+    incomplete: Vec<String>,
+}
+
+impl<'a> Resolver<'a> {
+    fn node(&mut self, node: &'a Node) -> Value {
+        match node {
+            Node::Literal(value) => value.clone(),
+            Node::Array(items) => {
+                items.iter().enumerate().map(|(i, item)| self.child(Step::Index(i), item)).collect()
+            }
+            Node::Object(members) => members
+                .iter()
+                .map(|(key, member)| (key.clone(), self.child(Step::Key(key), member)))
+                .collect(),
+            Node::Text(parts) => match parts.as_slice() {
+                [Part::Reference { target, .. }] if !matches!(target, Target::Secret { .. }) => {
+                    self.value(target)
+                }
+                _ => Value::String(self.text(parts)),
+            },
+        }
+    }
+
+    fn child(&mut self, step: Step<&'a str>, node: &'a Node) -> Value {
+        self.place.push(step);
+        let value = self.node(node);
+        self.place.pop();
+        value
+    }
+
+    fn text(&mut self, parts: &[Part]) -> String {
+        let mut out = String::new();
+        for part in parts {
+            match part {
+                Part::Literal(text) => out.push_str(text),
+                Part::Reference { text, target: Target::Secret { name } } => {
+                    let site =
+                        SecretSite::new(&self.place, out.len(), name, text, parts.len() == 1);
+                    out.push_str(&site.written());
+                    self.secrets.push(site);
+                }
+                Part::Reference { target, .. } => embed(&self.value(target), &mut out),
+            }
+        }
+        out
+    }
+
+    fn value(&mut self, target: &Target) -> Value {
+        let value = match target {
+            Target::Run { root, path } => self.in_run(root, path),
+            Target::Env { name, path } => {
+                self.scope.env(name).and_then(|text| read_setting(text, path))
+            }
+            // The path now holds data, so it may reach the run but no secret or variable.
+            Target::Built { parts, .. } => match parse::target(&self.text(parts)) {
+                Target::Run { root, path } => self.in_run(&root, &path),
+                _ => None,
+            },
+            Target::Secret { .. } | Target::Malformed { .. } => None,
+        };
+        value.filter(|value| !value.is_null()).unwrap_or_else(|| {
+            self.note_incomplete();
+            Value::Null
+        })
+    }
+
+    fn in_run(&mut self, root: &str, path: &[Segment]) -> Option<Value> {
+        let (start, rest) = match path {
+            [Segment::Key(field), rest @ ..] => (self.scope.field(root, field), rest),
+            _ => (self.scope.whole(root).map(Cow::Owned), path),
+        };
+        if start.is_none() {
+            self.note_incomplete();
+        }
+        if rest.is_empty() {
+            return start.map(Cow::into_owned);
+        }
+        path::select(&start.unwrap_or_default(), rest).map(Cow::into_owned)
+    }
+
+    fn note_incomplete(&mut self) {
+        if let Some(Step::Key(key)) = self.place.first()
+            && self.incomplete.last().is_none_or(|last| last != key)
+        {
+            self.incomplete.push((*key).to_owned());
+        }
+    }
+}
