@@ -1,1 +1,18 @@
 //! The ports on SQLite and in-process queues.
+
+mod board;
+mod claims;
+mod database;
+mod documents;
+mod embedded;
+mod index;
+mod log;
+mod queues;
+mod search;
+mod secrets;
+#[cfg(test)]
+mod tests;
+mod wake;
+
+pub use database::OpenError;
+pub use embedded::Embedded;

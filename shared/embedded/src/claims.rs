@@ -1,0 +1,112 @@
+//! Leases in memory and outcomes on disk. One process has the directory, so a restart frees all
+//! leases at once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use convoke_runtime::Millis;
+use convoke_runtime::ports::{Claim, Claims, PortResult, Written};
+use rusqlite::OptionalExtension;
+
+use crate::database::{Database, locked};
+
+/// How long after its end a lease that nobody forgot is kept.
+const ABANDONED_AFTER: Millis = 24 * 60 * 60 * 1000;
+
+pub(crate) struct LocalClaims {
+    database: Database,
+    leases: Mutex<HashMap<String, Lease>>,
+}
+
+struct Lease {
+    token: String,
+    until: Millis,
+    /// Shared with each outcome that is on its way to the disk.
+    pin: Arc<()>,
+}
+
+impl Lease {
+    fn holds_at(&self, now: Millis) -> bool {
+        self.until > now || Arc::strong_count(&self.pin) > 1
+    }
+}
+
+impl LocalClaims {
+    pub fn new(database: Database) -> Self {
+        Self { database, leases: Mutex::default() }
+    }
+
+    fn with_lease<T>(
+        &self,
+        key: &str,
+        token: &str,
+        act: impl FnOnce(&mut Lease) -> T,
+    ) -> Option<T> {
+        locked(&self.leases).get_mut(key).filter(|lease| lease.token == token).map(act)
+    }
+}
+
+#[async_trait]
+impl Claims for LocalClaims {
+    async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim> {
+        // No recording starts while this is locked. So one that does not pin the lease now has
+        // ended, and the look-up below finds its outcome.
+        let mut leases = locked(&self.leases);
+        let held = leases.get(key).is_some_and(|lease| lease.token != token && lease.holds_at(now));
+        let outcome = self.database.look_up("reading a claim", |sql| {
+            let select = "SELECT body FROM outcomes WHERE key = ?";
+            sql.prepare_cached(select)?.query_row([key], |row| row.get(0)).optional()
+        })?;
+        if let Some(outcome) = outcome {
+            return Ok(Claim::Done(outcome));
+        }
+        if held {
+            return Ok(Claim::Held);
+        }
+        if leases.len() == leases.capacity() {
+            leases.retain(|_, lease| lease.holds_at(now.saturating_sub(ABANDONED_AFTER)));
+            let kept = leases.len();
+            leases.reserve(kept);
+        }
+        let pin = leases.remove(key).map(|lease| lease.pin).unwrap_or_default();
+        leases.insert(key.to_owned(), Lease { token: token.to_owned(), until, pin });
+        Ok(Claim::Taken)
+    }
+
+    async fn renew(&self, key: &str, token: &str, until: Millis) -> PortResult<Written> {
+        let renewed = self.with_lease(key, token, |lease| lease.until = until);
+        Ok(renewed.map_or(Written::Conflict, |()| Written::Done))
+    }
+
+    async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
+        let Some(pin) = self.with_lease(key, token, |lease| lease.pin.clone()) else {
+            return Ok(Written::Conflict);
+        };
+        let key = key.to_owned();
+        let recorded = self.database.write("recording an outcome", move |sql| {
+            let _held_until_the_transaction_ends = &pin;
+            let insert = "INSERT INTO outcomes VALUES (?, ?) ON CONFLICT DO NOTHING";
+            sql.prepare_cached(insert)?.execute((&key, &outcome))?;
+            Ok(Written::Done)
+        });
+        recorded.await
+    }
+
+    fn forget(&self, keys: Vec<String>) {
+        if keys.is_empty() {
+            return;
+        }
+        let mut leases = locked(&self.leases);
+        for key in &keys {
+            leases.remove(key);
+        }
+        let queued = self.database.write_later("forgetting claims", move |sql| {
+            let mut delete = sql.prepare_cached("DELETE FROM outcomes WHERE key = ?")?;
+            keys.iter().try_for_each(|key| delete.execute([key]).map(drop))
+        });
+        if let Err(error) = queued {
+            tracing::warn!(%error, "some outcomes stay on the disk");
+        }
+    }
+}

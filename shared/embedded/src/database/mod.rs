@@ -1,0 +1,126 @@
+//! One SQLite file: a thread that writes, and a pool of connections that read.
+
+mod open;
+mod writer;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use convoke_runtime::RunId;
+use convoke_runtime::ports::{PortError, PortResult, Written};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Connection, OpenFlags};
+use tokio::sync::Semaphore;
+
+pub use open::OpenError;
+use writer::Writer;
+
+pub(crate) const FILE_NAME: &str = "convoke.db";
+const MOST_SCANS: usize = 4;
+
+/// In every method, `doing` describes the work for an error message.
+#[derive(Clone)]
+pub(crate) struct Database(Arc<Parts>);
+
+/// Dropped in this order, so that the writer closes last and tidies the WAL under the lock.
+struct Parts {
+    file: PathBuf,
+    scans: Semaphore,
+    idle_readers: Mutex<Vec<Connection>>,
+    writer: Writer,
+    _lock: File,
+}
+
+impl Database {
+    pub fn open(dir: &Path) -> Result<Self, OpenError> {
+        let lock = open::lock(dir)?;
+        let unusable = |cause| OpenError::unusable(dir, cause);
+        let file = std::path::absolute(dir.join(FILE_NAME)).map_err(unusable)?;
+        let writer = Writer::start(open::for_writing(dir, &file)?).map_err(unusable)?;
+        let (scans, idle_readers) = (Semaphore::new(MOST_SCANS), Mutex::default());
+        Ok(Self(Arc::new(Parts { file, scans, idle_readers, writer, _lock: lock })))
+    }
+
+    /// Returns when the change is on the disk.
+    pub async fn write(
+        &self,
+        doing: &str,
+        change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
+    ) -> PortResult<Written> {
+        let answer = self.0.writer.commit(Box::new(change), true).await;
+        answer.map_err(|cause| PortError::new(doing, cause))
+    }
+
+    /// Returns at once. The change is durable no later than any write that follows it.
+    pub fn write_later(
+        &self,
+        doing: &str,
+        change: impl Fn(&Connection) -> rusqlite::Result<()> + Send + 'static,
+    ) -> PortResult<()> {
+        let change = Box::new(move |sql: &Connection| change(sql).map(|()| Written::Done));
+        self.0.writer.defer(change).map_err(|cause| PortError::new(doing, cause))
+    }
+
+    /// Makes all that was given to `write_later` visible to readers.
+    pub async fn catch_up(&self, doing: &str) -> PortResult<()> {
+        let answer = self.0.writer.commit(Box::new(|_| Ok(Written::Done)), false).await;
+        answer.map(drop).map_err(|cause| PortError::new(doing, cause))
+    }
+
+    /// Reads on this thread, since a look-up by key takes less time than handing it over would.
+    /// In WAL mode it never waits for the writer.
+    pub fn look_up<T>(
+        &self,
+        doing: &str,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> PortResult<T> {
+        let failed = |cause| PortError::new(doing, cause);
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let idle = locked(&self.0.idle_readers).pop();
+        let sql = idle.map_or_else(|| Connection::open_with_flags(&self.0.file, flags), Ok);
+        let sql = sql.map_err(failed)?;
+        let found = read(&sql).map_err(failed)?;
+        locked(&self.0.idle_readers).push(sql);
+        Ok(found)
+    }
+
+    /// Reads on a thread that may block.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        doing: &'static str,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> PortResult<T> {
+        let _turn = self.0.scans.acquire().await;
+        let database = self.clone();
+        let found = tokio::task::spawn_blocking(move || database.look_up(doing, read)).await;
+        found.map_err(|cause| PortError::new(doing, cause))?
+    }
+}
+
+/// Every guarded value here is whole between statements, so a panic leaves it usable.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// SQLite's integers are signed. Only bounds that mean "no limit" are large enough to be cut.
+pub(crate) fn integer(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+pub(crate) fn number(row: &rusqlite::Row, column: &str) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
+
+pub(crate) fn run_id(text: String) -> rusqlite::Result<RunId> {
+    text.parse().map_err(unreadable)
+}
+
+pub(crate) fn unreadable(cause: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+    FromSqlError::Other(Box::new(cause)).into()
+}
+
+/// The result of a conditional statement, from the number of rows that it changed.
+pub(crate) fn written(rows: usize) -> Written {
+    if rows == 0 { Written::Conflict } else { Written::Done }
+}

@@ -1,0 +1,73 @@
+//! Takes hold of a data directory and checks its format.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+/// Kept in SQLite's `user_version`, which is 0 in a new file.
+const FORMAT: i64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "another Convoke process is using {}; stop it, or choose another data directory",
+        .0.display()
+    )]
+    InUse(PathBuf),
+    #[error(
+        "{} holds data of format {found}, and this Convoke reads format {FORMAT}; \
+         upgrade Convoke, or choose another data directory",
+        dir.display()
+    )]
+    Newer { dir: PathBuf, found: i64 },
+    #[error("cannot keep data in {}: {cause}; choose another data directory", dir.display())]
+    Unusable { dir: PathBuf, cause: String },
+}
+
+impl OpenError {
+    pub(crate) fn unusable(dir: &Path, cause: impl ToString) -> Self {
+        Self::Unusable { dir: dir.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// The system releases the lock when the file is closed, however the process ends.
+pub(super) fn lock(dir: &Path) -> Result<File, OpenError> {
+    let file = create_lock_file(dir).map_err(|cause| OpenError::unusable(dir, cause))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(dir.to_owned())),
+        Err(TryLockError::Error(cause)) => Err(OpenError::unusable(dir, cause)),
+    }
+}
+
+fn create_lock_file(dir: &Path) -> io::Result<File> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir)?;
+    File::create(dir.join("lock"))
+}
+
+/// The one connection that writes, with the tables in place.
+pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenError> {
+    let unusable = |cause| OpenError::unusable(dir, cause);
+    let sql = Connection::open(file).map_err(unusable)?;
+    let found = sql.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
+    if found > FORMAT {
+        return Err(OpenError::Newer { dir: dir.to_owned(), found });
+    }
+    // A checkpoint stalls writers, and a longer WAL lets it copy each busy page fewer times.
+    let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+        PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;
+        PRAGMA cache_size = -16384;";
+    sql.execute_batch(settings).map_err(unusable)?;
+    if found == 0 {
+        let tables = include_str!("schema.sql");
+        let create = format!("BEGIN; {tables} PRAGMA user_version = {FORMAT}; COMMIT;");
+        sql.execute_batch(&create).map_err(unusable)?;
+    }
+    sql.set_prepared_statement_cache_capacity(32);
+    Ok(sql)
+}

@@ -1,0 +1,46 @@
+//! The back end as a whole.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use convoke_runtime::ports::Backend;
+
+use crate::board::LocalBoard;
+use crate::claims::LocalClaims;
+use crate::database::{Database, OpenError};
+use crate::queues::{self, Handlers, Inbox};
+use crate::secrets::Environment;
+
+/// Holds its directory until it and every `Backend` that it gave out are dropped.
+pub struct Embedded {
+    backend: Backend,
+    inbox: Inbox,
+}
+
+impl Embedded {
+    /// Creates `dir` if it is missing.
+    pub fn open(dir: &Path) -> Result<Self, OpenError> {
+        let database = Database::open(dir)?;
+        let board = LocalBoard::load(database.clone());
+        let (outbox, inbox) = queues::channel();
+        let backend = Backend {
+            board: Arc::new(board.map_err(|cause| OpenError::unusable(dir, cause))?),
+            claims: Arc::new(LocalClaims::new(database.clone())),
+            log: Arc::new(database.clone()),
+            wake: Arc::new(database.clone()),
+            documents: Arc::new(database.clone()),
+            index: Arc::new(database),
+            queues: Arc::new(outbox),
+            secrets: Arc::new(Environment),
+        };
+        Ok(Self { backend, inbox })
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.backend.clone()
+    }
+
+    pub(crate) async fn deliver_to(self, handlers: Arc<dyn Handlers>) {
+        self.inbox.deliver(handlers).await;
+    }
+}

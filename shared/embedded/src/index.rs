@@ -1,0 +1,88 @@
+//! Summaries of runs.
+
+use async_trait::async_trait;
+use convoke_runtime::RunId;
+use convoke_runtime::ports::{Index, Page, PortResult, Search, Summary};
+use rusqlite::{Connection, Row, params, params_from_iter};
+use serde_json::Value;
+
+use crate::database::{Database, integer, number, run_id, unreadable};
+use crate::search::Query;
+
+#[async_trait]
+impl Index for Database {
+    async fn put(&self, summary: Summary) -> PortResult<()> {
+        self.write_later("storing a run's summary", move |sql| store(sql, &summary))
+    }
+
+    async fn remove(&self, run: RunId) -> PortResult<()> {
+        self.write_later("removing a run's summary", move |sql| {
+            let delete = "DELETE FROM summaries WHERE run = ?";
+            sql.prepare_cached(delete)?.execute([run.to_string()]).map(drop)
+        })
+    }
+
+    async fn search(&self, search: &Search) -> PortResult<Page> {
+        let doing = "searching runs";
+        let Query { count, page, values } = Query::new(search);
+        self.catch_up(doing).await?;
+        self.scan(doing, move |sql| {
+            // One snapshot, so that the total agrees with the page.
+            let sql = sql.unchecked_transaction()?;
+            let total =
+                sql.query_row(&count, params_from_iter(&values), |row| number(row, "total"))?;
+            let mut select = sql.prepare(&page)?;
+            let runs = select.query_map(params_from_iter(&values), summary)?;
+            Ok(Page { total, runs: runs.collect::<rusqlite::Result<_>>()? })
+        })
+        .await
+    }
+}
+
+fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
+    let upsert = "INSERT INTO summaries
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+        ON CONFLICT DO UPDATE SET seq = ?2, name = ?3, version = ?4, status = ?5,
+            correlation_id = ?6, parent = ?7, priority = ?8, started = ?9, updated = ?10,
+            ended = ?11, input = ?12, output = ?13, reason = ?14, failed_refs = ?15
+        WHERE seq <= ?2";
+    let values = params![
+        summary.run.to_string(),
+        integer(summary.seq),
+        summary.name,
+        summary.version,
+        summary.status.as_str(),
+        summary.correlation_id,
+        summary.parent.map(|parent| parent.to_string()),
+        summary.priority,
+        integer(summary.started),
+        integer(summary.updated),
+        integer(summary.ended),
+        summary.input,
+        summary.output,
+        summary.reason,
+        Value::from(summary.failed_refs.as_slice()).to_string(),
+    ];
+    sql.prepare_cached(upsert)?.execute(values).map(drop)
+}
+
+fn summary(row: &Row) -> rusqlite::Result<Summary> {
+    let failed_refs: String = row.get("failed_refs")?;
+    Ok(Summary {
+        run: run_id(row.get("run")?)?,
+        seq: number(row, "seq")?,
+        name: row.get("name")?,
+        version: row.get("version")?,
+        status: serde_json::from_value(Value::String(row.get("status")?)).map_err(unreadable)?,
+        correlation_id: row.get("correlation_id")?,
+        parent: row.get::<_, Option<_>>("parent")?.map(run_id).transpose()?,
+        priority: row.get("priority")?,
+        started: number(row, "started")?,
+        updated: number(row, "updated")?,
+        ended: number(row, "ended")?,
+        input: row.get("input")?,
+        output: row.get("output")?,
+        reason: row.get("reason")?,
+        failed_refs: serde_json::from_str(&failed_refs).map_err(unreadable)?,
+    })
+}

@@ -1,0 +1,95 @@
+//! A search as SQL. Users' text is only ever a bound value.
+
+use convoke_runtime::ports::{Comparison, Field, Search, Term};
+use rusqlite::types::Value;
+
+use crate::database::integer;
+
+const FREE_TEXT_COLUMNS: [&str; 6] = ["run", "name", "correlation_id", "input", "output", "reason"];
+
+/// Two statements that take the same values.
+pub(crate) struct Query {
+    pub count: String,
+    pub page: String,
+    pub values: Vec<Value>,
+}
+
+impl Query {
+    pub fn new(search: &Search) -> Self {
+        let mut values = Values::default();
+        let mut conditions: Vec<_> = search.terms.iter().map(|term| values.holds(term)).collect();
+        conditions.extend(search.text.as_deref().map(|text| values.occurs(text)));
+        let rows = match conditions.is_empty() {
+            true => "FROM summaries".to_owned(),
+            false => format!("FROM summaries WHERE {}", conditions.join(" AND ")),
+        };
+        let sort = never_null(search.sort);
+        let way = if search.descending { "DESC" } else { "ASC" };
+        let (most, skip) = (integer(search.most), integer(search.skip));
+        Self {
+            count: format!("SELECT count(*) AS total {rows}"),
+            page: format!(
+                "SELECT * {rows} ORDER BY {sort} {way}, run {way} LIMIT {most} OFFSET {skip}"
+            ),
+            values: values.0,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Values(Vec<Value>);
+
+impl Values {
+    /// The placeholder that stands for `value`.
+    fn bind(&mut self, value: impl Into<Value>) -> String {
+        self.0.push(value.into());
+        format!("?{}", self.0.len())
+    }
+
+    fn holds(&mut self, Term { field, comparison }: &Term) -> String {
+        let number = if field.is_number() { column(*field) } else { "0" };
+        let text = format!("CAST({} AS TEXT)", never_null(*field));
+        match comparison {
+            Comparison::OneOf(options) => {
+                // Only the bare column can use an index.
+                let bare = !field.is_number() && !options.iter().any(String::is_empty);
+                let list: Vec<_> = options.iter().map(|option| self.bind(option.clone())).collect();
+                format!("{} IN ({})", if bare { column(*field) } else { &text }, list.join(", "))
+            }
+            Comparison::Like(pattern) => {
+                let glob = pattern.replace('[', "[[]").replace('?', "[?]");
+                format!("{text} GLOB {}", self.bind(glob))
+            }
+            Comparison::Above(bound) => format!("{number} > {}", self.bind(integer(*bound))),
+            Comparison::Below(bound) => format!("{number} < {}", self.bind(integer(*bound))),
+        }
+    }
+
+    fn occurs(&mut self, text: &str) -> String {
+        let needle = self.bind(text.to_owned());
+        let places = FREE_TEXT_COLUMNS.map(|column| format!("instr({column}, {needle})"));
+        format!("({})", places.join(" OR "))
+    }
+}
+
+fn column(field: Field) -> &'static str {
+    match field {
+        Field::Run => "run",
+        Field::Name => "name",
+        Field::Version => "version",
+        Field::Status => "status",
+        Field::CorrelationId => "correlation_id",
+        Field::Parent => "parent",
+        Field::Started => "started",
+        Field::Updated => "updated",
+        Field::Ended => "ended",
+    }
+}
+
+/// To a search, an absent field is the empty text.
+fn never_null(field: Field) -> String {
+    match field {
+        Field::CorrelationId | Field::Parent => format!("ifnull({}, '')", column(field)),
+        _ => column(field).to_owned(),
+    }
+}
