@@ -1,7 +1,12 @@
 //! One evaluation of jq or JavaScript.
 
+use std::thread;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::limits::{self, MAX_ERROR_CHARS, MAX_RESULT_DEPTH, MAX_SOURCE_BYTES, STACK_BYTES};
+use crate::{SandboxLimits, jq, script};
 
 /// How a job's source is read.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
@@ -33,10 +38,75 @@ pub enum Fault {
     Limit(String),
 }
 
-pub fn evaluate(_job: &Job) -> Result<Value, Fault> {
-    Err(Fault::Error("evaluation is not implemented yet".to_owned()))
+/// Runs the job in this process, where nothing stops an endless or hungry one. Expressions from
+/// users belong in a [`Sandbox`](crate::Sandbox).
+pub fn evaluate(job: &Job) -> Result<Value, Fault> {
+    let input = job.input_json()?;
+    let limits = SandboxLimits::default();
+    read_result(&on_large_stack(|| run(&job.language, &job.source, input, &limits))?)
 }
 
-pub fn check_syntax(_language: Language, _source: &str) -> Result<(), String> {
-    Ok(())
+/// Checks that the source compiles, without running it. Refuses more than 128 KiB, or 10,000
+/// tokens of jq.
+pub fn check_syntax(language: Language, source: &str) -> Result<(), String> {
+    if source.len() > MAX_SOURCE_BYTES {
+        let kib = MAX_SOURCE_BYTES >> 10;
+        return Err(format!("an expression may be at most {kib} KiB long; pass data in as input"));
+    }
+    on_large_stack(|| match language {
+        Language::Jq => jq::check(source).map_err(Fault::Error),
+        Language::Script | Language::FunctionBody => script::check(&language, source),
+    })
+    .map_err(|fault| fault.to_string())
+}
+
+impl Job {
+    pub(crate) fn input_json(&self) -> Result<Vec<u8>, Fault> {
+        serde_json::to_vec(&self.input).map_err(|error| Fault::Error(error.to_string()))
+    }
+}
+
+/// From JSON text to JSON text, because each language has its own values and serde_json's are
+/// several times their size. Needs a stack of [`STACK_BYTES`].
+pub(crate) fn run(
+    language: &Language,
+    source: &str,
+    input: Vec<u8>,
+    limits: &SandboxLimits,
+) -> Result<Vec<u8>, Fault> {
+    let result = match language {
+        Language::Jq => jq::run(source, input, limits),
+        Language::Script | Language::FunctionBody => script::run(language, source, input, limits),
+    };
+    result.map_err(|fault| match fault {
+        Fault::Error(message) => Fault::Error(message.chars().take(MAX_ERROR_CHARS).collect()),
+        limit @ Fault::Limit(_) => limit,
+    })
+}
+
+pub(crate) fn read_result(json: &[u8]) -> Result<Value, Fault> {
+    match serde_json::from_slice(json) {
+        Ok(value) if depth(&value) <= MAX_RESULT_DEPTH => Ok(value),
+        Err(error) if !error.to_string().starts_with("recursion limit") => {
+            Err(Fault::Error(format!("the result is not valid JSON: {error}")))
+        }
+        _ => Err(limits::result_too_deep()),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Fault> + Send) -> Result<T, Fault> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let worker =
+            worker.map_err(|error| Fault::Limit(format!("no thread to run on: {error}")))?;
+        worker.join().map_err(|_| Fault::Limit("the evaluator crashed".to_owned()))?
+    })
 }

@@ -2,11 +2,15 @@
 
 mod history;
 mod job;
+mod jq;
+mod limits;
 mod path;
 mod sandbox;
+mod script;
 mod template;
 
 pub use history::reads_history;
 pub use job::{Fault, Job, Language, check_syntax, evaluate};
-pub use sandbox::{Sandbox, SandboxLimits, serve_if_helper};
+pub use limits::SandboxLimits;
+pub use sandbox::{Sandbox, serve_if_helper};
 pub use template::{Reference, Resolved, Scope, SecretSite, Template, fill_secrets};

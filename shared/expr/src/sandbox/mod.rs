@@ -1,35 +1,98 @@
 //! Runs jobs in helper processes that can be killed.
 
+mod helper;
+mod serve;
+mod wire;
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::available_parallelism;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{Fault, Job};
+use crate::job::read_result;
+use crate::{Fault, Job, SandboxLimits};
+use helper::{Death, Helper};
+pub use serve::serve_if_helper;
 
-/// What one job may use.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SandboxLimits {
-    pub time: Duration,
-    pub memory_bytes: u64,
-    pub output_bytes: usize,
+/// Helpers beyond one per core, so that a few endless jobs leave room for the rest.
+const SPARE_HELPERS: usize = 8;
+/// How long a job waits for a busy helper before it starts a spare one.
+const PATIENCE: Duration = Duration::from_millis(25);
+
+/// A pool of reusable helper processes, each a copy of this executable started when first needed.
+pub struct Sandbox {
+    limits: SandboxLimits,
+    cores: usize,
+    pool: Mutex<Pool>,
+    freed: Condvar,
 }
 
-impl Default for SandboxLimits {
-    fn default() -> Self {
-        Self { time: Duration::from_secs(4), memory_bytes: 1 << 30, output_bytes: 64 << 20 }
-    }
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Helper>,
+    busy: usize,
 }
 
-pub struct Sandbox;
+/// The right to run one helper. Dropping it gives the helper, if it is still there, to the pool.
+struct Turn<'a> {
+    sandbox: &'a Sandbox,
+    helper: Option<Helper>,
+}
 
 impl Sandbox {
-    pub fn new(_limits: SandboxLimits) -> Self {
-        Self
+    pub fn new(limits: SandboxLimits) -> Self {
+        let cores = available_parallelism().map_or(1, usize::from);
+        Self { limits, cores, pool: Mutex::default(), freed: Condvar::new() }
     }
 
+    /// Blocks until the job has a result or has passed a limit.
     pub fn evaluate(&self, job: &Job) -> Result<Value, Fault> {
-        crate::evaluate(job)
+        let input = job.input_json()?;
+        let result = self.wait_for_turn().run(job, &input)?;
+        read_result(&result)
+    }
+
+    fn wait_for_turn(&self) -> Turn<'_> {
+        let is_full =
+            |most: usize| move |pool: &mut Pool| pool.idle.is_empty() && pool.busy >= most;
+        let waited = self.freed.wait_timeout_while(self.pool(), PATIENCE, is_full(self.cores));
+        let (pool, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let waited = self.freed.wait_while(pool, is_full(self.cores + SPARE_HELPERS));
+        let mut pool = waited.unwrap_or_else(PoisonError::into_inner);
+        pool.busy += 1;
+        Turn { sandbox: self, helper: pool.idle.pop() }
+    }
+
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub fn serve_if_helper() {}
+impl Turn<'_> {
+    fn run(&mut self, job: &Job, input: &[u8]) -> Result<Vec<u8>, Fault> {
+        let limits = &self.sandbox.limits;
+        let is_reused = self.helper.is_some();
+        let mut helper = self.helper.take().map_or_else(|| Helper::start(limits), Ok)?;
+        match helper.ask(job, input) {
+            Ok(reply) => {
+                self.helper = helper.is_worth_keeping().then_some(helper);
+                reply
+            }
+            Err(error) => match helper.cause_of_death(&error, limits) {
+                // It may have died while idle. Jobs have no effects, so running one again is safe.
+                Death::Unexplained(_) if is_reused => self.run(job, input),
+                Death::Unexplained(fault) | Death::AtLimit(fault) => Err(fault),
+            },
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut pool = self.sandbox.pool();
+        pool.busy -= 1;
+        pool.idle.extend(self.helper.take());
+        self.sandbox.freed.notify_all();
+    }
+}
