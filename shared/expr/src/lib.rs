@@ -8,6 +8,8 @@ mod path;
 mod sandbox;
 mod script;
 mod template;
+#[cfg(test)]
+mod tests;
 
 pub use history::reads_history;
 pub use job::{Fault, Job, Language, check_syntax, evaluate};

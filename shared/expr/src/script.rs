@@ -34,12 +34,19 @@ pub(crate) fn run(
     input: Vec<u8>,
     limits: &SandboxLimits,
 ) -> Result<Vec<u8>, Fault> {
-    let json = in_fresh_context(limits, |context| {
+    let outcome = in_fresh_context(limits, |context| {
         let replacer: Function = context.eval(PRELUDE)?;
         context.globals().set("$", context.json_parse(input)?)?;
         let result = eval(context, "", language, source)?;
         let json = context.json_stringify_replacer(result, replacer)?;
         json.map_or_else(|| Ok("null".to_owned()), |json| json.to_string())
+    });
+    let json = outcome.map_err(|fault| match fault {
+        // QuickJS throws null when it has no room left even for an error.
+        Fault::Error(text) if text == "null" && !source.contains("throw") => {
+            limits.memory_exceeded()
+        }
+        other => other,
     })?;
     if json.len() > limits.output_bytes {
         return Err(limits.output_exceeded());
@@ -92,8 +99,7 @@ fn in_fresh_context<T>(
 fn fault(thrown: Value, limits: &SandboxLimits) -> Fault {
     let text = thrown.get::<Coerced<String>>().map(|text| text.0);
     match text.as_deref().unwrap_or("the script threw a value that has no text") {
-        // QuickJS throws null when it has no room left even for an error.
-        "InternalError: out of memory" | "null" => limits.memory_exceeded(),
+        "InternalError: out of memory" => limits.memory_exceeded(),
         "RangeError: Maximum call stack size exceeded" => {
             limits::stack_exceeded(SCRIPT_STACK_BYTES)
         }
