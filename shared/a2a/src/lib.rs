@@ -29,10 +29,10 @@ pub use server::{Responder, decode_request};
 pub const CARD_PATHS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
 
 /// Names the dialect of a request.
-pub const VERSION_HEADER: &str = "A2A-Version";
+pub const VERSION_HEADER: &str = "a2a-version";
 
 /// On a send within one deployment: the id of the task to prompt when there is news.
-pub const WATCHER_HEADER: &str = "Convoke-Watcher";
+pub const WATCHER_HEADER: &str = "convoke-watcher";
 
 /// On a send within one deployment: how many runs stand above the one that it starts.
-pub const DEPTH_HEADER: &str = "Convoke-Depth";
+pub const DEPTH_HEADER: &str = "convoke-depth";

@@ -1,1 +1,20 @@
 //! Outside calls: agents, models, HTTP, MCP and events.
+
+mod agent;
+mod calls;
+mod event;
+mod http;
+mod input;
+mod mcp;
+mod model;
+mod net;
+mod settings;
+#[cfg(feature = "aws")]
+mod sqs;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use calls::Calls;
+pub use model::ModelScript;
+pub use settings::{OwnServer, Settings, SetupError};

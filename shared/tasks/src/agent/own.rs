@@ -1,0 +1,33 @@
+//! The built-in connection, through which a deployment calls the workflows that it serves.
+
+use secrecy::SecretString;
+use url::Url;
+
+use crate::net::parse_url;
+use crate::{OwnServer, SetupError};
+
+const A2A_PATHS: [&str; 2] = ["/a2a/", "/api/a2a/workflow/"];
+
+pub(super) struct Own {
+    bases: Vec<Url>,
+    pub token: SecretString,
+}
+
+impl Own {
+    pub fn new(server: OwnServer) -> Result<Self, SetupError> {
+        let parse = |url: String| parse_url(&url, "").map_err(|_| SetupError::OwnUrl(url));
+        let bases = server.urls.into_iter().map(parse).collect::<Result<_, _>>()?;
+        Ok(Self { bases, token: server.token })
+    }
+
+    /// Keeps the base's own path, such as an API Gateway stage.
+    pub fn absolute(&self, path: &str) -> Option<String> {
+        Some(format!("{}{path}", self.bases.first()?.as_str().trim_end_matches('/')))
+    }
+
+    pub fn serves(&self, url: &Url) -> bool {
+        (self.bases.iter().filter(|base| base.origin() == url.origin()))
+            .filter_map(|base| url.path().strip_prefix(base.path().trim_end_matches('/')))
+            .any(|rest| A2A_PATHS.iter().any(|path| rest.starts_with(path)))
+    }
+}

@@ -1,0 +1,159 @@
+//! LIST_MCP_TOOLS and CALL_MCP_TOOL, over streamable HTTP. Each call has a session of its own.
+
+use std::error::Error;
+use std::time::Duration;
+
+use convoke_engine::Failure;
+use convoke_runtime::ports::Request;
+use jiff::Timestamp;
+use rmcp::model::{CallToolRequestParams, PaginatedRequestParams, ProtocolVersion};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, RoleClient, RunningService,
+    serve_client_with_lifecycle,
+};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use crate::input::{Input, bad_input};
+use crate::net::{Net, causes, delay, origin, parse_url, transport_failure};
+use crate::text::{object, structure};
+
+const MOST_PAGES: usize = 1000;
+/// A server that is slow to say goodbye must not hold up a result.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The inputs that are not a tool's arguments. A dynamic fork adds `__index`.
+const OWN_INPUTS: [&str; 5] = ["mcpServer", "method", "headers", "arguments", "__index"];
+
+pub(crate) async fn list_tools(net: &Net<'_>, request: &Request) -> Result<Value, Failure> {
+    let session = Session::open(net, Input(&request.input)).await?;
+    let tools = session.tools().await;
+    session.close().await;
+    Ok(json!({"tools": tools?}))
+}
+
+pub(crate) async fn call_tool(net: &Net<'_>, request: &Request) -> Result<Value, Failure> {
+    let input = Input(&request.input);
+    let call =
+        CallToolRequestParams::new(input.required("method")?).with_arguments(arguments(input)?);
+    let session = Session::open(net, input).await?;
+    let called = session.service.call_tool(call).await;
+    let called = called.map_err(|error| failure(net, &session.url, &error));
+    session.close().await;
+    let called = called?;
+    Ok(object([
+        ("content", called.content.iter().map(|item| with_parsed(json!(item))).collect()),
+        ("structuredContent", json!(called.structured_content)),
+        ("isError", json!(called.is_error)),
+    ]))
+}
+
+fn arguments(input: Input) -> Result<Map<String, Value>, Failure> {
+    let Some(written) = input.get("arguments") else {
+        let mut leftovers = input.0.as_object().cloned().unwrap_or_default();
+        leftovers.retain(|key, _| !OWN_INPUTS.contains(&key.as_str()));
+        return Ok(leftovers);
+    };
+    match written.as_str().and_then(structure).unwrap_or_else(|| written.clone()) {
+        Value::Object(arguments) => Ok(arguments),
+        _ => Err(bad_input("arguments", "an object")),
+    }
+}
+
+fn with_parsed(mut item: Value) -> Value {
+    if let Some(text) = item["text"].as_str() {
+        item["parsed"] = structure(text).unwrap_or_else(|| text.into());
+    }
+    item
+}
+
+struct Session<'a> {
+    net: &'a Net<'a>,
+    url: Url,
+    service: RunningService<RoleClient, ()>,
+}
+
+impl<'a> Session<'a> {
+    async fn open(net: &'a Net<'a>, input: Input<'_>) -> Result<Self, Failure> {
+        let url = parse_url(&input.required("mcpServer")?, "mcpServer")?;
+        let mut headers = input.headers()?;
+        // The protocol fixes these.
+        headers.remove(reqwest::header::ACCEPT);
+        headers.remove(reqwest::header::CONTENT_TYPE);
+        let client = net.client_for(&url, &headers)?;
+        let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+            .custom_headers(headers.iter().map(|(k, v)| (k.clone(), v.clone())).collect())
+            .max_json_response_size(net.reply_limit)
+            .max_sse_event_size(net.reply_limit)
+            .reinit_on_expired_session(false);
+        let transport = StreamableHttpClientTransport::with_client(client, config);
+        // The newest protocol has no handshake; servers that do not know it get one.
+        let lifecycle = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::LATEST],
+            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+        };
+        match serve_client_with_lifecycle((), transport, lifecycle).await {
+            Ok(service) => Ok(Self { net, url, service }),
+            Err(error) => Err(failure(net, &url, opening_fault(&error))),
+        }
+    }
+
+    async fn tools(&self) -> Result<Vec<Value>, Failure> {
+        let (mut tools, mut size, mut cursor) = (Vec::new(), 0, None);
+        for _ in 0..MOST_PAGES {
+            let wanted = PaginatedRequestParams::default().with_cursor(cursor);
+            let page = self.service.list_tools(Some(wanted)).await;
+            let page = page.map_err(|error| failure(self.net, &self.url, &error))?;
+            for tool in page.tools.iter().map(|tool| json!(tool)) {
+                size += tool.to_string().len();
+                tools.push(tool);
+            }
+            if size > self.net.reply_limit {
+                return Err(self.net.too_large(&self.url));
+            }
+            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+            if cursor.is_none() {
+                return Ok(tools);
+            }
+        }
+        Err(Failure::terminal(format!("the list of tools is over the limit of {MOST_PAGES} pages")))
+    }
+
+    /// The outcome is known by now, so a failure to close changes nothing.
+    async fn close(self) {
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.service.cancel()).await;
+    }
+}
+
+fn opening_fault(error: &ClientInitializeError) -> &(dyn Error + 'static) {
+    match error {
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => opening_fault(fallback),
+        ClientInitializeError::TransportError { error, .. } => error,
+        other => other,
+    }
+}
+
+fn failure(net: &Net, url: &Url, error: &(dyn Error + 'static)) -> Failure {
+    let failed = |why: &dyn std::fmt::Display| {
+        let why = why.to_string().replace(url.as_str(), &origin(url));
+        Failure::retryable(format!("the MCP server at {} failed the call: {why}", origin(url)))
+    };
+    match causes(error).find_map(|it| it.downcast_ref::<StreamableHttpError<reqwest::Error>>()) {
+        Some(StreamableHttpError::Client(cause)) if !cause.is_status() => {
+            transport_failure(url, cause)
+        }
+        Some(StreamableHttpError::ResponseBodyTooLarge { .. }) => net.too_large(url),
+        Some(StreamableHttpError::HttpStatus(refusal)) => {
+            let wait = refusal.retry_after.as_ref().and_then(|it| delay(it, Timestamp::now()));
+            failed(refusal).with_retry_after(wait)
+        }
+        Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
+            failed(&"it wants other credentials; check the task's `headers`")
+        }
+        Some(other) => failed(other),
+        None => failed(&error),
+    }
+}

@@ -1,0 +1,101 @@
+//! Anthropic's Messages API.
+
+use serde_json::{Value, json};
+
+use super::completion::{Completion, Ending, ToolCall};
+use super::conversation::{ToolUse, Turn};
+use super::prompt::{Prompt, Tool, wire_name};
+use crate::text::{items, object};
+
+pub(super) fn request(prompt: &Prompt) -> Value {
+    // The API's own JSON mode takes only closed schemas, so the form is asked for in words.
+    let system: Vec<String> = (prompt.turns.iter())
+        .filter(|turn| matches!(turn, Turn::System(_)))
+        .map(Turn::text)
+        .chain(prompt.format_instruction())
+        .collect();
+    let thinking = |budget| json!({"type": "enabled", "budget_tokens": budget});
+    let tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
+    object([
+        ("model", json!(prompt.model)),
+        ("system", (!system.is_empty()).then(|| system.join("\n\n")).into()),
+        ("messages", prompt.turns.iter().flat_map(messages).collect()),
+        (prompt.limit_field, json!(prompt.max_tokens)),
+        ("temperature", json!(prompt.temperature)),
+        ("top_p", json!(prompt.top_p)),
+        ("top_k", json!(prompt.top_k)),
+        ("stop_sequences", json!(prompt.stop_words)),
+        ("thinking", prompt.thinking_tokens.map(thinking).into()),
+        ("tools", (!tools.is_empty()).then_some(tools).into()),
+    ])
+}
+
+/// The API joins neighbouring messages of one role into one turn.
+fn messages(turn: &Turn) -> Vec<Value> {
+    let said = |role: &str, content: Value| json!({"role": role, "content": content});
+    match turn {
+        Turn::System(_) => Vec::new(),
+        Turn::User(text) => vec![said("user", json!(text))],
+        Turn::Assistant(text) => vec![said("assistant", json!(text))],
+        Turn::Tools { remark, uses } => {
+            let remark = (!remark.is_empty()).then(|| json!({"type": "text", "text": remark}));
+            vec![
+                said("assistant", remark.into_iter().chain(uses.iter().map(call)).collect()),
+                said("user", uses.iter().map(result).collect()),
+            ]
+        }
+    }
+}
+
+fn call(used: &ToolUse) -> Value {
+    let name = wire_name(&used.name);
+    json!({"type": "tool_use", "id": used.id, "name": name, "input": used.arguments})
+}
+
+fn result(used: &ToolUse) -> Value {
+    json!({
+        "type": "tool_result",
+        "tool_use_id": used.id,
+        "content": used.result(),
+        "is_error": used.output.is_none(),
+    })
+}
+
+fn tool(tool: &Tool) -> Value {
+    object([
+        ("name", json!(wire_name(&tool.name))),
+        ("description", json!(tool.description)),
+        ("input_schema", tool.schema.clone()),
+    ])
+}
+
+pub(super) fn read(body: &Value) -> Option<Completion> {
+    let content = body.get("content").filter(|content| content.is_array())?;
+    let blocks = |kind| items(content).iter().filter(move |block| block["type"] == kind);
+    let joined = |kind| blocks(kind).filter_map(|block| block[kind].as_str()).collect::<String>();
+    let ending = match body["stop_reason"].as_str() {
+        Some("end_turn" | "stop_sequence" | "tool_use") | None => Ending::Done,
+        Some("max_tokens" | "model_context_window_exceeded") => Ending::CutOff,
+        Some("refusal") => {
+            let why = body["stop_details"]["explanation"].as_str();
+            Ending::Refused(why.unwrap_or("it gave no reason").to_owned())
+        }
+        Some(other) => Ending::Other(other.to_owned()),
+    };
+    let read_call = |block: &Value| {
+        let (id, name) = (block["id"].as_str().map(str::to_owned), block["name"].as_str()?);
+        Some(ToolCall { id, name: name.to_owned(), arguments: block["input"].clone() })
+    };
+    let tokens = |key: &str| body["usage"][key].as_u64().unwrap_or(0);
+    let inputs = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+    Some(Completion {
+        text: joined("text"),
+        calls: blocks("tool_use").map(read_call).collect::<Option<_>>()?,
+        ending,
+        id: body["id"].as_str().map(str::to_owned),
+        reasoning: Some(joined("thinking")),
+        prompt_tokens: inputs.into_iter().map(tokens).fold(0, u64::saturating_add),
+        completion_tokens: tokens("output_tokens"),
+        reasoning_tokens: None,
+    })
+}

@@ -1,0 +1,108 @@
+//! OpenAI's Chat Completions, which many other servers speak too.
+
+use serde_json::{Value, json};
+
+use super::completion::{Completion, Ending, ToolCall};
+use super::conversation::{ToolUse, Turn};
+use super::prompt::{Prompt, Tool, wire_name};
+use crate::text::{items, json_or_text, object};
+
+pub(super) fn request(prompt: &Prompt) -> Value {
+    let (format, is_format_enough) = match prompt.schema.as_ref().map(|schema| schema.source()) {
+        // Not strict, since strict mode refuses most schemas. The reply is checked here anyway.
+        Some(schema) if schema["type"] == "object" => {
+            let named = json!({"name": "output", "schema": schema, "strict": false});
+            (json!({"type": "json_schema", "json_schema": named}), true)
+        }
+        // This mode is refused unless a message has the word.
+        None if prompt.json_output => (json!({"type": "json_object"}), prompt.mentions("json")),
+        Some(_) | None => (Value::Null, false),
+    };
+    let instruction = prompt.format_instruction().filter(|_| !is_format_enough).map(Turn::System);
+    let tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
+    object([
+        ("model", json!(prompt.model)),
+        ("messages", instruction.iter().chain(&prompt.turns).flat_map(messages).collect()),
+        (prompt.limit_field, json!(prompt.max_tokens)),
+        ("temperature", json!(prompt.temperature)),
+        ("top_p", json!(prompt.top_p)),
+        ("frequency_penalty", json!(prompt.frequency_penalty)),
+        ("presence_penalty", json!(prompt.presence_penalty)),
+        ("stop", json!(prompt.stop_words)),
+        ("reasoning_effort", json!(prompt.reasoning_effort)),
+        ("web_search_options", prompt.web_search.then(|| json!({})).into()),
+        ("response_format", format),
+        ("tools", (!tools.is_empty()).then_some(tools).into()),
+    ])
+}
+
+fn messages(turn: &Turn) -> Vec<Value> {
+    let said = |role: &str, text: &str| vec![json!({"role": role, "content": text})];
+    match turn {
+        Turn::System(text) => said("system", text),
+        Turn::User(text) => said("user", text),
+        Turn::Assistant(text) => said("assistant", text),
+        Turn::Tools { remark, uses } => {
+            let calls: Vec<Value> = uses.iter().map(call).collect();
+            let remark = (!remark.is_empty()).then_some(remark);
+            let results = uses
+                .iter()
+                .map(|it| json!({"role": "tool", "tool_call_id": it.id, "content": it.result()}));
+            let asked = json!({"role": "assistant", "content": remark, "tool_calls": calls});
+            std::iter::once(asked).chain(results).collect()
+        }
+    }
+}
+
+fn call(used: &ToolUse) -> Value {
+    let function = json!({"name": wire_name(&used.name), "arguments": used.arguments.to_string()});
+    json!({"id": used.id, "type": "function", "function": function})
+}
+
+fn tool(tool: &Tool) -> Value {
+    let function = object([
+        ("name", json!(wire_name(&tool.name))),
+        ("description", json!(tool.description)),
+        ("parameters", tool.schema.clone()),
+    ]);
+    json!({"type": "function", "function": function})
+}
+
+pub(super) fn read(body: &Value) -> Option<Completion> {
+    let choice = &body["choices"][0];
+    let message = choice.get("message").filter(|message| message.is_object())?;
+    let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
+    let ending = match (refusal, choice["finish_reason"].as_str()) {
+        (Some(why), _) => Ending::Refused(why.to_owned()),
+        (None, Some("content_filter")) => Ending::Refused("a content filter stopped it".into()),
+        (None, Some("stop" | "eos" | "tool_calls" | "function_call" | "") | None) => Ending::Done,
+        (None, Some("length" | "model_length")) => Ending::CutOff,
+        (None, Some(other)) => Ending::Other(other.to_owned()),
+    };
+    let text = match &message["content"] {
+        Value::String(text) => text.clone(),
+        parts => items(parts).iter().filter_map(|part| part["text"].as_str()).collect(),
+    };
+    let usage = &body["usage"];
+    Some(Completion {
+        text,
+        calls: items(&message["tool_calls"]).iter().map(read_call).collect::<Option<_>>()?,
+        ending,
+        id: body["id"].as_str().map(str::to_owned),
+        reasoning: message["reasoning_content"].as_str().map(str::to_owned),
+        prompt_tokens: usage["prompt_tokens"].as_u64().unwrap_or(0),
+        completion_tokens: usage["completion_tokens"].as_u64().unwrap_or(0),
+        reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64(),
+    })
+}
+
+fn read_call(call: &Value) -> Option<ToolCall> {
+    let arguments = match &call["function"]["arguments"] {
+        Value::Null => json!({}),
+        Value::String(text) if text.trim().is_empty() => json!({}),
+        Value::String(text) => json_or_text(text),
+        parsed => parsed.clone(),
+    };
+    let name = call["function"]["name"].as_str()?.to_owned();
+    Some(ToolCall { id: call["id"].as_str().map(str::to_owned), name, arguments })
+}

@@ -1,0 +1,135 @@
+//! Which addresses a task may call. Clouds serve their machines' credentials on link-local ones.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use convoke_engine::Failure;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+#[derive(Debug, thiserror::Error)]
+#[error("tasks may not call link-local or cloud metadata addresses")]
+pub(super) struct LinkLocal;
+
+/// `source` names where the text came from.
+pub(crate) fn parse_url(text: &str, source: &str) -> Result<Url, Failure> {
+    let fault = match Url::parse(text.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok(url),
+        Ok(_) => "it has another scheme".to_owned(),
+        Err(fault) => fault.to_string(),
+    };
+    Err(Failure::terminal(format!("`{source}` must be a full http:// or https:// URL: {fault}")))
+}
+
+/// All of a URL that a reason may show, since webhooks keep their secrets in the path.
+pub(crate) fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+/// Extends the path of `base`, and keeps its query.
+pub(crate) fn under(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    url
+}
+
+/// An address written in the URL never reaches the resolver.
+pub(super) fn check_literal(url: &Url) -> Result<(), LinkLocal> {
+    match url.host() {
+        Some(Host::Ipv4(address)) => check(address.into()),
+        Some(Host::Ipv6(address)) => check(address.into()),
+        Some(Host::Domain(_)) | None => Ok(()),
+    }
+}
+
+/// Checks the very addresses that are connected to, so a name cannot change its answer in between.
+pub(super) struct GuardedResolver;
+
+impl Resolve for GuardedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            Ok(check_resolved(found.collect())?)
+        })
+    }
+}
+
+fn check_resolved(found: Vec<SocketAddr>) -> Result<Addrs, LinkLocal> {
+    found.iter().try_for_each(|address| check(address.ip()))?;
+    Ok(Box::new(found.into_iter()))
+}
+
+fn check(address: IpAddr) -> Result<(), LinkLocal> {
+    let is_refused = match address.to_canonical() {
+        IpAddr::V4(v4) => v4.is_link_local(),
+        IpAddr::V6(v6) => match v6.segments() {
+            // EC2's metadata services.
+            [0xfd00, 0xec2, ..] => true,
+            // An IPv4 address behind NAT64.
+            [0x64, 0xff9b, ..] => Ipv4Addr::from_bits(v6.to_bits() as u32).is_link_local(),
+            _ => v6.is_unicast_link_local(),
+        },
+    };
+    if is_refused { Err(LinkLocal) } else { Ok(()) }
+}
+
+// Nothing is ever sent to the addresses below.
+#[cfg(test)]
+mod tests {
+    use convoke_engine::TaskStatus;
+
+    use super::*;
+
+    fn url(host: &str) -> Url {
+        parse_url(&format!("http://{host}/"), "uri").unwrap()
+    }
+
+    #[test]
+    fn a_link_local_address_is_refused_in_every_spelling() {
+        for host in [
+            "169.254.0.7",
+            "2851995655",
+            "0xa9.0xfe.0.7",
+            "[::ffff:169.254.0.7]",
+            "[64:ff9b::a9fe:7]",
+            "[fe80::7]",
+            "[fd00:ec2::7]",
+        ] {
+            let refusal = check_literal(&url(host)).unwrap_err();
+            let failure = crate::net::transport_failure(&url(host), &refusal);
+            assert_eq!(failure.status, TaskStatus::FailedWithTerminalError, "{host}");
+        }
+    }
+
+    #[test]
+    fn loopback_and_private_addresses_are_allowed() {
+        for host in ["127.0.0.1", "[::1]", "10.0.0.7", "[fd12::7]", "agents.test"] {
+            assert!(check_literal(&url(host)).is_ok(), "{host}");
+        }
+    }
+
+    #[test]
+    fn one_link_local_answer_spoils_a_name() {
+        let [good, bad] = ["10.0.0.7:0", "169.254.0.7:0"].map(|text| text.parse().unwrap());
+        assert_eq!(check_resolved(vec![good]).unwrap().collect::<Vec<_>>(), [good]);
+        assert!(check_resolved(vec![good, bad]).is_err());
+    }
+
+    /// Refuses every name, so no connection is ever opened.
+    struct Refusing;
+
+    impl Resolve for Refusing {
+        fn resolve(&self, _: Name) -> Resolving {
+            Box::pin(async { Err(LinkLocal.into()) })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_resolvers_refusal_fails_the_task_for_good() {
+        let tls = crate::net::tls::config().unwrap();
+        let client = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy();
+        let client = client.dns_resolver(Refusing).build().unwrap();
+        let error = client.get(url("agents.test")).send().await.unwrap_err();
+        let failure = crate::net::transport_failure(&url("agents.test"), &error);
+        assert_eq!(failure.status, TaskStatus::FailedWithTerminalError);
+    }
+}

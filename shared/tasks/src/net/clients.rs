@@ -1,0 +1,45 @@
+//! The connection pools.
+
+use std::time::Duration;
+
+use reqwest::Client;
+use reqwest::redirect::{Attempt, Policy};
+
+use super::address::GuardedResolver;
+use super::tls;
+use crate::SetupError;
+
+pub(crate) const MOST_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Clients {
+    /// Follows no redirect.
+    pub(super) direct: Client,
+    /// Follows redirects within an origin, as from `/mcp` to `/mcp/`.
+    pub(super) same_origin: Client,
+}
+
+impl Clients {
+    pub fn new() -> Result<Self, SetupError> {
+        let tls = tls::config()?;
+        let build = |redirects| {
+            Client::builder()
+                .user_agent(concat!("convoke/", env!("CARGO_PKG_VERSION")))
+                .tls_backend_preconfigured(tls.clone())
+                .dns_resolver(GuardedResolver)
+                // A proxy would resolve names itself, past the guard.
+                .no_proxy()
+                .retry(reqwest::retry::never())
+                .redirect(redirects)
+                .referer(false)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .build()
+        };
+        let within_origin = Policy::custom(|attempt: Attempt| {
+            let before = attempt.previous();
+            let stays = before.iter().all(|url| url.origin() == attempt.url().origin());
+            if stays && before.len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        });
+        Ok(Self { direct: build(Policy::none())?, same_origin: build(within_origin)? })
+    }
+}

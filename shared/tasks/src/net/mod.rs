@@ -1,0 +1,174 @@
+//! One call's use of the network: guarded, bounded in size, and discreet about its failures.
+
+mod address;
+mod answer;
+mod clients;
+mod tls;
+
+use std::error::Error;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use convoke_engine::Failure;
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, Method};
+use url::Url;
+
+pub(crate) use address::{origin, parse_url, under};
+pub(crate) use answer::{Answer, delay};
+pub(crate) use clients::{Clients, MOST_REDIRECTS};
+
+const LONGEST_REASON: usize = 2000;
+/// Hiding a shorter header value would garble reasons and protect nothing.
+const SHORTEST_CREDENTIAL: usize = 6;
+
+pub(crate) struct Net<'a> {
+    clients: &'a Clients,
+    pub reply_limit: usize,
+    /// What was sent and must not come back in a reason, as when a server quotes a bad key.
+    credentials: Mutex<Vec<String>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Outgoing {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<String>,
+    /// The longest wait for the reply to begin.
+    pub head_timeout: Duration,
+    /// The longest silence within the reply.
+    pub read_timeout: Duration,
+}
+
+impl Outgoing {
+    /// Waits for as long as the task's own deadline allows.
+    pub fn get(url: Url, headers: HeaderMap) -> Self {
+        let (head_timeout, read_timeout) = (Duration::MAX, Duration::MAX);
+        Self { method: Method::GET, url, headers, body: None, head_timeout, read_timeout }
+    }
+
+    pub fn post_json(url: Url, mut headers: HeaderMap, body: &serde_json::Value) -> Self {
+        for name in [reqwest::header::CONTENT_TYPE, reqwest::header::ACCEPT] {
+            headers.entry(name).or_insert(HeaderValue::from_static("application/json"));
+        }
+        Self { method: Method::POST, body: Some(body.to_string()), ..Self::get(url, headers) }
+    }
+}
+
+impl<'a> Net<'a> {
+    pub fn new(clients: &'a Clients, reply_limit: usize) -> Self {
+        Self { clients, reply_limit, credentials: Mutex::default() }
+    }
+
+    /// Makes one exchange, and follows no redirect. Any status is an answer.
+    pub async fn fetch(&self, outgoing: Outgoing) -> Result<Answer, Failure> {
+        let Outgoing { method, url, headers, body, head_timeout, read_timeout } = outgoing;
+        self.admit(&url, &headers)?;
+        let mut request = self.clients.direct.request(method, url.clone()).headers(headers);
+        if let Some(body) = body {
+            request = request.body(body);
+        }
+        let mut response = within(head_timeout, &url, request.send()).await?;
+        let mut body = Vec::new();
+        while let Some(chunk) = within(read_timeout, &url, response.chunk()).await? {
+            if body.len() + chunk.len() > self.reply_limit {
+                return Err(self.too_large(&url));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Answer {
+            status: response.status(),
+            headers: std::mem::take(response.headers_mut()),
+            body: String::from_utf8_lossy(&body).into_owned(),
+            url,
+        })
+    }
+
+    /// A client for a library that makes its own requests to `url`.
+    pub fn client_for(&self, url: &Url, headers: &HeaderMap) -> Result<Client, Failure> {
+        self.admit(url, headers)?;
+        Ok(self.clients.same_origin.clone())
+    }
+
+    pub fn too_large(&self, url: &Url) -> Failure {
+        Failure::terminal(format!(
+            "the reply from {} is over the limit of {} bytes; ask for less, or for a link",
+            origin(url),
+            self.reply_limit
+        ))
+    }
+
+    /// Takes this call's credentials out of a reason, and only then cuts it to length.
+    pub fn censor(&self, mut failure: Failure) -> Failure {
+        for credential in self.credentials.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            failure.reason = failure.reason.replace(credential, "[hidden]");
+        }
+        if let Some((cut, _)) = failure.reason.char_indices().nth(LONGEST_REASON) {
+            failure.reason.replace_range(cut.., "...");
+        }
+        failure
+    }
+
+    fn admit(&self, url: &Url, headers: &HeaderMap) -> Result<(), Failure> {
+        address::check_literal(url).map_err(|refusal| transport_failure(url, &refusal))?;
+        let sent = (headers.values().filter(|value| value.is_sensitive()))
+            .filter_map(|value| value.to_str().ok())
+            .map(|value| value.split_once(' ').map_or(value, |(_scheme, token)| token))
+            .chain(url.password())
+            .chain(url.query())
+            .filter(|credential| credential.len() >= SHORTEST_CREDENTIAL);
+        let mut credentials = self.credentials.lock().unwrap_or_else(PoisonError::into_inner);
+        credentials.extend(sent.map(str::to_owned));
+        Ok(())
+    }
+}
+
+/// `source` names where the value came from.
+pub(crate) fn header(value: &str, source: &str) -> Result<HeaderValue, Failure> {
+    HeaderValue::from_str(value.trim()).map_err(|_| {
+        Failure::terminal(format!(
+            "`{source}` cannot be sent as a header; remove its line breaks and control characters"
+        ))
+    })
+}
+
+pub(crate) fn secret_header(value: &str, source: &str) -> Result<HeaderValue, Failure> {
+    let mut value = header(value, source)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// Gives only the innermost cause, because the outer ones quote the whole URL.
+pub(crate) fn transport_failure(url: &Url, error: &(dyn Error + 'static)) -> Failure {
+    let cause = causes(error).last().unwrap_or(error);
+    if cause.is::<address::LinkLocal>() {
+        Failure::terminal(format!("{} is refused: {cause}", origin(url)))
+    } else {
+        Failure::retryable(format!(
+            "no reply from {}: {cause}; check the URL, and that the server is up",
+            origin(url)
+        ))
+    }
+}
+
+pub(crate) fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+async fn within<T>(
+    limit: Duration,
+    url: &Url,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, Failure> {
+    match tokio::time::timeout(limit, step).await {
+        Ok(result) => result.map_err(|error| transport_failure(url, &error.without_url())),
+        Err(_) => Err(Failure::retryable(format!(
+            "{} was silent for {} ms; if it needs longer, raise `readTimeOut`",
+            origin(url),
+            limit.as_millis()
+        ))),
+    }
+}

@@ -1,0 +1,45 @@
+//! What a deployment tells its workers.
+
+use std::collections::BTreeMap;
+
+use secrecy::SecretString;
+
+use crate::{ModelScript, model};
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub own: Option<OwnServer>,
+    /// Answers every model call in place of its provider.
+    pub script: Option<ModelScript>,
+    /// The providers' settings that are not secret, by variable: `OPENAI_BASE_URL` and the like.
+    pub model_variables: BTreeMap<String, String>,
+}
+
+impl Settings {
+    /// Reads `model_variables`. An empty variable counts as unset.
+    pub fn from_env() -> Self {
+        let model_variables = model::variables()
+            .filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)))
+            .filter(|(_, value)| !value.trim().is_empty())
+            .collect();
+        Self { model_variables, ..Self::default() }
+    }
+}
+
+/// How a deployment reaches the workflows that it serves over A2A.
+#[derive(Clone)]
+pub struct OwnServer {
+    /// The deployment's base URLs, which may have a path. The first is canonical.
+    pub urls: Vec<String>,
+    pub token: SecretString,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("the server's own URL {0:?} is not an http or https URL")]
+    OwnUrl(String),
+    #[error("setting up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("setting up the HTTP client: {0}")]
+    Client(#[from] reqwest::Error),
+}

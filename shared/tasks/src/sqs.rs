@@ -1,0 +1,63 @@
+//! Publishes events to SQS, with the process's own AWS credentials.
+
+use aws_config::retry::RetryConfig;
+use aws_sdk_sqs::Client;
+use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use convoke_engine::{Failure, RunId};
+use convoke_runtime::ports::Request;
+use tokio::sync::OnceCell;
+
+use crate::net::causes;
+
+#[derive(Default)]
+pub(crate) struct Sqs(OnceCell<Client>);
+
+impl Sqs {
+    /// `queue` is a name or a URL.
+    pub async fn send(&self, queue: &str, request: &Request) -> Result<(), Failure> {
+        let client = self.0.get_or_init(connect).await;
+        let url = if queue.contains("://") {
+            Some(queue.to_owned())
+        } else {
+            let found = client.get_queue_url().queue_name(queue).send().await;
+            found.map_err(|error| failure(queue, &error))?.queue_url
+        };
+        // Of the characters that SQS refuses, JSON leaves these two unescaped.
+        let body =
+            request.input.to_string().replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff");
+        let mut send = client.send_message().set_queue_url(url).message_body(body);
+        if queue.ends_with(".fifo") {
+            // Hashed, because SQS limits the id's length and alphabet.
+            let once = RunId::derive(&[&request.idempotency_key]);
+            send = (send.message_group_id(request.task.run.to_string()))
+                .message_deduplication_id(once.to_string());
+        }
+        send.send().await.map(drop).map_err(|error| failure(queue, &error))
+    }
+}
+
+async fn connect() -> Client {
+    let http = aws_smithy_http_client::Builder::new()
+        .tls_provider(Provider::Rustls(CryptoMode::Ring))
+        .build_https();
+    let loader = aws_config::from_env().http_client(http).retry_config(RetryConfig::disabled());
+    Client::new(&loader.load().await)
+}
+
+fn failure<E>(queue: &str, error: &SdkError<E>) -> Failure
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    let cause = causes(error).last().unwrap_or(error);
+    let why = error.message().map_or_else(|| cause.to_string(), str::to_owned);
+    let reason = format!("could not publish to the SQS queue {queue}: {why}");
+    let is_refused = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
+    // Throttling comes with a client error's status.
+    if is_refused && !error.code().is_some_and(|code| code.contains("Throttl")) {
+        Failure::terminal(format!("{reason}; check that it exists, and may be sent to from here"))
+    } else {
+        Failure::retryable(reason)
+    }
+}

@@ -1,0 +1,77 @@
+use axum::http::Method;
+
+use super::*;
+
+/// A server from before `server/discover`, with sessions and two pages of tools.
+async fn server() -> Mock {
+    Mock::answering(|_, seen| {
+        let (id, params) = (&seen.body["id"], &seen.body["params"]);
+        let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
+        let result = match seen.body["method"].as_str() {
+            _ if seen.path == "/moved" => {
+                return Reply::new(307, json!("")).header("location", "/");
+            }
+            None => return Reply::new(405, json!("")),
+            Some("notifications/initialized") => return Reply::new(202, json!("")),
+            Some("initialize") => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                "serverInfo": {"name": "mock", "version": "1"}})
+            }
+            Some("tools/list") if params["cursor"] == "2" => json!({"tools": [tool("second")]}),
+            Some("tools/list") => json!({"tools": [tool("first")], "nextCursor": "2"}),
+            Some("tools/call") if params["name"] == "busy" => {
+                return Reply::new(429, json!("")).header("retry-after", "3");
+            }
+            Some("tools/call") if params["name"] == "echo" => {
+                let echo = &params["arguments"];
+                json!({"content": [{"type": "text", "text": echo.to_string()}],
+                    "structuredContent": echo, "isError": true})
+            }
+            Some(_) => {
+                let error = json!({"code": -32601, "message": "no such thing"});
+                return Reply::ok(json!({"jsonrpc": "2.0", "id": id, "error": error}));
+            }
+        };
+        Reply::ok(json!({"jsonrpc": "2.0", "id": id, "result": result}))
+            .header("mcp-session-id", "s1")
+    })
+    .await
+}
+
+fn call(server: &Mock, more: Value) -> Request {
+    request(CallKind::CallMcpTool, with(json!({"mcpServer": server.url, "method": "echo"}), more))
+}
+
+#[tokio::test]
+async fn listing_shakes_hands_reads_every_page_and_closes_its_session() {
+    let server = server().await;
+    let input = json!({"mcpServer": format!("{}/moved", server.url), "headers": {"X-Key": KEY}});
+    let output = completed(perform(request(CallKind::ListMcpTools, input)).await);
+    let names: Vec<&Value> =
+        output["tools"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+    assert_eq!(names, ["first", "second"]);
+    let seen = server.seen();
+    assert!(seen.iter().all(|seen| seen.header("x-key") == Some(KEY)));
+    let closing = seen.iter().find(|seen| seen.method == Method::DELETE).unwrap();
+    assert_eq!(closing.header("mcp-session-id"), Some("s1"));
+}
+
+#[tokio::test]
+async fn leftover_inputs_are_the_arguments_and_a_tools_error_still_completes() {
+    let server = server().await;
+    let output = completed(perform(call(&server, json!({"city": "Oslo"}))).await);
+    assert_eq!(output["content"][0]["parsed"], json!({"city": "Oslo"}));
+    assert_eq!(output["isError"], true);
+    let both = json!({"city": "Oslo", "arguments": {"n": 1}});
+    assert_eq!(completed(perform(call(&server, both)).await)["structuredContent"], json!({"n": 1}));
+}
+
+#[tokio::test]
+async fn a_refused_call_is_made_once_and_an_oversized_reply_names_the_limit() {
+    let server = server().await;
+    let failure = retryable(perform(call(&server, json!({"method": "busy"}))).await, "429");
+    assert_eq!(failure.retry_after, Some(3000));
+    assert_eq!(server.methods().iter().filter(|method| *method == "tools/call").count(), 1);
+    retryable(perform(call(&server, json!({"method": "guess"}))).await, "no such thing");
+    terminal(perform(call(&server, json!({"text": "x".repeat(10_000)}))).await, "limit of 10000");
+}

@@ -1,0 +1,51 @@
+//! Between JSON and the text that models and agents deal in.
+
+use convoke_plan::Schema;
+use serde_json::Value;
+
+/// A string as it is, and anything else as JSON.
+pub(crate) fn render(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Trims a reply, and takes off a code fence around JSON.
+pub(crate) fn unfence(reply: &str) -> &str {
+    let reply = reply.trim();
+    let Some(fenced) = reply.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")) else {
+        return reply;
+    };
+    match fenced.split_at_checked("json".len()) {
+        Some((language, code)) if language.eq_ignore_ascii_case("json") => code.trim(),
+        _ if structure(fenced).is_some() => fenced.trim(),
+        _ => reply,
+    }
+}
+
+/// The object or array that a text holds.
+pub(crate) fn structure(text: &str) -> Option<Value> {
+    serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() || value.is_array())
+}
+
+/// The JSON that a text holds, or else the text.
+pub(crate) fn json_or_text(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+/// Reads a text as `schema` wants it: as JSON, or else as a string, which `42` also is.
+pub(crate) fn conforming(text: &str, schema: &Schema) -> Result<Value, String> {
+    let (parsed, plain) = (json_or_text(text), Value::from(text));
+    match schema.check(&parsed) {
+        Ok(()) => Ok(parsed),
+        Err(_) if schema.source()["type"] == "string" => schema.check(&plain).map(|()| plain),
+        Err(faults) => Err(faults),
+    }
+}
+
+/// An object of the fields that are not null.
+pub(crate) fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
+}
+
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
