@@ -56,7 +56,9 @@ pub(crate) fn run(
 
 /// A script is parsed whole before it starts, so one that begins by throwing runs nothing else.
 pub(crate) fn check(language: &Language, source: &str) -> Result<(), Fault> {
-    in_fresh_context(&SandboxLimits::default(), |context| {
+    // This is the caller's own process, and a short regular expression can compile to a huge one.
+    let limits = SandboxLimits { memory_bytes: 64 << 20, ..SandboxLimits::default() };
+    in_fresh_context(&limits, |context| {
         let stopped = eval(context, "throw true;", language, source);
         let thrown = context.catch();
         if stopped.is_ok() || thrown.is_bool() { Ok(()) } else { Err(context.throw(thrown)) }

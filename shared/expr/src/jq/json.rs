@@ -58,8 +58,7 @@ impl Jv {
 impl fmt::Display for Jv {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut start = [0; 40];
-        let mut room = start.as_mut_slice();
-        let is_cut = serde_json::to_writer(&mut room, &Json(&self.0)).is_err();
+        let is_cut = serde_json::to_writer(start.as_mut_slice(), &Json(&self.0)).is_err();
         let text = String::from_utf8_lossy(&start);
         let dots = if is_cut { "..." } else { "" };
         write!(out, "{} ({}{dots})", self.kind(), text.trim_end_matches(['\0', '\u{fffd}']))

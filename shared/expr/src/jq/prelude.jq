@@ -40,7 +40,8 @@ def JOIN($index; id): [JOIN($index; .[]; id)];
 def tostream:
   def events($at):
     if (isarray or isobject) and length > 0
-    then keys_unsorted as $keys | ($keys[] as $key | .[$key] | events($at + [$key])), [$at + $keys[-1:]]
+    then keys_unsorted as $keys
+      | ($keys[] as $key | .[$key] | events($at + [$key])), [$at + $keys[-1:]]
     else [$at, .] end;
   events([]);
 def fromstream(events):
@@ -69,7 +70,8 @@ def splits($regex; $flags): split($regex; $flags)[];
 def sub($regex; replacement; $flags):
   _matches($regex; $flags) as $matches
   | _between_matches($regex; $flags)
-  | [.[0], (range($matches | length) as $i | ($matches[$i] | _named | "" + first(replacement)), .[$i + 1])]
+  | [.[0], (range($matches | length) as $i
+      | ($matches[$i] | _named | "" + first(replacement)), .[$i + 1])]
   | join("");
 def gsub($regex; replacement; $flags): sub($regex; replacement; $flags + "g");
 def test($regex): ($regex | toarray) as [$regex, $flags] | test($regex; $flags);
@@ -91,5 +93,6 @@ def _row(text; $separator):
   else error("only an array can be formatted as a row, not \(type)") end;
 def @csv: _row("\"" + _replace("\""; "\"\"") + "\""; ",");
 def @tsv:
-  _row(_replace("\\"; "\\\\") | _replace("\t"; "\\t") | _replace("\n"; "\\n") | _replace("\r"; "\\r"); "\t");
+  _row(_replace("\\"; "\\\\") | _replace("\t"; "\\t") | _replace("\n"; "\\n")
+    | _replace("\r"; "\\r"); "\t");
 def @base64d: tostring | . + ["", "", "==", "="][length % 4] | decode_base64;

@@ -40,11 +40,13 @@ fn everyday_programs_give_what_real_jq_gives() {
 }
 
 #[test]
-fn what_jq_1_6_lacks_or_gets_wrong_follows_later_versions() {
+fn where_versions_of_jq_disagree_the_more_useful_answer_is_given() {
     for (program, expected) in [
         ("[1, 2, 3, 4] | (.[] | select(. > 1)) |= empty", json!([[1]])),
         ("{a: {b: 1, c: 2}} | pick(.a.b)", json!([{"a": {"b": 1}}])),
         ("1 | if . > 1 then 0 end", json!([1])),
+        (r#"null | ltrimstr("a"), ("a" | rtrimstr(1))"#, json!([null, "a"])),
+        ("{a: .b // 1}", json!([{"a": 1}])),
         ("[limit(0; 1, 2)]", json!([[]])),
         (r#"" a " | trim, ("xax" | trimstr("x")), (-1 | abs)"#, json!(["a", "a", 1])),
         (r#""éa" | index("a"), reverse"#, json!([1, "aé"])),
@@ -108,7 +110,7 @@ fn a_syntax_check_runs_nothing_and_survives_the_deepest_programs() {
         let check = |depth| {
             check_syntax(Language::Jq, &format!("{}.{}", open.repeat(depth), close.repeat(depth)))
         };
-        // Each of these is just within the limit for some nesting. Any verdict will do, but a crash.
+        // Each depth is just within the limit for some nesting. Only a crash is wrong.
         for depth in [1_999, 2_499, 3_333, 4_999, 9_999] {
             assert_ne!(check(depth), Err("the evaluator crashed".to_owned()), "{open}");
         }
