@@ -3,6 +3,7 @@
 use crate::Message;
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "one call lives at a time")]
 pub enum Call {
     Send {
         message: Message,

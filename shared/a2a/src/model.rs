@@ -176,7 +176,6 @@ impl Artifact {
 
 /// An agent answers a send with a task, or directly with a message.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "one reply lives at a time")]
 pub enum Reply {
     Task(Task),
     Message(Message),

@@ -8,7 +8,7 @@ use convoke_runtime::ports::Request;
 use jiff::Timestamp;
 use rmcp::model::{CallToolRequestParams, PaginatedRequestParams, ProtocolVersion};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, RoleClient, RunningService,
+    ClientInitializeError, ClientLifecycleMode, RoleClient, RunningService, ServiceError,
     serve_client_with_lifecycle,
 };
 use rmcp::transport::StreamableHttpClientTransport;
@@ -154,6 +154,10 @@ fn failure(net: &Net, url: &Url, error: &(dyn Error + 'static)) -> Failure {
             failed(&"it wants other credentials; check the task's `headers`")
         }
         Some(other) => failed(other),
+        // The library does not say which of the two ended an event stream.
+        None if matches!(error.downcast_ref(), Some(ServiceError::TransportClosed)) => failed(
+            &format!("its reply broke off, or went over the limit of {} bytes", net.reply_limit),
+        ),
         None => failed(&error),
     }
 }

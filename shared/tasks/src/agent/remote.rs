@@ -125,6 +125,7 @@ impl<'a> Remote<'a> {
     }
 }
 
+#[expect(clippy::result_large_err, reason = "a reply is larger still")]
 fn read(answer: &Answer) -> Result<Reply, Refusal> {
     let reply = read_reply(&answer.body);
     let code = reply.as_ref().and_then(|reply| reply.as_ref().err()).map(|error| error.code);

@@ -10,6 +10,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 pub(super) fn config() -> Result<ClientConfig, Error> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let provider = Arc::new(ring::default_provider());
     let verifier = LazyVerifier { provider: provider.clone(), loaded: OnceLock::new() };
     Ok(ClientConfig::builder_with_provider(provider)
