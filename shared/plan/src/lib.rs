@@ -1,7 +1,35 @@
 //! Turns Conductor definitions into validated plans.
+//!
+//! `compile` builds the graph and fails only where there is none to build; `lint` adds the checks
+//! that a new definition must pass. A stored one is only compiled, so a stricter release of
+//! Convoke breaks no open run.
 
 mod call_kind;
+mod compile;
+mod defaults;
+mod fields;
+mod kinds;
+mod limits;
+mod lint;
+mod node;
+mod plan;
+mod problem;
 mod schema;
+mod task_def;
+#[cfg(test)]
+mod tests;
+mod wait;
 
 pub use call_kind::CallKind;
+pub use defaults::{task_def_with_defaults, workflow_with_defaults};
+pub use kinds::is_system_type;
+pub use limits::Limits;
+pub use node::{Branch, Kind, Loop, Members, Node, NodeId, Selector, Switch};
+pub use plan::Plan;
+pub use problem::{Problem, Problems};
 pub use schema::Schema;
+pub use task_def::{Backoff, OnTimeout, Policy, Rate, TaskDefs, Timeouts, check_task_def};
+pub use wait::WaitFor;
+
+/// Milliseconds since the Unix epoch, or a span of them.
+type Millis = u64;

@@ -1,0 +1,116 @@
+//! The stated limits. Each refusal names the variable that raises its limit.
+
+use serde_json::Value;
+
+/// How deeply data may nest. A stored event must stay readable, and JSON is read 128 levels deep.
+const DEEPEST_DATA: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub payload_bytes: usize,
+    pub variables_bytes: usize,
+    pub history_bytes: usize,
+    pub nesting: usize,
+    pub fork_width: usize,
+    pub loop_passes: usize,
+    pub depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            payload_bytes: 64 << 20,
+            variables_bytes: 256 << 10,
+            history_bytes: 1 << 30,
+            nesting: 32,
+            fork_width: 50_000,
+            loop_passes: 250_000,
+            depth: 64,
+        }
+    }
+}
+
+const PAYLOAD: &str = "CONVOKE_MAX_PAYLOAD_BYTES";
+const VARIABLES: &str = "CONVOKE_MAX_VARIABLES_BYTES";
+const HISTORY: &str = "CONVOKE_MAX_HISTORY_BYTES";
+const NESTING: &str = "CONVOKE_MAX_NESTING";
+const FORK_WIDTH: &str = "CONVOKE_MAX_FORK_WIDTH";
+const LOOP_PASSES: &str = "CONVOKE_MAX_LOOP_PASSES";
+const DEPTH: &str = "CONVOKE_MAX_DEPTH";
+
+impl Limits {
+    /// The defaults, changed by whichever variables `lookup` finds.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let read = |name: &str, default: usize| match lookup(name) {
+            None => Ok(default),
+            Some(text) => (text.trim().parse().ok().filter(|&limit| limit > 0))
+                .ok_or_else(|| format!("{name} must be a whole number above 0, not \"{text}\"")),
+        };
+        let default = Self::default();
+        Ok(Self {
+            payload_bytes: read(PAYLOAD, default.payload_bytes)?,
+            variables_bytes: read(VARIABLES, default.variables_bytes)?,
+            history_bytes: read(HISTORY, default.history_bytes)?,
+            nesting: read(NESTING, default.nesting)?,
+            fork_width: read(FORK_WIDTH, default.fork_width)?,
+            loop_passes: read(LOOP_PASSES, default.loop_passes)?,
+            depth: read(DEPTH, default.depth)?,
+        })
+    }
+
+    /// Gives the value's size. `what` reads as in "the task's input".
+    pub fn check_payload(&self, what: &str, value: &Value) -> Result<usize, String> {
+        check_data(what, value, self.payload_bytes, PAYLOAD)
+    }
+
+    pub fn check_variables(&self, variables: &Value) -> Result<(), String> {
+        check_data("the set of variables", variables, self.variables_bytes, VARIABLES).map(drop)
+    }
+
+    pub fn check_history(&self, bytes: usize) -> Result<(), String> {
+        check("the run's history", bytes, self.history_bytes, "bytes", HISTORY)
+    }
+
+    pub(crate) fn check_nesting(&self, levels: usize) -> Result<(), String> {
+        check("the nesting of tasks", levels, self.nesting, "levels", NESTING)
+    }
+
+    pub fn check_fork_width(&self, branches: usize) -> Result<(), String> {
+        check("the fork", branches, self.fork_width, "branches", FORK_WIDTH)
+    }
+
+    pub fn check_loop_passes(&self, passes: usize) -> Result<(), String> {
+        check("the loop", passes, self.loop_passes, "passes", LOOP_PASSES)
+    }
+
+    pub fn check_depth(&self, depth: usize) -> Result<(), String> {
+        check("the chain of runs that start runs", depth, self.depth, "levels", DEPTH)
+    }
+}
+
+fn check(what: &str, amount: usize, limit: usize, unit: &str, name: &str) -> Result<(), String> {
+    if amount <= limit {
+        return Ok(());
+    }
+    Err(format!("{what} is over the limit of {limit} {unit}; reduce it or raise {name}"))
+}
+
+fn check_data(what: &str, value: &Value, limit: usize, name: &str) -> Result<usize, String> {
+    let bytes = weigh(value, DEEPEST_DATA).ok_or_else(|| {
+        format!("{what} is over the limit of {DEEPEST_DATA} levels of nesting; flatten it")
+    })?;
+    check(what, bytes, limit, "bytes", name).map(|()| bytes)
+}
+
+/// About the length of `value` as JSON, found without writing it; `None` if it nests too deeply.
+fn weigh(value: &Value, levels_left: usize) -> Option<usize> {
+    let inner = |item| weigh(item, levels_left.checked_sub(1)?);
+    match value {
+        Value::String(text) => Some(text.len() + 2),
+        Value::Array(items) => items.iter().try_fold(2, |sum, item| Some(sum + inner(item)? + 1)),
+        Value::Object(map) => {
+            map.iter().try_fold(2, |sum, (key, item)| Some(sum + key.len() + inner(item)? + 4))
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => Some(4),
+    }
+}

@@ -1,0 +1,126 @@
+//! One task of a plan.
+
+use convoke_expr::Template;
+use serde_json::Value;
+
+use crate::{CallKind, Millis, Policy};
+
+/// A node's place in its plan. Events name nodes by reference, so this is never stored.
+pub type NodeId = usize;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub reference: String,
+    pub name: String,
+    /// The type as a run's record gives it: `FORK` for both forks, a worker's task's name.
+    pub type_name: String,
+    pub kind: Kind,
+    /// The task's inputs over its TaskDef's template.
+    pub input: Template,
+    pub optional: bool,
+    pub permissive: bool,
+    pub async_complete: bool,
+    pub start_delay: Millis,
+    pub policy: Policy,
+    /// What runs after this node, and after its chosen case if it is a switch. `None` at the end
+    /// of the workflow, of a fork's branch or of a loop's body.
+    pub next: Option<NodeId>,
+    /// The switch, fork or loop that holds this node.
+    pub parent: Option<NodeId>,
+    /// The task as it was written.
+    pub source: Value,
+    pub(crate) place: String,
+}
+
+/// The nodes that make up a non-empty list of tasks, those nested in them included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Branch {
+    pub first: NodeId,
+    /// The list's own last task.
+    pub last: NodeId,
+    pub(crate) end: NodeId,
+}
+
+impl Branch {
+    pub fn nodes(self) -> std::ops::Range<NodeId> {
+        self.first..self.end
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Call(CallKind),
+    Event {
+        sink: Template,
+    },
+    Worker,
+    Wait,
+    Human,
+    Jq,
+    Inline,
+    Lambda,
+    Noop,
+    SetVariable,
+    Terminate,
+    Switch(Switch),
+    Fork(Vec<Branch>),
+    DynamicFork,
+    Join(Members),
+    ExclusiveJoin(Vec<NodeId>),
+    Loop(Loop),
+    /// `subWorkflowParam`, less a definition written in place, which is no template.
+    SubWorkflow(Template),
+    StartWorkflow,
+    /// Holds the name of the input that names the task to run.
+    Dynamic(String),
+}
+
+impl Kind {
+    /// Such a task only routes others. It is never retried, and no dynamic task can be one.
+    pub fn is_structure(&self) -> bool {
+        use Kind::{DynamicFork, ExclusiveJoin, Fork, Join, Loop, Switch};
+        matches!(self, Switch(_) | Fork(_) | DynamicFork | Join(_) | ExclusiveJoin(_) | Loop(_))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Switch {
+    pub selector: Selector,
+    pub cases: Vec<(String, Option<Branch>)>,
+    pub default: Option<Branch>,
+    /// DECISION, the older spelling, which differs in its output and in empty cases.
+    pub is_decision: bool,
+}
+
+impl Switch {
+    pub fn branch_for(&self, case: &str) -> Option<Branch> {
+        match self.cases.iter().find(|(key, _)| key == case) {
+            Some((_, None)) if self.is_decision => self.default,
+            Some((_, branch)) => *branch,
+            None => self.default,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Selector {
+    Input(String),
+    Script(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Members {
+    Listed(Vec<NodeId>),
+    /// Whatever this dynamic fork made.
+    Forked(NodeId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub body: Branch,
+    pub condition: Option<String>,
+    /// The list to go over, if the `items` field gives one.
+    pub items: Option<Template>,
+    /// Whether the condition may look at earlier passes in the loop's output.
+    pub reads_history: bool,
+}

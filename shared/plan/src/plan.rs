@@ -1,0 +1,132 @@
+//! A compiled definition: a graph with explicit successors and scopes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use convoke_expr::Template;
+use serde_json::{Map, Value};
+
+use crate::compile::Compiler;
+use crate::fields::{Fields, Notes, flag};
+use crate::{Kind, Limits, Millis, Node, NodeId, Problem, Problems, Schema, TaskDefs, lint};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub name: String,
+    pub version: u32,
+    pub description: Option<String>,
+    /// In the order written. A run begins with the first.
+    pub nodes: Vec<Node>,
+    /// `None` where the output is to be the last task's.
+    pub output: Option<Template>,
+    pub input_template: Map<String, Value>,
+    pub variables: Map<String, Value>,
+    pub timeout: Option<Millis>,
+    pub failure_workflow: Option<Template>,
+    pub failure_workflow_version: Option<u32>,
+    pub restartable: bool,
+    pub input_schema: Option<Schema>,
+    pub output_schema: Option<Schema>,
+    /// Whether it opts in to being served over A2A.
+    pub is_served: bool,
+    pub tags: Vec<String>,
+    /// The definition as it was written.
+    pub source: Value,
+    by_reference: HashMap<String, NodeId>,
+    pub(crate) task_defs: Arc<TaskDefs>,
+}
+
+impl Plan {
+    /// Compiles a new definition. Gives the plan and the warnings, or every reason to refuse it.
+    pub fn check(
+        written: &Value,
+        task_defs: &Arc<TaskDefs>,
+        limits: &Limits,
+    ) -> Result<(Self, Vec<Problem>), Problems> {
+        let plan = Self::load(written, task_defs)?;
+        let warnings = lint::lint(&plan, limits)?;
+        Ok((plan, warnings))
+    }
+
+    /// Compiles a definition that passed `check` when it was stored.
+    pub fn load(written: &Value, task_defs: &Arc<TaskDefs>) -> Result<Self, Problems> {
+        let notes = Notes::default();
+        let plan = Fields::of(written, String::new(), "a workflow definition", &notes)
+            .map(|workflow| Self::read(&workflow, task_defs));
+        let problems = notes.into_vec();
+        plan.filter(|_| problems.is_empty()).ok_or(Problems(problems))
+    }
+
+    fn read(workflow: &Fields, task_defs: &Arc<TaskDefs>) -> Self {
+        let name = workflow.name("name", "the workflow's name");
+        if workflow.number("schemaVersion").is_some_and(|version| version != 2) {
+            workflow.refuse("schemaVersion", "must be 2");
+        }
+        let (nodes, by_reference) = Compiler::new(task_defs, workflow.notes).workflow(workflow);
+        let policies = [("TIME_OUT_WF", true), ("ALERT_ONLY", false)];
+        let times_out = workflow.choice("timeoutPolicy", &policies).unwrap_or(false);
+        let is_enforced = workflow.flag("enforceSchema").unwrap_or(true);
+        let metadata = workflow.inner("metadata");
+        let output = workflow.object("outputParameters").filter(|output| !output.is_empty());
+        Self {
+            name,
+            version: workflow.positive("version").unwrap_or(1),
+            description: workflow.text("description"),
+            nodes,
+            output: output.map(|_| Template::parse(workflow.get("outputParameters"))),
+            input_template: workflow.map("inputTemplate"),
+            variables: workflow.map("variables"),
+            timeout: workflow.seconds("timeoutSeconds").filter(|_| times_out),
+            failure_workflow: workflow.text("failureWorkflow").map(|n| Template::parse(&n.into())),
+            failure_workflow_version: workflow.positive("failureWorkflowVersion"),
+            restartable: workflow.flag("restartable").unwrap_or(true),
+            input_schema: is_enforced.then(|| workflow.schema("inputSchema")).flatten(),
+            output_schema: is_enforced.then(|| workflow.schema("outputSchema")).flatten(),
+            is_served: flag(&workflow.get("metadata")["a2a.enabled"]).unwrap_or(false),
+            tags: metadata.map(|metadata| metadata.texts("a2a.tags")).unwrap_or_default(),
+            source: workflow.value.clone(),
+            by_reference,
+            task_defs: Arc::clone(task_defs),
+        }
+    }
+
+    pub fn find(&self, reference: &str) -> Option<NodeId> {
+        self.by_reference.get(reference).copied()
+    }
+
+    /// Compiles a task that is made while the run goes on: a dynamic fork's item, whose inputs are
+    /// data, or what a DYNAMIC task turns out to be.
+    pub fn dynamic_node(&self, written: &Value) -> Result<Node, Problems> {
+        let placeholder = written["taskReferenceName"].as_str().and_then(|name| self.find(name));
+        let notes = Notes::default();
+        let node = Compiler::new(&self.task_defs, &notes).lone_task(written, placeholder.is_none());
+        let problems = notes.into_vec();
+        let mut node = node.filter(|_| problems.is_empty()).ok_or(Problems(problems))?;
+        if let Some(placeholder) = placeholder.map(|id| &self.nodes[id]) {
+            (node.next, node.parent) = (placeholder.next, placeholder.parent);
+        }
+        Ok(node)
+    }
+
+    /// The switches, forks and loops around `node`, innermost first.
+    pub fn ancestors(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(self.nodes[node].parent, |&id| self.nodes[id].parent)
+    }
+
+    /// The registered workflows, with versions where given, that its SUB_WORKFLOW tasks name outright.
+    pub fn named_children(&self) -> impl Iterator<Item = (&str, Option<u32>)> {
+        let children = self.nodes.iter().filter(|node| matches!(node.kind, Kind::SubWorkflow(_)));
+        children.filter_map(|node| {
+            let param = &node.source["subWorkflowParam"];
+            let name = param["name"].as_str().filter(|name| !name.contains("${"))?;
+            let version = param["version"].as_u64().and_then(|version| version.try_into().ok());
+            param["workflowDefinition"].is_null().then_some((name, version.filter(|&v| v > 0)))
+        })
+    }
+
+    /// Whether anything in it reads the server's secrets or variables.
+    pub fn reads_server_settings(&self) -> bool {
+        let references = Template::parse(&self.source).references();
+        references.iter().any(|found| found.is_secret || found.text.starts_with("workflow.env"))
+    }
+}

@@ -1,0 +1,77 @@
+//! The `duration` and `until` inputs of a WAIT task.
+
+use jiff::civil::DateTime;
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{Span, SpanRelativeTo, Timestamp, Unit};
+use serde_json::Value;
+
+use crate::Millis;
+
+/// The abbreviations that name one offset, in hours. Any other zone is written in full.
+const ABBREVIATIONS: [(&str, i8); 11] = [
+    ("EST", -5),
+    ("EDT", -4),
+    ("CST", -6),
+    ("CDT", -5),
+    ("MST", -7),
+    ("MDT", -6),
+    ("PST", -8),
+    ("PDT", -7),
+    ("CET", 1),
+    ("CEST", 2),
+    ("JST", 9),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitFor {
+    Update,
+    Span(Millis),
+    Time(Millis),
+}
+
+impl WaitFor {
+    pub fn read(duration: &Value, until: &Value) -> Result<Self, String> {
+        let given = |value: &Value| match value {
+            Value::Null => None,
+            Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+            other => Some(other.to_string()),
+        };
+        match (given(duration), given(until)) {
+            (None, None) => Ok(Self::Update),
+            (Some(_), Some(_)) => Err("give either `duration` or `until`, not both".to_owned()),
+            (Some(text), None) => span(&text).map(Self::Span).ok_or_else(|| {
+                format!("the duration \"{text}\" is unreadable: write it like \"30 seconds\" or \"1d 2h\"")
+            }),
+            (None, Some(text)) => time(&text).map(Self::Time).ok_or_else(|| {
+                format!(
+                    "the time \"{text}\" is unreadable: write it like \"2030-01-31\", \
+                     \"2030-01-31 09:00 GMT+04:00\" or \"2030-01-31T09:00:00Z\""
+                )
+            }),
+        }
+    }
+}
+
+fn span(text: &str) -> Option<Millis> {
+    let span: Span = text.to_lowercase().parse().ok()?;
+    let millis = span.total((Unit::Millisecond, SpanRelativeTo::days_are_24_hours())).ok()?;
+    (millis >= 0.0).then_some(millis as Millis)
+}
+
+fn time(text: &str) -> Option<Millis> {
+    let moment = text.parse::<Timestamp>().ok().or_else(|| {
+        let zoned = text.rsplit_once(' ').and_then(|(clock, name)| Some((clock, zone(name)?)));
+        let (clock, zone) = zoned.unwrap_or((text, TimeZone::UTC));
+        zone.to_timestamp(clock.trim().parse::<DateTime>().ok()?).ok()
+    })?;
+    Some(moment.as_millisecond().try_into().unwrap_or(0))
+}
+
+fn zone(name: &str) -> Option<TimeZone> {
+    if let Some((_, hours)) = ABBREVIATIONS.iter().find(|(known, _)| *known == name) {
+        return Offset::from_hours(*hours).ok().map(TimeZone::fixed);
+    }
+    let offset = ["GMT", "UTC"].iter().find_map(|prefix| name.strip_prefix(prefix));
+    DateTimeParser::new().parse_time_zone(offset.filter(|o| !o.is_empty()).unwrap_or(name)).ok()
+}
