@@ -11,7 +11,11 @@ pub enum Outcome {
     /// The work is done, and this is the task's output.
     Completed(Value),
     /// The other side took the work on as its task `remote`, and is still at it.
-    Working { remote: String, output: Value, follow: Follow },
+    Working {
+        remote: String,
+        output: Value,
+        follow: Follow,
+    },
     Failed(Failure),
     /// A round of waiting passed with nothing to tell.
     Unchanged,

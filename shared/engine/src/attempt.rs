@@ -1,0 +1,112 @@
+//! How an attempt ends, and what comes of that: the next task, a retry, or the run's end.
+
+use convoke_plan::{Kind, Node};
+use serde_json::Value;
+
+use crate::event::Ended;
+use crate::{Decision, Effect, Event, Failure, Json, Millis, RunId, Step, TaskNo, TaskStatus};
+
+impl Decision<'_> {
+    /// Ends a task with this output, unless that breaks a limit or the TaskDef's schema.
+    pub(crate) fn complete(&mut self, task: TaskNo, node: &Node, output: Value) {
+        if let Err(why) = self.weigh("the task's output", &output) {
+            return self.fail(task, Failure::terminal(why).confirmed());
+        }
+        if let Some(Err(why)) =
+            node.policy.output_schema.as_ref().map(|schema| schema.check(&output))
+        {
+            let failure = Failure::retryable(format!("the output breaks its schema: {why}"));
+            return self.fail(task, failure.with_output(output).confirmed());
+        }
+        self.end_task(task, TaskStatus::Completed, Some(output.into()), None, None);
+    }
+
+    pub(crate) fn fail(&mut self, task: TaskNo, failure: Failure) {
+        if failure.confirmed {
+            self.change_delegation(task, |delegation| delegation.settled = true);
+        }
+        let output = failure.output.filter(|output| self.weigh("the output", output).is_ok());
+        let (output, reason) = (output.map(Json::new), Some(failure.reason));
+        self.end_task(task, failure.status, output, reason, failure.retry_after);
+    }
+
+    /// Ends an open task, and calls off whatever it had set going.
+    pub(crate) fn end_task(
+        &mut self,
+        task: TaskNo,
+        status: TaskStatus,
+        output: Option<Json>,
+        reason: Option<String>,
+        retry_after: Option<Millis>,
+    ) {
+        let awaited = self.run.awaited_call(task).map(|(number, call)| (number, call.clone()));
+        let may_hold_room = self.task(task).admitted
+            || awaited.as_ref().is_some_and(|(_, call)| call.step == Step::Admit);
+        if let Some((number, call)) = awaited.filter(|(_, call)| call.step == Step::Offer) {
+            self.effects.push(Effect::Close(number, call));
+        }
+        self.emit(Event::Ended(Box::new(Ended { task, status, output, reason, retry_after })));
+        if may_hold_room {
+            self.emit(Event::Called(Some(task), Step::Release));
+        }
+        if status.is_bad() && self.task(task).has_unsettled_remote() {
+            self.emit(Event::Called(Some(task), Step::Cancel));
+        }
+        if self.run.status.is_final() {
+            self.revise_output();
+        }
+    }
+
+    /// Acts on a task that has ended.
+    pub(crate) fn conclude(&mut self, task: TaskNo, node: &Node) {
+        if self.task(task).status.is_successful() {
+            self.pass(task, node);
+        } else if let Some(delay) = self.retry_delay(task, node) {
+            self.retry_task(task, node, delay);
+        } else if node.optional {
+            let status = TaskStatus::CompletedWithErrors;
+            let ended = Ended { task, status, output: None, reason: None, retry_after: None };
+            self.emit(Event::Ended(Box::new(ended)));
+        } else if node.permissive {
+            self.pass(task, node);
+        } else {
+            self.fail_run(task);
+        }
+    }
+
+    fn retry_delay(&self, number: TaskNo, node: &Node) -> Option<Millis> {
+        const LONGEST_RETRY_AFTER: Millis = 24 * 3_600_000;
+        let (task, policy) = (self.task(number), &node.policy);
+        let has_time =
+            policy.retry_window.is_none_or(|window| self.cx.now < task.activated + window);
+        if !task.status.is_retryable() || task.retry_count >= policy.retries || !has_time {
+            return None;
+        }
+        let [a, b, c, d, ..] = *RunId::derive(&[&self.run.task_id(number).to_string()]).as_bytes();
+        let jitter = Millis::from(u32::from_be_bytes([a, b, c, d])) % (policy.jitter + 1);
+        let asked = task.retry_after.unwrap_or(0).min(LONGEST_RETRY_AFTER);
+        Some(policy.delay_before(task.retry_count + 1).max(asked) + jitter)
+    }
+
+    /// Hands control on from a task that has ended.
+    fn pass(&mut self, task: TaskNo, node: &Node) {
+        let frame = self.task(task).spec.frame;
+        let has_run = self.task(task).status == TaskStatus::Completed;
+        let mut next = node.next;
+        match &node.kind {
+            Kind::Terminate if has_run => return self.terminate_from(task),
+            Kind::Switch(switch) => {
+                next = self.task(task).chosen_branch(switch).map(|branch| branch.first).or(next);
+            }
+            Kind::Fork(branches) if has_run => {
+                branches.iter().for_each(|branch| self.enter(branch.first, frame));
+            }
+            Kind::DynamicFork if has_run => self.enter_forked_tasks(task),
+            _ => {}
+        }
+        if let Some(next) = next {
+            self.enter(next, frame);
+        }
+        self.emit(Event::Passed(task));
+    }
+}

@@ -1,0 +1,55 @@
+//! The earlier turns of a chat. They are derived from the run, and never stored a second time.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::nodes::as_text;
+use crate::{Run, Task};
+
+/// The messages that follow a chat task's own: its results in earlier passes of its loop, and
+/// those of its `participants`. Every attempt of the task gets the same.
+pub fn chat_history(run: &Run, chat: &Task) -> Vec<Value> {
+    let input = &chat.spec.input;
+    if chat.spec.frame.is_none() && input["participants"].is_null() {
+        return Vec::new();
+    }
+    let first_attempt = &run.tasks[chat.activation];
+    let had_succeeded = |task: &&Task| {
+        let had_ended = task.ended_among.is_some_and(|among| among <= chat.activation);
+        !task.dropped && task.status.is_successful() && had_ended
+    };
+    let earlier: Vec<&Task> = run.tasks[..chat.activation].iter().filter(had_succeeded).collect();
+    let by_reference: HashMap<&str, &Task> =
+        earlier.iter().map(|task| (task.spec.reference.as_str(), *task)).collect();
+    let replays_own_text =
+        input["llmProvider"] != "anthropic" && input["previousResponseId"].is_null();
+    let mut turns = Vec::new();
+    for task in earlier {
+        let is_own = task.spec.reference == first_attempt.spec.reference;
+        let role = input["participants"][&task.spec.reference].as_str();
+        match task.output["toolCalls"].as_array().filter(|calls| !calls.is_empty()) {
+            Some(calls) if is_own || role.is_some() => {
+                turns.extend(tool_turns(calls, &by_reference))
+            }
+            _ => {
+                let role = role.or((is_own && replays_own_text).then_some("assistant"));
+                let said = task.output.get("result").unwrap_or(&task.output);
+                turns.extend(role.map(|role| json!({ "role": role, "message": as_text(said) })));
+            }
+        }
+    }
+    turns
+}
+
+/// The calls that a task with the call's id has answered, then those answers.
+fn tool_turns(calls: &[Value], by_reference: &HashMap<&str, &Task>) -> Vec<Value> {
+    let answered = calls.iter().filter_map(|call| {
+        let tool = by_reference.get(call["taskReferenceName"].as_str()?)?;
+        let answer = crate::fold::overlay(call, &json!({ "output": tool.output }));
+        Some((call, json!({ "role": "tool", "toolCalls": [answer] })))
+    });
+    let (calls, answers): (Vec<&Value>, Vec<Value>) = answered.unzip();
+    let asked = (!calls.is_empty()).then(|| json!({ "role": "tool_call", "toolCalls": calls }));
+    asked.into_iter().chain(answers).collect()
+}

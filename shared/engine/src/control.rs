@@ -1,0 +1,214 @@
+//! Commands to a run as a whole. One that is refused has changed nothing.
+
+use convoke_plan::Kind;
+use serde_json::Value;
+
+use crate::ending::Ending;
+use crate::schedule::Attempt;
+use crate::{Decision, Event, Follow, Json, RunStatus, Start, Task, TaskNo, empty};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The run is in the wrong state for it.
+    #[error("{0}")]
+    Conflict(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rerun {
+    /// `None` for the top.
+    pub from: Option<TaskNo>,
+    pub task_input: Option<Value>,
+    pub input: Option<Json>,
+    pub correlation_id: Option<String>,
+}
+
+impl Decision<'_> {
+    /// Starts a run, unless it has been started. True if this did.
+    pub fn start(&mut self, start: Start) -> bool {
+        let is_new = !self.run.is_started();
+        if is_new {
+            self.emit(Event::Started(Box::new(start)));
+            self.enter(0, None);
+        }
+        is_new
+    }
+
+    pub fn pause(&mut self) -> Result<(), Refusal> {
+        match self.run.status {
+            RunStatus::Running => self.emit(Event::Paused),
+            RunStatus::Paused => {}
+            _ => return Err(self.wrong_status("be paused")),
+        }
+        Ok(())
+    }
+
+    pub fn resume(&mut self) -> Result<(), Refusal> {
+        if self.run.status != RunStatus::Paused {
+            return Err(self.wrong_status("be resumed"));
+        }
+        self.emit(Event::Resumed);
+        Ok(())
+    }
+
+    /// A run that ended badly keeps its status, but agents that it spared are cancelled.
+    pub fn terminate(&mut self, reason: Option<String>) -> Result<(), Refusal> {
+        match self.run.status {
+            RunStatus::Completed => return Err(self.wrong_status("be terminated")),
+            RunStatus::Running | RunStatus::Paused => {
+                self.end_run(Ending {
+                    compensates: false,
+                    ..Ending::new(RunStatus::Terminated, reason)
+                });
+            }
+            RunStatus::Failed | RunStatus::TimedOut | RunStatus::Terminated => {
+                self.cancel_open_tasks(false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives every task whose last attempt ended badly another.
+    pub fn retry(&mut self) -> Result<(), Refusal> {
+        if !self.run.status.is_final() || self.run.status == RunStatus::Completed {
+            return Err(self.wrong_status("be retried"));
+        }
+        let is_by_terminate_task =
+            self.run.culprit.is_some_and(|task| self.task(task).status.is_successful());
+        let has_work = !self.failed_tasks().is_empty()
+            || !self.run.index.unpassed.is_empty() && self.run.status != RunStatus::Failed;
+        if is_by_terminate_task || !has_work {
+            let message =
+                "the run did not end on a failed task, so there is none to retry: rerun it";
+            return Err(Refusal::Conflict(message.to_owned()));
+        }
+        self.emit(Event::Resumed);
+        self.revive_failed_tasks();
+        Ok(())
+    }
+
+    /// Reopens the task whose child run has been reopened, and this run with it. False if the run
+    /// has gone on without that child.
+    pub fn follow_reopened_child(&mut self, task: TaskNo) -> bool {
+        let is_failed_child = |state: &Task| state.delegation.as_ref().is_some_and(|d| d.is_local);
+        if !self.failed_tasks().contains(&task) || !is_failed_child(self.task(task)) {
+            return false;
+        }
+        let had_ended = self.run.status.is_final();
+        if had_ended {
+            self.emit(Event::Resumed);
+        }
+        self.emit(Event::Reopened(task));
+        self.run.join_progress.0.clear();
+        self.change_delegation(task, |delegation| {
+            (delegation.settled, delegation.follow) = (false, Some(Follow::Prompt));
+        });
+        if had_ended {
+            self.revive_failed_tasks();
+        }
+        true
+    }
+
+    /// Runs it again from the top. `start` may name a newer definition, which is then this
+    /// decision's plan.
+    pub fn restart(&mut self, start: Start) -> Result<(), Refusal> {
+        if !self.run.status.is_final() {
+            return Err(self.wrong_status("be restarted"));
+        }
+        if self.run.status == RunStatus::Completed && !self.cx.plan.restartable {
+            return Err(Refusal::Conflict(
+                "the run completed, and is not `restartable`".to_owned(),
+            ));
+        }
+        self.rewind_to(0, start);
+        self.enter(0, None);
+        Ok(())
+    }
+
+    pub fn rerun(&mut self, rerun: Rerun) -> Result<(), Refusal> {
+        if !self.run.status.is_final() {
+            return Err(self.wrong_status("be rerun"));
+        }
+        let mut start = self.run.start.clone();
+        start.input = rerun.input.unwrap_or(start.input);
+        start.correlation_id = rerun.correlation_id.or(start.correlation_id);
+        let Some(from) = rerun.from else {
+            self.rewind_to(0, start);
+            self.enter(0, None);
+            return Ok(());
+        };
+        let target =
+            self.existing(from).map_err(|refusal| Refusal::Invalid(refusal.to_string()))?;
+        let (first, frame) = (target.activation, target.spec.frame);
+        // A DYNAMIC task chooses afresh, but a forked one has only the definition it was given.
+        let is_forked = self.cx.plan.find(&target.spec.reference).is_none();
+        let definition = target.spec.definition.clone().filter(|_| is_forked);
+        let node = match self.cx.plan.find(&target.spec.reference) {
+            Some(id) => std::borrow::Cow::Borrowed(&self.cx.plan.nodes[id]),
+            None => (self.run.node(self.cx.plan, target))
+                .map_err(|why| Refusal::Invalid(why.to_string()))?,
+        };
+        self.rewind_to(first, start);
+        self.schedule(&node, Attempt { frame, definition, retry: None, input: rerun.task_input });
+        self.revive_failed_tasks();
+        Ok(())
+    }
+
+    /// Has the run skip a task that it has not come to yet.
+    pub fn skip(&mut self, reference: &str, output: Option<Json>) -> Result<(), Refusal> {
+        if self.run.status != RunStatus::Running {
+            return Err(self.wrong_status("skip a task"));
+        }
+        if self.cx.plan.find(reference).is_none() {
+            return Err(Refusal::NotFound(format!("the workflow has no task \"{reference}\"")));
+        }
+        if self.run.current(reference).is_some() {
+            return Err(Refusal::Conflict(format!("task \"{reference}\" is already scheduled")));
+        }
+        let output = output.unwrap_or_else(empty);
+        self.weigh("the task's output", &output).map_err(Refusal::Invalid)?;
+        self.emit(Event::SkipOrdered { reference: reference.to_owned(), output });
+        Ok(())
+    }
+
+    fn rewind_to(&mut self, from: TaskNo, start: Start) {
+        self.cancel_open_tasks(false);
+        self.emit(Event::Rewound { from });
+        self.emit(Event::Started(Box::new(start)));
+        self.emit(Event::Resumed);
+    }
+
+    fn failed_tasks(&self) -> Vec<TaskNo> {
+        let is_failed = |&(number, task): &(TaskNo, &Task)| {
+            task.status.is_bad() && self.run.current(&task.spec.reference) == Some(number)
+        };
+        self.run.tasks.iter().enumerate().filter(is_failed).map(|(number, _)| number).collect()
+    }
+
+    fn revive_failed_tasks(&mut self) {
+        for task in self.failed_tasks() {
+            let Some(node) = self.node(task) else { return };
+            match node.kind {
+                Kind::Join(_) | Kind::ExclusiveJoin(_) => self.emit(Event::Reopened(task)),
+                Kind::Loop(_) if self.task(task).passes.is_some() => {
+                    self.emit(Event::Reopened(task))
+                }
+                _ => self.retry_task(task, &node, 0),
+            }
+        }
+    }
+
+    pub(crate) fn existing(&self, task: TaskNo) -> Result<&Task, Refusal> {
+        let missing = || Refusal::NotFound(format!("there is no task {}", self.run.task_id(task)));
+        self.run.tasks.get(task).filter(|task| !task.dropped).ok_or_else(missing)
+    }
+
+    pub(crate) fn wrong_status(&self, action: &str) -> Refusal {
+        let (id, status) = (self.run.id, self.run.status.as_str());
+        Refusal::Conflict(format!("run {id} is {status}, so it cannot {action}"))
+    }
+}

@@ -1,0 +1,182 @@
+//! The facts that a run's log holds. These are stored: add to them, but never change a meaning.
+
+use std::collections::BTreeMap;
+
+use convoke_expr::SecretSite;
+use convoke_plan::Timeouts;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CallNo, Delegation, Hold, Json, Millis, RunStatus, TaskId, TaskNo, TaskStatus, is_default,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The run's first event. A restart or rerun repeats it to change what the run began with.
+    Started(Box<Start>),
+    Paused,
+    /// The run is running again, after a pause or an ending.
+    Resumed,
+    /// The tasks from number `from` on are dropped, and what they led to is undone.
+    Rewound {
+        from: TaskNo,
+    },
+    Finished {
+        status: RunStatus,
+        output: Json,
+        reason: Option<String>,
+        culprit: Option<TaskNo>,
+    },
+    OutputRevised(Json),
+    /// The task's inputs replaced those variables.
+    VariablesSet(TaskNo),
+    /// When the run comes to this task, it is to be skipped with this output.
+    SkipOrdered {
+        reference: String,
+        output: Json,
+    },
+    /// A task of another run wants a prompt when this run ends or asks for input.
+    Watched(TaskId),
+    /// A follow-up message with this id was taken.
+    Heard(String),
+
+    /// A new attempt, which takes the next task number.
+    Scheduled(Box<Scheduled>),
+    /// The task holds a place under its TaskDef's concurrency limit.
+    Admitted(TaskNo),
+    Began(TaskNo),
+    Held(TaskNo, Hold),
+    Polled {
+        task: TaskNo,
+        worker: Option<String>,
+        domain: Option<String>,
+    },
+    /// A sign of life, perhaps with the output so far.
+    Progressed(TaskNo, Option<Json>),
+    /// The worker handed the task back, to be offered again after this long.
+    Returned(TaskNo, Millis),
+    Delegated(TaskNo, Box<Delegation>),
+    Logged(TaskNo, Vec<LogLine>),
+    PassBegan(TaskNo),
+    /// With `keep`, only that many passes stay on show.
+    PassEnded {
+        task: TaskNo,
+        keep: Option<usize>,
+    },
+    Ended(Box<Ended>),
+    /// Whatever follows the task has been scheduled.
+    Passed(TaskNo),
+    Reopened(TaskNo),
+
+    /// A new call, which takes the next call number. An open task waits for it.
+    Called(Option<TaskNo>, Step),
+    Answered(CallNo),
+    /// What an abandoned call gave. It is evidence and spend, and decides nothing.
+    AnsweredLate(CallNo, Json),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub name: String,
+    pub version: u32,
+    /// The hash of the definition.
+    pub definition: String,
+    /// The hash of the set of definitions and TaskDefs that names resolve in.
+    pub release: String,
+    pub input: Json,
+    pub variables: Json,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Millis>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub correlation_id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: u8,
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_to_domain: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: Option<TaskId>,
+    /// The first attempt of the task that started it, so that a repeat is not taken for a rival.
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Option<TaskId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub depth: u32,
+}
+
+/// One pass of one loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    pub owner: TaskNo,
+    pub pass: usize,
+}
+
+/// All that the fold needs to know of an attempt, so that it needs no plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scheduled {
+    /// Without the suffixes of loop passes.
+    pub reference: String,
+    pub name: String,
+    pub type_name: String,
+    pub input: Json,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<SecretSite>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub frame: Option<Frame>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry_of: Option<TaskNo>,
+    /// How long the attempt waits before it begins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delay: Millis,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeouts: Timeouts,
+    /// The definition of a task that was made at run time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub definition: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ended {
+    pub task: TaskNo,
+    pub status: TaskStatus,
+    /// `None` keeps what the task has, as for `reason`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output: Option<Json>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_after: Option<Millis>,
+}
+
+/// What a call is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Wait for room under the TaskDef's limits.
+    Admit,
+    /// Give that room back.
+    Release,
+    Perform,
+    /// Put the task where workers poll.
+    Offer,
+    /// Hand the work to an agent or a child run.
+    Send,
+    /// Watch the remote task for one round: first after `first`, and in the end every `every`.
+    Poll {
+        first: Millis,
+        every: Millis,
+    },
+    Cancel,
+    /// Start the failure workflow.
+    Compensate {
+        name: String,
+        version: Option<u32>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub at: Millis,
+    pub text: String,
+}

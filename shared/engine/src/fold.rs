@@ -1,0 +1,272 @@
+//! Applies events to a run. It needs no plan and runs no user code, so replay cannot diverge.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+use crate::event::{Ended, Scheduled};
+use crate::nodes::do_while::ITEMS;
+use crate::{
+    Call, Event, Hold, Json, Millis, Run, RunStatus, Step, Task, TaskNo, TaskStatus, empty,
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("an event names task {0}, which the run does not have")]
+pub struct Corrupt(TaskNo);
+
+impl Run {
+    /// Applies a stored event that was committed at time `at`.
+    pub fn fold(&mut self, event: &Event, at: Millis) -> Result<(), Corrupt> {
+        let named = match event {
+            Event::Scheduled(spec) => spec.retry_of.max(spec.frame.map(|frame| frame.owner)),
+            Event::VariablesSet(task) | Event::Rewound { from: task @ 1.. } => Some(*task),
+            Event::Finished { culprit, .. } => *culprit,
+            other => subject(other),
+        };
+        if let Some(task) = named.filter(|&task| task >= self.tasks.len()) {
+            return Err(Corrupt(task));
+        }
+        self.apply(event, at);
+        Ok(())
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event, at: Millis) {
+        self.updated = at;
+        match event {
+            Event::Started(start) => {
+                if self.index.latest.is_empty() {
+                    (self.created, self.variables) = (at, start.variables.clone());
+                }
+                self.start = (**start).clone();
+            }
+            Event::Paused => self.status = RunStatus::Paused,
+            Event::Resumed => {
+                (self.status, self.resumed, self.output) = (RunStatus::Running, Some(at), empty());
+                (self.reason, self.culprit, self.ended) = (None, None, None);
+                self.join_progress.0.clear();
+            }
+            Event::Rewound { from } => self.rewind(*from),
+            Event::Finished { status, output, reason, culprit } => {
+                (self.status, self.output, self.ended) = (*status, output.clone(), Some(at));
+                (self.reason, self.culprit) = (reason.clone(), *culprit);
+            }
+            Event::OutputRevised(output) => self.output = output.clone(),
+            Event::VariablesSet(task) => {
+                self.variables = overlay(&self.variables, &self.tasks[*task].spec.input).into();
+            }
+            Event::SkipOrdered { reference, output } => {
+                self.skips.insert(reference.clone(), output.clone());
+            }
+            Event::Watched(watcher) => drop(self.watchers.insert(*watcher)),
+            Event::Heard(message) => drop(self.heard.insert(message.clone())),
+
+            Event::Scheduled(spec) => self.add_task((**spec).clone(), at),
+            Event::Admitted(task) => self.tasks[*task].admitted = true,
+            Event::Began(task) => self.tasks[*task].begin(at),
+            Event::Held(task, hold) => self.set_hold(*task, *hold),
+            Event::Polled { task, worker, domain } => {
+                self.set_hold(*task, Hold::Update);
+                let task = &mut self.tasks[*task];
+                task.begin(at);
+                (task.worker, task.domain, task.callback) = (worker.clone(), domain.clone(), 0);
+                task.poll_count += 1;
+            }
+            Event::Progressed(task, output) => {
+                let task = &mut self.tasks[*task];
+                task.output = output.as_ref().unwrap_or(&task.output).clone();
+                task.updated = at;
+            }
+            Event::Returned(task, after) => {
+                self.set_hold(
+                    *task,
+                    if *after > 0 { Hold::Alarm(at + after) } else { Hold::Nothing },
+                );
+                let task = &mut self.tasks[*task];
+                (task.status, task.callback) = (TaskStatus::Scheduled, *after);
+            }
+            Event::Delegated(task, state) => self.tasks[*task].delegation = Some(state.clone()),
+            Event::Logged(task, lines) => self.tasks[*task].logs.extend_from_slice(lines),
+            Event::PassBegan(task) => {
+                let next = self.tasks[*task].passes.as_ref().map_or(0, |passes| passes.current) + 1;
+                self.tasks[*task].enter_pass(next);
+            }
+            Event::PassEnded { task, keep } => self.record_pass(*task, *keep),
+            Event::Ended(ended) => self.end_task(ended, at),
+            Event::Passed(task) => self.set_passed(*task, Some(self.tasks.len())),
+            Event::Reopened(task) => self.reopen_task(*task),
+
+            Event::Called(task, step) => {
+                let number = self.next_call;
+                self.next_call += 1;
+                self.calls.insert(number, Call { task: *task, step: step.clone(), since: at });
+                if let Some(task) = task.filter(|&task| self.tasks[task].is_open()) {
+                    self.set_hold(task, Hold::Call(number));
+                }
+            }
+            Event::Answered(number) => {
+                let task = self.calls.remove(number).and_then(|call| call.task);
+                if let Some(task) =
+                    task.filter(|&task| self.tasks[task].hold == Hold::Call(*number))
+                {
+                    self.tasks[task].hold = Hold::Nothing;
+                    self.reindex(task);
+                }
+            }
+            Event::AnsweredLate(number, output) => {
+                if let Some(task) = self.abandoned.remove(number) {
+                    self.tasks[task].late_output = Some(output.clone());
+                }
+            }
+        }
+        if let Some(task) = subject(event) {
+            self.reindex(task);
+        }
+    }
+
+    fn add_task(&mut self, spec: Scheduled, at: Millis) {
+        let number = self.tasks.len();
+        self.index.latest.insert(spec.reference.clone(), number);
+        self.skips.remove(&spec.reference);
+        let (earlier, frame) = (spec.retry_of, spec.frame);
+        self.tasks.push(Task::new(number, spec, earlier.map(|task| &self.tasks[task]), at));
+        if let Some(owner) = frame.map(|frame| frame.owner) {
+            let passes = self.tasks[owner].passes.get_or_insert_default();
+            passes.members.push(number);
+            passes.unpassed += 1;
+            self.reindex(owner);
+        }
+        if let Some(earlier) = earlier {
+            self.tasks[earlier].retried = true;
+            self.set_passed(earlier, Some(number));
+            self.reindex(earlier);
+        }
+        self.reindex(number);
+    }
+
+    /// A call that the task was still waiting for is given up.
+    fn set_hold(&mut self, task: TaskNo, hold: Hold) {
+        if let Hold::Call(old) = std::mem::replace(&mut self.tasks[task].hold, hold)
+            && let Some(Call { step: Step::Perform | Step::Send, .. }) = self.calls.remove(&old)
+        {
+            self.abandoned.insert(old, task);
+        }
+    }
+
+    fn end_task(&mut self, ended: &Ended, at: Millis) {
+        self.set_hold(ended.task, Hold::Nothing);
+        let among = self.tasks.len();
+        let task = &mut self.tasks[ended.task];
+        task.output = ended.output.as_ref().unwrap_or(&task.output).clone();
+        task.reason = ended.reason.clone().or(task.reason.take());
+        (task.status, task.retry_after) = (ended.status, ended.retry_after);
+        (task.ended, task.updated, task.ended_among) = (Some(at), at, Some(among));
+    }
+
+    pub(crate) fn reopen_task(&mut self, number: TaskNo) {
+        self.set_passed(number, None);
+        let task = &mut self.tasks[number];
+        task.status = task.started.map_or(TaskStatus::Scheduled, |_| TaskStatus::InProgress);
+        (task.ended, task.ended_among, task.reason) = (None, None, None);
+    }
+
+    pub(crate) fn set_passed(&mut self, number: TaskNo, among: Option<usize>) {
+        let task = &mut self.tasks[number];
+        if task.is_passed() == among.is_some() {
+            return;
+        }
+        task.passed_among = among;
+        if let Some(owner) = task.spec.frame.map(|frame| frame.owner) {
+            let passes = self.tasks[owner].passes.get_or_insert_default();
+            passes.unpassed = passes.unpassed.saturating_add_signed(among.map_or(1, |_| -1));
+            self.reindex(owner);
+        }
+    }
+
+    fn record_pass(&mut self, number: TaskNo, keep: Option<usize>) {
+        let Some(passes) = &self.tasks[number].passes else { return };
+        let members = passes.members.iter().map(|&member| &self.tasks[member]);
+        let outputs: Map<String, Value> =
+            members.map(|task| (task.spec.reference.clone(), (*task.output).clone())).collect();
+        let Task { passes: Some(passes), output, .. } = &mut self.tasks[number] else { return };
+        let Some(output) = Json::make_mut(output).as_object_mut() else { return };
+        output.insert(passes.current.to_string(), outputs.into());
+        passes.is_recorded = true;
+        while keep.is_some_and(|keep| passes.forgotten + keep < passes.current) {
+            passes.forgotten += 1;
+            output.shift_remove(&passes.forgotten.to_string());
+        }
+    }
+
+    /// Puts the task into exactly the sets that its state calls for.
+    pub(crate) fn reindex(&mut self, number: TaskNo) {
+        let (task, index) = (&mut self.tasks[number], &mut self.index);
+        let place = |set: &mut BTreeSet<TaskNo>, belongs: bool| {
+            if belongs {
+                set.insert(number)
+            } else {
+                set.remove(&number)
+            };
+        };
+        let is_unpassed = !task.dropped && !task.is_passed();
+        let is_open = !task.dropped && task.is_open();
+        let is_in_pass = task.passes.as_ref().is_some_and(|passes| passes.unpassed > 0);
+        let is_due = is_unpassed && task.hold == Hold::Nothing && !(is_open && is_in_pass);
+        let is_under_way = is_open && task.started.is_some() && task.passes.is_none();
+        place(&mut index.unpassed, is_unpassed);
+        place(&mut index.open, is_open);
+        place(&mut index.under_way, is_due && is_under_way);
+        place(&mut index.onward, is_due && !is_under_way);
+        place(&mut index.joins, is_open && task.hold == Hold::Members);
+        place(&mut index.loops, is_open && task.passes.is_some());
+        place(&mut index.asking, is_open && task.hold == Hold::Person);
+        let deadline = task.next_expiry().filter(|_| is_open).map(|(at, _)| at);
+        if let Some(old) = std::mem::replace(&mut task.deadline, deadline) {
+            index.timers.remove(&(old, number));
+        }
+        index.timers.extend(deadline.map(|at| (at, number)));
+    }
+}
+
+impl Task {
+    fn begin(&mut self, at: Millis) {
+        (self.status, self.updated) = (TaskStatus::InProgress, at);
+        self.started.get_or_insert(at);
+    }
+
+    pub(crate) fn enter_pass(&mut self, pass: usize) {
+        let passes = self.passes.get_or_insert_default();
+        (passes.current, passes.unpassed, passes.is_recorded) = (pass, 0, false);
+        passes.members.clear();
+        let Some(output) = Json::make_mut(&mut self.output).as_object_mut() else { return };
+        output.insert("iteration".to_owned(), pass.into());
+        if let Some(item) = pass.checked_sub(1).and_then(|index| self.spec.input[ITEMS].get(index))
+        {
+            output.insert("loopItem".to_owned(), item.clone());
+            output.insert("loopIndex".to_owned(), (pass - 1).into());
+        }
+    }
+}
+
+/// The task whose own state an event changes.
+fn subject(event: &Event) -> Option<TaskNo> {
+    use Event::*;
+    match event {
+        Admitted(task) | Began(task) | PassBegan(task) | Passed(task) | Reopened(task) => {
+            Some(*task)
+        }
+        Held(task, _) | Progressed(task, _) | Returned(task, _) => Some(*task),
+        Delegated(task, _) | Logged(task, _) => Some(*task),
+        Polled { task, .. } | PassEnded { task, .. } => Some(*task),
+        Ended(ended) => Some(ended.task),
+        Called(task, _) => *task,
+        Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,
+        VariablesSet(_) | SkipOrdered { .. } | Watched(_) | Heard(_) | Scheduled(_) => None,
+        Answered(_) | AnsweredLate(..) => None,
+    }
+}
+
+/// `under` with each top-level key of `over` replaced.
+pub(crate) fn overlay(under: &Value, over: &Value) -> Value {
+    let entries = [under, over].into_iter().filter_map(Value::as_object).flatten();
+    entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>().into()
+}

@@ -1,0 +1,91 @@
+//! Messages from workers and other runs. Each may come twice, late or out of order.
+
+use convoke_plan::Node;
+
+use crate::{CallNo, Decision, Effect, Event, Failure, Hold, Outcome, Step, TaskId, TaskNo, empty};
+
+impl Decision<'_> {
+    pub fn outcome(&mut self, number: CallNo, outcome: Outcome) {
+        if let Some(&task) = self.run.abandoned.get(&number) {
+            return self.late_outcome(number, task, outcome);
+        }
+        // A call that is neither awaited nor abandoned was answered before, or replaced.
+        let Some(call) = self.run.calls.get(&number).cloned() else { return };
+        let waiting = call.task.filter(|&task| self.task(task).hold == Hold::Call(number));
+        self.emit(Event::Answered(number));
+        self.effects.push(Effect::Close(number, call.clone()));
+        let Some(task) = waiting else {
+            if let (Step::Compensate { .. }, Outcome::Failed(failure)) = (&call.step, &outcome) {
+                self.note_failed_compensation(&failure.reason);
+            }
+            return;
+        };
+        let Some(node) = self.node(task) else { return };
+        match (&call.step, outcome) {
+            (step @ (Step::Send | Step::Poll { .. } | Step::Cancel), outcome) => {
+                self.observe_remote(task, &node, step, outcome);
+            }
+            (Step::Admit, Outcome::Completed(_)) => self.emit(Event::Admitted(task)),
+            // There was no room in this round, so the task asks again.
+            (Step::Admit, Outcome::Unchanged) => {}
+            (_, outcome) => self.take_result(task, &node, outcome),
+        }
+    }
+
+    pub(crate) fn take_result(&mut self, task: TaskNo, node: &Node, outcome: Outcome) {
+        match outcome {
+            Outcome::Completed(output) if node.async_complete => {
+                match self.weigh("the task's output", &output) {
+                    Ok(()) => {
+                        self.emit(Event::Progressed(task, Some(output.into())));
+                        self.hold(task, Hold::Update);
+                    }
+                    Err(why) => self.fail(task, Failure::terminal(why)),
+                }
+            }
+            Outcome::Completed(output) => self.complete(task, node, output),
+            Outcome::Failed(failure) => self.fail(task, failure),
+            Outcome::Working { .. } | Outcome::Unchanged => {
+                self.fail(task, Failure::terminal("the call ended without a result"));
+            }
+        }
+    }
+
+    fn late_outcome(&mut self, number: CallNo, task: TaskNo, outcome: Outcome) {
+        let output = match outcome {
+            Outcome::Completed(output) => Some(output),
+            Outcome::Failed(failure) => failure.output,
+            Outcome::Working { remote, output, .. } => {
+                self.learn_abandoned_remote(task, remote);
+                Some(output)
+            }
+            Outcome::Unchanged => None,
+        };
+        let output = output.filter(|output| self.weigh("the output", output).is_ok());
+        self.emit(Event::AnsweredLate(number, output.map_or_else(empty, Into::into)));
+        let call = crate::Call { task: Some(task), step: Step::Perform, since: self.cx.now };
+        self.effects.push(Effect::Close(number, call));
+    }
+
+    /// A child run tells its parent task how it ended.
+    pub fn child_ended(&mut self, task: TaskNo, outcome: Outcome) {
+        let Some(state) = self.run.tasks.get(task).filter(|task| task.is_open()) else { return };
+        match (state.hold, self.run.awaited_call(task).map(|(number, call)| (number, &call.step))) {
+            (Hold::Child, _) => {
+                if let Some(node) = self.node(task) {
+                    self.observe_remote(task, &node, &Step::Send, outcome);
+                }
+            }
+            // The child was quicker than the report that it had started.
+            (_, Some((send, Step::Send))) => self.outcome(send, outcome),
+            // The child was reopened, and this notice may be from before that.
+            _ => self.prompt(task),
+        }
+    }
+
+    pub fn watch(&mut self, watcher: TaskId) {
+        if !self.run.status.is_final() && !self.run.watchers.contains(&watcher) {
+            self.emit(Event::Watched(watcher));
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Work handed to an A2A agent or a child run: send once, record the remote task, follow it.
+//!
+//! The message id changes only when the remote task is known to have come to nothing. So a retry
+//! whose predecessor is in doubt either sends the same id again, or first settles the remote task.
+
+use convoke_plan::{Kind, Node};
+use serde_json::Value;
+
+use super::{as_count, as_text};
+use crate::{
+    Decision, Delegation, Event, Failure, Follow, Hold, Millis, Outcome, Step, Task, TaskNo,
+    TaskStatus,
+};
+
+/// The longest that one call goes on watching or waiting before it reports. That bounds the life
+/// of a repeated message, and costs one commit a minute.
+pub const ROUND: Millis = 60_000;
+
+const FIRST_POLL: Millis = 250;
+
+impl Task {
+    pub(crate) fn has_unsettled_remote(&self) -> bool {
+        // A child's id is known even when the report of its start is lost.
+        let may_exist = |d: &Delegation| d.remote.is_some() || d.is_local && self.started.is_some();
+        self.delegation.as_deref().is_some_and(|d| !d.settled && (d.inherited || may_exist(d)))
+    }
+
+    fn setting(&self, key: &str, default: u64) -> u64 {
+        as_count(&self.spec.input[key]).map_or(default, |value| value.max(1))
+    }
+
+    fn poll_interval(&self) -> Millis {
+        let is_child = self.spec.type_name == "SUB_WORKFLOW";
+        if is_child { ROUND } else { self.setting("pollIntervalSeconds", 5) * 1000 }
+    }
+}
+
+impl Decision<'_> {
+    /// `incomplete` lists the inputs in which a reference found nothing.
+    pub(crate) fn open_delegation(&mut self, number: TaskNo, node: &Node, incomplete: &[String]) {
+        let task = self.task(number);
+        let earlier = task.spec.retry_of.map(|earlier| self.task(earlier));
+        let delegation = match earlier.and_then(|task| Some((task, task.delegation.as_deref()?))) {
+            Some((_, old)) if old.settled => renewed(old, old.generation + 1),
+            Some((earlier, old)) => Delegation {
+                remote: old.remote.clone(),
+                inherited: earlier.has_unsettled_remote(),
+                ..renewed(old, old.generation)
+            },
+            None => {
+                let (input, is_child) =
+                    (&task.spec.input, matches!(node.kind, Kind::SubWorkflow(_)));
+                let agent_type = input["agentType"].as_str().unwrap_or_default().trim();
+                // A key built from a missing value would be shared by every run that lacks it.
+                let is_whole = !incomplete.iter().any(|key| key == "idempotencyKey");
+                let keys = [
+                    Some(&input["message"]["messageId"]),
+                    is_whole.then_some(&input["idempotencyKey"]),
+                ];
+                let key = (keys.into_iter().flatten().filter(|key| !key.is_null()).map(as_text))
+                    .find(|key| !key.trim().is_empty());
+                let floor = self.run.generations.get(&node.reference).filter(|_| key.is_some());
+                Delegation {
+                    generation: floor.copied().unwrap_or(0),
+                    key,
+                    is_local: is_child || agent_type.eq_ignore_ascii_case("conductor"),
+                    longest: (!is_child).then(|| task.setting("maxDurationSeconds", 86_400) * 1000),
+                    ..Delegation::default()
+                }
+            }
+        };
+        self.emit(Event::Delegated(number, Box::new(delegation)));
+    }
+
+    pub(crate) fn change_delegation(&mut self, task: TaskNo, change: impl FnOnce(&mut Delegation)) {
+        let Some(mut changed) = self.task(task).delegation.clone() else { return };
+        change(&mut changed);
+        if self.task(task).delegation.as_ref() != Some(&changed) {
+            self.emit(Event::Delegated(task, changed));
+        }
+    }
+
+    fn delegation(&self, task: TaskNo) -> Delegation {
+        self.task(task).delegation.as_deref().cloned().unwrap_or_default()
+    }
+
+    pub(super) fn delegate(&mut self, task: TaskNo, is_new: bool) {
+        let delegation = self.delegation(task);
+        if delegation.inherited && is_new {
+            self.call(task, Step::Cancel);
+        } else if delegation.remote.is_some() || delegation.follow.is_some() {
+            self.poll(task, 0);
+        } else if self.run.status.is_final() {
+            // The run spared work that was under way, which is no reason to begin more.
+            self.end_task(task, TaskStatus::Canceled, None, None, None);
+        } else {
+            self.call(task, Step::Send);
+        }
+    }
+
+    fn poll(&mut self, task: TaskNo, first: Millis) {
+        if first > ROUND {
+            return self.hold(task, Hold::Alarm(self.cx.now.saturating_add(first)));
+        }
+        self.call(task, Step::Poll { first, every: self.task(task).poll_interval() });
+    }
+
+    /// The other side says that it has news. That only prompts a poll.
+    pub fn prompt(&mut self, task: TaskNo) {
+        let Some(state) = self.run.tasks.get(task) else { return };
+        if !state.is_open() || state.started.is_none() || state.delegation.is_none() {
+            return;
+        }
+        match (state.hold, self.run.awaited_call(task).map(|(_, call)| &call.step)) {
+            (_, Some(Step::Send | Step::Cancel)) => {
+                self.change_delegation(task, |d| d.prompted = true)
+            }
+            (_, Some(Step::Poll { .. })) | (Hold::Alarm(_), _) => self.poll(task, 0),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn observe_remote(
+        &mut self,
+        task: TaskNo,
+        node: &Node,
+        step: &Step,
+        outcome: Outcome,
+    ) {
+        match outcome {
+            Outcome::Completed(output) => self.complete(task, node, output),
+            Outcome::Working { remote, output, follow } => {
+                self.follow(task, step, remote, output, follow)
+            }
+            Outcome::Unchanged => self.poll(task, self.task(task).poll_interval()),
+            Outcome::Failed(failure) => self.observe_failure(task, step, failure),
+        }
+    }
+
+    fn follow(&mut self, task: TaskNo, step: &Step, remote: String, output: Value, follow: Follow) {
+        let Delegation { prompted, follow: earlier, .. } = self.delegation(task);
+        // A reopened child may still have an old notice on its way, so it stays polled.
+        let follow = earlier.filter(|_| follow == Follow::Notice).unwrap_or(follow);
+        self.change_delegation(task, |delegation| {
+            (delegation.remote, delegation.follow) = (Some(remote), Some(follow));
+            (delegation.prompted, delegation.poll_failures) = (false, 0);
+        });
+        if *self.task(task).output != output && self.weigh("the output", &output).is_ok() {
+            self.emit(Event::Progressed(task, Some(output.into())));
+        }
+        match follow {
+            Follow::Notice => self.hold(task, Hold::Child),
+            _ if prompted => self.poll(task, 0),
+            Follow::Poll if *step == Step::Send => self.poll(task, FIRST_POLL),
+            Follow::Poll | Follow::Prompt => self.poll(task, self.task(task).poll_interval()),
+        }
+    }
+
+    fn observe_failure(&mut self, task: TaskNo, step: &Step, failure: Failure) {
+        let delegation = self.delegation(task);
+        let is_passing = *step != Step::Send && !failure.confirmed && failure.status.is_retryable();
+        if is_passing {
+            let (failures, state) = (delegation.poll_failures + 1, self.task(task));
+            let (most, interval) = (state.setting("maxPollFailures", 30), state.poll_interval());
+            if u64::from(failures) >= most {
+                let why = format!(
+                    "{failures} polls in a row failed, the task's maxPollFailures: {}",
+                    failure.reason
+                );
+                return self.fail(task, Failure::terminal(why));
+            }
+            self.change_delegation(task, |delegation| delegation.poll_failures = failures);
+            self.poll(task, interval.max(failure.retry_after.unwrap_or(0)));
+        } else if delegation.inherited {
+            // The earlier attempt's task is out of the way, so this attempt sends its own.
+            let generation = delegation.generation + u32::from(failure.confirmed);
+            self.change_delegation(task, |delegation| {
+                *delegation = renewed(delegation, generation)
+            });
+        } else {
+            self.fail(task, failure);
+        }
+    }
+
+    /// The reply to a send came after its task had ended.
+    pub(crate) fn learn_abandoned_remote(&mut self, task: TaskNo, remote: String) {
+        let state = self.task(task);
+        // A later attempt sends the same message id, and so takes the remote task over.
+        if !state.retried && !state.status.is_successful() && !state.has_unsettled_remote() {
+            self.change_delegation(task, |delegation| delegation.remote = Some(remote));
+            self.call(task, Step::Cancel);
+        }
+    }
+
+    pub(crate) fn is_agent_at_work(&self, number: TaskNo) -> bool {
+        let task = self.task(number);
+        let is_sending = self.run.awaited_call(number).is_some_and(|(call, _)| self.was_sent(call));
+        let has_remote = task.delegation.as_ref().is_some_and(|d| d.remote.is_some());
+        task.spec.type_name == "AGENT" && task.started.is_some() && (is_sending || has_remote)
+    }
+}
+
+/// The same delegation with nothing sent.
+fn renewed(old: &Delegation, generation: u32) -> Delegation {
+    let (key, is_local, longest) = (old.key.clone(), old.is_local, old.longest);
+    Delegation { key, is_local, longest, generation, ..Delegation::default() }
+}

@@ -1,0 +1,194 @@
+//! The state of one run, and the questions that can be asked of it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use convoke_plan::{Node, Plan, Problems};
+
+use crate::{
+    CallNo, Hold, Json, Millis, RunId, RunStatus, Start, Step, Task, TaskId, TaskNo, empty,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub start: Start,
+    pub status: RunStatus,
+    pub output: Json,
+    pub reason: Option<String>,
+    /// The task whose failure ended the run.
+    pub culprit: Option<TaskNo>,
+    pub variables: Json,
+    /// 0 until the run is started.
+    pub created: Millis,
+    pub updated: Millis,
+    pub ended: Option<Millis>,
+    /// When it last went on after a pause or an ending.
+    pub resumed: Option<Millis>,
+    /// Every attempt, in scheduling order.
+    pub tasks: Vec<Task>,
+    /// The calls that await an answer.
+    pub calls: BTreeMap<CallNo, Call>,
+    pub(crate) next_call: CallNo,
+    /// Calls that may have been under way when their task ended.
+    pub(crate) abandoned: BTreeMap<CallNo, TaskNo>,
+    pub(crate) watchers: BTreeSet<TaskId>,
+    pub(crate) heard: BTreeSet<String>,
+    pub(crate) skips: BTreeMap<String, Json>,
+    /// By reference, the generation that a delegation starts from after a rewind.
+    pub(crate) generations: BTreeMap<String, u32>,
+    pub(crate) index: Index,
+    pub(crate) join_progress: JoinProgress,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub task: Option<TaskNo>,
+    pub step: Step,
+    pub since: Millis,
+}
+
+/// Tasks by what they need, which keeps the work per task flat however many there are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Index {
+    pub latest: HashMap<String, TaskNo>,
+    pub unpassed: BTreeSet<TaskNo>,
+    pub open: BTreeSet<TaskNo>,
+    /// Tasks under way that need the engine. They go on even in a paused or ended run.
+    pub under_way: BTreeSet<TaskNo>,
+    /// Tasks that need the engine to begin, or to move past them.
+    pub onward: BTreeSet<TaskNo>,
+    pub joins: BTreeSet<TaskNo>,
+    pub loops: BTreeSet<TaskNo>,
+    pub asking: BTreeSet<TaskNo>,
+    pub timers: BTreeSet<(Millis, TaskNo)>,
+}
+
+/// How many members each open JOIN is known not to wait for. It saves work and is no part of the
+/// state, so it never makes two runs differ.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct JoinProgress(pub HashMap<TaskNo, usize>);
+
+impl PartialEq for JoinProgress {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Run {
+    /// A run whose log is still empty.
+    pub fn new(id: RunId) -> Self {
+        Self {
+            id,
+            start: Start::default(),
+            status: RunStatus::Running,
+            output: empty(),
+            reason: None,
+            culprit: None,
+            variables: empty(),
+            created: 0,
+            updated: 0,
+            ended: None,
+            resumed: None,
+            tasks: Vec::new(),
+            calls: BTreeMap::new(),
+            next_call: 0,
+            abandoned: BTreeMap::new(),
+            watchers: BTreeSet::new(),
+            heard: BTreeSet::new(),
+            skips: BTreeMap::new(),
+            generations: BTreeMap::new(),
+            index: Index::default(),
+            join_progress: JoinProgress::default(),
+        }
+    }
+
+    pub fn is_started(&self) -> bool {
+        !self.start.name.is_empty()
+    }
+
+    pub fn task_id(&self, task: TaskNo) -> TaskId {
+        TaskId { run: self.id, task }
+    }
+
+    pub fn open_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.index.open.iter().map(|&number| (number, &self.tasks[number]))
+    }
+
+    /// The open HUMAN tasks and untimed WAITs.
+    pub fn asking(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.index.asking.iter().map(|&number| (number, &self.tasks[number]))
+    }
+
+    /// The attempts that a user sees: all but those dropped by a rewind or by `keepLastN`.
+    pub fn shown_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.tasks.iter().enumerate().filter(|(_, task)| {
+            let is_forgotten = |(owner, pass): (&Task, usize)| {
+                owner.passes.as_ref().is_some_and(|passes| pass <= passes.forgotten)
+            };
+            !task.dropped && !self.frames(task).any(is_forgotten)
+        })
+    }
+
+    /// The loops around `task`, innermost first, each with the pass that `task` belongs to.
+    fn frames<'a>(&'a self, task: &Task) -> impl Iterator<Item = (&'a Task, usize)> + use<'a> {
+        std::iter::successors(task.spec.frame, |frame| self.tasks[frame.owner].spec.frame)
+            .map(|frame| (&self.tasks[frame.owner], frame.pass))
+    }
+
+    /// The reference with one `__n` for each loop around the task, outermost first.
+    pub fn full_reference(&self, task: &Task) -> String {
+        let suffix = self.frames(task).fold(String::new(), |inner, (_, n)| format!("__{n}{inner}"));
+        format!("{}{suffix}", task.spec.reference)
+    }
+
+    /// The newest attempt under this reference, from whichever pass.
+    pub fn latest(&self, reference: &str) -> Option<TaskNo> {
+        self.index.latest.get(reference).copied().or_else(|| {
+            let is_named = |task: &Task| {
+                reference.starts_with(&task.spec.reference)
+                    && self.full_reference(task) == reference
+            };
+            let may_have_suffix = reference.contains("__");
+            may_have_suffix.then(|| self.tasks.iter().rposition(|t| !t.dropped && is_named(t)))?
+        })
+    }
+
+    /// The newest attempt under this reference, unless its loop has gone on to another pass.
+    pub(crate) fn current(&self, reference: &str) -> Option<TaskNo> {
+        let number = *self.index.latest.get(reference)?;
+        self.frames(&self.tasks[number]).all(|(owner, n)| owner.iteration() == n).then_some(number)
+    }
+
+    /// The plan's node for a task, or the one compiled from the definition it was given at run time.
+    pub fn node<'p>(&self, plan: &'p Plan, task: &Task) -> Result<Cow<'p, Node>, Problems> {
+        if let Some(definition) = &task.spec.definition {
+            return plan.dynamic_node(definition).map(Cow::Owned);
+        }
+        let missing =
+            || convoke_plan::Problem::new(&task.spec.reference, "is not in the definition");
+        Ok(Cow::Borrowed(&plan.nodes[plan.find(&task.spec.reference).ok_or_else(missing)?]))
+    }
+
+    /// The same for every attempt of a task, and for no other task.
+    pub fn idempotency_key(&self, task: &Task) -> String {
+        self.task_id(task.activation).to_string()
+    }
+
+    /// The A2A message id of a delegation. A child run's id derives from it too.
+    pub fn message_id(&self, task: &Task) -> String {
+        let delegation = task.delegation.as_deref();
+        let key = delegation.and_then(|delegation| delegation.key.clone());
+        let base = key.unwrap_or_else(|| format!("a2a-{}", self.idempotency_key(task)));
+        match delegation.map_or(0, |delegation| delegation.generation) {
+            0 => base,
+            generation => format!("{base}~{generation}"),
+        }
+    }
+
+    /// The call that `task` waits for.
+    pub(crate) fn awaited_call(&self, task: TaskNo) -> Option<(CallNo, &Call)> {
+        let Hold::Call(number) = self.tasks[task].hold else { return None };
+        Some((number, self.calls.get(&number)?))
+    }
+}

@@ -1,0 +1,122 @@
+//! Makes attempts: resolves their inputs, and records them.
+
+use convoke_expr::{Resolved, Template};
+use convoke_plan::{CallKind, Kind, Node, NodeId};
+use serde_json::{Map, Value};
+
+use crate::event::{Frame, Scheduled};
+use crate::fold::overlay;
+use crate::{Decision, Event, Failure, Json, Millis, TaskNo, TaskStatus, empty};
+
+/// How an attempt differs from a plain first one.
+#[derive(Default)]
+pub(crate) struct Attempt {
+    pub frame: Option<Frame>,
+    pub definition: Option<Json>,
+    /// The attempt before it, and the wait before this one.
+    pub retry: Option<(TaskNo, Millis)>,
+    /// Inputs that a rerun lays over the resolved ones.
+    pub input: Option<Value>,
+}
+
+impl Decision<'_> {
+    /// Schedules a node, unless a retry or rerun of the run kept its task.
+    pub(crate) fn enter(&mut self, node: NodeId, frame: Option<Frame>) {
+        let node = &self.cx.plan.nodes[node];
+        if self.run.current(&node.reference).is_none() {
+            self.schedule(node, Attempt { frame, ..Attempt::default() });
+        }
+    }
+
+    pub(crate) fn retry_task(&mut self, task: TaskNo, node: &Node, delay: Millis) {
+        let spec = &self.task(task).spec;
+        let (frame, definition) = (spec.frame, spec.definition.clone());
+        self.schedule(node, Attempt { frame, definition, retry: Some((task, delay)), input: None });
+    }
+
+    pub(crate) fn schedule(&mut self, node: &Node, attempt: Attempt) {
+        let number = self.run.tasks.len();
+        let skip = self.run.skips.get(&node.reference).cloned();
+        let mut resolved = self.resolve_input(node, &attempt);
+        let mut refusal = None;
+        if let (Kind::Dynamic(param), None) = (&node.kind, &skip) {
+            match self.choose_dynamic_task(node, param, &resolved) {
+                Ok((chosen, definition)) => {
+                    return self
+                        .schedule(&chosen, Attempt { definition: Some(definition), ..attempt });
+                }
+                Err(why) => refusal = Some(why),
+            }
+        }
+        let prepared = self.prepare_input(node, std::mem::take(&mut resolved.value));
+        let checked =
+            prepared.and_then(|input| self.weigh("the task's input", &input).map(|()| input));
+        let input = checked.map(Json::new).unwrap_or_else(|why| {
+            refusal = Some(why);
+            empty()
+        });
+        let is_delayed = !node.kind.is_structure() && skip.is_none();
+        self.emit(Event::Scheduled(Box::new(Scheduled {
+            reference: node.reference.clone(),
+            name: node.name.clone(),
+            type_name: node.type_name.clone(),
+            input,
+            secrets: resolved.secrets,
+            frame: attempt.frame,
+            retry_of: attempt.retry.map(|(earlier, _)| earlier),
+            delay: attempt
+                .retry
+                .map_or(if is_delayed { node.start_delay } else { 0 }, |retry| retry.1),
+            timeouts: node.policy.timeouts,
+            definition: attempt.definition,
+        })));
+        let checked =
+            node.policy.input_schema.as_ref().map(|s| s.check(&self.task(number).spec.input));
+        let mismatch =
+            checked.and_then(Result::err).map(|why| format!("the input breaks its schema: {why}"));
+        if let Some(output) = skip {
+            self.end_task(number, TaskStatus::Skipped, Some(output), None, None);
+        } else if let Some(why) = refusal.or(mismatch) {
+            self.fail(number, Failure::terminal(why));
+        } else if matches!(node.kind, Kind::Call(CallKind::Agent) | Kind::SubWorkflow(_)) {
+            self.open_delegation(number, node, &resolved.incomplete);
+        }
+    }
+
+    pub(crate) fn resolve_input(&self, node: &Node, attempt: &Attempt) -> Resolved {
+        // A prompt or a message stays the same over its attempts, as its message id may.
+        let is_prompt = matches!(
+            node.kind,
+            Kind::Call(CallKind::Agent | CallKind::ChatComplete | CallKind::TextComplete)
+        );
+        let earlier = attempt.retry.map(|(earlier, _)| self.task(earlier));
+        if let Some(earlier) = earlier.filter(|earlier| is_prompt && earlier.started.is_some()) {
+            let (value, secrets) = ((*earlier.spec.input).clone(), earlier.spec.secrets.clone());
+            return Resolved { value, secrets, incomplete: Vec::new() };
+        }
+        let mut resolved = self.resolve(&node.input);
+        if let Some(input) = resolved.value.as_object_mut() {
+            let mut absent = Map::new();
+            for (key, default) in &node.policy.input_template {
+                match input.get_mut(key) {
+                    Some(value @ Value::Null) => *value = default.clone(),
+                    Some(_) => {}
+                    None => drop(absent.insert(key.clone(), default.clone())),
+                }
+            }
+            // Only a forked task lacks any, and its TaskDef is no data: that may read secrets.
+            if !absent.is_empty() {
+                let supplied = self.resolve(&Template::parse(&absent.into()));
+                resolved.value = overlay(&resolved.value, &supplied.value);
+                resolved.secrets.extend(supplied.secrets);
+            }
+        }
+        if let Some(input) = &attempt.input {
+            resolved.value = overlay(&resolved.value, input);
+            resolved
+                .secrets
+                .retain(|site| site.top_key().is_none_or(|key| input.get(key).is_none()));
+        }
+        resolved
+    }
+}

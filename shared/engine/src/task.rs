@@ -1,0 +1,153 @@
+//! The state of one attempt.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Scheduled;
+use crate::{CallNo, Follow, Json, LogLine, Millis, TaskNo, TaskStatus, empty, is_default};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub spec: Scheduled,
+    pub status: TaskStatus,
+    pub output: Json,
+    pub reason: Option<String>,
+    pub hold: Hold,
+    /// The task's first attempt, which all of its attempts take their identity from.
+    pub activation: TaskNo,
+    pub retry_count: u32,
+    pub retried: bool,
+    /// A restart or rerun took it out of the run.
+    pub dropped: bool,
+    pub scheduled: Millis,
+    pub started: Option<Millis>,
+    pub updated: Millis,
+    pub ended: Option<Millis>,
+    pub poll_count: u32,
+    pub worker: Option<String>,
+    pub domain: Option<String>,
+    pub callback: Millis,
+    pub logs: Vec<LogLine>,
+    pub late_output: Option<Json>,
+    pub delegation: Option<Box<Delegation>>,
+    pub(crate) admitted: bool,
+    pub(crate) retry_after: Option<Millis>,
+    /// When the first attempt was due to begin.
+    pub(crate) activated: Millis,
+    pub(crate) passes: Option<Box<Passes>>,
+    /// How many tasks the run had when this one ended, and when it was passed. A rewind undoes
+    /// what happened after its point.
+    pub(crate) ended_among: Option<usize>,
+    pub(crate) passed_among: Option<usize>,
+    /// Its entry in the run's timers.
+    pub(crate) deadline: Option<Millis>,
+}
+
+/// The one thing that an open task waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    /// It is the engine's move.
+    Nothing,
+    Alarm(Millis),
+    Call(CallNo),
+    /// A report from a worker, or from whatever completes an `asyncComplete` task.
+    Update,
+    /// An answer to a HUMAN task or an untimed WAIT.
+    Person,
+    Members,
+    Child,
+}
+
+/// Where work handed to an agent or a child run stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Delegation {
+    /// The user's idempotency key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+    /// Raised only once the last message is known to have come to nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub generation: u32,
+    /// The other side is a run of this deployment, reached without A2A.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_local: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub follow: Option<Follow>,
+    /// The remote task is an earlier attempt's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inherited: bool,
+    /// The remote task is known to have ended without a usable answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settled: bool,
+    /// A prompt came before the reply to the send.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prompted: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub poll_failures: u32,
+    /// `maxDurationSeconds`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub longest: Option<Millis>,
+}
+
+/// A loop's progress.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Passes {
+    pub current: usize,
+    pub members: Vec<TaskNo>,
+    /// How many members have not been passed. The pass is over when none is left.
+    pub unpassed: usize,
+    pub is_recorded: bool,
+    /// Passes up to this one are no longer shown.
+    pub forgotten: usize,
+}
+
+impl Task {
+    pub(crate) fn new(number: TaskNo, spec: Scheduled, earlier: Option<&Self>, at: Millis) -> Self {
+        let due = at + spec.delay;
+        Self {
+            status: TaskStatus::Scheduled,
+            output: empty(),
+            reason: None,
+            hold: if spec.delay > 0 { Hold::Alarm(due) } else { Hold::Nothing },
+            activation: earlier.map_or(number, |task| task.activation),
+            retry_count: earlier.map_or(0, |task| task.retry_count + 1),
+            retried: false,
+            dropped: false,
+            scheduled: at,
+            started: None,
+            updated: at,
+            ended: None,
+            poll_count: 0,
+            worker: None,
+            domain: None,
+            callback: spec.delay,
+            logs: Vec::new(),
+            late_output: None,
+            delegation: None,
+            admitted: false,
+            retry_after: None,
+            activated: earlier.map_or(due, |task| task.activated),
+            passes: None,
+            ended_among: None,
+            passed_among: None,
+            deadline: None,
+            spec,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.status.is_final()
+    }
+
+    pub(crate) fn is_passed(&self) -> bool {
+        self.passed_among.is_some()
+    }
+
+    /// The pass that it belongs to or, for a loop, is making; 0 outside loops.
+    pub fn iteration(&self) -> usize {
+        let own = self.passes.as_ref().map(|passes| passes.current);
+        own.or(self.spec.frame.map(|frame| frame.pass)).unwrap_or(0)
+    }
+}
