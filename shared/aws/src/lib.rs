@@ -1,1 +1,21 @@
 //! The ports on DynamoDB, SQS, S3 and Secrets Manager.
+
+mod aws;
+mod board;
+mod bodies;
+mod claims;
+mod consume;
+mod documents;
+mod index;
+mod item;
+mod log;
+mod queues;
+mod requests;
+mod secrets;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wake;
+
+pub use aws::{Aws, MissingVariable};
+pub use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};

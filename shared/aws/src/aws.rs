@@ -1,0 +1,93 @@
+//! The back end as a whole.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{ConfigLoader, SdkConfig};
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use convoke_runtime::ports::Backend;
+
+use crate::board::TableBoard;
+use crate::bodies::Bodies;
+use crate::queues::Sqs;
+use crate::secrets::SecretsManager;
+use crate::table::Table;
+
+/// The SDK's default is to wait for ever on a connection that has gone quiet.
+const TIME_FOR_A_REQUEST: Duration = Duration::from_secs(15);
+const TRIES_OF_A_REQUEST: u32 = 4;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not set; give the function the variables that infra/template.yaml does")]
+pub struct MissingVariable(&'static str);
+
+/// The stack's resources.
+pub(crate) struct Names {
+    pub table: String,
+    pub bucket: String,
+    pub results_queue: String,
+    pub timers_queue: String,
+    pub calls_queue: String,
+    pub secrets_prefix: String,
+}
+
+impl Names {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, MissingVariable> {
+        let need = |name| variable(name).filter(|it| !it.is_empty()).ok_or(MissingVariable(name));
+        Ok(Self {
+            table: need("CONVOKE_TABLE")?,
+            bucket: need("CONVOKE_BUCKET")?,
+            results_queue: need("CONVOKE_RESULTS_QUEUE")?,
+            timers_queue: need("CONVOKE_TIMERS_QUEUE")?,
+            calls_queue: need("CONVOKE_CALLS_QUEUE")?,
+            secrets_prefix: need("CONVOKE_SECRETS_PREFIX")?,
+        })
+    }
+}
+
+pub struct Aws {
+    backend: Backend,
+    pub(crate) sqs: Arc<Sqs>,
+}
+
+impl Aws {
+    /// Takes the stack's resources from `CONVOKE_*` variables, and the rest as any AWS client does.
+    pub async fn from_env() -> Result<Self, MissingVariable> {
+        let names = Names::read(|name| std::env::var(name).ok())?;
+        Ok(Self::new(&config_loader().load().await, &names))
+    }
+
+    pub(crate) fn new(config: &SdkConfig, names: &Names) -> Self {
+        let bodies = Bodies::new(config, &names.bucket);
+        let table = Arc::new(Table::new(config, &names.table, bodies.clone()));
+        let sqs = Arc::new(Sqs::new(config, names, bodies));
+        let backend = Backend {
+            log: table.clone(),
+            wake: table.clone(),
+            claims: table.clone(),
+            documents: table.clone(),
+            index: table.clone(),
+            board: Arc::new(TableBoard::new(table)),
+            queues: sqs.clone(),
+            secrets: Arc::new(SecretsManager::new(config, &names.secrets_prefix)),
+        };
+        Self { backend, sqs }
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.backend.clone()
+    }
+}
+
+pub(crate) fn config_loader() -> ConfigLoader {
+    let https =
+        aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring));
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(TIME_FOR_A_REQUEST);
+    aws_config::from_env()
+        .http_client(https.build_https())
+        .timeout_config(timeouts.build())
+        .retry_config(RetryConfig::standard().with_max_attempts(TRIES_OF_A_REQUEST))
+}

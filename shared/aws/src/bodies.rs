@@ -1,0 +1,97 @@
+//! Bodies of any size: compressed, and moved to S3 if they are still large.
+
+use aws_config::SdkConfig;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::operation::get_object::GetObjectError;
+use convoke_runtime::ports::{PortError, PortResult};
+
+use crate::requests::{failed, token};
+
+/// Past this, an object costs far less than DynamoDB's write units do. It also keeps a batch of
+/// ten messages, in Base64, well inside SQS's 1 MiB.
+const MOST_INLINE_BYTES: usize = 32 * 1024;
+/// The bucket's lifecycle rule expires what is under this prefix.
+pub(crate) const TRANSIENT: &str = "transient/";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Stored {
+    /// Compressed, or empty for an erased body.
+    Inline(Vec<u8>),
+    /// The key of an object that holds the compressed body.
+    Object(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct Bodies {
+    s3: Client,
+    bucket: String,
+}
+
+impl Bodies {
+    pub fn new(config: &SdkConfig, bucket: &str) -> Self {
+        Self { s3: Client::new(config), bucket: bucket.to_owned() }
+    }
+
+    /// An object's key is `prefix` and a new token, so racing writers never share one.
+    pub async fn store(&self, prefix: &str, body: &[u8]) -> PortResult<Stored> {
+        let packed = zstd::bulk::compress(body, 0).map_err(failed("compressing a body"))?;
+        if packed.len() <= MOST_INLINE_BYTES {
+            return Ok(Stored::Inline(packed));
+        }
+        let key = format!("{prefix}{}", token());
+        let put = self.s3.put_object().bucket(&self.bucket).key(&key).body(packed.into());
+        put.send().await.map_err(failed("storing a large body"))?;
+        Ok(Stored::Object(key))
+    }
+
+    /// `None` if its object has been deleted.
+    pub async fn try_load(&self, stored: Stored) -> PortResult<Option<Vec<u8>>> {
+        let doing = "loading a body";
+        let packed = match stored {
+            Stored::Inline(packed) if packed.is_empty() => return Ok(Some(packed)),
+            Stored::Inline(packed) => packed,
+            Stored::Object(key) => {
+                match self.s3.get_object().bucket(&self.bucket).key(key).send().await {
+                    Ok(object) => object.body.collect().await.map_err(failed(doing))?.to_vec(),
+                    Err(error)
+                        if error.as_service_error().is_some_and(GetObjectError::is_no_such_key) =>
+                    {
+                        return Ok(None);
+                    }
+                    Err(error) => return Err(failed(doing)(error)),
+                }
+            }
+        };
+        zstd::decode_all(packed.as_slice()).map(Some).map_err(failed(doing))
+    }
+
+    pub async fn load(&self, stored: Stored) -> PortResult<Vec<u8>> {
+        self.try_load(stored).await?.ok_or_else(|| self.gone())
+    }
+
+    pub fn gone(&self) -> PortError {
+        PortError::new("loading a body", format!("its object is no longer in {}", self.bucket))
+    }
+
+    /// Deletes the object of a body that nothing refers to. A failure only wastes space.
+    pub async fn discard(&self, stored: Option<Stored>) {
+        if let Some(Stored::Object(key)) = stored
+            && let Err(error) = self.delete(key).await
+        {
+            tracing::warn!(%error, "an unused object stays in the bucket");
+        }
+    }
+
+    pub async fn delete(&self, key: String) -> PortResult<()> {
+        let delete = self.s3.delete_object().bucket(&self.bucket).key(key);
+        delete.send().await.map(drop).map_err(failed("deleting a large body"))
+    }
+
+    pub async fn keys_under(&self, prefix: &str) -> PortResult<Vec<String>> {
+        let list = self.s3.list_objects_v2().bucket(&self.bucket).prefix(prefix);
+        let pages = list.into_paginator().send().try_collect().await;
+        let pages = pages.map_err(failed("listing large bodies"))?;
+        let objects = pages.into_iter().flat_map(|page| page.contents.unwrap_or_default());
+        Ok(objects.filter_map(|object| object.key).collect())
+    }
+}

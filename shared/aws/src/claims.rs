@@ -1,0 +1,71 @@
+//! A lease and then the outcome, in an item of their own that expires.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::types::AttributeValue;
+use convoke_runtime::Millis;
+use convoke_runtime::ports::{Claim, Claims, PortResult, Written};
+
+use crate::bodies::TRANSIENT;
+use crate::item::{lone_key, number, take_body, text};
+use crate::table::{Table, Updated, attempt};
+
+const KIND: &str = "claim";
+/// As long as SQS can keep a message, and well inside the life of a transient object.
+const KEPT_SECONDS: u64 = 14 * 24 * 60 * 60;
+
+/// The table's TTL attribute, for a claim whose lease ends at `until`.
+fn expiry(until: Millis) -> AttributeValue {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    number(now.max(until / 1000) + KEPT_SECONDS)
+}
+
+#[async_trait]
+impl Claims for Table {
+    async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim> {
+        let take = self.update(
+            lone_key(KIND, key),
+            "SET writer = :writer, lease_end = :end, expires = :expires",
+            "attribute_not_exists(body) \
+             AND (attribute_not_exists(pk) OR lease_end <= :now OR writer = :writer)",
+            [
+                (":writer", text(token)),
+                (":now", number(now)),
+                (":end", number(until)),
+                (":expires", expiry(until)),
+            ],
+        );
+        match attempt("taking a claim", take).await? {
+            Updated::Applied(_) => Ok(Claim::Taken),
+            Updated::Refused(mut claim) => match take_body(&mut claim) {
+                Some(outcome) => self.bodies.load(outcome).await.map(Claim::Done),
+                None => Ok(Claim::Held),
+            },
+        }
+    }
+
+    async fn renew(&self, key: &str, token: &str, until: Millis) -> PortResult<Written> {
+        let renew = self.update(
+            lone_key(KIND, key),
+            "SET lease_end = :end, expires = :expires",
+            "writer = :writer",
+            [(":writer", text(token)), (":end", number(until)), (":expires", expiry(until))],
+        );
+        attempt("renewing a lease", renew).await.map(Written::from)
+    }
+
+    async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
+        let stored = self.bodies.store(TRANSIENT, &outcome).await?;
+        let record = self.update(
+            lone_key(KIND, key),
+            "SET body = if_not_exists(body, :body), expires = :expires",
+            "writer = :writer",
+            [(":writer", text(token)), (":body", stored.into()), (":expires", expiry(0))],
+        );
+        attempt("recording an outcome", record).await.map(Written::from)
+    }
+
+    /// Expiry is free, and deleting is not.
+    fn forget(&self, _: Vec<String>) {}
+}

@@ -1,0 +1,182 @@
+//! Summaries of runs. The `by_time` index holds only each one's `facts`, which are enough to
+//! filter, sort and count by; whole summaries are fetched for the page, or for a free-text search.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, ReturnValue};
+use convoke_runtime::ports::{Comparison, Field, Index, Page, PortResult, Search, Summary, Term};
+use convoke_runtime::{Millis, RunId};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use crate::item::{Item, lone_key, need_body, number, read, run_of, shard, take_body, text};
+use crate::requests::{failed, in_batches};
+use crate::table::{Table, Updated, attempt};
+
+const KIND: &str = "summary";
+const SEARCHING: &str = "searching runs";
+/// Longer facts are stored as empty text, so that an index entry stays within one write unit.
+const MOST_FACT_BYTES: usize = 700;
+const MOST_READS_IN_A_BATCH: usize = 100;
+/// Bounds the memory of a free-text search.
+const MOST_FETCHED_AT_ONCE: usize = 1600;
+
+#[async_trait]
+impl Index for Table {
+    async fn put(&self, summary: Summary) -> PortResult<()> {
+        let doing = "storing a run's summary";
+        let body = serde_json::to_vec(&summary).map_err(failed(doing))?;
+        let stored = self.bodies.store("summaries/", &body).await?;
+        let put = self.update(
+            lone_key(KIND, summary.run),
+            "SET seq = :seq, time_shard = :shard, time_ms = :started, facts = :facts, body = :body",
+            "attribute_not_exists(pk) OR seq <= :seq",
+            [
+                (":seq", number(summary.seq)),
+                (":shard", shard(KIND, summary.run)),
+                (":started", number(summary.started)),
+                (":facts", facts(&summary)),
+                (":body", stored.clone().into()),
+            ],
+        );
+        let unused = match attempt(doing, put.return_values(ReturnValue::AllOld)).await? {
+            // When the SDK repeats this write, the old body is this one.
+            Updated::Applied(mut old) => take_body(&mut old).filter(|old| *old != stored),
+            Updated::Refused(_) => Some(stored),
+        };
+        self.bodies.discard(unused).await;
+        Ok(())
+    }
+
+    async fn remove(&self, run: RunId) -> PortResult<()> {
+        let delete = self.client.delete_item().table_name(&self.name);
+        let delete = delete.set_key(Some(lone_key(KIND, run))).return_values(ReturnValue::AllOld);
+        let reply = delete.send().await.map_err(failed("removing a run's summary"))?;
+        self.bodies.discard(take_body(&mut reply.attributes.unwrap_or_default())).await;
+        Ok(())
+    }
+
+    async fn search(&self, search: &Search) -> PortResult<Page> {
+        let (mut matches, unsure) = match named_runs(search) {
+            Some(runs) => (Vec::new(), runs),
+            None => self.sift(search).await?,
+        };
+        for runs in unsure.chunks(MOST_FETCHED_AT_ONCE) {
+            let found = self.summaries(runs).await?.into_values().filter(|it| search.matches(it));
+            matches.extend(found.map(|it| Summary {
+                input: String::new(),
+                output: String::new(),
+                ..it
+            }));
+        }
+        let Page { total, runs } = search.page(matches);
+        let runs: Vec<_> = runs.iter().map(|outline| outline.run).collect();
+        let mut whole = self.summaries(&runs).await?;
+        Ok(Page { total, runs: runs.iter().filter_map(|run| whole.remove(run)).collect() })
+    }
+}
+
+impl Table {
+    /// The outlines of the runs that match, and the runs that only their whole summary can settle.
+    async fn sift(&self, search: &Search) -> PortResult<(Vec<Summary>, Vec<RunId>)> {
+        let (mut matches, mut unsure) = (Vec::new(), Vec::new());
+        let Some(started) = start_times(search) else { return Ok((matches, unsure)) };
+        let by_terms = Search { text: None, ..search.clone() };
+        for entry in self.by_time(SEARCHING, KIND, started).await? {
+            match outline(&entry)? {
+                Some(outline) if !by_terms.matches(&outline) => {}
+                Some(outline) if search.matches(&outline) => matches.push(outline),
+                _ => unsure.push(run_of(&entry)?),
+            }
+        }
+        Ok((matches, unsure))
+    }
+
+    /// Leaves out runs that have no summary.
+    async fn summaries(&self, runs: &[RunId]) -> PortResult<HashMap<RunId, Summary>> {
+        let items = &Mutex::new(Vec::new());
+        let keys = runs.iter().map(|run| lone_key(KIND, run)).collect();
+        in_batches(SEARCHING, keys, MOST_READS_IN_A_BATCH, |keys| async move {
+            let keys = KeysAndAttributes::builder().set_keys(Some(keys)).build();
+            let get = self.client.batch_get_item();
+            let get = get.request_items(&self.name, keys.map_err(failed(SEARCHING))?);
+            let reply = get.send().await.map_err(failed(SEARCHING))?;
+            items.lock().await.extend(reply.responses.unwrap_or_default().into_values().flatten());
+            let undone = reply.unprocessed_keys.unwrap_or_default();
+            Ok(undone.into_values().flat_map(|undone| undone.keys).collect())
+        })
+        .await?;
+
+        let mut summaries = HashMap::new();
+        for item in items.lock().await.iter_mut() {
+            let run = run_of(item)?;
+            let body = match self.bodies.try_load(need_body(item)?).await? {
+                None => self.get_with_body(SEARCHING, lone_key(KIND, run)).await?.map(|it| it.1),
+                found => found,
+            };
+            if let Some(body) = body {
+                summaries.insert(run, serde_json::from_slice(&body).map_err(failed(SEARCHING))?);
+            }
+        }
+        Ok(summaries)
+    }
+}
+
+fn facts(summary: &Summary) -> AttributeValue {
+    let Summary { name, version, status, correlation_id, parent, updated, ended, .. } = summary;
+    let facts = json!([name, version, status, correlation_id, parent, updated, ended]).to_string();
+    text(if facts.len() <= MOST_FACT_BYTES { facts } else { String::new() })
+}
+
+/// A summary with only what terms and sorting look at, unless its facts were too long to keep.
+fn outline(entry: &Item) -> PortResult<Option<Summary>> {
+    let facts: String = read(entry, "facts")?;
+    if facts.is_empty() {
+        return Ok(None);
+    }
+    let (name, version, status, correlation_id, parent, updated, ended) =
+        serde_json::from_str(&facts).map_err(failed(SEARCHING))?;
+    Ok(Some(Summary {
+        run: run_of(entry)?,
+        seq: 0,
+        name,
+        version,
+        status,
+        correlation_id,
+        parent,
+        priority: 0,
+        started: read(entry, "time_ms")?,
+        updated,
+        ended,
+        input: String::new(),
+        output: String::new(),
+        reason: None,
+        failed_refs: Vec::new(),
+    }))
+}
+
+/// The only runs that can match, if a term lists them.
+fn named_runs(search: &Search) -> Option<Vec<RunId>> {
+    search.terms.iter().find_map(|term| match term {
+        Term { field: Field::Run, comparison: Comparison::OneOf(ids) } => {
+            let runs: BTreeSet<RunId> = ids.iter().filter_map(|id| id.parse().ok()).collect();
+            Some(runs.into_iter().collect())
+        }
+        _ => None,
+    })
+}
+
+/// The start times that can match, if any can.
+fn start_times(search: &Search) -> Option<RangeInclusive<Millis>> {
+    let (mut first, mut last) = (0, Millis::MAX);
+    for term in search.terms.iter().filter(|term| term.field == Field::Started) {
+        match term.comparison {
+            Comparison::Above(bound) => first = first.max(bound.checked_add(1)?),
+            Comparison::Below(bound) => last = last.min(bound.checked_sub(1)?),
+            Comparison::OneOf(_) | Comparison::Like(_) => {}
+        }
+    }
+    (first <= last).then_some(first..=last)
+}

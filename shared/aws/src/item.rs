@@ -1,0 +1,87 @@
+//! Keys and attributes. No attribute's name is one of DynamoDB's reserved words.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use aws_sdk_dynamodb::primitives::Blob;
+use aws_sdk_dynamodb::types::AttributeValue;
+use convoke_runtime::RunId;
+use convoke_runtime::ports::{PortError, PortResult};
+
+use crate::bodies::Stored;
+
+/// Spreads the index's writes, since a partition takes 1,000 a second. It may grow, never shrink.
+pub(crate) const SHARDS: u8 = 8;
+
+pub(crate) type Item = HashMap<String, AttributeValue>;
+
+pub(crate) fn item<const N: usize>(attributes: [(&str, AttributeValue); N]) -> Item {
+    attributes.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+pub(crate) fn key(pk: String, sk: String) -> Item {
+    item([("pk", text(pk)), ("sk", text(sk))])
+}
+
+/// The key of an item that has a partition to itself.
+pub(crate) fn lone_key(kind: &str, name: impl std::fmt::Display) -> Item {
+    key(format!("{kind}#{name}"), "-".into())
+}
+
+/// The run in a key made by `lone_key`.
+pub(crate) fn run_of(item: &Item) -> PortResult<RunId> {
+    let pk: String = read(item, "pk")?;
+    pk.split_once('#').and_then(|(_, run)| run.parse().ok()).ok_or_else(|| malformed("pk"))
+}
+
+/// Every kind of id ends in random bits.
+pub(crate) fn shard(kind: &str, run: RunId) -> AttributeValue {
+    let [.., last] = run.as_bytes();
+    text(format!("{kind}#{}", last % SHARDS))
+}
+
+/// Text that sorts as the number does.
+pub(crate) fn sortable(number: u64) -> String {
+    format!("{number:020}")
+}
+
+pub(crate) fn text(text: impl Into<String>) -> AttributeValue {
+    AttributeValue::S(text.into())
+}
+
+pub(crate) fn number(number: u64) -> AttributeValue {
+    AttributeValue::N(number.to_string())
+}
+
+impl From<Stored> for AttributeValue {
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Inline(packed) => Self::B(Blob::new(packed)),
+            Stored::Object(key) => Self::S(key),
+        }
+    }
+}
+
+pub(crate) fn read<T: FromStr>(item: &Item, name: &str) -> PortResult<T> {
+    let value = match item.get(name) {
+        Some(AttributeValue::S(value) | AttributeValue::N(value)) => value.parse().ok(),
+        _ => None,
+    };
+    value.ok_or_else(|| malformed(name))
+}
+
+pub(crate) fn take_body(item: &mut Item) -> Option<Stored> {
+    match item.remove("body")? {
+        AttributeValue::B(packed) => Some(Stored::Inline(packed.into_inner())),
+        AttributeValue::S(key) => Some(Stored::Object(key)),
+        _ => None,
+    }
+}
+
+pub(crate) fn need_body(item: &mut Item) -> PortResult<Stored> {
+    take_body(item).ok_or_else(|| malformed("body"))
+}
+
+pub(crate) fn malformed(name: &str) -> PortError {
+    PortError::new("reading the table", format!("an item's `{name}` is not as Convoke writes it"))
+}

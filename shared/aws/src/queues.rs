@@ -1,0 +1,116 @@
+//! Messages on SQS: signals on a FIFO queue grouped by run, delayed signals and dispatches on two
+//! standard queues.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_sqs::Client;
+use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use convoke_runtime::Message;
+use convoke_runtime::ports::{Envelope, PortError, PortResult, Queues};
+
+use crate::aws::Names;
+use crate::bodies::{Bodies, Stored, TRANSIENT};
+use crate::requests::{failed, in_batches, together, token};
+
+const SENDING: &str = "sending messages";
+const MOST_IN_A_BATCH: usize = 10;
+/// Starts a message that is only the key of an object. Base64 has no colon.
+const OBJECT_MARK: &str = "s3:";
+
+pub(crate) struct Sqs {
+    client: Client,
+    bodies: Bodies,
+    results: String,
+    timers: String,
+    calls: String,
+}
+
+impl Sqs {
+    pub fn new(config: &SdkConfig, names: &Names, bodies: Bodies) -> Self {
+        Self {
+            client: Client::new(config),
+            bodies,
+            results: names.results_queue.clone(),
+            timers: names.timers_queue.clone(),
+            calls: names.calls_queue.clone(),
+        }
+    }
+
+    /// Compressed JSON in Base64, since SQS refuses some characters.
+    async fn encode(&self, message: &Message) -> PortResult<String> {
+        let json = serde_json::to_vec(message).map_err(failed(SENDING))?;
+        Ok(match self.bodies.store(TRANSIENT, &json).await? {
+            Stored::Inline(packed) => BASE64_STANDARD.encode(packed),
+            Stored::Object(key) => format!("{OBJECT_MARK}{key}"),
+        })
+    }
+
+    pub async fn decode(&self, body: &str) -> PortResult<Message> {
+        let doing = "decoding a message";
+        let stored = match body.strip_prefix(OBJECT_MARK) {
+            Some(key) => Stored::Object(key.to_owned()),
+            None => Stored::Inline(BASE64_STANDARD.decode(body).map_err(failed(doing))?),
+        };
+        serde_json::from_slice(&self.bodies.load(stored).await?).map_err(failed(doing))
+    }
+
+    /// The queue's URL, and the entry for it.
+    async fn address(&self, Envelope { message, delay }: Envelope) -> PortResult<(&str, Entry)> {
+        let id = token();
+        let entry = Entry::builder().id(&id).message_body(self.encode(&message).await?);
+        let seconds = i32::try_from(delay.div_ceil(1000)).map_err(failed(SENDING))?;
+        let (queue, entry) = match message {
+            // The id is new for each send, or SQS would drop a re-send as a duplicate.
+            Message::Signal { run, .. } if delay == 0 => (
+                &self.results,
+                entry.message_group_id(run.to_string()).message_deduplication_id(id),
+            ),
+            Message::Signal { .. } => (&self.timers, entry.delay_seconds(seconds)),
+            Message::Dispatch(_) => (&self.calls, entry.delay_seconds(seconds)),
+        };
+        Ok((queue, entry.build().map_err(failed(SENDING))?))
+    }
+
+    /// Returns the entries that are worth another try. A batch succeeds even if they all fail.
+    async fn send_batch(&self, queue: &str, mut entries: Vec<Entry>) -> PortResult<Vec<Entry>> {
+        let batch = self.client.send_message_batch().queue_url(queue);
+        let reply =
+            batch.set_entries(Some(entries.clone())).send().await.map_err(failed(SENDING))?;
+        if let Some(fault) = reply.failed.iter().find(|failure| failure.sender_fault) {
+            let cause = format!("{}: {}", fault.code, fault.message().unwrap_or_default());
+            return Err(PortError::new(SENDING, cause));
+        }
+        entries.retain(|entry| reply.successful.iter().all(|sent| sent.id != entry.id));
+        Ok(entries)
+    }
+
+    /// Has a received message come again after `seconds`, not after its queue's visibility timeout.
+    pub async fn retry_in(&self, queue_arn: &str, receipt: &str, seconds: i32) -> PortResult<()> {
+        let doing = "scheduling a message's next delivery";
+        let mut queues = [&self.results, &self.timers, &self.calls].into_iter();
+        let queue = queues.find(|url| url.rsplit('/').next() == queue_arn.rsplit(':').next());
+        let queue = queue.ok_or_else(|| PortError::new(doing, "its queue is not the stack's"))?;
+        let change = self.client.change_message_visibility().queue_url(queue);
+        let change = change.receipt_handle(receipt).visibility_timeout(seconds);
+        change.send().await.map(drop).map_err(failed(doing))
+    }
+}
+
+#[async_trait]
+impl Queues for Sqs {
+    async fn send(&self, envelopes: Vec<Envelope>) -> PortResult<()> {
+        let mut by_queue = BTreeMap::<_, Vec<_>>::new();
+        for (queue, entry) in together(envelopes.into_iter().map(|one| self.address(one))).await? {
+            by_queue.entry(queue).or_default().push(entry);
+        }
+        let sends = by_queue.into_iter().map(|(queue, entries)| {
+            in_batches(SENDING, entries, MOST_IN_A_BATCH, move |batch| {
+                self.send_batch(queue, batch)
+            })
+        });
+        together(sends).await.map(drop)
+    }
+}

@@ -1,0 +1,68 @@
+//! Secrets from Secrets Manager, each named `PREFIX/NAME`.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_secretsmanager::Client;
+use aws_sdk_secretsmanager::operation::get_secret_value::GetSecretValueError;
+use convoke_runtime::ports::{PortResult, Secrets};
+use secrecy::SecretString;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::requests::failed;
+
+pub(crate) const VALUE_KEPT: Duration = Duration::from_secs(60);
+pub(crate) const ABSENCE_KEPT: Duration = Duration::from_secs(5);
+const MOST_NAME_CHARACTERS: usize = 512;
+
+pub(crate) struct SecretsManager {
+    client: Client,
+    prefix: String,
+    /// Each answer with the time at which it goes stale.
+    cache: Mutex<HashMap<String, (Instant, Option<SecretString>)>>,
+}
+
+impl SecretsManager {
+    pub fn new(config: &SdkConfig, prefix: &str) -> Self {
+        Self { client: Client::new(config), prefix: prefix.to_owned(), cache: Mutex::default() }
+    }
+
+    async fn fetch(&self, name: &str) -> PortResult<Option<SecretString>> {
+        let id = format!("{}/{name}", self.prefix);
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "/_+=.@-".contains(c);
+        if id.len() > MOST_NAME_CHARACTERS || !id.chars().all(allowed) {
+            return Ok(None);
+        }
+        match self.client.get_secret_value().secret_id(&id).send().await {
+            Ok(secret) => Ok(secret.secret_string.filter(|it| !it.is_empty()).map(Into::into)),
+            Err(error) => match error.as_service_error() {
+                Some(GetSecretValueError::ResourceNotFoundException(_)) => Ok(None),
+                _ => Err(failed(&format!("reading the secret {id}"))(error)),
+            },
+        }
+    }
+}
+
+#[async_trait]
+impl Secrets for SecretsManager {
+    async fn get(&self, name: &str) -> PortResult<Option<SecretString>> {
+        // Held while fetching, so that a batch of calls that need one secret fetches it once.
+        let mut cache = self.cache.lock().await;
+        let now = Instant::now();
+        cache.retain(|_, (stale, _)| now < *stale);
+        if let Some((_, value)) = cache.get(name) {
+            return Ok(value.clone());
+        }
+        let value = self.fetch(name).await?;
+        let kept = if value.is_some() { VALUE_KEPT } else { ABSENCE_KEPT };
+        cache.insert(name.to_owned(), (Instant::now() + kept, value.clone()));
+        Ok(value)
+    }
+
+    fn cure(&self, name: &str) -> String {
+        format!("create the secret {}/{name} in AWS Secrets Manager", self.prefix)
+    }
+}
