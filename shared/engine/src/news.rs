@@ -2,7 +2,9 @@
 
 use convoke_plan::Node;
 
-use crate::{CallNo, Decision, Effect, Event, Failure, Hold, Outcome, Step, TaskId, TaskNo, empty};
+use crate::{
+    CallNo, Decision, Effect, Event, Failure, Hold, Outcome, RunId, Step, TaskId, TaskNo, empty,
+};
 
 impl Decision<'_> {
     pub fn outcome(&mut self, number: CallNo, outcome: Outcome) {
@@ -68,7 +70,7 @@ impl Decision<'_> {
     }
 
     /// A child run tells its parent task how it ended.
-    pub fn child_ended(&mut self, task: TaskNo, outcome: Outcome) {
+    pub fn child_ended(&mut self, task: TaskNo, child: RunId, outcome: Outcome) {
         let Some(state) = self.run.tasks.get(task).filter(|task| task.is_open()) else { return };
         match (state.hold, self.run.awaited_call(task).map(|(number, call)| (number, &call.step))) {
             (Hold::Child, _) => {
@@ -77,7 +79,12 @@ impl Decision<'_> {
                 }
             }
             // The child was quicker than the report that it had started.
-            (_, Some((send, Step::Send))) => self.outcome(send, outcome),
+            (_, Some((send, Step::Send))) => {
+                self.change_delegation(task, |delegation| {
+                    delegation.remote = Some(child.to_string())
+                });
+                self.outcome(send, outcome);
+            }
             // The child was reopened, and this notice may be from before that.
             _ => self.prompt(task),
         }

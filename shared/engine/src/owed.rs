@@ -21,12 +21,17 @@ pub enum Effect {
 }
 
 impl Run {
-    /// Everything that is owed, but for calls that were sent after `overdue` and may be on their way.
-    pub fn owed(&self, overdue: Millis) -> Vec<Effect> {
+    /// Widens a decision's effects to everything that is owed, but for other calls that were sent
+    /// after `overdue` and may be on their way.
+    pub fn owed_besides(&self, mut effects: Vec<Effect>, overdue: Millis) -> Vec<Effect> {
         // An offer is always repeated: the run may rest once it is known to be on the board.
         let is_owed = |call: &Call| call.since <= overdue || call.step == Step::Offer;
+        effects.retain(|effect| match effect {
+            Effect::Call(number) => !self.calls.get(number).is_some_and(is_owed),
+            other => matches!(other, Effect::Close(..)),
+        });
         let calls = self.calls.iter().filter(|(_, call)| is_owed(call));
-        let mut effects: Vec<Effect> = calls.map(|(&number, _)| Effect::Call(number)).collect();
+        effects.extend(calls.map(|(&number, _)| Effect::Call(number)));
         effects.extend(self.next_deadline().map(Effect::Timer));
         effects.extend(self.can_move().then_some(Effect::Continue));
         effects.push(Effect::Summarize);
@@ -48,7 +53,7 @@ impl Run {
     }
 
     /// Whether the engine has a move to make without any news.
-    pub(crate) fn can_move(&self) -> bool {
+    pub fn can_move(&self) -> bool {
         let is_running = self.status == RunStatus::Running;
         !self.index.under_way.is_empty() || is_running && !self.index.onward.is_empty()
     }

@@ -136,7 +136,7 @@ impl<'a> Compiler<'a> {
             policy: Policy::without_task_def(&Kind::Noop, false),
             next: None,
             parent,
-            source: task.value.clone(),
+            source: task.value.clone().into(),
             place: task.place.clone(),
         });
         let kind = self.kind(task, &written_type, id, before);

@@ -1,5 +1,7 @@
 //! One task of a plan.
 
+use std::sync::Arc;
+
 use convoke_expr::Template;
 use serde_json::Value;
 
@@ -28,7 +30,7 @@ pub struct Node {
     /// The switch, fork or loop that holds this node.
     pub parent: Option<NodeId>,
     /// The task as it was written.
-    pub source: Value,
+    pub source: Arc<Value>,
     pub(crate) place: String,
 }
 

@@ -1,10 +1,43 @@
 //! The handlers, the service and the ports that they stand on.
+//!
+//! [`Runtime`] has the three handlers (`orchestrate`, `execute` and `sweep`) and the service that
+//! callers reach. It keeps only caches, so any number of them can share one [`ports::Backend`].
 
+mod cache;
+#[cfg(feature = "contract")]
+pub mod contract;
+mod domains;
+mod error;
+mod journal;
+mod ledger;
 mod message;
+mod orchestrate;
+mod outbox;
 pub mod ports;
+mod read;
+mod registry;
+mod runtime;
+mod secrets;
+mod service;
+mod settings;
+mod step;
+mod stored;
+mod views;
+mod wake;
+mod worker;
 
 pub use convoke_engine::{
-    CallNo, Failure, Follow, Millis, Outcome, RunId, RunStatus, TaskId, TaskStatus,
+    CallNo, Failure, Follow, Json, LogLine, Millis, Outcome, Run, RunId, RunStatus, Task, TaskId,
+    TaskNo, TaskStatus, Update,
 };
-pub use convoke_plan::CallKind;
+pub use convoke_expr::serve_if_helper;
+pub use convoke_plan::{CallKind, Limits, Plan, Problem, Problems, TaskDefs, check_task_def};
+pub use error::Error;
 pub use message::{Dispatch, Message, Signal};
+pub use runtime::Runtime;
+pub use service::definitions::{Checked, Version, check_definition};
+pub use service::dry_run::TestRequest;
+pub use service::request::{OnRepeat, StartRequest};
+pub use service::tasks::Poll;
+pub use settings::Settings;
+pub use views::{RunView, TaskView};

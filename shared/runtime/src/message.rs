@@ -1,7 +1,9 @@
 //! What travels on the queues.
 
-use convoke_engine::{CallNo, RunId};
+use convoke_engine::{CallNo, Millis, Outcome, RunId, TaskNo};
 use serde::{Deserialize, Serialize};
+
+use crate::ports::Envelope;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,7 +18,29 @@ pub enum Message {
 pub enum Signal {
     /// Send all that is owed. Add this to a batch that is delivered again after a failure.
     Resend,
-    Outcome { call: CallNo, outcome: convoke_engine::Outcome },
+    /// From the sweeper: send what is owed and overdue, and say when to look again.
+    Nudge,
+    /// Go on where a decision ran out of fuel.
+    Continue,
+    Timer {
+        at: Millis,
+    },
+    Outcome {
+        call: CallNo,
+        outcome: Outcome,
+    },
+    /// The agent or run that `task` delegated to has news.
+    Prompt {
+        task: TaskNo,
+    },
+    /// With `settles`, the child has that many commits and owes nothing else, so its wake record
+    /// goes once this is in the parent's log.
+    ChildEnded {
+        task: TaskNo,
+        child: RunId,
+        outcome: Outcome,
+        settles: Option<u64>,
+    },
 }
 
 /// Asks a worker to make one of a run's calls. The details are in the run's log.
@@ -26,4 +50,16 @@ pub struct Dispatch {
     pub call: CallNo,
     /// How many times workers have already looked and found nothing new.
     pub looks: u32,
+}
+
+impl Signal {
+    pub(crate) fn to(self, run: RunId) -> Envelope {
+        Envelope { message: Message::Signal { run, signal: self }, delay: 0 }
+    }
+}
+
+impl Dispatch {
+    pub(crate) fn after(self, delay: Millis) -> Envelope {
+        Envelope { message: Message::Dispatch(self), delay }
+    }
 }

@@ -88,7 +88,7 @@ impl Decision<'_> {
         let delegation = self.delegation(task);
         if delegation.inherited && is_new {
             self.call(task, Step::Cancel);
-        } else if delegation.remote.is_some() || delegation.follow.is_some() {
+        } else if delegation.remote.is_some() {
             self.poll(task, 0);
         } else if self.run.status.is_final() {
             // The run spared work that was under way, which is no reason to begin more.

@@ -130,7 +130,8 @@ impl Search {
         let occurs = |needle: &str| {
             let Summary { name, input, output, correlation_id, reason, .. } = summary;
             let id = summary.run.to_string();
-            let mut texts = [&id, name, input, output].into_iter().chain(correlation_id).chain(reason);
+            let mut texts =
+                [&id, name, input, output].into_iter().chain(correlation_id).chain(reason);
             texts.any(|text| text.contains(needle))
         };
         self.terms.iter().all(holds) && self.text.as_deref().is_none_or(occurs)

@@ -1,5 +1,6 @@
 //! What the handlers need from the world. Each back end implements these, and passes `contract`.
 
+mod evaluator;
 mod executor;
 mod index;
 mod queues;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use secrecy::SecretString;
 
+pub use evaluator::{Evaluator, HelperProcesses};
 pub use executor::{Action, Executor, Request};
 pub use index::{Comparison, Field, Index, Page, Search, Summary, Term};
 pub use queues::{Envelope, Queues};

@@ -1,0 +1,94 @@
+//! Folded runs, kept so that a step reads only the commits that it has not seen.
+
+use std::sync::{Arc, Mutex};
+
+use convoke_engine::RunId;
+use lru::LruCache;
+use tokio::sync::watch;
+
+use crate::journal::Journal;
+use crate::runtime::lock;
+
+/// Budgets in bytes of log. Runs that are at rest get little, as few are looked at again.
+const ACTIVE_BYTES: usize = 128 << 20;
+const RESTING_BYTES: usize = 2 << 20;
+const LEAST_WEIGHT: usize = 1 << 10;
+
+pub(crate) struct Slot {
+    /// Taken out while it is being changed, so that work cut short leaves nothing half done.
+    pub journal: tokio::sync::Mutex<Option<Journal>>,
+    /// Signalled after each commit that this process makes.
+    pub commits: watch::Sender<()>,
+}
+
+struct Shelf {
+    slots: LruCache<RunId, (Arc<Slot>, usize)>,
+    weight: usize,
+    budget: usize,
+}
+
+impl Shelf {
+    fn new(budget: usize) -> Self {
+        Self { slots: LruCache::unbounded(), weight: 0, budget }
+    }
+
+    fn take(&mut self, run: RunId) -> Option<Arc<Slot>> {
+        let (slot, weight) = self.slots.pop(&run)?;
+        self.weight -= weight;
+        Some(slot)
+    }
+
+    fn put(&mut self, run: RunId, slot: Arc<Slot>, weight: usize) {
+        self.slots.put(run, (slot, weight));
+        self.weight += weight;
+        // A few tries are enough, since every `put` makes some.
+        for _ in 0..8.min(self.slots.len() - 1) {
+            let Some((&oldest, (slot, _))) =
+                self.slots.peek_lru().filter(|_| self.weight > self.budget)
+            else {
+                return;
+            };
+            let is_in_use = Arc::strong_count(slot) > 1;
+            if is_in_use {
+                self.slots.promote(&oldest);
+            } else {
+                self.take(oldest);
+            }
+        }
+    }
+}
+
+pub(crate) struct Cache {
+    /// Active, then resting.
+    shelves: Mutex<[Shelf; 2]>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { shelves: Mutex::new([Shelf::new(ACTIVE_BYTES), Shelf::new(RESTING_BYTES)]) }
+    }
+}
+
+impl Cache {
+    pub fn slot(&self, run: RunId) -> Arc<Slot> {
+        let mut shelves = lock(&self.shelves);
+        if let Some((slot, _)) = shelves.iter_mut().find_map(|shelf| shelf.slots.get(&run)) {
+            return Arc::clone(slot);
+        }
+        let slot = Arc::new(Slot { journal: None.into(), commits: watch::Sender::new(()) });
+        shelves[1].put(run, Arc::clone(&slot), LEAST_WEIGHT);
+        slot
+    }
+
+    /// Files the journal's slot by its present size and state.
+    pub fn reweigh(&self, journal: &Journal) {
+        let (run, mut shelves) = (journal.run.id, lock(&self.shelves));
+        if let Some(slot) = shelves.iter_mut().find_map(|shelf| shelf.take(run)) {
+            shelves[usize::from(journal.is_resting)].put(
+                run,
+                slot,
+                journal.bytes.max(LEAST_WEIGHT),
+            );
+        }
+    }
+}

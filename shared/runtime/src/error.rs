@@ -1,0 +1,52 @@
+//! Why the runtime did not do what was asked.
+
+use convoke_engine::Refusal;
+use convoke_plan::Problems;
+
+use crate::ports::PortError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    /// A definition was refused, and nothing was registered.
+    #[error("{0}")]
+    Definition(#[from] Problems),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// A passing fault. The request may or may not have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Stored data that this build cannot read.
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+impl Error {
+    /// Whether the request itself is at fault, so that asking again would not help.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self, Self::Unavailable(_) | Self::Unreadable(_))
+    }
+
+    pub(crate) fn unreadable(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
+        Self::Unreadable(format!("{what} cannot be read: {cause}"))
+    }
+}
+
+impl From<PortError> for Error {
+    fn from(error: PortError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(why) => Self::Invalid(why),
+            Refusal::NotFound(why) => Self::NotFound(why),
+            Refusal::Conflict(why) => Self::Conflict(why),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A run's log as this process knows it: the commits, and the state that they fold to.
+
+use std::borrow::Cow;
+
+use convoke_engine::{Event, Millis, Run, RunId};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::ports::{Log, Written};
+use crate::stored::{decode, encode};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Commit<'a> {
+    format: u32,
+    at: Millis,
+    events: Cow<'a, [Event]>,
+    /// From here the run's wake record may be distant or gone, so the next commit must set it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    rests: bool,
+    /// A tombstone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    removes: bool,
+}
+
+impl<'a> Commit<'a> {
+    pub fn new(at: Millis, events: &'a [Event], rests: bool) -> Self {
+        Self { format: FORMAT, at, events: events.into(), rests, removes: false }
+    }
+
+    pub fn tombstone(at: Millis) -> Self {
+        Self { removes: true, ..Self::new(at, &[], true) }
+    }
+
+    fn read(run: RunId, body: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let what = format!("the log of run {run}");
+        let commit = decode::<Self>(&what, body);
+        let format = commit.as_ref().map(|commit| commit.format);
+        match format.or_else(|_| decode::<Head>(&what, body).map(|head| head.format))? {
+            FORMAT => commit,
+            newer => {
+                Err(Error::unreadable(what, format!("it has format {newer}; upgrade Convoke")))
+            }
+        }
+    }
+}
+
+pub(crate) struct Journal {
+    pub run: Run,
+    /// The number of commits, and so the number of the next.
+    pub seq: u64,
+    pub bytes: usize,
+    pub is_resting: bool,
+    pub is_removed: bool,
+}
+
+impl Journal {
+    pub fn new(id: RunId) -> Self {
+        Self { run: Run::new(id), seq: 0, bytes: 0, is_resting: true, is_removed: false }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.run.is_started() && !self.is_removed
+    }
+
+    pub fn existing(&self) -> Result<&Run, Error> {
+        let missing = || Error::NotFound(format!("there is no run {}", self.run.id));
+        self.exists().then_some(&self.run).ok_or_else(missing)
+    }
+
+    /// Folds in the commits that others have made. After an error the journal must be dropped.
+    pub async fn catch_up(&mut self, log: &dyn Log) -> Result<(), Error> {
+        let id = self.run.id;
+        for body in log.read(id, self.seq).await? {
+            // Only a removed run has erased commits.
+            let commit =
+                if body.is_empty() { Commit::tombstone(0) } else { Commit::read(id, &body)? };
+            self.count(&commit, body.len());
+            for event in commit.events.iter().filter(|_| !self.is_removed) {
+                let folded = self.run.fold(event, commit.at);
+                folded.map_err(|why| Error::unreadable(format!("the log of run {id}"), why))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends a commit whose events the run already shows. Unless that is `Done`, the journal
+    /// must be dropped. `wake` is used only if the wake record may be later than that.
+    pub async fn append(
+        &mut self,
+        log: &dyn Log,
+        commit: Commit<'_>,
+        wake: Millis,
+    ) -> Result<Written, Error> {
+        let body = encode(&commit)?;
+        let length = body.len();
+        let written =
+            log.append(self.run.id, self.seq, body, self.is_resting.then_some(wake)).await?;
+        self.count(&commit, length);
+        Ok(written)
+    }
+
+    fn count(&mut self, commit: &Commit, length: usize) {
+        self.seq += 1;
+        self.bytes += length;
+        self.is_resting = commit.rests;
+        self.is_removed |= commit.removes;
+    }
+}

@@ -1,0 +1,116 @@
+//! Concurrency and rate limits, which span runs. Permits are keyed by attempt, and expire.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoke_engine::{Millis, TaskId};
+use convoke_plan::{Policy, Rate};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::ports::{Documents, Written};
+use crate::stored::{decode, encode, hash};
+
+const MOST_CONFLICTS: usize = 50;
+
+/// What a task asks of the ledger.
+#[derive(Clone, Debug)]
+pub(crate) struct Permit {
+    /// The TaskDef's.
+    pub name: String,
+    pub holder: TaskId,
+    concurrency: Option<u32>,
+    rate: Option<Rate>,
+    /// How long the place is kept if it is neither renewed nor released.
+    life: Millis,
+}
+
+impl Permit {
+    /// `None` if the task has no limits.
+    pub fn of(name: &str, holder: TaskId, policy: &Policy, life: Millis) -> Option<Self> {
+        let (concurrency, rate) = (policy.concurrency, policy.rate);
+        policy.is_limited().then(|| Self { name: name.to_owned(), holder, concurrency, rate, life })
+    }
+}
+
+/// For each holder, when its entry lapses.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Account {
+    running: BTreeMap<String, Millis>,
+    /// A start counts against the rate for one window, which therefore slides.
+    started: BTreeMap<String, Millis>,
+}
+
+pub(crate) struct Ledger {
+    documents: Arc<dyn Documents>,
+    /// Writers in one process take turns, where they would otherwise conflict.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Ledger {
+    pub fn new(documents: Arc<dyn Documents>) -> Self {
+        Self { documents, turn: ().into() }
+    }
+
+    /// Whether the task may start now. Asking again for a permit that is held takes no more room.
+    pub async fn acquire(&self, permit: &Permit, now: Millis) -> Result<bool, Error> {
+        let holder = permit.holder.to_string();
+        let has_room = |entries: &BTreeMap<String, Millis>, limit: Option<u32>| {
+            entries.contains_key(&holder)
+                || limit.is_none_or(|limit| entries.len() < limit as usize)
+        };
+        self.change(&permit.name, now, |account| {
+            let is_granted = has_room(&account.running, permit.concurrency)
+                && has_room(&account.started, permit.rate.map(|rate| rate.starts));
+            if is_granted && permit.concurrency.is_some() {
+                account.running.insert(holder.clone(), now + permit.life);
+            }
+            if let Some(rate) = permit.rate.filter(|_| is_granted) {
+                account.started.entry(holder.clone()).or_insert(now + rate.window);
+            }
+            is_granted
+        })
+        .await
+    }
+
+    /// Keeps a place that is held from lapsing.
+    pub async fn renew(&self, permit: &Permit, now: Millis) -> Result<(), Error> {
+        self.change(&permit.name, now, |account| {
+            let held = account.running.get_mut(&permit.holder.to_string());
+            held.into_iter().for_each(|until| *until = now + permit.life);
+        })
+        .await
+    }
+
+    pub async fn release(&self, name: &str, holder: TaskId, now: Millis) -> Result<(), Error> {
+        self.change(name, now, |account| account.running.remove(&holder.to_string()))
+            .await
+            .map(drop)
+    }
+
+    async fn change<T>(
+        &self,
+        name: &str,
+        now: Millis,
+        change: impl Fn(&mut Account) -> T,
+    ) -> Result<T, Error> {
+        let key = format!("permits/{}", hash(name.as_bytes()));
+        let _turn = self.turn.lock().await;
+        for _ in 0..MOST_CONFLICTS {
+            let (version, mut account) = match self.documents.get(&key).await? {
+                Some(stored) => (stored.version, decode("the ledger", &stored.body)?),
+                None => (0, Account::default()),
+            };
+            account.running.retain(|_, until| *until > now);
+            account.started.retain(|_, until| *until > now);
+            let before = account.clone();
+            let result = change(&mut account);
+            if account == before
+                || self.documents.put(&key, version, encode(&account)?).await? == Written::Done
+            {
+                return Ok(result);
+            }
+        }
+        Err(Error::Unavailable(format!("too many tasks named {name} want a permit at once")))
+    }
+}

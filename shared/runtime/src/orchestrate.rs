@@ -1,0 +1,49 @@
+//! The orchestrator's handler: all of a run's messages in a batch go into one decision.
+
+use convoke_engine::{Decision, RunId};
+use futures_util::future::try_join_all;
+
+use crate::step::Purpose;
+use crate::{Error, Runtime, Signal};
+
+impl Runtime {
+    /// After an error, deliver the signals again with `Signal::Resend` added.
+    pub async fn orchestrate(&self, run: RunId, signals: Vec<Signal>) -> Result<(), Error> {
+        let (is_nudge, resends) =
+            (signals.contains(&Signal::Nudge), signals.contains(&Signal::Resend));
+        let purpose = match (is_nudge, resends) {
+            (true, _) => Purpose::Nudge { resends },
+            (false, true) => Purpose::Resend,
+            (false, false) => Purpose::Continue,
+        };
+        let tell = |decision: &mut Decision| {
+            signals.iter().for_each(|signal| deliver(decision, signal));
+            Ok(())
+        };
+        match self.step(run, purpose, tell).await {
+            Err(Error::NotFound(_)) if is_nudge => self.forget_absent(run).await?,
+            Err(Error::NotFound(_)) => {}
+            other => other?,
+        }
+        let settled = signals.iter().filter_map(|signal| match signal {
+            Signal::ChildEnded { child, settles: Some(seq), .. } => {
+                Some(self.backend.wake.set(*child, *seq, None))
+            }
+            _ => None,
+        });
+        try_join_all(settled).await?;
+        Ok(())
+    }
+}
+
+fn deliver(decision: &mut Decision, signal: &Signal) {
+    match signal {
+        Signal::Resend | Signal::Nudge | Signal::Continue => {}
+        Signal::Timer { at } => decision.timer_fired(*at),
+        Signal::Outcome { call, outcome } => decision.outcome(*call, outcome.clone()),
+        Signal::Prompt { task } => decision.prompt(*task),
+        Signal::ChildEnded { task, child, outcome, .. } => {
+            decision.child_ended(*task, *child, outcome.clone())
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Turns a committed decision's effects into messages and writes, and sends them.
+
+use convoke_engine::{Call, CallNo, Effect, Millis, Run, RunId, Step};
+
+use crate::domains::Route;
+use crate::journal::Journal;
+use crate::ports::{Envelope, Offer, Summary};
+use crate::wake::{HORIZON, LEAD};
+use crate::worker::{child_outcome, claim_key};
+use crate::{Dispatch, Error, Message, Runtime, Signal, views};
+
+/// It is filled while the run is locked, and sent after.
+pub(crate) struct Outbox {
+    run: RunId,
+    seq: u64,
+    envelopes: Vec<Envelope>,
+    offers: Vec<(Route, Millis, CallNo)>,
+    withdrawn: Vec<Offer>,
+    spent_claims: Vec<String>,
+    summary: Option<Summary>,
+    notice: Option<Envelope>,
+    /// The new wake record, which may be none.
+    wake: Option<Option<Millis>>,
+}
+
+impl Outbox {
+    pub fn new(journal: &Journal, effects: Vec<Effect>, now: Millis) -> Self {
+        let run = &journal.run;
+        let mut outbox = Self {
+            run: run.id,
+            seq: journal.seq,
+            envelopes: Vec::new(),
+            offers: Vec::new(),
+            withdrawn: Vec::new(),
+            spent_claims: Vec::new(),
+            summary: None,
+            notice: None,
+            wake: None,
+        };
+        for effect in effects {
+            match effect {
+                Effect::Call(number) => outbox.call(run, number, now),
+                Effect::Close(number, call) => outbox.close(run, number, &call),
+                Effect::Timer(at) if at > now + HORIZON => {}
+                Effect::Timer(at) => {
+                    let timer = Signal::Timer { at }.to(run.id);
+                    outbox.envelopes.push(Envelope { delay: at.saturating_sub(now), ..timer });
+                }
+                Effect::Continue => outbox.envelopes.push(Signal::Continue.to(run.id)),
+                Effect::Summarize => outbox.summary = Some(views::summary(run, journal.seq)),
+                Effect::NotifyParent => outbox.notice = notice(run, None),
+                Effect::Prompt(watcher) => {
+                    outbox.envelopes.push(Signal::Prompt { task: watcher.task }.to(watcher.run));
+                }
+            }
+        }
+        outbox
+    }
+
+    fn call(&mut self, run: &Run, number: CallNo, now: Millis) {
+        let Some(call) = run.calls.get(&number) else { return };
+        let dispatch = Dispatch { run: run.id, call: number, looks: 0 };
+        match (&call.step, call.task) {
+            (Step::Offer, Some(task)) => {
+                self.offers.push((Route::of(run, task), call.since, number))
+            }
+            (Step::Poll { first, .. }, _) => {
+                self.envelopes
+                    .push(dispatch.after((call.since + first).saturating_sub(now).min(*first)));
+            }
+            _ => self.envelopes.push(dispatch.after(0)),
+        }
+    }
+
+    fn close(&mut self, run: &Run, number: CallNo, call: &Call) {
+        match (&call.step, call.task) {
+            (Step::Offer, Some(task)) => {
+                let offer = |queue| Offer { queue, since: call.since, run: run.id, call: number };
+                self.withdrawn.extend(Route::of(run, task).queues().map(offer));
+            }
+            (Step::Perform | Step::Send, _) => self.spent_claims.push(claim_key(run.id, number)),
+            _ => {}
+        }
+    }
+
+    pub fn wake_at(&mut self, at: Millis) {
+        self.wake = Some(Some(at));
+    }
+
+    pub fn rest(&mut self, run: &Run) {
+        // A child's record goes only when its parent has the result, so the parent clears it.
+        match notice(run, Some(self.seq)).filter(|_| run.status.is_final()) {
+            Some(notice) => self.notice = Some(notice),
+            None => self.wake = Some(run.next_deadline().map(|at| at.saturating_sub(LEAD))),
+        }
+    }
+}
+
+fn notice(child: &Run, settles: Option<u64>) -> Option<Envelope> {
+    let parent = child.start.parent?;
+    let outcome = child_outcome(child, parent);
+    let signal = Signal::ChildEnded { task: parent.task, child: child.id, outcome, settles };
+    Some(Envelope { message: Message::Signal { run: parent.run, signal }, delay: 0 })
+}
+
+impl Runtime {
+    /// What lets a wake record go comes last, so that a failure on the way leaves it in place.
+    pub(crate) async fn send(&self, outbox: Outbox) -> Result<(), Error> {
+        let backend = &self.backend;
+        let messages = async {
+            if !outbox.envelopes.is_empty() {
+                backend.queues.send(outbox.envelopes).await?;
+            }
+            Ok::<(), Error>(())
+        };
+        let summary = async {
+            if let Some(summary) = outbox.summary {
+                backend.index.put(summary).await?;
+            }
+            Ok(())
+        };
+        let board = async {
+            if !outbox.offers.is_empty() {
+                self.post(outbox.run, outbox.offers).await?;
+            }
+            if !outbox.withdrawn.is_empty() {
+                backend.board.remove(outbox.withdrawn).await?;
+            }
+            Ok(())
+        };
+        let (messages, summary, board) = tokio::join!(messages, summary, board);
+        messages.and(summary).and(board)?;
+        if !outbox.spent_claims.is_empty() {
+            backend.claims.forget(outbox.spent_claims);
+        }
+        if let Some(notice) = outbox.notice {
+            backend.queues.send(vec![notice]).await?;
+        }
+        if let Some(at) = outbox.wake {
+            backend.wake.set(outbox.run, outbox.seq, at).await?;
+        }
+        Ok(())
+    }
+
+    async fn post(&self, run: RunId, routed: Vec<(Route, Millis, CallNo)>) -> Result<(), Error> {
+        let mut offers = Vec::with_capacity(routed.len());
+        for (route, since, call) in routed {
+            offers.push(Offer {
+                queue: self.domains.choose(&route, self.now()).await?,
+                since,
+                run,
+                call,
+            });
+        }
+        self.backend.board.post(offers).await?;
+        self.offers_posted.notify_waiters();
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Definitions by hash, and releases: immutable sets of definitions and TaskDefs.
+//!
+//! A registration writes a new release and then moves one pointer, so it is all or nothing. A run
+//! pins the release that it started in, so later edits do not touch it.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+
+use convoke_engine::Millis;
+use convoke_plan::{Plan, TaskDefs};
+use lru::LruCache;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::ports::{Documents, Written};
+use crate::runtime::lock;
+use crate::stored::{decode, encode, hash};
+
+const CURRENT: &str = "release";
+const MOST_CONFLICTS: usize = 50;
+const CACHED_RELEASES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(31);
+const CACHED_PLANS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(511);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Release {
+    /// Empty for the release that holds nothing, before the first registration.
+    #[serde(skip)]
+    pub hash: String,
+    pub workflows: BTreeMap<String, BTreeMap<u32, Entry>>,
+    pub task_defs: Arc<TaskDefs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub hash: String,
+    pub created: Millis,
+    pub updated: Millis,
+    pub is_served: bool,
+}
+
+impl Release {
+    /// The highest version, unless one is given.
+    pub fn entry(&self, name: &str, version: Option<u32>) -> Result<&Entry, Error> {
+        let missing =
+            |what| Error::NotFound(format!("{what} is not registered: register it first"));
+        let versions =
+            self.workflows.get(name).ok_or_else(|| missing(format!("the workflow \"{name}\"")))?;
+        let entry = version.map_or(versions.values().next_back(), |version| versions.get(&version));
+        entry.ok_or_else(|| {
+            missing(format!("version {} of the workflow \"{name}\"", version.unwrap_or(1)))
+        })
+    }
+}
+
+pub(crate) struct Registry {
+    documents: Arc<dyn Documents>,
+    releases: Mutex<LruCache<String, Arc<Release>>>,
+    /// By definition and release.
+    plans: Mutex<LruCache<(String, String), Arc<Plan>>>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Registry {
+    pub fn new(documents: Arc<dyn Documents>) -> Self {
+        let (releases, plans) = (LruCache::new(CACHED_RELEASES), LruCache::new(CACHED_PLANS));
+        Self { documents, releases: releases.into(), plans: plans.into(), turn: ().into() }
+    }
+
+    pub async fn current(&self) -> Result<Arc<Release>, Error> {
+        Ok(self.current_with_version().await?.0)
+    }
+
+    async fn current_with_version(&self) -> Result<(Arc<Release>, u64), Error> {
+        let Some(pointer) = self.documents.get(CURRENT).await? else {
+            return Ok(Default::default());
+        };
+        let hash: String = decode("the current release", &pointer.body)?;
+        Ok((self.release(&hash).await?, pointer.version))
+    }
+
+    pub async fn release(&self, hash: &str) -> Result<Arc<Release>, Error> {
+        if hash.is_empty() {
+            return Ok(Arc::default());
+        }
+        if let Some(release) = lock(&self.releases).get(hash) {
+            return Ok(Arc::clone(release));
+        }
+        let release = Arc::new(Release { hash: hash.to_owned(), ..self.fetch(hash).await? });
+        lock(&self.releases).put(hash.to_owned(), Arc::clone(&release));
+        Ok(release)
+    }
+
+    pub async fn plan(&self, definition: &str, release: &str) -> Result<Arc<Plan>, Error> {
+        if let Some(plan) = self.cached_plan(definition, release) {
+            return Ok(plan);
+        }
+        let (source, task_defs) =
+            (self.fetch(definition).await?, &self.release(release).await?.task_defs);
+        let plan = Plan::load(&source, task_defs)
+            .map_err(|why| Error::unreadable("a stored definition", why))?;
+        Ok(self.remember(definition, release, plan))
+    }
+
+    pub fn cached_plan(&self, definition: &str, release: &str) -> Option<Arc<Plan>> {
+        lock(&self.plans).get(&(definition.to_owned(), release.to_owned())).cloned()
+    }
+
+    /// The definition must have been stored.
+    pub fn remember(&self, definition: &str, release: &str, plan: Plan) -> Arc<Plan> {
+        let plan = Arc::new(plan);
+        lock(&self.plans).put((definition.to_owned(), release.to_owned()), Arc::clone(&plan));
+        plan
+    }
+
+    pub async fn fetch<T: DeserializeOwned>(&self, hash: &str) -> Result<T, Error> {
+        let what = format!("the stored definition or release {hash}");
+        let stored = self.documents.get(&format!("blob/{hash}")).await?;
+        decode(&what, &stored.ok_or_else(|| Error::unreadable(&what, "it is missing"))?.body)
+    }
+
+    /// Stores a definition or a release under its hash, which it gives.
+    pub async fn store(&self, body: Vec<u8>) -> Result<String, Error> {
+        let hash = hash(&body);
+        // A conflict means that these same bytes are there already.
+        let _ = self.documents.put(&format!("blob/{hash}"), 0, body).await?;
+        Ok(hash)
+    }
+
+    /// Makes the current release what `change` makes of it.
+    pub async fn amend(
+        &self,
+        change: impl Fn(&mut Release) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let _turn = self.turn.lock().await;
+        for _ in 0..MOST_CONFLICTS {
+            let (current, version) = self.current_with_version().await?;
+            let mut next = (*current).clone();
+            change(&mut next)?;
+            if next == *current {
+                return Ok(());
+            }
+            let pointer = encode(&self.store(encode(&next)?).await?)?;
+            if self.documents.put(CURRENT, version, pointer).await? == Written::Done {
+                return Ok(());
+            }
+        }
+        Err(Error::Unavailable("too many registrations at once; try again".to_owned()))
+    }
+}

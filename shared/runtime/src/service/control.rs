@@ -1,0 +1,168 @@
+//! Commands to a run that has started, and listing runs.
+
+use std::time::Duration;
+
+use convoke_engine::{Decision, Refusal, Rerun, Run, RunId, Start, TaskId};
+use serde_json::{Map, Value};
+
+use super::start::{Lineage, check_label};
+use crate::journal::Commit;
+use crate::ports::{Page, Search, Written};
+use crate::step::Purpose;
+use crate::views::child_of;
+use crate::wake::GRACE;
+use crate::worker::child_outcome;
+use crate::{Error, Runtime, Signal, StartRequest};
+
+/// How long a removal waits for the run's children and remote tasks to be called off.
+const WINDING_DOWN: Duration = Duration::from_secs(10);
+
+impl Runtime {
+    async fn command(
+        &self,
+        id: RunId,
+        command: impl Fn(&mut Decision) -> Result<(), Refusal>,
+    ) -> Result<(), Error> {
+        self.step(id, Purpose::Continue, |decision| Ok(command(decision)?)).await
+    }
+
+    pub async fn pause(&self, id: RunId) -> Result<(), Error> {
+        self.command(id, |decision| decision.pause()).await
+    }
+
+    pub async fn resume(&self, id: RunId) -> Result<(), Error> {
+        self.command(id, |decision| decision.resume()).await
+    }
+
+    pub async fn terminate(&self, id: RunId, reason: Option<String>) -> Result<(), Error> {
+        self.command(id, |decision| decision.terminate(reason.clone())).await
+    }
+
+    pub async fn skip(
+        &self,
+        id: RunId,
+        reference: &str,
+        output: Option<Map<String, Value>>,
+    ) -> Result<(), Error> {
+        let output = output.map(|output| Value::Object(output).into());
+        self.command(id, |decision| decision.skip(reference, output.clone())).await
+    }
+
+    /// With `into_children`, a run that failed on a sub-workflow has that child retried instead of
+    /// starting another.
+    pub async fn retry(&self, mut id: RunId, into_children: bool) -> Result<(), Error> {
+        let failed_child = |run: &Run| {
+            let child = child_of(&run.tasks[run.culprit?])?.parse::<RunId>().ok();
+            child.filter(|_| into_children)
+        };
+        while let Some(child) = self.read(id, |run, _| failed_child(run)).await? {
+            let is_ours = |run: &Run| run.start.parent.is_some_and(|parent| parent.run == id);
+            if self.find(child, |run, _| is_ours(run) && run.status.is_final()).await? != Some(true)
+            {
+                break;
+            }
+            id = child;
+        }
+        self.command(id, |decision| decision.retry()).await?;
+        self.reopen_parents(id).await
+    }
+
+    pub async fn restart(&self, id: RunId, uses_latest: bool) -> Result<(), Error> {
+        let start = self.read(id, |run, _| run.start.clone()).await?;
+        let (purpose, start) = if uses_latest {
+            let input = start.input.as_object().cloned().unwrap_or_default();
+            let request =
+                StartRequest { name: start.name.clone(), input, ..StartRequest::default() };
+            let latest = self.prepare(&request, Lineage::default()).await?;
+            let Start { version, definition, release, input, variables, timeout, .. } =
+                latest.start;
+            (
+                Purpose::Restart(latest.plan),
+                Start { version, definition, release, input, variables, timeout, ..start },
+            )
+        } else {
+            (Purpose::Restart(self.registry.plan(&start.definition, &start.release).await?), start)
+        };
+        self.step(id, purpose, |decision| Ok(decision.restart(start.clone())?)).await?;
+        self.reopen_parents(id).await
+    }
+
+    /// `from` is a task of this run, or `None` for the top.
+    pub async fn rerun(
+        &self,
+        id: RunId,
+        from: Option<TaskId>,
+        task_input: Option<Map<String, Value>>,
+        input: Option<Map<String, Value>>,
+        correlation_id: Option<String>,
+    ) -> Result<(), Error> {
+        let checked = self.read(id, |_, plan| input.map(|input| self.checked_input(plan, input)));
+        let input = checked.await?.transpose()?;
+        if let Some(stranger) = from.filter(|from| from.run != id) {
+            return Err(Error::Invalid(format!(
+                "task {stranger} is not in run {id}: rerun its own run"
+            )));
+        }
+        correlation_id.iter().try_for_each(|id| check_label("correlationId", id))?;
+        let (from, task_input) = (from.map(|from| from.task), task_input.map(Value::Object));
+        let rerun = Rerun { from, task_input, input, correlation_id };
+        self.command(id, |decision| decision.rerun(rerun.clone())).await?;
+        self.reopen_parents(id).await
+    }
+
+    /// A parent that failed on this run waits for it again, and so on upwards.
+    async fn reopen_parents(&self, mut id: RunId) -> Result<(), Error> {
+        while let Some(parent) = self.read(id, |run, _| run.start.parent).await? {
+            let follow = |decision: &mut Decision| Ok(decision.follow_reopened_child(parent.task));
+            match self.step(parent.run, Purpose::Continue, follow).await {
+                Ok(true) => id = parent.run,
+                Ok(false) | Err(Error::NotFound(_)) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Terminates the run if it is open, and erases it. A tombstone keeps its id from being reused.
+    pub async fn remove(&self, id: RunId) -> Result<(), Error> {
+        match self.terminate(id, Some("the run was removed".to_owned())).await {
+            Ok(()) | Err(Error::Conflict(_)) => {}
+            Err(error) => return Err(error),
+        }
+        self.wait(id, WINDING_DOWN, Run::is_over).await?;
+        let notice = |run: &Run| {
+            let parent = run.start.parent.filter(|_| run.is_over())?;
+            let outcome = child_outcome(run, parent);
+            Some((
+                parent.run,
+                Signal::ChildEnded { task: parent.task, child: id, outcome, settles: None },
+            ))
+        };
+        if let Some((parent, signal)) = self.read(id, |run, _| notice(run)).await? {
+            self.orchestrate(parent, vec![signal]).await?;
+        }
+        let slot = self.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let mut journal = self.caught_up(id, cached.take()).await?;
+        let (log, now) = (&*self.backend.log, self.now());
+        if !journal.existing()?.is_over()
+            || journal.append(log, Commit::tombstone(now), now + GRACE).await? == Written::Conflict
+        {
+            return Err(Error::Conflict(format!(
+                "run {id} still has work under way: try again shortly"
+            )));
+        }
+        // If this is cut short, the wake record has the sweeper finish it.
+        self.erase(id, journal.seq - 1).await?;
+        Ok(self.backend.wake.set(id, journal.seq, None).await?)
+    }
+
+    pub(crate) async fn erase(&self, id: RunId, until: u64) -> Result<(), Error> {
+        self.backend.index.remove(id).await?;
+        Ok(self.backend.log.erase(id, until).await?)
+    }
+
+    pub async fn search(&self, search: &Search) -> Result<Page, Error> {
+        Ok(self.backend.index.search(search).await?)
+    }
+}

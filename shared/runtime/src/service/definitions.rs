@@ -1,0 +1,204 @@
+//! Registering and reading definitions and TaskDefs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use convoke_engine::Millis;
+use convoke_plan::{
+    Limits, Plan, Problem, Problems, TaskDefs, check_task_def, task_def_with_defaults,
+    workflow_with_defaults,
+};
+use serde_json::Value;
+
+use crate::registry::{Entry, Release};
+use crate::stored::encode;
+use crate::{Error, Runtime};
+
+/// A definition that passed its checks.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    pub name: String,
+    pub version: u32,
+    /// Whether it opts in to A2A. After `register`, whether it is in fact served.
+    pub is_served: bool,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Version {
+    pub version: u32,
+    pub created: Millis,
+}
+
+/// Checks a definition with no server.
+pub fn check_definition(
+    written: &Value,
+    task_defs: &Arc<TaskDefs>,
+    limits: &Limits,
+) -> Result<Checked, Problems> {
+    let (plan, warnings) = Plan::check(written, task_defs, limits)?;
+    Ok(Checked { name: plan.name, version: plan.version, is_served: plan.is_served, warnings })
+}
+
+/// Checks each of `written`. With several, a problem's place begins with the index.
+fn check_all<T>(
+    written: &[Value],
+    check: impl Fn(&Value) -> Result<T, Problems>,
+) -> Result<Vec<T>, Problems> {
+    let (mut passed, mut problems) = (Vec::new(), Vec::new());
+    for (index, item) in written.iter().enumerate() {
+        match check(item) {
+            Ok(checked) => passed.push(checked),
+            Err(found) if written.len() == 1 => return Err(found),
+            Err(found) => problems.extend(found.under(&format!("[{index}]")).0),
+        }
+    }
+    if problems.is_empty() { Ok(passed) } else { Err(Problems(problems)) }
+}
+
+impl Runtime {
+    /// Checks definitions against the registered TaskDefs, and stores nothing.
+    pub async fn validate(&self, definitions: &[Value]) -> Result<Vec<Checked>, Error> {
+        let task_defs = &self.registry.current().await?.task_defs;
+        let checked =
+            check_all(definitions, |written| check_definition(written, task_defs, self.limits()))?;
+        let mut seen = HashMap::new();
+        for (index, Checked { name, version, .. }) in checked.iter().enumerate() {
+            if let Some(other) = seen
+                .insert((name, version), index)
+                .filter(|&o| definitions[o] != definitions[index])
+            {
+                let message =
+                    format!("\"{name}\" version {version} is also [{other}]: keep one of them");
+                return Err(Problems::from(Problem::new(format!("[{index}]"), message)).into());
+            }
+        }
+        Ok(checked)
+    }
+
+    /// Registers all of the definitions or none. Without `overwrite`, a version that exists is a conflict.
+    pub async fn register(
+        &self,
+        definitions: &[Value],
+        overwrite: bool,
+    ) -> Result<Vec<Checked>, Error> {
+        let mut checked = self.validate(definitions).await?;
+        let mut hashes = Vec::new();
+        for written in definitions {
+            hashes.push(self.registry.store(encode(written)?).await?);
+        }
+        let now = self.now();
+        let add_all = |release: &mut Release| {
+            for (Checked { name, version, is_served, .. }, hash) in checked.iter().zip(&hashes) {
+                let versions = release.workflows.entry(name.clone()).or_default();
+                let old = versions.get(version);
+                if old.is_some() && !overwrite {
+                    let cure = "raise its version, or overwrite it";
+                    return Err(Error::Conflict(format!(
+                        "\"{name}\" version {version} is already registered: {cure}"
+                    )));
+                }
+                if old.is_none_or(|old| old.hash != *hash) {
+                    let created = old.map_or(now, |old| old.created);
+                    versions.insert(
+                        *version,
+                        Entry { hash: hash.clone(), created, updated: now, is_served: *is_served },
+                    );
+                }
+            }
+            Ok(())
+        };
+        self.registry.amend(add_all).await?;
+        let release = self.registry.current().await?;
+        for each in &mut checked {
+            each.is_served = self.served_entry(&release, &each.name).is_some();
+        }
+        Ok(checked)
+    }
+
+    /// Runs that have started keep the definition that they pinned.
+    pub async fn unregister(&self, name: &str, version: u32) -> Result<(), Error> {
+        let remove = |release: &mut Release| {
+            release.entry(name, Some(version))?;
+            release.workflows.get_mut(name).and_then(|versions| versions.remove(&version));
+            release.workflows.retain(|_, versions| !versions.is_empty());
+            Ok(())
+        };
+        self.registry.amend(remove).await
+    }
+
+    /// With its defaults filled in. The highest version, unless one is given.
+    pub async fn definition(&self, name: &str, version: Option<u32>) -> Result<Value, Error> {
+        self.definition_of(self.registry.current().await?.entry(name, version)?).await
+    }
+
+    pub async fn definitions(&self, latest_only: bool) -> Result<Vec<Value>, Error> {
+        let mut all = Vec::new();
+        for versions in self.registry.current().await?.workflows.values() {
+            for entry in versions.values().skip(if latest_only {
+                versions.len().saturating_sub(1)
+            } else {
+                0
+            }) {
+                all.push(self.definition_of(entry).await?);
+            }
+        }
+        Ok(all)
+    }
+
+    async fn definition_of(&self, entry: &Entry) -> Result<Value, Error> {
+        let mut definition = workflow_with_defaults(&self.registry.fetch(&entry.hash).await?);
+        (definition["createTime"], definition["updateTime"]) =
+            (entry.created.into(), entry.updated.into());
+        Ok(definition)
+    }
+
+    pub async fn versions(&self) -> Result<BTreeMap<String, Vec<Version>>, Error> {
+        let list = |versions: &BTreeMap<u32, Entry>| {
+            versions
+                .iter()
+                .map(|(&version, entry)| Version { version, created: entry.created })
+                .collect()
+        };
+        let release = self.registry.current().await?;
+        Ok(release
+            .workflows
+            .iter()
+            .map(|(name, versions)| (name.clone(), list(versions)))
+            .collect())
+    }
+
+    /// Adds or replaces all of them, or none.
+    pub async fn register_task_defs(&self, task_defs: &[Value]) -> Result<(), Error> {
+        let names = check_all(task_defs, check_task_def)?;
+        let add_all = |release: &mut Release| {
+            Arc::make_mut(&mut release.task_defs)
+                .extend(names.iter().cloned().zip(task_defs.iter().cloned()));
+            Ok(())
+        };
+        self.registry.amend(add_all).await
+    }
+
+    pub async fn unregister_task_def(&self, name: &str) -> Result<(), Error> {
+        let remove = |release: &mut Release| {
+            Arc::make_mut(&mut release.task_defs)
+                .remove(name)
+                .map(drop)
+                .ok_or_else(|| no_task_def(name))
+        };
+        self.registry.amend(remove).await
+    }
+
+    pub async fn task_def(&self, name: &str) -> Result<Value, Error> {
+        let release = self.registry.current().await?;
+        release.task_defs.get(name).map(task_def_with_defaults).ok_or_else(|| no_task_def(name))
+    }
+
+    pub async fn task_defs(&self) -> Result<Vec<Value>, Error> {
+        Ok(self.registry.current().await?.task_defs.values().map(task_def_with_defaults).collect())
+    }
+}
+
+fn no_task_def(name: &str) -> Error {
+    Error::NotFound(format!("there is no TaskDef \"{name}\""))
+}

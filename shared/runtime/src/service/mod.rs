@@ -1,0 +1,10 @@
+//! The one service that the REST API, the A2A server and the command line translate to.
+
+mod control;
+pub(crate) mod definitions;
+pub(crate) mod dry_run;
+pub(crate) mod request;
+mod served;
+pub(crate) mod start;
+pub(crate) mod tasks;
+mod waiting;

@@ -1,0 +1,76 @@
+//! Workflows as agents: which are served, and the messages that start and answer them.
+
+use std::sync::Arc;
+
+use convoke_engine::{RunId, TaskId};
+use convoke_plan::Plan;
+use serde_json::Value;
+
+use super::start::Lineage;
+use crate::registry::{Entry, Release};
+use crate::step::Purpose;
+use crate::{Error, Runtime, StartRequest};
+
+impl Runtime {
+    pub(crate) fn served_entry<'r>(&self, release: &'r Release, name: &str) -> Option<&'r Entry> {
+        let is_listed =
+            self.settings.also_served.iter().any(|listed| listed == "*" || listed == name);
+        release.entry(name, None).ok().filter(|latest| latest.is_served || is_listed)
+    }
+
+    pub async fn served_names(&self) -> Result<Vec<String>, Error> {
+        let release = self.registry.current().await?;
+        let names = release.workflows.keys();
+        Ok(names.filter(|name| self.served_entry(&release, name).is_some()).cloned().collect())
+    }
+
+    /// The latest version of a workflow, if it is served.
+    pub async fn served(&self, name: &str) -> Result<Arc<Plan>, Error> {
+        let release = self.registry.current().await?;
+        let entry = self.served_entry(&release, name).ok_or_else(|| {
+            let cure = "register it with \"metadata\": {\"a2a.enabled\": true}";
+            Error::NotFound(format!("no agent \"{name}\" is served here: {cure}"))
+        })?;
+        self.registry.plan(&entry.hash, &release.hash).await
+    }
+
+    /// Starts a run for a message. The same caller, workflow and message id give the same run.
+    /// `watcher` is prompted when the run ends or asks for input.
+    pub async fn start_for_message(
+        &self,
+        request: &StartRequest,
+        caller: &str,
+        message_id: &str,
+        depth: u32,
+        watcher: Option<TaskId>,
+    ) -> Result<RunId, Error> {
+        let id = RunId::derive(&["message", caller, &request.name, message_id]);
+        let launch = self.prepare(request, Lineage { depth, ..Lineage::default() }).await?;
+        self.launch(id, &launch, false, watcher).await.map(|_| id)
+    }
+
+    /// Completes the first task that asks for input, once for each message id. A new message to a
+    /// run that has ended is a conflict.
+    pub async fn reply(
+        &self,
+        id: RunId,
+        message_id: &str,
+        output: Value,
+        watcher: Option<TaskId>,
+    ) -> Result<(), Error> {
+        self.step(id, Purpose::Continue, |decision| {
+            decision.reply(message_id, output.clone())?;
+            watcher.into_iter().for_each(|watcher| decision.watch(watcher));
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) async fn watch_run(&self, id: RunId, watcher: TaskId) -> Result<(), Error> {
+        self.step(id, Purpose::Continue, |decision| {
+            decision.watch(watcher);
+            Ok(())
+        })
+        .await
+    }
+}

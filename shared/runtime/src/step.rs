@@ -1,0 +1,131 @@
+//! One step of a run: load, decide, commit, act.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Context, Decided, Decision, Millis, RunId};
+use convoke_plan::Plan;
+use tokio::time::Instant;
+
+use crate::journal::{Commit, Journal};
+use crate::outbox::Outbox;
+use crate::ports::Written;
+use crate::wake::{self, GRACE, OVERDUE};
+use crate::{Error, Runtime};
+
+/// A step evaluates expressions for this long, then commits and leaves the rest to another.
+const EVALUATION_FUEL: Duration = Duration::from_millis(250);
+const MOST_CONFLICTS: u32 = 40;
+
+#[derive(Clone, Default)]
+pub(crate) enum Purpose {
+    #[default]
+    Continue,
+    /// The run may not exist yet, and then gets this plan. With `is_fresh` it is known not to.
+    Start { plan: Arc<Plan>, is_fresh: bool },
+    /// The run changes to this plan.
+    Restart(Arc<Plan>),
+    /// Messages may have been lost, so all that is owed is sent.
+    Resend,
+    /// The run's wake record is due. With `resends` it is also a `Resend`.
+    Nudge { resends: bool },
+}
+
+impl Runtime {
+    /// Lets `tell` give the run news or a command, moves it on, and returns once that is durable
+    /// and what it calls for is sent. `tell` runs again if another writer commits first.
+    pub(crate) async fn step<T>(
+        &self,
+        id: RunId,
+        purpose: Purpose,
+        mut tell: impl FnMut(&mut Decision) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let slot = self.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        for conflicts in 0..MOST_CONFLICTS {
+            let mut journal = match purpose {
+                Purpose::Start { is_fresh: true, .. } if conflicts == 0 => Journal::new(id),
+                _ => self.caught_up(id, cached.take()).await?,
+            };
+            let plan = match &purpose {
+                Purpose::Start { plan, .. } if !journal.run.is_started() && !journal.is_removed => {
+                    plan.clone()
+                }
+                Purpose::Restart(plan) if journal.exists() => plan.clone(),
+                _ => self.plan_of(journal.existing()?).await?,
+            };
+            let (history_bytes, now) = (journal.bytes, self.now());
+            let (limits, env) = (&self.settings.limits, &self.settings.env);
+            let cx = Context { plan: &plan, limits, env, now, history_bytes };
+            let mut decision = Decision::new(&mut journal.run, cx);
+            let told = tell(&mut decision);
+            if told.is_ok() {
+                self.advance(&mut decision).await;
+            }
+            let (at, decided) = (decision.now(), decision.finish());
+            let Ok(told) = told else {
+                *cached = decided.events.is_empty().then_some(journal);
+                return told;
+            };
+            if let Some(outbox) = self.commit(&mut journal, &purpose, at, decided).await? {
+                self.cache.reweigh(&journal);
+                *cached = Some(journal);
+                drop(cached);
+                slot.commits.send_replace(());
+                self.send(outbox).await?;
+                return Ok(told);
+            }
+            let jitter = u64::from(uuid::Uuid::new_v4().as_bytes()[0]);
+            tokio::time::sleep(Duration::from_millis(jitter * u64::from(conflicts.min(16)) / 16))
+                .await;
+        }
+        Err(Error::Unavailable(format!("run {id} is being changed by too many writers; try again")))
+    }
+
+    pub(crate) async fn advance(&self, decision: &mut Decision<'_>) {
+        let started = Instant::now();
+        while let Some(question) =
+            decision.advance().filter(|_| started.elapsed() < EVALUATION_FUEL)
+        {
+            let answer = self.evaluator.evaluate(question.job).await;
+            decision.answer(question.task, answer);
+        }
+    }
+
+    /// Gives what is to be sent, or `None` if another writer committed first.
+    async fn commit(
+        &self,
+        journal: &mut Journal,
+        purpose: &Purpose,
+        at: Millis,
+        Decided { events, mut effects }: Decided,
+    ) -> Result<Option<Outbox>, Error> {
+        let now = self.now();
+        let is_nudge = matches!(purpose, Purpose::Nudge { .. });
+        let rests = wake::may_rest(&journal.run, now) && (is_nudge || journal.run.is_over());
+        // Resting takes a commit even with no events. That fences off a writer that has set the
+        // wake record and is yet to append.
+        let appends = !events.is_empty() || is_nudge && rests;
+        if appends {
+            let commit = Commit::new(at, &events, rests);
+            if journal.append(&*self.backend.log, commit, now + GRACE).await? == Written::Conflict {
+                return Ok(None);
+            }
+        }
+        let overdue = match purpose {
+            Purpose::Resend | Purpose::Nudge { resends: true } => Some(Millis::MAX),
+            Purpose::Nudge { resends: false } => Some(now.saturating_sub(OVERDUE)),
+            Purpose::Continue | Purpose::Start { .. } | Purpose::Restart(_) => None,
+        };
+        if let Some(overdue) = overdue {
+            effects = journal.run.owed_besides(effects, overdue);
+        }
+        let mut outbox = Outbox::new(journal, effects, now);
+        if rests && journal.is_resting && (appends || overdue.is_some()) {
+            outbox.rest(&journal.run);
+        } else if is_nudge {
+            outbox.wake_at(now + GRACE);
+        }
+        Ok(Some(outbox))
+    }
+}

@@ -1,0 +1,196 @@
+//! Runs and tasks in Conductor's shape. Unset times are 0, and absent fields are left out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoke_engine::{Json, Millis, Run, Task, TaskNo};
+use convoke_plan::{Plan, workflow_with_defaults};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::ports::Summary;
+
+/// The most characters of an input, output or reason that a summary keeps.
+const SUMMARY_TEXT: usize = 256;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Workflow")]
+pub struct RunView {
+    pub workflow_id: String,
+    pub workflow_name: String,
+    pub workflow_version: u32,
+    pub status: &'static str,
+    pub input: Json,
+    pub output: Json,
+    pub variables: Json,
+    /// Every attempt, in scheduling order.
+    pub tasks: Vec<TaskView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason_for_incompletion: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correlation_id: Option<String>,
+    pub priority: u8,
+    pub create_time: Millis,
+    pub start_time: Millis,
+    pub update_time: Millis,
+    pub end_time: Millis,
+    pub last_retried_time: Millis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_workflow_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_workflow_task_id: Option<String>,
+    pub failed_reference_task_names: BTreeSet<String>,
+    pub failed_task_names: BTreeSet<String>,
+    pub task_to_domain: BTreeMap<String, String>,
+    pub workflow_definition: Value,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Task")]
+pub struct TaskView {
+    pub task_id: String,
+    pub task_type: String,
+    pub task_def_name: String,
+    pub reference_task_name: String,
+    pub status: &'static str,
+    pub input_data: Json,
+    pub output_data: Json,
+    /// What a call gave after the task had timed out or been cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_output_data: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason_for_incompletion: Option<String>,
+    pub seq: usize,
+    pub retry_count: u32,
+    pub retried: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried_task_id: Option<String>,
+    pub iteration: usize,
+    pub poll_count: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
+    pub scheduled_time: Millis,
+    pub start_time: Millis,
+    pub update_time: Millis,
+    pub end_time: Millis,
+    pub callback_after_seconds: u64,
+    pub response_timeout_seconds: u64,
+    pub workflow_instance_id: String,
+    pub workflow_type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correlation_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sub_workflow_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workflow_task: Option<Json>,
+}
+
+impl RunView {
+    pub fn of(run: &Run, plan: &Plan, with_tasks: bool) -> Self {
+        let start = &run.start;
+        let tasks = with_tasks
+            .then(|| run.shown_tasks().map(|(n, _)| TaskView::of(run, plan, n)).collect());
+        Self {
+            workflow_id: run.id.to_string(),
+            workflow_name: start.name.clone(),
+            workflow_version: start.version,
+            status: run.status.as_str(),
+            input: start.input.clone(),
+            output: run.output.clone(),
+            variables: run.variables.clone(),
+            tasks: tasks.unwrap_or_default(),
+            reason_for_incompletion: run.reason.clone(),
+            correlation_id: start.correlation_id.clone(),
+            priority: start.priority,
+            create_time: run.created,
+            start_time: run.created,
+            update_time: run.updated,
+            end_time: run.ended.unwrap_or(0),
+            last_retried_time: run.resumed.unwrap_or(0),
+            parent_workflow_id: start.parent.map(|parent| parent.run.to_string()),
+            parent_workflow_task_id: start.parent.map(|parent| parent.to_string()),
+            failed_reference_task_names: failed(run).map(|task| run.full_reference(task)).collect(),
+            failed_task_names: failed(run).map(|task| task.spec.name.clone()).collect(),
+            task_to_domain: start.task_to_domain.clone(),
+            workflow_definition: workflow_with_defaults(&plan.source),
+        }
+    }
+}
+
+impl TaskView {
+    /// `number` must be one of the run's tasks.
+    pub fn of(run: &Run, plan: &Plan, number: TaskNo) -> Self {
+        let task = &run.tasks[number];
+        let written = || plan.find(&task.spec.reference).map(|id| plan.nodes[id].source.clone());
+        Self {
+            task_id: run.task_id(number).to_string(),
+            task_type: task.spec.type_name.clone(),
+            task_def_name: task.spec.name.clone(),
+            reference_task_name: run.full_reference(task),
+            status: task.status.as_str(),
+            input_data: task.spec.input.clone(),
+            output_data: task.output.clone(),
+            late_output_data: task.late_output.clone(),
+            reason_for_incompletion: task.reason.clone(),
+            seq: number + 1,
+            retry_count: task.retry_count,
+            retried: task.retried,
+            retried_task_id: task.spec.retry_of.map(|earlier| run.task_id(earlier).to_string()),
+            iteration: task.iteration(),
+            poll_count: task.poll_count,
+            worker_id: task.worker.clone(),
+            domain: task.domain.clone(),
+            scheduled_time: task.scheduled,
+            start_time: task.started.unwrap_or(0),
+            update_time: task.updated,
+            end_time: task.ended.unwrap_or(0),
+            callback_after_seconds: task.callback / 1000,
+            response_timeout_seconds: task.spec.timeouts.response.unwrap_or(0) / 1000,
+            workflow_instance_id: run.id.to_string(),
+            workflow_type: run.start.name.clone(),
+            correlation_id: run.start.correlation_id.clone(),
+            sub_workflow_id: child_of(task).map(str::to_owned),
+            workflow_task: task.spec.definition.clone().or_else(written),
+        }
+    }
+}
+
+/// The id of a SUB_WORKFLOW task's child, once it is known.
+pub(crate) fn child_of(task: &Task) -> Option<&str> {
+    let delegation = task.delegation.as_ref().filter(|_| task.spec.type_name == "SUB_WORKFLOW")?;
+    delegation.remote.as_deref()
+}
+
+fn failed(run: &Run) -> impl Iterator<Item = &Task> {
+    use convoke_engine::TaskStatus::{Failed, FailedWithTerminalError};
+    run.tasks
+        .iter()
+        .filter(|task| !task.dropped && matches!(task.status, Failed | FailedWithTerminalError))
+}
+
+pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
+    const MOST_REFERENCES: usize = 20;
+    let clip = |text: &str| text.chars().take(SUMMARY_TEXT).collect::<String>();
+    let failed: BTreeSet<String> = failed(run).map(|task| run.full_reference(task)).collect();
+    Summary {
+        run: run.id,
+        seq,
+        name: run.start.name.clone(),
+        version: run.start.version,
+        status: run.status,
+        correlation_id: run.start.correlation_id.clone(),
+        parent: run.start.parent.map(|parent| parent.run),
+        priority: run.start.priority,
+        started: run.created,
+        updated: run.updated,
+        ended: run.ended.unwrap_or(0),
+        input: clip(&run.start.input.to_string()),
+        output: clip(&run.output.to_string()),
+        reason: run.reason.as_deref().map(clip),
+        failed_refs: failed.into_iter().take(MOST_REFERENCES).collect(),
+    }
+}

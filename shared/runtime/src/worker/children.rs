@@ -1,0 +1,174 @@
+//! Runs that runs start: sub-workflows, START_WORKFLOW and failure workflows. Their ids are
+//! derived, so each of these calls is safe to repeat.
+
+use convoke_engine::{Failure, Follow, Outcome, Run, RunId, RunStatus, Step, TaskId, TaskStatus};
+use serde_json::{Map, Value, json};
+
+use super::job::Errand;
+use crate::service::start::{Launch, Lineage};
+use crate::step::Purpose;
+use crate::{Error, Runtime, StartRequest};
+
+const NO_LONGER_NEEDED: &str = "the task that started this run no longer needs it";
+
+/// A child run, as the SUB_WORKFLOW task `task` sees it.
+pub(crate) fn child_outcome(child: &Run, task: TaskId) -> Outcome {
+    let mut output = Map::from_iter([("subWorkflowId".to_owned(), json!(child.id))]);
+    if !child.status.is_final() {
+        let follow = if child.start.parent == Some(task) { Follow::Notice } else { Follow::Prompt };
+        return Outcome::Working { remote: child.id.to_string(), output: output.into(), follow };
+    }
+    output.extend(child.output.as_object().cloned().unwrap_or_default());
+    ended_outcome(child, output.into())
+}
+
+pub(super) fn ended_outcome(child: &Run, output: Value) -> Outcome {
+    let status = match child.status {
+        RunStatus::Completed => return Outcome::Completed(output),
+        RunStatus::TimedOut => TaskStatus::TimedOut,
+        RunStatus::Terminated => TaskStatus::Canceled,
+        RunStatus::Failed | RunStatus::Running | RunStatus::Paused => TaskStatus::Failed,
+    };
+    let (name, ending) = (&child.start.name, child.status.as_str());
+    let why = child.reason.as_deref().unwrap_or("it gave no reason");
+    Failure::new(status, format!("{name} ({}) ended {ending}: {why}", child.id))
+        .with_output(output)
+        .confirmed()
+        .into()
+}
+
+impl Errand {
+    fn lineage(&self, parent: Option<TaskId>) -> Lineage {
+        Lineage {
+            parent,
+            origin: Some(self.origin),
+            depth: self.depth,
+            release: self.release.clone(),
+        }
+    }
+
+    /// The id of the run that an unkeyed task starts.
+    pub(super) fn derived_id(&self) -> RunId {
+        RunId::derive(&["child", &self.message_id])
+    }
+
+    fn inherit(&self, mut request: StartRequest) -> StartRequest {
+        request.correlation_id = request.correlation_id.or(self.correlation_id.clone());
+        if request.task_to_domain.is_empty() {
+            request.task_to_domain = self.task_to_domain.clone();
+        }
+        request
+    }
+}
+
+impl Runtime {
+    pub(super) async fn run_child(&self, errand: &Errand) -> Result<Outcome, Error> {
+        let child = match (&errand.step, errand.remote) {
+            (Step::Send, _) => self.start_child(errand).await?,
+            (_, Some(child)) => child,
+            (_, None) if errand.is_keyed => self.start_child(errand).await?,
+            (Step::Cancel, None) => {
+                let launch = self.prepare_child(errand, None).await?.1;
+                self.forestall(errand.derived_id(), launch).await?
+            }
+            (_, None) => errand.derived_id(),
+        };
+        let (origin, parent) =
+            self.read(child, |run, _| (run.start.origin, run.start.parent)).await?;
+        // A keyed child that another task started is that task's to cancel.
+        if errand.step == Step::Cancel && origin == Some(errand.origin) {
+            self.call_off(child).await?;
+        }
+        if parent != Some(errand.task) && !matches!(errand.step, Step::Poll { .. }) {
+            self.watch_run(child, errand.task).await?;
+        }
+        self.read(child, |run, _| child_outcome(run, errand.task)).await
+    }
+
+    async fn start_child(&self, errand: &Errand) -> Result<RunId, Error> {
+        if !errand.is_keyed && self.find(errand.derived_id(), |_, _| ()).await?.is_some() {
+            return Ok(errand.derived_id());
+        }
+        let (request, launch) = self.prepare_child(errand, Some(errand.task)).await?;
+        self.launch_as_asked(&request, &launch, Some(errand.derived_id())).await
+    }
+
+    async fn prepare_child(
+        &self,
+        errand: &Errand,
+        parent: Option<TaskId>,
+    ) -> Result<(StartRequest, Launch), Error> {
+        let input = &errand.input;
+        let from_data = input.get("subWorkflowDefinition");
+        let request = errand.inherit(StartRequest::read(json!({
+            "name": input["subWorkflowName"],
+            "version": input["subWorkflowVersion"],
+            "workflowDef": errand.definition.as_ref().or(from_data),
+            "input": input["workflowInput"],
+            "taskToDomain": input["subWorkflowTaskToDomain"],
+            "priority": input["priority"],
+            "idempotencyKey": errand.is_keyed.then_some(&errand.message_id),
+            "idempotencyStrategy": input["idempotencyStrategy"],
+        }))?);
+        let launch = self.prepare(&request, errand.lineage(parent)).await?;
+        if from_data.is_some() || errand.definition.is_some() && !errand.is_written {
+            refuse_settings(&launch)?;
+        }
+        Ok((request, launch))
+    }
+
+    /// Starts a run as already terminated, so that a start that is still on its way does nothing.
+    pub(super) async fn forestall(&self, id: RunId, launch: Launch) -> Result<RunId, Error> {
+        let purpose = Purpose::Start { plan: launch.plan, is_fresh: false };
+        self.step(id, purpose, |decision| {
+            if decision.start(launch.start.clone()) {
+                decision.terminate(Some(NO_LONGER_NEEDED.to_owned()))?;
+            }
+            Ok(id)
+        })
+        .await
+    }
+
+    /// Terminates a run, unless it has completed.
+    pub(super) async fn call_off(&self, id: RunId) -> Result<(), Error> {
+        match self.terminate(id, Some(NO_LONGER_NEEDED.to_owned())).await {
+            Err(Error::Conflict(_)) => Ok(()),
+            other => other,
+        }
+    }
+
+    pub(super) async fn start_detached(&self, errand: &Errand) -> Result<Outcome, Error> {
+        let request = errand.inherit(StartRequest::read(errand.input["startWorkflow"].clone())?);
+        let launch = match self.prepare(&request, errand.lineage(None)).await {
+            // It may be registered by the time of a retry.
+            Err(Error::NotFound(why)) => return Ok(Failure::retryable(why).into()),
+            other => other?,
+        };
+        if request.workflow_def.is_some() {
+            refuse_settings(&launch)?;
+        }
+        let id = self.launch_as_asked(&request, &launch, Some(errand.derived_id())).await?;
+        Ok(Outcome::Completed(json!({ "workflowId": id })))
+    }
+
+    pub(super) async fn compensate(
+        &self,
+        id: RunId,
+        request: &StartRequest,
+        depth: u32,
+    ) -> Result<Outcome, Error> {
+        let launch = self.prepare(request, Lineage { depth, ..Lineage::default() }).await?;
+        self.launch_as_asked(request, &launch, Some(id)).await?;
+        Ok(Outcome::Completed(Value::Null))
+    }
+}
+
+/// Data is never code that can reach a secret, even when it is run as a workflow.
+fn refuse_settings(launch: &Launch) -> Result<(), Error> {
+    if !launch.plan.reads_server_settings() {
+        return Ok(());
+    }
+    let why = "a definition that comes from a run's data may not read workflow.secrets or \
+               workflow.env: register it, and start it by name";
+    Err(Error::Invalid(why.to_owned()))
+}

@@ -1,0 +1,83 @@
+//! A call whose outcome was recorded is never made again.
+
+use std::time::Duration;
+
+use convoke_engine::{CallNo, Millis, Outcome, RunId};
+
+use super::Job;
+use crate::ports::Claim;
+use crate::stored::{decode, encode};
+use crate::{Dispatch, Error, Runtime};
+
+/// A lease ends before its call is overdue, so the nudge that follows a crash can take it.
+const LEASE: Millis = 60_000;
+const RENEWAL: Duration = Duration::from_secs(20);
+const RECORD_TRIES: u32 = 4;
+
+pub(crate) fn claim_key(run: RunId, call: CallNo) -> String {
+    format!("{run}/{call}")
+}
+
+impl Runtime {
+    /// `None` if there is nothing to report: the call is another worker's, or no longer wanted.
+    pub(super) async fn claim_and_call(
+        &self,
+        dispatch: Dispatch,
+        job: &Job,
+    ) -> Result<Option<Outcome>, Error> {
+        let (key, token) =
+            (claim_key(dispatch.run, dispatch.call), uuid::Uuid::new_v4().to_string());
+        let (claims, now) = (&self.backend.claims, self.now());
+        match claims.take(&key, &token, now, now + LEASE).await? {
+            Claim::Taken => {}
+            Claim::Held => return Ok(None),
+            Claim::Done(outcome) => return decode("a recorded outcome", &outcome).map(Some),
+        }
+        let called = tokio::select! {
+            called = self.call_if_wanted(dispatch, job) => called,
+            never = self.keep_lease(&key, &token) => match never {},
+        };
+        match &called {
+            Ok(Some(outcome)) => self.record(&key, &token, encode(outcome)?).await,
+            Ok(None) => claims.forget(vec![key]),
+            // Nothing was called, so the next delivery need not wait out the lease.
+            Err(_) => drop(claims.renew(&key, &token, now).await),
+        }
+        called
+    }
+
+    async fn call_if_wanted(
+        &self,
+        dispatch: Dispatch,
+        job: &Job,
+    ) -> Result<Option<Outcome>, Error> {
+        // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
+        let is_wanted =
+            self.find(dispatch.run, |run, _| run.calls.contains_key(&dispatch.call)).await?;
+        if is_wanted != Some(true) {
+            return Ok(None);
+        }
+        self.carry_out(job).await.map(Some)
+    }
+
+    async fn keep_lease(&self, key: &str, token: &str) -> std::convert::Infallible {
+        loop {
+            tokio::time::sleep(RENEWAL).await;
+            // A lost lease does not stop the call: it is paid for, and the log takes one outcome only.
+            if let Err(error) = self.backend.claims.renew(key, token, self.now() + LEASE).await {
+                tracing::warn!(claim = key, %error, "a lease was not renewed");
+            }
+        }
+    }
+
+    /// The outcome is reported whether or not this succeeds, as that may still save it.
+    async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) {
+        for tries in 1..=RECORD_TRIES {
+            match self.backend.claims.record(key, token, outcome.clone()).await {
+                Ok(_) => return,
+                Err(error) => tracing::warn!(claim = key, %error, "an outcome was not recorded"),
+            }
+            tokio::time::sleep(Duration::from_millis(100) * tries).await;
+        }
+    }
+}

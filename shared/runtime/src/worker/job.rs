@@ -1,0 +1,196 @@
+//! What a worker needs to know of a call, copied out of the run.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use convoke_engine::{
+    CallNo, Json, Millis, Run, RunId, Step, Task, TaskId, TaskNo, chat_history, failure_run_id,
+};
+use convoke_expr::SecretSite;
+use convoke_plan::{CallKind, Kind, Node, Plan};
+use serde_json::{Value, json};
+
+use crate::ledger::Permit;
+use crate::ports::{Action, Request};
+use crate::{RunView, StartRequest};
+
+/// Longer than any one call, or any round of polls.
+const PERMIT_LIFE: Millis = 20 * 60_000;
+
+pub(super) struct Job {
+    pub step: Step,
+    pub since: Millis,
+    pub task: Option<TaskNo>,
+    pub work: Work,
+    pub permit: Option<Permit>,
+    /// The remote task as the run knows it, or `None` if even a sign of life would be news.
+    pub known: Option<Json>,
+}
+
+pub(super) enum Work {
+    Outside { request: Box<Request>, secrets: Vec<SecretSite> },
+    Child(Errand),
+    LocalAgent(Errand),
+    Detached(Errand),
+    Compensate { id: RunId, request: Box<StartRequest>, depth: u32 },
+    Release { name: String, holder: TaskId },
+    Impossible(String),
+}
+
+/// A call that starts or follows another run of this deployment.
+pub(super) struct Errand {
+    pub step: Step,
+    pub task: TaskId,
+    /// The task's first attempt.
+    pub origin: TaskId,
+    pub input: Json,
+    pub started: Millis,
+    pub message_id: String,
+    pub is_keyed: bool,
+    pub remote: Option<RunId>,
+    /// The child's definition, if the task's own holds it.
+    pub definition: Option<Value>,
+    /// Whether the task was written in a definition, rather than made from data.
+    pub is_written: bool,
+    /// The release to look the child up in; `None` for the current one.
+    pub release: Option<String>,
+    pub correlation_id: Option<String>,
+    pub task_to_domain: BTreeMap<String, String>,
+    /// The other run's.
+    pub depth: u32,
+}
+
+impl Job {
+    pub fn of(run: &Run, plan: &Plan, number: CallNo, time_left: Duration) -> Option<Self> {
+        let call = run.calls.get(&number).filter(|call| call.step != Step::Offer)?;
+        let job = |work| Self {
+            step: call.step.clone(),
+            since: call.since,
+            task: call.task,
+            work,
+            permit: None,
+            known: None,
+        };
+        if let Step::Compensate { name, version } = &call.step {
+            let request = Box::new(failure_request(run, plan, name, *version));
+            let (id, depth) = (failure_run_id(run.id, number), run.start.depth + 1);
+            return Some(job(Work::Compensate { id, request, depth }));
+        }
+        let (id, task) = call.task.map(|task| (run.task_id(task), &run.tasks[task]))?;
+        if call.step == Step::Release {
+            return Some(job(Work::Release { name: task.spec.name.clone(), holder: id }));
+        }
+        let node = match run.node(plan, task) {
+            Ok(node) => node,
+            Err(why) => return Some(job(Work::Impossible(why.to_string()))),
+        };
+        let is_local = task.delegation.as_ref().is_some_and(|delegation| delegation.is_local);
+        let errand = || Errand::of(run, plan, id, &node, &call.step);
+        let outside = |kind| outside(run, id, &node, kind, &call.step, time_left);
+        let work = match &node.kind {
+            Kind::SubWorkflow(_) => Work::Child(errand()),
+            Kind::StartWorkflow => Work::Detached(errand()),
+            Kind::Call(CallKind::Agent) if is_local => Work::LocalAgent(errand()),
+            Kind::Call(CallKind::CancelAgent) if names_local_agent(task) => {
+                Work::LocalAgent(errand())
+            }
+            Kind::Call(kind) => outside(*kind),
+            Kind::Event { .. } => outside(CallKind::Event),
+            _ => Work::Impossible(format!("a {} task makes no call", task.spec.type_name)),
+        };
+        let between_polls = if let Step::Poll { every, .. } = call.step { every } else { 0 };
+        let is_failing = task.delegation.as_ref().is_some_and(|d| d.poll_failures > 0);
+        Some(Self {
+            permit: Permit::of(&node.name, id, &node.policy, PERMIT_LIFE + between_polls),
+            known: (!is_failing).then(|| task.output.clone()),
+            ..job(work)
+        })
+    }
+}
+
+fn names_local_agent(task: &Task) -> bool {
+    let agent_type = task.spec.input["agentType"].as_str();
+    agent_type.is_some_and(|written| written.trim().eq_ignore_ascii_case("conductor"))
+}
+
+fn outside(
+    run: &Run,
+    id: TaskId,
+    node: &Node,
+    kind: CallKind,
+    step: &Step,
+    time_left: Duration,
+) -> Work {
+    let task = &run.tasks[id.task];
+    let remote = task.delegation.as_ref().and_then(|delegation| delegation.remote.clone());
+    let action = match (step, remote) {
+        (Step::Send, _) => Action::Send { message_id: run.message_id(task) },
+        (Step::Poll { .. }, Some(remote)) => Action::Poll { remote },
+        (Step::Cancel, Some(remote)) => Action::Cancel { remote },
+        (Step::Poll { .. } | Step::Cancel, None) => {
+            return Work::Impossible("no remote task was recorded".to_owned());
+        }
+        _ => Action::Perform,
+    };
+    let is_chat = kind == CallKind::ChatComplete && *step == Step::Perform;
+    let request = Box::new(Request {
+        kind,
+        action,
+        input: (*task.spec.input).clone(),
+        metadata: node.source["metadata"].clone(),
+        history: if is_chat { chat_history(run, task) } else { Vec::new() },
+        task: id,
+        idempotency_key: run.idempotency_key(task),
+        started: task.started.unwrap_or(task.scheduled),
+        depth: run.start.depth,
+        time_left,
+        reply_limit: 0,
+    });
+    Work::Outside { request, secrets: task.spec.secrets.clone() }
+}
+
+impl Errand {
+    fn of(run: &Run, plan: &Plan, id: TaskId, node: &Node, step: &Step) -> Self {
+        let task = &run.tasks[id.task];
+        let delegation = task.delegation.as_deref();
+        let param = &node.source["subWorkflowParam"];
+        let is_written = plan.find(&node.reference).is_some();
+        let is_named_outright = is_written && param["name"] == task.spec.input["subWorkflowName"];
+        Self {
+            step: step.clone(),
+            task: id,
+            origin: run.task_id(task.activation),
+            input: task.spec.input.clone(),
+            started: task.started.unwrap_or(task.scheduled),
+            message_id: run.message_id(task),
+            is_keyed: delegation.is_some_and(|delegation| delegation.key.is_some()),
+            remote: delegation.and_then(|delegation| delegation.remote.as_ref()?.parse().ok()),
+            definition: Some(&param["workflowDefinition"]).filter(|d| d.is_object()).cloned(),
+            is_written,
+            release: (is_named_outright && param.is_object()).then(|| run.start.release.clone()),
+            correlation_id: run.start.correlation_id.clone(),
+            task_to_domain: run.start.task_to_domain.clone(),
+            depth: run.start.depth + 1,
+        }
+    }
+}
+
+fn failure_request(run: &Run, plan: &Plan, name: &str, version: Option<u32>) -> StartRequest {
+    let mut input = run.start.input.as_object().cloned().unwrap_or_default();
+    let about = [
+        ("workflowId", json!(run.id)),
+        ("reason", json!(run.reason)),
+        ("failureStatus", json!(run.status)),
+        ("failureTaskId", json!(run.culprit.map(|task| run.task_id(task).to_string()))),
+        ("failedWorkflow", json!(RunView::of(run, plan, true))),
+    ];
+    input.extend(about.map(|(key, value)| (key.to_owned(), value)));
+    StartRequest {
+        name: name.to_owned(),
+        version,
+        input,
+        correlation_id: run.start.correlation_id.clone(),
+        task_to_domain: run.start.task_to_domain.clone(),
+        ..StartRequest::default()
+    }
+}

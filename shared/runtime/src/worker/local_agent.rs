@@ -1,0 +1,164 @@
+//! AGENT and CANCEL_AGENT with `agentType: conductor`: a registered workflow as the agent.
+
+use convoke_engine::{Follow, Outcome, Run, RunId, RunStatus, Step};
+use serde_json::{Map, Value, json};
+
+use super::children::ended_outcome;
+use super::job::Errand;
+use crate::service::start::{Launch, Lineage, keyed_id};
+use crate::{Error, Runtime, StartRequest};
+
+impl Runtime {
+    pub(super) async fn run_local_agent(&self, errand: &Errand) -> Result<Outcome, Error> {
+        let input = &errand.input;
+        let waiting = input["executionId"].as_str().filter(|id| !id.is_empty()).map(|id| {
+            id.parse::<RunId>().map_err(|_| Error::NotFound(format!("there is no run {id}")))
+        });
+        let child = match (&errand.step, errand.remote.or(waiting.transpose()?)) {
+            (Step::Perform, named) => return self.cancel_local_agent(named, input).await,
+            (Step::Send, Some(child)) => {
+                let answer = json!({ "result": required(input, "prompt")? });
+                self.reply(child, &errand.message_id, answer, Some(errand.task)).await?;
+                child
+            }
+            (Step::Send, None) => {
+                let (id, launch) = self.prepare_agent(errand).await?;
+                self.launch(id, &launch, false, Some(errand.task)).await?;
+                id
+            }
+            (_, Some(child)) => child,
+            (_, None) => {
+                let (id, launch) = self.prepare_agent(errand).await?;
+                self.forestall(id, launch).await?
+            }
+        };
+        if errand.step == Step::Cancel {
+            self.call_off(child).await?;
+        }
+        self.read(child, |run, _| agent_outcome(run, errand)).await
+    }
+
+    async fn cancel_local_agent(
+        &self,
+        named: Option<RunId>,
+        input: &Value,
+    ) -> Result<Outcome, Error> {
+        let id = named.ok_or_else(|| missing("executionId"))?;
+        self.terminate(id, input["reason"].as_str().map(str::to_owned)).await?;
+        Ok(Outcome::Completed(json!({ "executionId": id, "canceled": true })))
+    }
+
+    async fn prepare_agent(&self, errand: &Errand) -> Result<(RunId, Launch), Error> {
+        let input = &errand.input;
+        let or = |key: &str, default: Value| {
+            Some(&input[key]).filter(|v| !v.is_null()).cloned().unwrap_or(default)
+        };
+        let mut request = StartRequest::read(json!({
+            "name": required(input, "name")?,
+            "version": input["version"],
+            "correlationId": errand.correlation_id,
+            "taskToDomain": errand.task_to_domain,
+            "input": {
+                "prompt": required(input, "prompt")?,
+                "media": or("media", json!([])),
+                "context": or("context", json!({})),
+                "session_id": or("sessionId", json!("")),
+                "cwd": ".",
+            },
+        }))?;
+        if let Some(model) = input["model"].as_str().filter(|model| !model.is_empty()) {
+            let (provider, model) = model.split_once('/').ok_or_else(|| {
+                Error::Invalid(format!(
+                    "the input `model` must read provider/model, not \"{model}\""
+                ))
+            })?;
+            let mut definition = self.definition(&request.name, request.version).await?;
+            set_model(&mut definition, provider, model);
+            request.workflow_def = Some(definition);
+        }
+        let lineage =
+            Lineage { origin: Some(errand.origin), depth: errand.depth, ..Lineage::default() };
+        let mut launch = self.prepare(&request, lineage).await?;
+        let seconds = input["timeoutSeconds"].as_u64().filter(|&seconds| seconds > 0);
+        launch.start.timeout =
+            seconds.map(|s| s.min(u32::MAX.into()) * 1000).or(launch.start.timeout);
+        let id = if errand.is_keyed {
+            keyed_id(&request.name, &errand.message_id, 0)
+        } else {
+            errand.derived_id()
+        };
+        Ok((id, launch))
+    }
+}
+
+fn missing(key: &str) -> Error {
+    Error::Invalid(format!("the input `{key}` is missing, and a conductor agent needs it"))
+}
+
+fn required<'a>(input: &'a Value, key: &str) -> Result<&'a Value, Error> {
+    Some(&input[key]).filter(|value| !value.is_null() && *value != "").ok_or_else(|| missing(key))
+}
+
+fn set_model(value: &mut Value, provider: &str, model: &str) {
+    let is_chat = value["type"] == "LLM_CHAT_COMPLETE";
+    if let Some(input) =
+        value.get_mut("inputParameters").and_then(Value::as_object_mut).filter(|_| is_chat)
+    {
+        input.extend([
+            ("llmProvider".to_owned(), provider.into()),
+            ("model".to_owned(), model.into()),
+        ]);
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| set_model(item, provider, model)),
+        Value::Object(map) => map.values_mut().for_each(|item| set_model(item, provider, model)),
+        _ => {}
+    }
+}
+
+/// The shape that an A2A agent's task would have.
+fn agent_outcome(child: &Run, errand: &Errand) -> Outcome {
+    let asking = child.asking().next().map(|(_, task)| task);
+    let state = match child.status {
+        RunStatus::Completed => "completed",
+        RunStatus::Failed | RunStatus::TimedOut => "failed",
+        RunStatus::Terminated => "canceled",
+        RunStatus::Running if asking.is_some() => "input-required",
+        RunStatus::Running | RunStatus::Paused => "working",
+    };
+    let session = errand.input["sessionId"].as_str().filter(|id| !id.is_empty());
+    let mut output = Map::new();
+    let mut put = |key: &str, value: Value| drop(output.insert(key.to_owned(), value));
+    put("state", json!(state));
+    put("taskId", json!(child.id));
+    put("contextId", session.map_or_else(|| json!(child.id), Value::from));
+    put("executionId", json!(child.id));
+    put("agentName", json!(child.start.name));
+    put("a2aStartedAt", json!(errand.started));
+    put("agentStartTime", json!(child.created));
+    if state == "working" {
+        return Outcome::Working {
+            remote: child.id.to_string(),
+            output: output.into(),
+            follow: Follow::Prompt,
+        };
+    }
+    if let Some(task) = asking {
+        put("waiting", json!(true));
+        put(
+            "pendingTool",
+            json!({ "taskRefName": child.full_reference(task), "parameters": task.spec.input }),
+        );
+        return Outcome::Completed(output.into());
+    }
+    let text = child.output["text"].as_str().or(child.output["result"].as_str());
+    let parts = (text.map(|text| json!({ "kind": "text", "text": text })).into_iter())
+        .chain([json!({ "kind": "data", "data": child.output })]);
+    put("agentEndTime", json!(child.ended));
+    put("output", json!(child.output));
+    put("artifacts", json!([{ "artifactId": "agent-output", "parts": parts.collect::<Vec<_>>() }]));
+    if let Some(text) = text {
+        put("text", json!(text));
+    }
+    ended_outcome(child, output.into())
+}

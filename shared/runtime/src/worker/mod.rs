@@ -1,0 +1,100 @@
+//! The worker's handler: make one call of one run, and report what came of it.
+
+mod children;
+mod claimed;
+mod job;
+mod local_agent;
+mod rounds;
+
+use std::time::Duration;
+
+use convoke_engine::{Failure, Outcome, Step};
+
+pub(crate) use children::child_outcome;
+pub(crate) use claimed::claim_key;
+use job::{Job, Work};
+
+use crate::ports::{Action, Request};
+use crate::{Dispatch, Error, Runtime, Signal};
+
+/// Kept back from an invocation's time, for recording and reporting.
+const MARGIN: Duration = Duration::from_secs(10);
+
+impl Runtime {
+    /// After an error, deliver the dispatch again.
+    pub async fn execute(&self, dispatch: Dispatch, time_left: Duration) -> Result<(), Error> {
+        let time_left = time_left.saturating_sub(MARGIN);
+        let job = self
+            .find(dispatch.run, |run, plan| Job::of(run, plan, dispatch.call, time_left))
+            .await?;
+        // A call that is no longer wanted has been answered, or given up.
+        let Some(job) = job.flatten() else { return Ok(()) };
+        let outcome = match (&job.step, &job.work) {
+            (Step::Admit, _) => self.admit(dispatch, &job).await?,
+            (Step::Poll { first, every }, _) => self.watch(dispatch, &job, *first, *every).await?,
+            (Step::Perform | Step::Send, Work::Outside { .. }) => {
+                self.claim_and_call(dispatch, &job).await?
+            }
+            _ => Some(self.carry_out(&job).await?),
+        };
+        if let Some(outcome) = outcome {
+            let signal = Signal::Outcome { call: dispatch.call, outcome };
+            self.backend.queues.send(vec![signal.to(dispatch.run)]).await?;
+        }
+        Ok(())
+    }
+
+    /// Does the job once. All but outside calls that perform or send are safe to repeat.
+    async fn carry_out(&self, job: &Job) -> Result<Outcome, Error> {
+        let done = match &job.work {
+            Work::Outside { request, secrets } => {
+                let mut request = Request::clone(request);
+                let revealed = self.reveal(&mut request.input, secrets).await?;
+                let mut outcome = self.call_outside(request).await;
+                revealed.hide_in(&mut outcome);
+                Ok(outcome)
+            }
+            Work::Child(errand) => self.run_child(errand).await,
+            Work::LocalAgent(errand) => self.run_local_agent(errand).await,
+            Work::Detached(errand) => self.start_detached(errand).await,
+            Work::Compensate { id, request, depth } => self.compensate(*id, request, *depth).await,
+            Work::Release { name, holder } => {
+                self.ledger.release(name, *holder, self.now()).await.map(|()| Outcome::Unchanged)
+            }
+            Work::Impossible(why) => Err(Error::Invalid(why.clone())),
+        };
+        match done {
+            Ok(outcome) => Ok(self.within_limits(outcome)),
+            Err(error) if error.is_refusal() => {
+                Ok(Failure::terminal(error.to_string()).confirmed().into())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn call_outside(&self, mut request: Request) -> Outcome {
+        // A look at a remote task that hangs must not hold up its round.
+        const LONGEST_LOOK: Duration = Duration::from_secs(30);
+        if let Action::Poll { .. } | Action::Cancel { .. } = request.action {
+            request.time_left = request.time_left.min(LONGEST_LOOK);
+        }
+        request.reply_limit = self.limits().payload_bytes;
+        let longest = request.time_left;
+        tokio::time::timeout(longest, self.executor.call(request)).await.unwrap_or_else(|_| {
+            Failure::retryable(format!("no reply came within {} s", longest.as_secs())).into()
+        })
+    }
+
+    /// An outcome that is too deep could be written to a queue but not read from it.
+    fn within_limits(&self, outcome: Outcome) -> Outcome {
+        let output = match &outcome {
+            Outcome::Completed(output) | Outcome::Working { output, .. } => Some(output),
+            Outcome::Failed(failure) => failure.output.as_ref(),
+            Outcome::Unchanged => None,
+        };
+        match output.map(|output| self.limits().check_payload("the task's output", output)) {
+            Some(Err(why)) => Failure::terminal(why).into(),
+            _ => outcome,
+        }
+    }
+}
