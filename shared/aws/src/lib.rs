@@ -16,6 +16,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod wake;
+mod wiring;
 
 pub use aws::{Aws, MissingVariable};
 pub use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};

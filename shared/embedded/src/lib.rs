@@ -13,6 +13,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 mod wake;
+mod wiring;
 
 pub use database::OpenError;
 pub use embedded::Embedded;
