@@ -1,0 +1,208 @@
+"""A scripted server on loopback: model providers, foreign A2A agents and plain HTTP."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import TypeAlias
+
+from support.client import Json
+from support.waiting import PATIENCE, eventually
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    target: str  # The path and the query.
+    headers: Mapping[str, str]  # Names are in lower case.
+    text: str
+
+    def json(self) -> Json:
+        return json.loads(self.text)
+
+
+@dataclass(frozen=True)
+class Answer:
+    body: Json = field(default_factory=dict)  # A string is sent as it is, all else as JSON.
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Script: TypeAlias = Answer | Callable[[Call], Answer]
+
+
+def openai(said: Json) -> Answer:
+    """A Chat Completions reply. Anything but a string is said as JSON."""
+    message = {"role": "assistant", "content": as_text(said)}
+    return Answer(
+        {
+            "id": "chatcmpl-1",
+            "object": "chat.completion",
+            "created": 1,
+            "model": "mock",
+            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12},
+        }
+    )
+
+
+def anthropic(said: Json) -> Answer:
+    """A Messages reply. Anything but a string is said as JSON."""
+    return Answer(
+        {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": "mock",
+            "content": [{"type": "text", "text": as_text(said)}],
+            "stop_reason": "end_turn",
+            "stop_sequence": None,
+            "usage": {"input_tokens": 7, "output_tokens": 5},
+        }
+    )
+
+
+def agent_task(state: str, data: Json = None) -> Json:
+    """An A2A 0.3 task, with `data` as its artifact."""
+    task = {"kind": "task", "id": "task-1", "contextId": "context-1", "status": {"state": state}}
+    artifact = {"artifactId": "answer", "parts": [{"kind": "data", "data": data}]}
+    return task if data is None else {**task, "artifacts": [artifact]}
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+class Route:
+    """Gives its answers in turn, repeating the last, and records its calls."""
+
+    def __init__(self, url: str, path: str, contains: str, script: tuple[Script, ...]) -> None:
+        self.url = url + path
+        self.path = path
+        self.contains = contains
+        self.calls: list[Call] = []
+        self._script = script
+        self._lock = threading.Lock()
+        self._open = threading.Event()
+        self._open.set()
+
+    def hold(self) -> "Route":
+        """Keeps callers waiting until `release`. Their calls are recorded as they arrive."""
+        self._open.clear()
+        return self
+
+    def release(self) -> None:
+        self._open.set()
+
+    def called(self, times: int = 1) -> Call:
+        """Waits for call number `times` and returns it."""
+        eventually(lambda: len(self.calls) >= times, f"call {times} to {self.path} {self.contains}")
+        return self.calls[times - 1]
+
+    def answer(self, call: Call) -> Answer:
+        with self._lock:
+            self.calls.append(call)
+            step = self._script[min(len(self.calls), len(self._script)) - 1]
+        self._open.wait(PATIENCE)
+        return step(call) if callable(step) else step
+
+
+class Mock(ThreadingHTTPServer):
+    """The newest route that fits a request answers it. Others get 404 and go in `unmatched`."""
+
+    request_queue_size = 256
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.routes: list[Route] = []
+        self.unmatched: list[Call] = []
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def model_env(self) -> dict[str, str]:
+        """The variables that point both model providers here."""
+        return {
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": "mock-openai-key",
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "mock-anthropic-key",
+        }
+
+    def http(self, path: str, first: Script, *later: Script, contains: str = "") -> Route:
+        """Answers the requests to `path` whose body holds `contains`."""
+        route = Route(self.url, path, contains, (first, *later))
+        self.routes.insert(0, route)
+        return route
+
+    def model(self, first: Script, *later: Script, contains: str = "") -> Route:
+        """Answers as OpenAI. For Anthropic, use `http` with /v1/messages."""
+        return self.http("/v1/chat/completions", first, *later, contains=contains)
+
+    def agent(self, path: str, sent: Json, *polled: Json) -> Route:
+        """An A2A 0.3 agent: a send gets `sent`, and polls get `polled` in turn.
+
+        The route that is returned records the sends.
+        """
+        card = {
+            "name": path.strip("/"),
+            "description": "A scripted agent.",
+            "version": "1",
+            "url": self.url + path,
+            "protocolVersion": "0.3.0",
+            "preferredTransport": "JSONRPC",
+            "capabilities": {"streaming": False},
+            "defaultInputModes": ["text/plain"],
+            "defaultOutputModes": ["application/json"],
+            "skills": [],
+        }
+        self.http(f"{path}/.well-known/agent-card.json", Answer(card))
+        self.http(path, rpc_result(agent_task("canceled")), contains='"tasks/cancel"')
+        self.http(path, *map(rpc_result, polled or (sent,)), contains='"tasks/get"')
+        return self.http(path, rpc_result(sent), contains='"message/send"')
+
+    def reset(self) -> None:
+        for route in self.routes:
+            route.release()
+        self.routes, self.unmatched = [], []
+
+    def answer(self, call: Call) -> Answer:
+        path = call.target.partition("?")[0]
+        for route in list(self.routes):
+            if route.path == path and route.contains in call.text:
+                return route.answer(call)
+        self.unmatched.append(call)
+        return Answer({"error": "no such route"}, 404)
+
+    def server_close(self) -> None:
+        self.reset()
+        self.shutdown()
+        super().server_close()
+
+
+def rpc_result(result: Json) -> Script:
+    return lambda call: Answer({"jsonrpc": "2.0", "id": call.json()["id"], "result": result})
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Mock
+
+    def do_POST(self) -> None:
+        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        answer = self.server.answer(Call(self.command, self.path, headers, text))
+        data = as_text(answer.body).encode()
+        standard = {"Content-Type": "application/json", "Content-Length": str(len(data))}
+        with suppress(ConnectionError):  # The caller may have been killed while it was held.
+            self.send_response(answer.status)
+            for name, value in {**standard, **answer.headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
+
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Stays quiet."""
