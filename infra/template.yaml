@@ -49,7 +49,8 @@ Globals:
     Runtime: provided.al2023
     Handler: bootstrap
     Architectures: [!Ref Architecture]
-    MemorySize: 1024
+    # An expression may take 1 GiB before it is stopped, and must not take its function with it.
+    MemorySize: 2048
     # A run is a long chain of functions and queues, which Lambda would cut after about 16 hops.
     RecursiveLoop: Allow
     LoggingConfig:
