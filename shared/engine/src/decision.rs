@@ -98,11 +98,7 @@ impl<'a> Decision<'a> {
             if self.events.len() >= EVENT_FUEL || self.bytes >= BYTE_FUEL {
                 return None;
             }
-            if let Err(why) = self.cx.limits.check_history(self.cx.history_bytes)
-                && is_running
-            {
-                self.abort(RunStatus::Failed, why, None);
-            } else if let Some(job) = self.attend(task) {
+            if let Some(job) = self.attend(task) {
                 return Some(Question { task, job });
             }
         }
@@ -162,7 +158,9 @@ impl<'a> Decision<'a> {
 
     /// Checks data that is about to be stored, and spends fuel on it.
     pub(crate) fn weigh(&mut self, what: &str, value: &Value) -> Result<(), String> {
-        self.bytes += self.cx.limits.check_payload(what, value)?;
+        let bytes = self.bytes + self.cx.limits.check_payload(what, value)?;
+        self.cx.limits.check_history(self.cx.history_bytes + bytes)?;
+        self.bytes = bytes;
         Ok(())
     }
 

@@ -47,13 +47,16 @@ const TASK_FIELDS: [&str; 18] = [
 impl Decision<'_> {
     /// Resolves a template for the task that is about to be scheduled.
     pub(crate) fn resolve(&self, template: &Template) -> Resolved {
-        template.resolve(&RunScope { run: self.run, env: self.cx.env })
+        // Twice the limit, since a value may weigh a little less once it is embedded in text.
+        let largest = self.cx.limits.payload_bytes.saturating_mul(2);
+        template.resolve(&RunScope { run: self.run, env: self.cx.env, largest })
     }
 }
 
 struct RunScope<'a> {
     run: &'a Run,
     env: &'a BTreeMap<String, String>,
+    largest: usize,
 }
 
 impl RunScope<'_> {
@@ -123,5 +126,9 @@ impl Scope for RunScope<'_> {
 
     fn env(&self, name: &str) -> Option<&str> {
         self.env.get(name).map(String::as_str)
+    }
+
+    fn largest_result(&self) -> usize {
+        self.largest
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::limits::{self, MAX_ERROR_CHARS, MAX_RESULT_DEPTH, MAX_SOURCE_BYTES, STACK_BYTES};
-use crate::{SandboxLimits, jq, script};
+use crate::{SandboxLimits, jq, script, weigh};
 
 /// How a job's source is read.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
@@ -86,19 +86,11 @@ pub(crate) fn run(
 
 pub(crate) fn read_result(json: &[u8]) -> Result<Value, Fault> {
     match serde_json::from_slice(json) {
-        Ok(value) if depth(&value) <= MAX_RESULT_DEPTH => Ok(value),
+        Ok(value) if weigh(&value, MAX_RESULT_DEPTH).is_some() => Ok(value),
         Err(error) if !error.to_string().starts_with("recursion limit") => {
             Err(Fault::Error(format!("the result is not valid JSON: {error}")))
         }
         _ => Err(limits::result_too_deep()),
-    }
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
-        _ => 0,
     }
 }
 

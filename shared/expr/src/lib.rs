@@ -10,9 +10,11 @@ mod script;
 mod template;
 #[cfg(test)]
 mod tests;
+mod weigh;
 
 pub use history::reads_history;
 pub use job::{Fault, Job, Language, check_syntax, evaluate};
 pub use limits::SandboxLimits;
 pub use sandbox::{Sandbox, serve_if_helper};
 pub use template::{Reference, Resolved, Scope, SecretSite, Template, fill_secrets};
+pub use weigh::weigh;

@@ -1,5 +1,6 @@
 //! The stated limits. Each refusal names the variable that raises its limit.
 
+use convoke_expr::weigh;
 use serde_json::Value;
 
 /// How deeply data may nest. A stored event must stay readable, and JSON is read 128 levels deep.
@@ -100,17 +101,4 @@ fn check_data(what: &str, value: &Value, limit: usize, name: &str) -> Result<usi
         format!("{what} is over the limit of {DEEPEST_DATA} levels of nesting; flatten it")
     })?;
     check(what, bytes, limit, "bytes", name).map(|()| bytes)
-}
-
-/// About the length of `value` as JSON, found without writing it; `None` if it nests too deeply.
-fn weigh(value: &Value, levels_left: usize) -> Option<usize> {
-    let inner = |item| weigh(item, levels_left.checked_sub(1)?);
-    match value {
-        Value::String(text) => Some(text.len() + 2),
-        Value::Array(items) => items.iter().try_fold(2, |sum, item| Some(sum + inner(item)? + 1)),
-        Value::Object(map) => {
-            map.iter().try_fold(2, |sum, (key, item)| Some(sum + key.len() + inner(item)? + 4))
-        }
-        Value::Null | Value::Bool(_) | Value::Number(_) => Some(4),
-    }
 }

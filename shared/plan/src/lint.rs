@@ -122,7 +122,7 @@ impl Lint<'_> {
             Kind::DynamicFork => self.dynamic_fork(node),
             Kind::Join(Members::Listed(members)) => self.join(id, node, members),
             Kind::SubWorkflow(_) => self.inline_child(node),
-            Kind::Jq => self.require(node, "queryExpression", "the jq program"),
+            Kind::Jq => self.jq(node),
             Kind::StartWorkflow => self.require(node, "startWorkflow", "a start request"),
             Kind::Terminate => self.terminate(node),
             Kind::Wait => {
@@ -151,6 +151,16 @@ impl Lint<'_> {
                 &format!("inputParameters.{key}"),
                 format!("is missing: give {purpose}"),
             );
+        }
+    }
+
+    /// Conductor registers a program that does not compile, so that is only a warning.
+    fn jq(&self, node: &Node) {
+        self.require(node, "queryExpression", "the jq program");
+        let program = input(node, "queryExpression").as_str().filter(|text| !text.contains("${"));
+        if let Some(Err(why)) = program.map(|program| check_syntax(Language::Jq, program)) {
+            let message = format!("does not compile, so the task will fail: {why}");
+            self.warn(&node.place, "inputParameters.queryExpression", &message);
         }
     }
 

@@ -2,25 +2,21 @@
 
 use jiff::civil::DateTime;
 use jiff::fmt::temporal::DateTimeParser;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit};
 use serde_json::Value;
 
 use crate::Millis;
 
-/// The abbreviations that name one offset, in hours. Any other zone is written in full.
-const ABBREVIATIONS: [(&str, i8); 11] = [
-    ("EST", -5),
-    ("EDT", -4),
-    ("CST", -6),
-    ("CDT", -5),
-    ("MST", -7),
-    ("MDT", -6),
-    ("PST", -8),
-    ("PDT", -7),
-    ("CET", 1),
-    ("CEST", 2),
-    ("JST", 9),
+/// People write PST in summer too, and mean the time on the clocks there.
+const ABBREVIATIONS: [(&[&str], &str); 7] = [
+    (&["EST", "EDT"], "America/New_York"),
+    (&["CST", "CDT"], "America/Chicago"),
+    (&["MST", "MDT"], "America/Denver"),
+    (&["PST", "PDT"], "America/Los_Angeles"),
+    (&["CET", "CEST"], "Europe/Paris"),
+    (&["JST"], "Asia/Tokyo"),
+    (&["UTC", "GMT", "Z"], "UTC"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,10 +64,9 @@ fn time(text: &str) -> Option<Millis> {
     Some(moment.as_millisecond().try_into().unwrap_or(0))
 }
 
-fn zone(name: &str) -> Option<TimeZone> {
-    if let Some((_, hours)) = ABBREVIATIONS.iter().find(|(known, _)| *known == name) {
-        return Offset::from_hours(*hours).ok().map(TimeZone::fixed);
-    }
-    let offset = ["GMT", "UTC"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    DateTimeParser::new().parse_time_zone(offset.filter(|o| !o.is_empty()).unwrap_or(name)).ok()
+fn zone(written: &str) -> Option<TimeZone> {
+    let place =
+        ABBREVIATIONS.iter().find(|(names, _)| names.contains(&written)).map(|known| known.1);
+    let offset = || ["GMT", "UTC"].iter().find_map(|prefix| written.strip_prefix(prefix));
+    DateTimeParser::new().parse_time_zone(place.or_else(offset).unwrap_or(written)).ok()
 }

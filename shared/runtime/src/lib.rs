@@ -22,6 +22,8 @@ mod service;
 mod settings;
 mod step;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod views;
 mod wake;
 mod worker;

@@ -25,6 +25,7 @@ pub struct Runtime {
     pub(crate) cache: Cache,
     /// Ends long polls early when this process is the one that posts the offer.
     pub(crate) offers_posted: Notify,
+    pub(crate) clock: Box<dyn Fn() -> Millis + Send + Sync>,
 }
 
 impl Runtime {
@@ -40,6 +41,7 @@ impl Runtime {
             domains: Domains::new(backend.documents.clone()),
             cache: Cache::default(),
             offers_posted: Notify::new(),
+            clock: Box::new(system_time),
             backend,
             executor,
             evaluator,
@@ -52,8 +54,12 @@ impl Runtime {
     }
 
     pub(crate) fn now(&self) -> Millis {
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+        (self.clock)()
     }
+}
+
+fn system_time() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
 }
 
 /// These locks guard caches, which a panic cannot leave wrong.

@@ -115,13 +115,15 @@ impl Runtime {
         let overdue = match purpose {
             Purpose::Resend | Purpose::Nudge { resends: true } => Some(Millis::MAX),
             Purpose::Nudge { resends: false } => Some(now.saturating_sub(OVERDUE)),
+            // An earlier step may have failed to send something, and no nudge will follow.
+            _ if rests && appends => Some(Millis::MAX),
             Purpose::Continue | Purpose::Start { .. } | Purpose::Restart(_) => None,
         };
         if let Some(overdue) = overdue {
             effects = journal.run.owed_besides(effects, overdue);
         }
         let mut outbox = Outbox::new(journal, effects, now);
-        if rests && journal.is_resting && (appends || overdue.is_some()) {
+        if rests && journal.is_resting && overdue.is_some() {
             outbox.rest(&journal.run);
         } else if is_nudge {
             outbox.wake_at(now + GRACE);

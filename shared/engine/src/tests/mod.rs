@@ -1,1 +1,174 @@
+//! Stories that read from top to bottom, with no network and no waiting.
 
+mod control;
+mod delegation;
+mod flow;
+mod policies;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoke_plan::{Limits, Plan};
+use serde_json::{Value, json};
+
+use crate::fold::overlay;
+use crate::*;
+
+const START: Millis = 1_800_000_000_000;
+
+/// A task of this type, with `more` fields.
+fn task(reference: &str, type_name: &str, more: Value) -> Value {
+    overlay(&json!({ "name": reference, "taskReferenceName": reference, "type": type_name }), &more)
+}
+
+/// A worker's task that is not retried.
+fn simple(reference: &str) -> Value {
+    task(reference, "SIMPLE", json!({ "retryCount": 0 }))
+}
+
+fn with(task: Value, more: Value) -> Value {
+    overlay(&task, &more)
+}
+
+fn fork(branches: Value, join_on: &[&str]) -> [Value; 2] {
+    [
+        task("fork", "FORK_JOIN", json!({ "forkTasks": branches })),
+        task("join", "JOIN", json!({ "joinOn": join_on })),
+    ]
+}
+
+fn switch(reference: &str, value: Value, cases: Value) -> Value {
+    let fields = json!({
+        "evaluatorType": "value-param", "expression": "on",
+        "inputParameters": { "on": value }, "decisionCases": cases,
+    });
+    task(reference, "SWITCH", fields)
+}
+
+fn times(reference: &str, passes: u32, body: Value) -> Value {
+    let condition = format!("$.{reference}.iteration < {passes}");
+    task(reference, "DO_WHILE", json!({ "loopCondition": condition, "loopOver": body }))
+}
+
+struct Story {
+    plan: Plan,
+    limits: Limits,
+    run: Run,
+    /// The fold of the events as they would be read back from the log.
+    replayed: Run,
+    now: Millis,
+    effects: Vec<Effect>,
+}
+
+impl Story {
+    fn of(tasks: impl Into<Value>) -> Self {
+        Self::new(json!({ "tasks": tasks.into() }), json!({}), Limits::default())
+    }
+
+    fn new(definition: Value, input: Value, limits: Limits) -> Self {
+        let definition = with(definition, json!({ "name": "story" }));
+        let (plan, _) = Plan::check(&definition, &Arc::default(), &limits).unwrap();
+        let run = Run::new(RunId::derive(&["story"]));
+        let start = Start {
+            name: plan.name.clone(),
+            input: input.into(),
+            variables: Json::new(plan.variables.clone().into()),
+            timeout: plan.timeout,
+            ..Start::default()
+        };
+        let mut story =
+            Self { plan, limits, replayed: run.clone(), run, now: START, effects: Vec::new() };
+        assert!(story.decide(|decision| decision.start(start)));
+        story
+    }
+
+    /// Gives what `tell` gave. Every decision is checked against the replay of its events.
+    fn decide<T>(&mut self, tell: impl FnOnce(&mut Decision) -> T) -> T {
+        let env = BTreeMap::from([("REGION".to_owned(), "north".to_owned())]);
+        let cx = Context {
+            plan: &self.plan,
+            limits: &self.limits,
+            env: &env,
+            now: self.now,
+            history_bytes: 0,
+        };
+        let mut decision = Decision::new(&mut self.run, cx);
+        let told = tell(&mut decision);
+        while let Some(question) = decision.advance() {
+            decision.answer(question.task, convoke_expr::evaluate(&question.job));
+        }
+        let Decided { events, effects } = decision.finish();
+        let stored: Vec<Event> =
+            serde_json::from_slice(&serde_json::to_vec(&events).unwrap()).unwrap();
+        stored.iter().for_each(|event| self.replayed.fold(event, self.now).unwrap());
+        assert!(self.replayed == self.run, "replay differs after {events:?}");
+        self.effects = effects;
+        told
+    }
+
+    fn wait(&mut self, seconds: u64) {
+        self.now += seconds * 1000;
+        self.decide(|_| ());
+    }
+
+    fn number(&self, reference: &str) -> TaskNo {
+        self.run.latest(reference).unwrap_or_else(|| panic!("{reference} was not scheduled"))
+    }
+
+    fn task(&self, reference: &str) -> &Task {
+        &self.run.tasks[self.number(reference)]
+    }
+
+    /// The call that the task waits for.
+    fn call(&self, reference: &str) -> (CallNo, Step) {
+        let (number, call) =
+            self.run.awaited_call(self.number(reference)).expect("it awaits no call");
+        (number, call.step.clone())
+    }
+
+    fn answer(&mut self, reference: &str, outcome: impl Into<Outcome>) {
+        let (call, _) = self.call(reference);
+        self.decide(|decision| decision.outcome(call, outcome.into()));
+    }
+
+    fn poll(&mut self, reference: &str) -> TaskNo {
+        let (call, _) = self.call(reference);
+        self.decide(|decision| decision.hand_out(call, Some("worker".into()), None)).unwrap()
+    }
+
+    fn update(&mut self, task: TaskNo, status: TaskStatus, output: Value) {
+        self.decide(|decision| decision.update(task, Update::new(status, output))).unwrap();
+    }
+
+    fn complete(&mut self, reference: &str, output: Value) {
+        let task = self.poll(reference);
+        self.update(task, TaskStatus::Completed, output);
+    }
+
+    fn fail(&mut self, reference: &str) {
+        let task = self.poll(reference);
+        self.update(task, TaskStatus::Failed, json!({}));
+    }
+
+    /// Each shown attempt, as `reference STATUS`.
+    fn tasks(&self) -> Vec<String> {
+        let line = |(_, task): (_, &Task)| {
+            format!("{} {}", self.run.full_reference(task), task.status.as_str())
+        };
+        self.run.shown_tasks().map(line).collect()
+    }
+
+    fn open(&self) -> Vec<String> {
+        self.run.open_tasks().map(|(_, task)| self.run.full_reference(task)).collect()
+    }
+
+    #[track_caller]
+    fn has_ended(&self, status: RunStatus, reason: &str) {
+        let given = self.run.reason.as_deref().unwrap_or_default();
+        assert!(
+            self.run.status == status && given.contains(reason),
+            "{:?}: {given}",
+            self.run.status
+        );
+    }
+}

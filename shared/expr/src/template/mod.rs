@@ -27,6 +27,11 @@ pub trait Scope {
     fn whole(&self, root: &str) -> Option<Value>;
     /// `${workflow.env.NAME}`.
     fn env(&self, name: &str) -> Option<&str>;
+    /// Once the result is over this size, and so bound to be refused, references give null. Else
+    /// many references to one large value could fill the memory first.
+    fn largest_result(&self) -> usize {
+        usize::MAX
+    }
 }
 
 impl Template {

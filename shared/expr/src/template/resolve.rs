@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Node, Part, Scope, SecretSite, Step, Target, embed, parse, read_setting};
 use crate::path::{self, Segment};
+use crate::weigh;
 
 /// A template with its references replaced.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,8 +20,13 @@ pub struct Resolved {
 }
 
 pub(super) fn resolve(node: &Node, scope: &dyn Scope) -> Resolved {
-    let mut resolver =
-        Resolver { scope, place: Vec::new(), secrets: Vec::new(), incomplete: Vec::new() };
+    let mut resolver = Resolver {
+        scope,
+        place: Vec::new(),
+        secrets: Vec::new(),
+        incomplete: Vec::new(),
+        bytes: 0,
+    };
     let value = resolver.node(node);
     Resolved { value, secrets: resolver.secrets, incomplete: resolver.incomplete }
 }
@@ -30,6 +36,7 @@ struct Resolver<'a> {
     place: Vec<Step<&'a str>>,
     secrets: Vec<SecretSite>,
     incomplete: Vec<String>,
+    bytes: usize,
 }
 
 impl<'a> Resolver<'a> {
@@ -77,7 +84,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn value(&mut self, target: &Target) -> Value {
+        let bytes = self.bytes;
         let value = match target {
+            _ if bytes > self.scope.largest_result() => None,
             Target::Run { root, path } => self.in_run(root, path),
             Target::Env { name, path } => {
                 self.scope.env(name).and_then(|text| read_setting(text, path))
@@ -89,6 +98,7 @@ impl<'a> Resolver<'a> {
             },
             Target::Secret { .. } | Target::Malformed { .. } => None,
         };
+        self.bytes = bytes + value.as_ref().and_then(|value| weigh(value, usize::MAX)).unwrap_or(0);
         value.filter(|value| !value.is_null()).unwrap_or_else(|| {
             self.note_incomplete();
             Value::Null

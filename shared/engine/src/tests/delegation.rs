@@ -1,0 +1,164 @@
+//! Agents and child runs: what is sent again after a fault, and what is not.
+
+use super::*;
+
+fn agent(reference: &str, inputs: Value) -> Value {
+    let inputs = with(json!({ "agentUrl": "http://agent.test", "text": "Review it." }), inputs);
+    task(reference, "AGENT", json!({ "inputParameters": inputs }))
+}
+
+fn working(remote: &str) -> Outcome {
+    Outcome::Working {
+        remote: remote.to_owned(),
+        output: json!({ "taskId": remote }),
+        follow: Follow::Poll,
+    }
+}
+
+fn impatient() -> Story {
+    let def = json!({ "timeoutSeconds": 10, "timeoutPolicy": "RETRY", "retryDelaySeconds": 0 });
+    Story::of([with(
+        agent("a", json!({ "idempotencyKey": "k" })),
+        json!({ "taskDefinition": def }),
+    )])
+}
+
+impl Story {
+    fn sent_id(&self, reference: &str) -> String {
+        assert_eq!(self.call(reference).1, Step::Send);
+        self.run.message_id(self.task(reference))
+    }
+
+    fn cancels(&self) -> usize {
+        self.run.calls.values().filter(|call| call.step == Step::Cancel).count()
+    }
+}
+
+#[test]
+fn the_cost_agent_fails_and_the_risk_finding_is_kept() {
+    let branches =
+        json!([[agent("risk", json!({}))], [agent("cost", json!({}))], [simple("other")]]);
+    let definition = json!({ "tasks": fork(branches, &[]), "outputParameters": { "risk": "${risk.output.text}" } });
+    let mut story = Story::new(definition, json!({}), Limits::default());
+    story.answer("cost", Failure::terminal("refused"));
+    story.has_ended(RunStatus::Failed, "refused");
+    assert_eq!(story.open(), ["risk"]);
+    story.answer("risk", working("r1"));
+    story.answer("risk", Outcome::Completed(json!({ "text": "No rollback plan." })));
+    assert_eq!(*story.run.output, json!({ "risk": "No rollback plan." }));
+    assert!(story.run.is_over() && story.run.status == RunStatus::Failed);
+}
+
+#[test]
+fn an_agent_that_was_not_yet_asked_when_its_sibling_failed_is_never_asked() {
+    let broken = task("broken", "INLINE", json!({}));
+    let story = Story::of(fork(json!([[agent("a", json!({}))], [broken]]), &[]));
+    assert_eq!(story.task("a").status, TaskStatus::Canceled);
+    assert!(!story.effects.iter().any(|effect| matches!(effect, Effect::Call(_))));
+}
+
+#[test]
+fn the_message_id_survives_doubt_and_changes_after_a_confirmed_failure() {
+    let mut story = Story::of([agent("a", json!({ "idempotencyKey": "order-7" }))]);
+    story.answer("a", Failure::retryable("the connection dropped"));
+    story.wait(2);
+    assert_eq!(story.sent_id("a"), "order-7");
+    story.answer("a", working("r1"));
+    story.answer("a", Failure::retryable("the agent failed").confirmed());
+    story.wait(4);
+    assert_eq!((story.sent_id("a").as_str(), story.cancels()), ("order-7~1", 0));
+}
+
+#[test]
+fn a_key_built_from_a_missing_value_is_not_used() {
+    let story =
+        Story::of([agent("a", json!({ "idempotencyKey": "${workflow.input.requestId}-risk" }))]);
+    assert_eq!(story.sent_id("a"), format!("a2a-{}.0", story.run.id));
+}
+
+#[test]
+fn after_a_timeout_the_next_attempt_settles_the_remote_task_first() {
+    let timed_out = || {
+        let mut story = impatient();
+        story.answer("a", working("r1"));
+        story.wait(10);
+        assert_eq!(story.call("a").1, Step::Cancel);
+        story
+    };
+    let mut adopted = timed_out();
+    adopted.answer("a", Outcome::Completed(json!({ "text": "It had just finished." })));
+    adopted.has_ended(RunStatus::Completed, "");
+
+    let mut cancelled = timed_out();
+    cancelled.answer("a", Failure::new(TaskStatus::Canceled, "canceled").confirmed());
+    assert_eq!(cancelled.sent_id("a"), "k~1");
+
+    let mut forgotten = timed_out();
+    forgotten.answer("a", Failure::terminal("no such task"));
+    assert_eq!(forgotten.sent_id("a"), "k");
+
+    let mut unreachable = timed_out();
+    unreachable.answer("a", Failure::retryable("refused"));
+    assert!(matches!(unreachable.call("a").1, Step::Poll { .. }));
+}
+
+#[test]
+fn failing_polls_are_counted_and_a_good_one_resets_the_count() {
+    let mut story = Story::of([agent("a", json!({ "maxPollFailures": 2 }))]);
+    for outcome in [
+        working("r1"),
+        Failure::retryable("503").into(),
+        working("r1"),
+        Failure::retryable("503").into(),
+    ] {
+        story.answer("a", outcome);
+    }
+    assert_eq!(story.tasks(), ["a IN_PROGRESS"]);
+    story.answer("a", Failure::retryable("503"));
+    story.has_ended(RunStatus::Failed, "maxPollFailures");
+    assert_eq!(story.cancels(), 1);
+}
+
+#[test]
+fn the_deadline_covers_the_send_and_a_task_revealed_late_is_cancelled() {
+    let mut story = Story::of([agent("a", json!({ "maxDurationSeconds": 30 }))]);
+    let (send, _) = story.call("a");
+    story.wait(30);
+    story.has_ended(RunStatus::Failed, "maxDurationSeconds");
+    assert_eq!(story.cancels(), 0);
+    story.decide(|decision| decision.outcome(send, working("r1")));
+    assert_eq!(story.cancels(), 1);
+}
+
+#[test]
+fn a_prompt_brings_the_poll_forward_even_if_it_comes_early() {
+    let prompting =
+        || Outcome::Working { remote: "r1".to_owned(), output: json!({}), follow: Follow::Prompt };
+    let at_once = Step::Poll { first: 0, every: 3_600_000 };
+    let story = || Story::of([agent("a", json!({ "pollIntervalSeconds": 3600 }))]);
+    let mut on_time = story();
+    on_time.answer("a", prompting());
+    assert!(!on_time.run.is_busy());
+    on_time.decide(|decision| decision.prompt(0));
+    assert_eq!(on_time.call("a").1, at_once);
+    let mut early = story();
+    early.decide(|decision| decision.prompt(0));
+    early.answer("a", prompting());
+    assert_eq!(early.call("a").1, at_once);
+}
+
+#[test]
+fn a_child_whose_start_is_in_doubt_is_still_called_off() {
+    let mut story =
+        Story::of([task("a", "SUB_WORKFLOW", json!({ "subWorkflowParam": { "name": "child" } }))]);
+    story.decide(|decision| decision.terminate(None)).unwrap();
+    assert_eq!(story.cancels(), 1);
+}
+
+#[test]
+fn only_what_is_overdue_is_sent_again() {
+    let story = Story::of([agent("a", json!({}))]);
+    let is_resent =
+        |overdue| story.run.owed_besides(Vec::new(), overdue).contains(&Effect::Call(0));
+    assert!(is_resent(START) && !is_resent(START - 1));
+}
