@@ -1,1 +1,26 @@
-fn main() {}
+//! The `convoke` command.
+
+mod args;
+mod project;
+mod run;
+mod say;
+mod serve;
+mod server;
+mod stop;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::Command;
+
+fn main() -> ExitCode {
+    convoke_runtime::serve_if_helper();
+    let result = match Command::parse() {
+        Command::Run(args) => run::run(&args),
+        Command::Serve(args) => serve::serve(&args),
+        Command::Validate(args) => validate::validate(&args),
+    };
+    result.map_or_else(stop::Stop::report, |()| ExitCode::SUCCESS)
+}

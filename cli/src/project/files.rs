@@ -1,0 +1,38 @@
+//! Which files a path stands for, and what each is for.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub const INPUT: &str = "input.json";
+pub const SCRIPT: &str = "offline.json";
+
+/// A file stands for itself, and a folder for its `*.json` in order of name.
+pub fn expand(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.metadata()?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in path.read_dir()? {
+        let entry = entry?;
+        // Editors and macOS leave hidden files that end in .json and hold none.
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let file = entry.path();
+        let is_json = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+        if is_json && !is_hidden && !file.is_dir() {
+            files.push(file);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn is_named(file: &Path, name: &str) -> bool {
+    file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+}
+
+/// The file of this name, in any case, in the folder that holds `file`.
+pub fn beside(file: &Path, name: &str) -> Option<PathBuf> {
+    let siblings = expand(&file.with_file_name(".")).ok()?;
+    let found = siblings.iter().find(|sibling| is_named(sibling, name))?;
+    Some(file.with_file_name(found.file_name()?))
+}

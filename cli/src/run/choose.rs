@@ -1,0 +1,51 @@
+//! Which of the given workflows to run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::project::Workflow;
+use crate::stop::Stop;
+
+/// The named one, else the only one, else the only one that is neither served nor started by
+/// another. Of several versions, it is the highest.
+pub fn choose<'a>(all: &'a [Workflow], wanted: Option<&str>) -> Result<&'a Workflow, Stop> {
+    let mut by_version: Vec<_> = all.iter().collect();
+    by_version.sort_by_key(|workflow| workflow.checked.version);
+    let latest: BTreeMap<&str, &Workflow> =
+        by_version.into_iter().map(|workflow| (&*workflow.checked.name, workflow)).collect();
+    if latest.is_empty() {
+        return Err(Stop::Refused("there is no workflow to run: name a file that has one".into()));
+    }
+    let refuse = |why: &str| {
+        let names = latest.keys().copied().collect::<Vec<_>>().join(", ");
+        Stop::Refused(format!("{why}: give --workflow one of {names}"))
+    };
+    if let Some(name) = wanted {
+        let missing = || refuse(&format!("there is no workflow \"{name}\" in these files"));
+        return latest.get(name).copied().ok_or_else(missing);
+    }
+    let started: BTreeSet<&str> = all.iter().flat_map(others_started_by).collect();
+    let is_entry = |workflow: &&Workflow| {
+        latest.len() == 1
+            || !workflow.checked.is_served && !started.contains(&*workflow.checked.name)
+    };
+    match latest.values().copied().filter(is_entry).collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        _ => Err(refuse("more than one workflow could be run")),
+    }
+}
+
+/// The whole text is searched, since a definition may hold others.
+fn others_started_by(workflow: &Workflow) -> Vec<&str> {
+    let (mut pending, mut names) = (vec![&workflow.written], Vec::new());
+    while let Some(value) = pending.pop() {
+        let as_agent = (value["agentType"] == "conductor").then(|| &value["name"]);
+        let as_child = ["subWorkflowParam", "startWorkflow"].map(|key| &value[key]["name"]);
+        let named = as_child.into_iter().chain(as_agent).chain([&value["failureWorkflow"]]);
+        names.extend(named.filter_map(Value::as_str).filter(|name| *name != workflow.checked.name));
+        pending.extend(value.as_array().into_iter().flatten());
+        pending.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    }
+    names
+}

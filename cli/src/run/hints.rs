@@ -1,0 +1,65 @@
+//! Says, once each, what only a worker or a person can move on. It looks at all of the private
+//! server's runs, since a child that waits holds up its parent too.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use convoke_runtime::ports::{Comparison, Field, Search, Term};
+use convoke_runtime::{Error, Run, RunId, RunStatus, Runtime};
+
+use crate::server::{Server, link};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const MOST_RUNS: usize = 100;
+const MOST_QUESTIONS_A_RUN: usize = 20;
+
+pub struct Hints<'a> {
+    server: &'a Server,
+    looked: Option<Instant>,
+    said: HashSet<String>,
+}
+
+impl<'a> Hints<'a> {
+    pub fn new(server: &'a Server) -> Self {
+        Self { server, looked: None, said: HashSet::new() }
+    }
+
+    /// Those that have not been given before.
+    pub async fn due(&mut self) -> Result<Vec<String>, Error> {
+        if self.looked.is_some_and(|at| at.elapsed() < BETWEEN_LOOKS) {
+            return Ok(Vec::new());
+        }
+        self.looked = Some(Instant::now());
+        let Server { runtime, url } = self.server;
+        let queues = runtime.queue_sizes().await?.into_iter().filter(|(_, size)| *size > 0);
+        let for_worker = |(queue, _)| format!("{queue} waits for a worker: point one at {url}/api");
+        let mut hints: Vec<_> = queues.map(for_worker).collect();
+        for id in open_runs(runtime).await? {
+            hints.extend(runtime.read(id, |run, _| for_people(run, url)).await?);
+        }
+        hints.retain(|hint| self.said.insert(hint.clone()));
+        Ok(hints)
+    }
+}
+
+fn for_people(run: &Run, base: &str) -> Vec<String> {
+    let hint = |reference: &String| {
+        let url = link(base, &["api", "tasks", &run.id.to_string(), reference, "COMPLETED"]);
+        format!("{reference} waits for a person: POST the answer, a JSON object, to {url}")
+    };
+    run.asking().take(MOST_QUESTIONS_A_RUN).map(|(_, task)| hint(&task.spec.reference)).collect()
+}
+
+/// The newest runs that the index, which may lag, holds to be running.
+pub async fn open_runs(runtime: &Runtime) -> Result<Vec<RunId>, Error> {
+    let comparison = Comparison::OneOf(vec![RunStatus::Running.as_str().to_owned()]);
+    let search = Search {
+        terms: vec![Term { field: Field::Status, comparison }],
+        text: None,
+        sort: Field::Started,
+        descending: true,
+        skip: 0,
+        most: MOST_RUNS,
+    };
+    Ok(runtime.search(&search).await?.runs.iter().map(|summary| summary.run).collect())
+}

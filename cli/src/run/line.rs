@@ -1,0 +1,100 @@
+//! How a task, or a run's end, reads as a line of progress.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use console::{StyledObject, truncate_str};
+use convoke_runtime::{Millis, Plan, Run, RunStatus, Task, TaskStatus};
+
+use crate::say::{printable, styled};
+
+const STATUS_WIDTH: usize = 9;
+const WIDEST_REFERENCE: usize = 32;
+const LONGEST_REASON: usize = 500;
+
+#[derive(Clone, Copy)]
+pub struct Columns {
+    reference: usize,
+}
+
+impl Columns {
+    pub fn fitting(plan: &Plan) -> Self {
+        let is_looping = plan.nodes.iter().any(|node| node.type_name == "DO_WHILE");
+        let suffix = if is_looping { "__99".len() } else { 0 };
+        let widest = plan.nodes.iter().map(|node| node.reference.chars().count() + suffix).max();
+        Self { reference: widest.unwrap_or(0).min(WIDEST_REFERENCE) }
+    }
+
+    pub fn open(self, run: &Run, task: &Task, with_clock: bool) -> String {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let now = now as Millis;
+        let due = task.scheduled.saturating_add(task.spec.delay);
+        let (status, time) = match task.started {
+            Some(started) => ("running", with_clock.then(|| span(now.saturating_sub(started)))),
+            None => ("waiting", (due > now).then(|| format!("in {}", span(due - now)))),
+        };
+        self.row(run, task, styled(status).cyan(), &time.unwrap_or_default())
+    }
+
+    /// A reason goes on a second line.
+    pub fn ended(self, run: &Run, task: &Task) -> String {
+        let status = match task.status {
+            TaskStatus::Completed => styled("completed").green(),
+            TaskStatus::CompletedWithErrors => styled("tolerated").yellow(),
+            TaskStatus::Skipped => styled("skipped").dim(),
+            TaskStatus::Canceled => styled("canceled").yellow(),
+            TaskStatus::TimedOut => styled("timed out").red(),
+            TaskStatus::Failed | TaskStatus::FailedWithTerminalError => styled("failed").red(),
+            TaskStatus::Scheduled | TaskStatus::InProgress => styled("running").cyan(),
+        };
+        let took = task.started.zip(task.ended).map(|(from, to)| span(to.saturating_sub(from)));
+        let row = self.row(run, task, status, &took.unwrap_or_default());
+        match task.reason.as_deref().map(printable) {
+            Some(reason) => {
+                format!(
+                    "{row}\n{:STATUS_WIDTH$} {}",
+                    "",
+                    truncate_str(&reason, LONGEST_REASON, "…")
+                )
+            }
+            None => row,
+        }
+    }
+
+    fn row(self, run: &Run, task: &Task, status: StyledObject<&str>, time: &str) -> String {
+        let mut detail = match (remote_id(task), &*task.spec.type_name) {
+            (Some(child), "SUB_WORKFLOW") => format!("run {child}"),
+            (Some(remote), _) => format!("taskId {remote}"),
+            (None, kind) => kind.to_owned(),
+        };
+        if task.retry_count > 0 {
+            detail = format!("retry {}, {detail}", task.retry_count);
+        }
+        let (reference, width) = (printable(&run.full_reference(task)), self.reference);
+        let detail = styled(printable(&detail)).dim();
+        format!("{status:STATUS_WIDTH$} {reference:width$} {time:>8}  {detail}")
+    }
+}
+
+/// The id that the other side gave to a delegation.
+pub fn remote_id(task: &Task) -> Option<&str> {
+    let delegation = task.delegation.as_ref()?;
+    // An agent that answered at once was never followed, so only its answer has the id.
+    let in_answer = || task.output["taskId"].as_str().filter(|_| task.spec.type_name == "AGENT");
+    delegation.remote.as_deref().or_else(in_answer)
+}
+
+pub fn verdict(name: &str, status: RunStatus, took: Millis) -> String {
+    let words = styled(status.as_str().to_lowercase().replace('_', " ")).bold();
+    let words = if status == RunStatus::Completed { words.green() } else { words.red() };
+    format!("{} {words} after {}", styled(name).bold(), span(took))
+}
+
+fn span(millis: Millis) -> String {
+    let seconds = millis / 1000;
+    match seconds {
+        0 => format!("{millis} ms"),
+        1..60 => format!("{seconds}.{} s", millis % 1000 / 100),
+        60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        _ => format!("{}h {:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}

@@ -1,0 +1,131 @@
+//! `convoke run`: one run on a private server.
+
+mod choose;
+mod hints;
+mod line;
+mod progress;
+mod screen;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use convoke_runtime::{Json, Run, RunId, RunStatus, Settings, StartRequest};
+use tracing::Level;
+
+use self::hints::Hints;
+use self::progress::Progress;
+use self::screen::Screen;
+use crate::args::RunArgs;
+use crate::project::{Project, Purpose};
+use crate::say::{self, count, printable, styled};
+use crate::server::{Interrupts, Options, Server, block_on};
+use crate::stop::Stop;
+
+/// Progress is read this often, however fast the run commits. Its end is seen at once.
+const FRAME: Duration = Duration::from_millis(80);
+/// How long an interrupted run has to cancel its remote tasks.
+const CALLING_OFF: Duration = Duration::from_secs(2);
+/// Where a failed run's output gives the id of its failure workflow's run.
+const FAILURE_RUN: &str = "conductor.failure_workflow";
+
+struct Ending {
+    status: RunStatus,
+    output: Json,
+    reason: Option<String>,
+}
+
+pub fn run(args: &RunArgs) -> Result<(), Stop> {
+    say::log_from(Level::WARN);
+    let settings = Settings::from_env().map_err(Stop::Refused)?;
+    let project = Project::load(&args.paths, &settings.limits, Purpose::Register)?;
+    let workflow = choose::choose(&project.workflows, args.workflow.as_deref())?;
+    let input = project.input(workflow, args.input.as_deref())?;
+    let request = StartRequest { name: workflow.checked.name.clone(), input, ..Default::default() };
+    let script = args.offline.then(|| project.script()).transpose()?;
+
+    // Declared out here, so that it is removed only after the server has stopped writing to it.
+    let mut data_dir = None;
+    block_on(async {
+        let mut interrupts = Interrupts::catch()?;
+        let made = tempfile::Builder::new().prefix("convoke-").tempdir();
+        let made = made.map_err(|error| Stop::cannot("make a folder under TMPDIR", error))?;
+        let options = Options {
+            address: SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
+            data_dir: data_dir.insert(made).path(),
+            public_url: None,
+            script,
+            settings,
+        };
+        let server = Server::start(options, &project).await?;
+        let id = server.runtime.start(&request).await?;
+        let ending = tokio::select! {
+            ending = see_through(&server, id) => ending?,
+            () = interrupts.next() => return call_off(&server, id).await,
+        };
+        say::result(format_args!("{:#}", ending.output))?;
+        if ending.status == RunStatus::Completed {
+            return Ok(());
+        }
+        let reason = ending.reason.unwrap_or_else(|| format!("it is {}", ending.status.as_str()));
+        if !args.offline && reason.contains("_API_KEY") && project.script_file().is_some() {
+            say::note("with --offline, a script answers the model calls and no key is needed");
+        }
+        Err(Stop::Failed(reason))
+    })
+}
+
+/// Follows the run, and then its failure workflow, which would otherwise die with the server.
+async fn see_through(server: &Server, id: RunId) -> Result<Ending, Stop> {
+    let ending = follow(server, id).await?;
+    let failure_run = ending.output[FAILURE_RUN].as_str().and_then(|id| id.parse().ok());
+    if let Some(id) = failure_run.filter(|_| ending.status != RunStatus::Completed) {
+        follow(server, id).await?;
+    }
+    let mut left = 0;
+    for other in hints::open_runs(&server.runtime).await? {
+        left += usize::from(server.runtime.read(other, |run, _| !run.status.is_final()).await?);
+    }
+    if left > 0 {
+        let left = count(left, "other run");
+        say::warning(format_args!("{left} will be cut short; `convoke serve` lets them finish"));
+    }
+    Ok(ending)
+}
+
+/// Shows the run's progress until nothing that it set going is still going.
+async fn follow(server: &Server, id: RunId) -> Result<Ending, Stop> {
+    let runtime = &server.runtime;
+    let (name, mut progress) =
+        runtime.read(id, |run, plan| (printable(&run.start.name), Progress::new(plan))).await?;
+    say::aside(format_args!("{} {}", styled(&name).bold(), styled(format!("run {id}")).dim()));
+    let (screen, mut hints) = (Screen::new(), Hints::new(server));
+    loop {
+        let is_over = runtime.wait(id, FRAME, Run::is_over).await?;
+        screen.show(runtime.read(id, |run, _| progress.frame(run)).await?);
+        if is_over {
+            break;
+        }
+        for hint in hints.due().await? {
+            screen.above(|| say::note(hint));
+        }
+    }
+    drop(screen);
+    let (ending, took) = runtime.read(id, |run, _| ending_of(run)).await?;
+    say::aside(line::verdict(&name, ending.status, took));
+    Ok(ending)
+}
+
+fn ending_of(run: &Run) -> (Ending, u64) {
+    let ending =
+        Ending { status: run.status, output: run.output.clone(), reason: run.reason.clone() };
+    (ending, run.updated.saturating_sub(run.created))
+}
+
+/// Terminates the run, so that its agents are told to stop.
+async fn call_off(server: &Server, id: RunId) -> Result<(), Stop> {
+    // It is refused only if the run has just ended.
+    if server.runtime.terminate(id, Some("interrupted".to_owned())).await.is_ok() {
+        server.runtime.wait(id, CALLING_OFF, Run::is_over).await?;
+    }
+    Err(Stop::Interrupted)
+}

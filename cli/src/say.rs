@@ -1,0 +1,67 @@
+//! Results go to stdout, and all else to stderr. A closed pipe is no fault.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use console::{StyledObject, style};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::stop::Stop;
+
+pub fn result(text: impl Display) -> Result<(), Stop> {
+    // Formatted first, since stdout would write each line by itself.
+    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Stop::cannot("write to stdout", error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn aside(text: impl Display) {
+    // There is nowhere left to report that stderr is closed.
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+pub fn error(text: impl Display) {
+    labelled(styled("error:").red(), text);
+}
+
+pub fn warning(text: impl Display) {
+    labelled(styled("warning:").yellow(), text);
+}
+
+pub fn note(text: impl Display) {
+    labelled(styled("note:").cyan(), text);
+}
+
+fn labelled(label: StyledObject<&str>, text: impl Display) {
+    aside(format_args!("{} {}", label.bold(), printable(&text.to_string())));
+}
+
+/// Takes colours only if stderr shows them.
+pub fn styled<T>(text: T) -> StyledObject<T> {
+    style(text).for_stderr()
+}
+
+/// Text from a file or a remote agent stays on its line, and cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// As in "1 workflow" and "3 workflows".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Logs Convoke's events from `level` up, and its libraries' errors.
+pub fn log_from(level: Level) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let wanted = Targets::new().with_default(Level::ERROR).with_target("convoke", level);
+    tracing_subscriber::registry().with(lines).with(wanted).init();
+}

@@ -1,0 +1,176 @@
+//! The embedded back end, the runtime and the HTTP API, wired together in this process.
+
+use std::env::{self, VarError};
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use convoke_embedded::Embedded;
+use convoke_runtime::ports::HelperProcesses;
+use convoke_runtime::{Runtime, Settings};
+use convoke_tasks::{Calls, ModelScript, OwnServer};
+use secrecy::SecretString;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use url::Url;
+use uuid::Uuid;
+
+use crate::project::Project;
+use crate::say;
+use crate::stop::Stop;
+
+const API_KEY: &str = "CONVOKE_API_KEY";
+/// The system lowers it to its own maximum.
+const BACKLOG: u32 = 65_535;
+/// The longest that a request waits for a run before it is answered with the run as it stands.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// How long an exit waits for an expression or a write that is under way.
+const WINDING_DOWN: Duration = Duration::from_millis(500);
+
+pub struct Options<'a> {
+    pub address: SocketAddr,
+    pub data_dir: &'a Path,
+    pub public_url: Option<String>,
+    pub script: Option<ModelScript>,
+    pub settings: Settings,
+}
+
+/// Works until the `block_on` that it was started in returns.
+pub struct Server {
+    pub runtime: Arc<Runtime>,
+    /// Where this machine reaches it.
+    pub url: String,
+}
+
+impl Server {
+    /// No request is answered before the project is registered.
+    pub async fn start(options: Options<'_>, project: &Project) -> Result<Self, Stop> {
+        let Options { address, data_dir, public_url, script, settings } = options;
+        let api_key = api_key(address.ip())?;
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            say::warning(format_args!("cannot raise the limit on open files: {error}"));
+        }
+        let (listener, address) =
+            listen(address).map_err(|error| cannot_listen(address, &error))?;
+        let embedded = Embedded::open(data_dir).map_err(|why| Stop::Refused(why.to_string()))?;
+
+        let (url, alias) = local_urls(address);
+        let self_token = SecretString::from(format!("{}{}", Uuid::new_v4(), Uuid::new_v4()));
+        let urls = public_url.iter().chain([&url]).chain(&alias).cloned().collect();
+        let own = Some(OwnServer { urls, token: self_token.clone() });
+        let calls = convoke_tasks::Settings { own, script, ..convoke_tasks::Settings::from_env() };
+        let backend = embedded.backend();
+        let calls = Calls::new(calls, backend.secrets.clone())
+            .map_err(|error| Stop::cannot("start the server", error))?;
+        let evaluator = Arc::new(HelperProcesses::default());
+        let runtime = Arc::new(Runtime::new(backend, Arc::new(calls), evaluator, settings));
+        register(&runtime, project).await?;
+
+        let api = convoke_api::Settings {
+            api_key,
+            self_token,
+            public_url,
+            longest_wait: LONGEST_WAIT,
+            largest_reply: None,
+        };
+        // This fails only for a connection that is already gone.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let router = convoke_api::router(runtime.clone(), api);
+        tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());
+        tokio::spawn(embedded.run(runtime.clone()));
+        Ok(Self { runtime, url })
+    }
+}
+
+async fn register(runtime: &Runtime, project: &Project) -> Result<(), Stop> {
+    if !project.task_defs.is_empty() {
+        runtime.register_task_defs(&project.task_defs).await?;
+    }
+    let definitions: Vec<_> = project.workflows.iter().map(|each| each.written.clone()).collect();
+    if !definitions.is_empty() {
+        runtime.register(&definitions, true).await?;
+    }
+    Ok(())
+}
+
+fn api_key(bind: IpAddr) -> Result<Option<SecretString>, Stop> {
+    match env::var(API_KEY) {
+        Ok(key) if !key.trim().is_empty() => Ok(Some(key.trim().into())),
+        Err(VarError::NotUnicode(_)) => Err(Stop::Refused(format!("{API_KEY} is not UTF-8"))),
+        _ if bind.to_canonical().is_loopback() => Ok(None),
+        _ => Err(Stop::Refused(format!(
+            "other machines can reach {bind}, so it needs a key: set {API_KEY}, or leave out --bind"
+        ))),
+    }
+}
+
+/// Also gives the address with the port that was taken.
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // Else a restart would wait for the last process's connections to expire.
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let taken = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, taken))
+}
+
+fn cannot_listen(address: SocketAddr, error: &io::Error) -> Stop {
+    let why = match error.kind() {
+        ErrorKind::AddrInUse => "the port is in use; stop what holds it, or choose another --port",
+        ErrorKind::AddrNotAvailable => "this machine has no such address; choose another --bind",
+        _ => &format!("{error}; choose another --port or --bind"),
+    };
+    Stop::Refused(format!("cannot listen on {address}: {why}"))
+}
+
+/// The URL that reaches a listener from this machine, and its `localhost` form if it has one.
+/// The server's own token is sent to these, so neither may lead to another program.
+fn local_urls(address: SocketAddr) -> (String, Option<String>) {
+    let ip: IpAddr = match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        other => other,
+    };
+    let is_localhost = ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST;
+    let alias = is_localhost.then(|| format!("http://localhost:{}", address.port()));
+    (format!("http://{}", SocketAddr::new(ip, address.port())), alias)
+}
+
+/// `base` with these path segments added, each escaped.
+pub fn link(base: &str, segments: &[&str]) -> String {
+    let Ok(mut url) = Url::parse(base) else { return base.to_owned() };
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url.into()
+}
+
+/// Runs `work`, and then stops all that it spawned.
+pub fn block_on(work: impl Future<Output = Result<(), Stop>>) -> Result<(), Stop> {
+    let threads =
+        tokio::runtime::Runtime::new().map_err(|why| Stop::cannot("start threads", why))?;
+    let result = threads.block_on(work);
+    threads.shutdown_timeout(WINDING_DOWN);
+    result
+}
+
+/// Ctrl-C and SIGTERM, which from now on no longer kill the process.
+pub struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    pub fn catch() -> Result<Self, Stop> {
+        let catch = |kind| signal(kind).map_err(|error| Stop::cannot("catch signals", error));
+        Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
