@@ -1,1 +1,20 @@
-//! Conductor's REST API and the A2A server.
+//! Conductor's REST API and the A2A server. They only translate to the runtime's service.
+//!
+//! `table` lists every route. `dispatch` serves that list, and `openapi` describes it.
+
+mod a2a;
+mod access;
+mod body;
+mod context;
+mod dispatch;
+mod fault;
+mod openapi;
+mod query;
+mod reply;
+mod rest;
+mod route;
+mod settings;
+mod table;
+
+pub use dispatch::router;
+pub use settings::Settings;

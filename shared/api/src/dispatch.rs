@@ -1,0 +1,110 @@
+//! From a request to its route's handler: match, admit, read, run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::ALLOW;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use convoke_runtime::Runtime;
+use percent_encoding::percent_decode_str;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::access::{Access, admit, authority, header};
+use crate::context::Context;
+use crate::fault::{Answer, Fault};
+use crate::route::Route;
+use crate::{Settings, body, table};
+
+struct Api {
+    runtime: Arc<Runtime>,
+    settings: Arc<Settings>,
+    /// Each method has its own paths, which axum's router does not allow: there, `GET
+    /// /workflow/search` would keep a workflow named `search` from being started.
+    routes: HashMap<Method, matchit::Router<(&'static str, Arc<Route>)>>,
+}
+
+/// Answers every path, so that whatever is not found is an error in Conductor's shape too.
+pub fn router(runtime: Arc<Runtime>, settings: Settings) -> Router {
+    let mut routes = HashMap::<_, matchit::Router<_>>::new();
+    for route in table::routes().into_iter().map(Arc::new) {
+        for path in route.paths() {
+            let paths = routes.entry(route.method.clone()).or_default();
+            #[expect(clippy::expect_used, reason = "the table is fixed, and every test builds it")]
+            paths.insert(path, (path, Arc::clone(&route))).expect("two routes have one path");
+        }
+    }
+    let api = Api { runtime, settings: Arc::new(settings), routes };
+    Router::new().fallback(answer).with_state(Arc::new(api))
+}
+
+async fn answer(State(api): State<Arc<Api>>, request: Request) -> Response {
+    let (request, body) = request.into_parts();
+    api.serve(&request, body).await.unwrap_or_else(|fault| fault.respond(request.uri.path()))
+}
+
+impl Api {
+    async fn serve(&self, request: &Parts, body: Body) -> Answer<Response> {
+        let (arrived, path) = (Instant::now(), request.uri.path().trim_end_matches('/'));
+        let find = |method| self.routes.get(method)?.at(path).ok();
+        // Only health checks take HEAD, since a GET may hand out tasks.
+        let found = match request.method {
+            Method::HEAD => find(&Method::GET).filter(|found| found.value.1.access == Access::Open),
+            _ => find(&request.method),
+        };
+        let Some(matchit::Match { value: (pattern, route), params }) = found else {
+            admit(&self.settings, Access::Agent, request)?;
+            return self.no_route(request, path);
+        };
+        let caller = admit(&self.settings, route.access, request)?;
+        let limit = self.runtime.limits().payload_bytes;
+        let body = body::receive(body, &request.headers, route.access, limit).await?;
+        let decode = |(name, value): (&str, &str)| {
+            (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned())
+        };
+        // A caller that hangs up drops this future and so the sender, but not the spawned handler.
+        let (_connected, connection) = watch::channel(());
+        let cx = Context {
+            runtime: Arc::clone(&self.runtime),
+            settings: Arc::clone(&self.settings),
+            caller,
+            headers: request.headers.clone(),
+            base: self.base(request),
+            pattern,
+            segments: params.iter().map(decode).collect(),
+            arrived,
+            connection,
+        };
+        let query = request.uri.query().unwrap_or_default().to_owned();
+        let handled = tokio::spawn((route.handler)(cx, query, body)).await;
+        let stopped = |_| Fault::internal("the handler stopped early: see the server's log");
+        Ok(handled.map_err(stopped)??.map(Body::from))
+    }
+
+    fn no_route(&self, request: &Parts, path: &str) -> Answer<Response> {
+        let matching = self.routes.iter().filter(|(_, paths)| paths.at(path).is_ok());
+        let mut allowed: Vec<&str> = matching.map(|(method, _)| method.as_str()).collect();
+        if allowed.is_empty() {
+            return Err(Fault::not_found("there is no such route: /api/openapi.json lists them"));
+        }
+        allowed.sort_unstable();
+        let allowed = allowed.join(", ");
+        let message = format!("this path does not take {}, only {allowed}", request.method);
+        let refusal = Fault::new(StatusCode::METHOD_NOT_ALLOWED, message);
+        Ok(([(ALLOW, allowed)], refusal.respond(request.uri.path())).into_response())
+    }
+
+    fn base(&self, request: &Parts) -> String {
+        if let Some(url) = &self.settings.public_url {
+            return url.trim_end_matches('/').to_owned();
+        }
+        let scheme = header(&request.headers, "x-forwarded-proto").or(request.uri.scheme_str());
+        let scheme = if scheme == Some("https") { "https" } else { "http" };
+        format!("{scheme}://{}", authority(request).as_ref().map_or("localhost", |a| a.as_str()))
+    }
+}

@@ -1,0 +1,88 @@
+//! Errors in Conductor's shape.
+
+use axum::http::StatusCode;
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::response::{IntoResponse, Response};
+use convoke_runtime::{Error, Problem};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(crate) type Answer<T> = Result<T, Fault>;
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    status: StatusCode,
+    message: String,
+    problems: Vec<Problem>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Error")]
+pub(crate) struct FaultView {
+    status: u16,
+    message: String,
+    /// The path of the request.
+    instance: String,
+    /// Whether the same request may succeed later. It may also have taken effect.
+    retryable: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    validation_errors: Vec<ValidationError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ValidationError {
+    /// The place in the definition, such as `tasks[2].joinOn[0]`.
+    path: String,
+    message: String,
+}
+
+impl Fault {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), problems: Vec::new() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
+    pub fn respond(self, path: &str) -> Response {
+        let Self { status, message, problems } = self;
+        if status.is_server_error() {
+            tracing::error!(path, "{message}");
+        }
+        let explain = |Problem { place, message }| ValidationError { path: place, message };
+        let view = FaultView {
+            status: status.as_u16(),
+            message,
+            instance: path.to_owned(),
+            retryable: status == StatusCode::SERVICE_UNAVAILABLE,
+            validation_errors: problems.into_iter().map(explain).collect(),
+        };
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, axum::Json(view)).into_response()
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::Invalid(_) => Self::invalid(message),
+            Error::Definition(problems) => Self { problems: problems.0, ..Self::invalid(message) },
+            Error::NotFound(_) => Self::not_found(message),
+            Error::Conflict(_) => Self::new(StatusCode::CONFLICT, message),
+            Error::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, message),
+            Error::Unreadable(_) => Self::internal(message),
+        }
+    }
+}

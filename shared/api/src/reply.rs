@@ -1,0 +1,126 @@
+//! The kinds of reply that routes give.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderValue, Response, StatusCode};
+use convoke_runtime::{Millis, RunId};
+use jiff::Timestamp;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::body::{json_content, text_content};
+use crate::fault::{Answer, Fault};
+
+const ASK_FOR_LESS: &str = "read a run with includeTasks=false or at /status, page through its \
+                            /tasks with start and count, and give a list a smaller size or count";
+
+pub(crate) type Rendered = Response<Vec<u8>>;
+
+pub(crate) trait Reply {
+    fn render(&self) -> Answer<Rendered>;
+
+    /// OpenAPI's `responses`, errors aside.
+    fn describe(schemas: &mut SchemaGenerator) -> Value;
+
+    /// What the caller can do if this is too large to send.
+    fn cure(&self) -> String {
+        ASK_FOR_LESS.to_owned()
+    }
+}
+
+impl Reply for () {
+    fn render(&self) -> Answer<Rendered> {
+        Ok(Rendered::default())
+    }
+
+    fn describe(_: &mut SchemaGenerator) -> Value {
+        json!({"200": {"description": "Done"}})
+    }
+}
+
+pub(crate) struct NoContent;
+
+impl Reply for NoContent {
+    fn render(&self) -> Answer<Rendered> {
+        Ok(empty(StatusCode::NO_CONTENT))
+    }
+
+    fn describe(_: &mut SchemaGenerator) -> Value {
+        json!({"204": {"description": "Done"}})
+    }
+}
+
+/// The id of a run or a task, as bare text.
+pub(crate) struct Id(pub String);
+
+impl Reply for Id {
+    fn render(&self) -> Answer<Rendered> {
+        Ok(typed("text/plain; charset=utf-8", self.0.clone().into_bytes()))
+    }
+
+    fn describe(_: &mut SchemaGenerator) -> Value {
+        json!({"200": {"description": "The id, with no quotes", "content": text_content()}})
+    }
+}
+
+pub(crate) struct Json<T>(pub T);
+
+impl<T: Serialize + JsonSchema> Reply for Json<T> {
+    fn render(&self) -> Answer<Rendered> {
+        let body = serde_json::to_vec(&self.0)
+            .map_err(|error| Fault::internal(format!("the reply cannot be written: {error}")))?;
+        Ok(typed("application/json", body))
+    }
+
+    fn describe(schemas: &mut SchemaGenerator) -> Value {
+        json!({"200": {"description": "Success", "content": json_content::<T>(schemas)}})
+    }
+}
+
+impl<R: Reply> Reply for Option<R> {
+    fn render(&self) -> Answer<Rendered> {
+        self.as_ref().map_or_else(|| NoContent.render(), R::render)
+    }
+
+    fn describe(schemas: &mut SchemaGenerator) -> Value {
+        let mut responses = R::describe(schemas);
+        responses["204"] = json!({"description": "There is none"});
+        responses
+    }
+}
+
+/// The reply to a request that started or changed a run, whose id the caller must learn even if
+/// the reply is too large.
+pub(crate) struct Changed<T>(pub RunId, pub Json<T>);
+
+impl<T: Serialize + JsonSchema> Reply for Changed<T> {
+    fn render(&self) -> Answer<Rendered> {
+        self.1.render()
+    }
+
+    fn describe(schemas: &mut SchemaGenerator) -> Value {
+        Json::<T>::describe(schemas)
+    }
+
+    fn cure(&self) -> String {
+        format!("the request took effect in run {}; {ASK_FOR_LESS}", self.0)
+    }
+}
+
+pub(crate) fn empty(status: StatusCode) -> Rendered {
+    let mut response = Rendered::default();
+    *response.status_mut() = status;
+    response
+}
+
+fn typed(media_type: &'static str, body: Vec<u8>) -> Rendered {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+}
+
+/// RFC 3339 with milliseconds, or `None` for an unset time.
+pub(crate) fn timestamp(at: Millis) -> Option<String> {
+    let at = Timestamp::from_millisecond(at.try_into().ok().filter(|&at| at > 0)?).ok()?;
+    Some(format!("{at:.3}"))
+}

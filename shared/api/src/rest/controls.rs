@@ -1,0 +1,97 @@
+//! Commands to a run that has started.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Data;
+use crate::body::{NoBody, Object};
+use crate::context::Context;
+use crate::fault::{Answer, Fault};
+use crate::query::{Flag, NoQuery};
+use crate::reply::{Id, NoContent};
+
+pub(crate) async fn pause(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
+    Ok(cx.runtime.pause(cx.run()?).await?)
+}
+
+pub(crate) async fn resume(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
+    Ok(cx.runtime.resume(cx.run()?).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Retry {
+    /// Retry a failed child run, instead of starting another.
+    #[serde(default)]
+    resume_subworkflow_tasks: Flag,
+}
+
+pub(crate) async fn retry(cx: Context, query: Retry, _: NoBody) -> Answer<NoContent> {
+    cx.runtime.retry(cx.run()?, query.resume_subworkflow_tasks.0).await?;
+    Ok(NoContent)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Restart {
+    /// Move to the highest version that is registered now.
+    #[serde(default)]
+    use_latest_definitions: Flag,
+}
+
+pub(crate) async fn restart(cx: Context, query: Restart, _: NoBody) -> Answer<NoContent> {
+    cx.runtime.restart(cx.run()?, query.use_latest_definitions.0).await?;
+    Ok(NoContent)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RerunRequest {
+    /// From the top if it is absent.
+    re_run_from_task_id: Option<String>,
+    task_input: Option<Data>,
+    workflow_input: Option<Data>,
+    correlation_id: Option<String>,
+}
+
+pub(crate) async fn rerun(
+    cx: Context,
+    _: NoQuery,
+    Object(request): Object<RerunRequest>,
+) -> Answer<Id> {
+    let id = cx.run()?;
+    let RerunRequest { re_run_from_task_id, task_input, workflow_input, correlation_id } = request;
+    let from = re_run_from_task_id.filter(|from| !from.is_empty()).map(|from| {
+        from.parse().map_err(|_| Fault::invalid(format!("run {id} has no task \"{from}\"")))
+    });
+    cx.runtime.rerun(id, from.transpose()?, task_input, workflow_input, correlation_id).await?;
+    Ok(Id(id.to_string()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SkipRequest {
+    /// What later tasks see as the skipped task's output.
+    task_output: Option<Data>,
+}
+
+pub(crate) async fn skip(
+    cx: Context,
+    _: NoQuery,
+    Object(request): Object<SkipRequest>,
+) -> Answer<()> {
+    Ok(cx.runtime.skip(cx.run()?, cx.segment("ref"), request.task_output).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Terminate {
+    reason: Option<String>,
+}
+
+pub(crate) async fn terminate(cx: Context, query: Terminate, _: NoBody) -> Answer<()> {
+    Ok(cx.runtime.terminate(cx.run()?, query.reason).await?)
+}
+
+pub(crate) async fn remove(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
+    Ok(cx.runtime.remove(cx.run()?).await?)
+}

@@ -1,0 +1,27 @@
+//! Conductor's REST API.
+
+pub(crate) mod controls;
+pub(crate) mod definitions;
+pub(crate) mod listing;
+mod outcome;
+pub(crate) mod runs;
+pub(crate) mod search_query;
+pub(crate) mod server;
+pub(crate) mod starts;
+pub(crate) mod updates;
+pub(crate) mod workers;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// A run's input, or a task's input or output.
+type Data = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "{T}Page")]
+pub(crate) struct Hits<T> {
+    /// On all pages together.
+    total_hits: u64,
+    results: Vec<T>,
+}

@@ -1,0 +1,58 @@
+//! Routes about the server itself.
+
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::access::{is_same, token_for};
+use crate::body::{NoBody, Object};
+use crate::context::Context;
+use crate::fault::{Answer, Fault};
+use crate::query::NoQuery;
+use crate::reply::Json;
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Health {
+    healthy: bool,
+}
+
+pub(crate) async fn health(_: Context, _: NoQuery, _: NoBody) -> Answer<Json<Health>> {
+    Ok(Json(Health { healthy: true }))
+}
+
+/// A `keyId` may come too, and is ignored.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Credentials {
+    /// The API key.
+    // Any value, because the error for a wrong type would quote it.
+    #[serde(default)]
+    #[schemars(with = "String", !default)]
+    key_secret: Value,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Token {
+    /// Stands for the key in either header, until the key changes.
+    token: String,
+}
+
+pub(crate) async fn token(
+    cx: Context,
+    _: NoQuery,
+    Object(given): Object<Credentials>,
+) -> Answer<Json<Token>> {
+    let Some(key) = &cx.settings.api_key else {
+        return Err(Fault::not_found("this server has no key, so it needs no token"));
+    };
+    if !is_same(given.key_secret.as_str().unwrap_or_default(), key.expose_secret()) {
+        return Err(Fault::new(StatusCode::UNAUTHORIZED, "`keySecret` must be the API key"));
+    }
+    Ok(Json(Token { token: token_for(key) }))
+}
+
+pub(crate) async fn openapi(_: Context, _: NoQuery, _: NoBody) -> Answer<Json<Value>> {
+    Ok(Json(crate::openapi::document()))
+}

@@ -1,0 +1,71 @@
+//! One route. Its handler's types say both how a request is read and how it is documented.
+
+use axum::body::Bytes;
+use axum::http::{Method, StatusCode};
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::access::Access;
+use crate::body::Body;
+use crate::context::Context;
+use crate::fault::{Answer, Fault};
+use crate::openapi::Shapes;
+use crate::query;
+use crate::reply::{Rendered, Reply};
+
+/// Takes the request with its query string and its body.
+type Handler = dyn Fn(Context, String, Bytes) -> BoxFuture<'static, Answer<Rendered>> + Send + Sync;
+
+pub(crate) struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    /// Further paths that mean the same.
+    pub aliases: &'static [&'static str],
+    pub summary: &'static str,
+    pub access: Access,
+    pub shapes: Shapes,
+    pub handler: Box<Handler>,
+}
+
+impl Route {
+    pub fn new<Q, B, R, F>(
+        method: Method,
+        path: &'static str,
+        handler: fn(Context, Q, B) -> F,
+        summary: &'static str,
+    ) -> Self
+    where
+        Q: DeserializeOwned + JsonSchema + Send + 'static,
+        B: Body,
+        R: Reply,
+        F: Future<Output = Answer<R>> + Send + 'static,
+    {
+        let handle = move |cx: Context, query: String, body| -> BoxFuture<_> {
+            Box::pin(async move {
+                let settings = cx.settings.clone();
+                let (query, body) = (query::read(&query)?, B::read(body)?);
+                let reply = handler(cx, query, body).await?;
+                let rendered = reply.render()?;
+                settings.oversize(rendered.body().len()).map_or(Ok(rendered), |why| {
+                    let message = format!("{why}: {}", reply.cure());
+                    Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message))
+                })
+            })
+        };
+        let (shapes, handler) = (Shapes::of::<Q, B, R>(), Box::new(handle));
+        Self { method, path, aliases: &[], summary, access: Access::Key, shapes, handler }
+    }
+
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
+    pub fn also_at(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &'static str> + use<> {
+        std::iter::once(self.path).chain(self.aliases.iter().copied())
+    }
+}

@@ -1,0 +1,27 @@
+//! What differs between deployments.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Without one, only requests that name a loopback host and come from no other site pass.
+    pub api_key: Option<SecretString>,
+    /// The credential with which the deployment delegates to itself. It opens only the A2A routes.
+    pub self_token: SecretString,
+    /// The base of cards and links, which may have a path. Without one, the request's own is used.
+    pub public_url: Option<String>,
+    /// Every wait ends this long after its request arrived, and answers with things as they stand.
+    pub longest_wait: Duration,
+    /// A reply of more bytes than this becomes an error that says how to ask for less.
+    pub largest_reply: Option<usize>,
+}
+
+impl Settings {
+    /// Why a reply of this size cannot be sent, if it cannot.
+    pub(crate) fn oversize(&self, bytes: usize) -> Option<String> {
+        let limit = self.largest_reply.filter(|&limit| bytes > limit)?;
+        Some(format!("the reply of {bytes} bytes is over the limit of {limit} bytes"))
+    }
+}

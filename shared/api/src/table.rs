@@ -1,0 +1,135 @@
+//! Every route there is. The server and the OpenAPI document are both built from this list.
+
+use axum::http::Method;
+
+use crate::a2a::{cards, rpc};
+use crate::access::Access;
+use crate::rest::{controls, definitions, listing, runs, server, starts, updates, workers};
+use crate::route::Route;
+
+const GET: Method = Method::GET;
+const POST: Method = Method::POST;
+const PUT: Method = Method::PUT;
+const DELETE: Method = Method::DELETE;
+
+#[rustfmt::skip]
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(GET, "/health", server::health, "Say that the server is ready")
+            .also_at(&["/api/health"])
+            .access(Access::Open),
+        Route::new(POST, "/api/token", server::token,
+            "Trade the API key for a token; 404 if the server has no key")
+            .access(Access::Open),
+        Route::new(GET, "/api/openapi.json", server::openapi, "Get this document"),
+
+        Route::new(POST, "/api/metadata/workflow", definitions::create,
+            "Register a definition; 409 if that version exists"),
+        Route::new(PUT, "/api/metadata/workflow", definitions::upsert,
+            "Register or replace definitions: all of them, or none"),
+        Route::new(POST, "/api/metadata/workflow/validate", definitions::validate,
+            "Check a definition without registering it"),
+        Route::new(GET, "/api/metadata/workflow", definitions::all,
+            "List every version of every definition"),
+        Route::new(GET, "/api/metadata/workflow/latest-versions", definitions::latest,
+            "List the highest version of every definition"),
+        Route::new(GET, "/api/metadata/workflow/names", definitions::names,
+            "List the workflows' names"),
+        Route::new(GET, "/api/metadata/workflow/names-and-versions", definitions::all_versions,
+            "List the versions of every workflow"),
+        Route::new(GET, "/api/metadata/workflow/{name}", definitions::one,
+            "Get a definition, with its defaults filled in"),
+        Route::new(GET, "/api/metadata/workflow/{name}/versions", definitions::versions,
+            "List the versions of a workflow"),
+        Route::new(DELETE, "/api/metadata/workflow/{name}/{version}", definitions::delete,
+            "Unregister a version; its runs go on"),
+        Route::new(POST, "/api/metadata/taskdefs", definitions::upsert_task_defs,
+            "Register or replace TaskDefs"),
+        Route::new(PUT, "/api/metadata/taskdefs", definitions::upsert_task_defs,
+            "Register or replace TaskDefs"),
+        Route::new(GET, "/api/metadata/taskdefs", definitions::task_defs, "List the TaskDefs"),
+        Route::new(GET, "/api/metadata/taskdefs/{name}", definitions::task_def, "Get a TaskDef"),
+        Route::new(DELETE, "/api/metadata/taskdefs/{name}", definitions::delete_task_def,
+            "Unregister a TaskDef"),
+
+        Route::new(POST, "/api/workflow", starts::start, "Start a run"),
+        // OpenAPI wants one name for this parameter under every method.
+        Route::new(POST, "/api/workflow/{nameOrId}", starts::start_by_name,
+            "Start a run of the workflow of this name, with the body as its input"),
+        Route::new(POST, "/api/workflow/execute/{name}/{version}", starts::execute,
+            "Start a run, and wait until it ends, stops at a WAIT task, or the time is up"),
+        Route::new(POST, "/api/workflow/test", starts::test,
+            "Try a workflow on mock results, with no outside call and no stored run"),
+
+        Route::new(GET, "/api/workflow/{nameOrId}", runs::read, "Get the run with this id"),
+        Route::new(GET, "/api/workflow/{id}/status", runs::status, "Get a run's status"),
+        Route::new(GET, "/api/workflow/{id}/tasks", runs::tasks, "Get a page of a run's tasks"),
+        Route::new(GET, "/api/workflow/running/{name}", listing::running,
+            "List the ids of a workflow's open runs"),
+        Route::new(GET, "/api/workflow/{name}/correlated/{correlationId}", listing::correlated,
+            "List a workflow's runs that have a correlation id"),
+        Route::new(GET, "/api/workflow/search", listing::summaries, "Search for runs' summaries"),
+        Route::new(GET, "/api/workflow/search-v2", listing::runs,
+            "Search for runs, which come without their tasks"),
+
+        Route::new(PUT, "/api/workflow/{id}/pause", controls::pause,
+            "Pause a run: open tasks may finish, and no new one is scheduled"),
+        Route::new(PUT, "/api/workflow/{id}/resume", controls::resume, "Resume a paused run"),
+        Route::new(POST, "/api/workflow/{id}/retry", controls::retry,
+            "Give the failed tasks of an ended run another attempt"),
+        Route::new(POST, "/api/workflow/{id}/restart", controls::restart,
+            "Run an ended run again from the top, under the same id"),
+        Route::new(POST, "/api/workflow/{id}/rerun", controls::rerun,
+            "Run an ended run again from one of its tasks, under the same id"),
+        Route::new(PUT, "/api/workflow/{id}/skiptask/{ref}", controls::skip,
+            "Skip a task that the run has not come to yet"),
+        Route::new(DELETE, "/api/workflow/{nameOrId}", controls::terminate,
+            "Terminate the run with this id"),
+        Route::new(DELETE, "/api/workflow/{id}/remove", controls::remove,
+            "Erase a run, terminating it first if it is open"),
+
+        Route::new(GET, "/api/tasks/poll/{taskType}", workers::poll, "Take a task"),
+        Route::new(GET, "/api/tasks/poll/batch/{taskType}", workers::poll_batch,
+            "Take tasks, waiting if there is none"),
+        Route::new(POST, "/api/tasks", workers::report, "Report a task's result or progress"),
+        Route::new(POST, "/api/tasks/update-v2", workers::report_and_poll,
+            "Report a task's result, and take the next task of its type and domain"),
+        Route::new(GET, "/api/tasks/queue/size", workers::queue_size,
+            "Count the tasks of a type that wait for a worker"),
+        Route::new(GET, "/api/tasks/queue/sizes", workers::queue_sizes,
+            "Count the tasks of several types that wait for a worker"),
+        Route::new(GET, "/api/tasks/queue/all", workers::all_queues,
+            "Count the tasks in every queue, which is named TYPE or DOMAIN:TYPE"),
+        Route::new(GET, "/api/tasks/{taskId}", runs::task, "Get a task"),
+        Route::new(GET, "/api/tasks/{taskId}/log", runs::log, "Get a task's log"),
+        Route::new(POST, "/api/tasks/{taskId}/log", workers::add_log, "Add to a task's log"),
+        Route::new(POST, "/api/tasks/{workflowId}/{ref}/{status}", updates::by_reference,
+            "Update an open task, laying the body over its output"),
+        Route::new(POST, "/api/tasks/{workflowId}/{ref}/{status}/sync", updates::by_reference_sync,
+            "Update an open task, and get its run"),
+        Route::new(POST, "/api/tasks/{workflowId}/{status}/signal", updates::signal,
+            "Update the first open WAIT task of a run or of its children"),
+        Route::new(POST, "/api/tasks/{workflowId}/{status}/signal/sync", updates::signal_sync,
+            "Update the first open WAIT task, and then wait as execute does"),
+
+        Route::new(GET, "/a2a", cards::list, "List the workflows that are served as agents")
+            .also_at(&["/api/a2a/workflow"])
+            .access(Access::Agent),
+        Route::new(GET, "/a2a/{name}/.well-known/agent-card.json", cards::card,
+            "Get an agent's card: for A2A 0.3 and 1.0, or for 1.0 alone if A2A-Version says so")
+            .also_at(&[
+                "/a2a/{name}/.well-known/agent.json",
+                "/api/a2a/workflow/{name}/.well-known/agent-card.json",
+                "/api/a2a/workflow/{name}/.well-known/agent.json",
+            ])
+            .access(Access::Agent),
+        Route::new(POST, "/a2a/{name}", rpc::call,
+            "Send a message, or get or cancel a task, by the JSON-RPC of A2A 0.3 or 1.0")
+            .also_at(&[
+                "/a2a/{name}/rpc",
+                "/api/a2a/workflow/{name}",
+                "/api/a2a/workflow/{name}/rpc",
+            ])
+            .access(Access::Agent),
+    ]
+}
