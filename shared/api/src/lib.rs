@@ -15,6 +15,8 @@ mod rest;
 mod route;
 mod settings;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use dispatch::router;
 pub use settings::Settings;

@@ -1,0 +1,12 @@
+mod a2a;
+mod access;
+mod cards;
+mod controls;
+mod definitions;
+mod openapi;
+mod requests;
+mod search;
+mod starts;
+mod support;
+mod updates;
+mod workers;

@@ -1,0 +1,230 @@
+//! The router on the embedded back end, and small definitions to run on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::http::{HeaderMap, HeaderName, Request};
+use convoke_embedded::Embedded;
+use convoke_expr::{Fault, Job};
+use convoke_runtime::ports::{self, Evaluator, Executor};
+use convoke_runtime::{Limits, Outcome, Runtime};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tower::ServiceExt;
+
+use crate::{Settings, router};
+
+pub const KEY: &str = "the-key";
+pub const SELF_TOKEN: &str = "the-self-token";
+pub const NO_SUCH_RUN: &str = "00000000-0000-4000-8000-000000000000";
+/// Only a broken test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Answers every outside call with its input.
+struct Echo;
+
+#[async_trait]
+impl Executor for Echo {
+    async fn call(&self, request: ports::Request) -> Outcome {
+        Outcome::Completed(request.input)
+    }
+}
+
+struct InProcess;
+
+#[async_trait]
+impl Evaluator for InProcess {
+    async fn evaluate(&self, job: Job) -> Result<Value, Fault> {
+        convoke_expr::evaluate(&job)
+    }
+}
+
+pub fn keyless() -> Settings {
+    Settings {
+        api_key: None,
+        self_token: SELF_TOKEN.into(),
+        public_url: None,
+        longest_wait: PATIENCE,
+        largest_reply: None,
+    }
+}
+
+pub fn keyed() -> Settings {
+    Settings { api_key: Some(KEY.into()), ..keyless() }
+}
+
+pub struct Server {
+    pub runtime: Arc<Runtime>,
+    router: Router,
+    _dir: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Answered {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+impl Server {
+    pub fn new(settings: Settings, limits: Limits) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let embedded = Embedded::open(dir.path()).unwrap();
+        let limited = convoke_runtime::Settings { limits, ..Default::default() };
+        let runtime =
+            Runtime::new(embedded.backend(), Arc::new(Echo), Arc::new(InProcess), limited);
+        let runtime = Arc::new(runtime);
+        tokio::spawn(embedded.run(Arc::clone(&runtime)));
+        Self { router: router(Arc::clone(&runtime), settings), runtime, _dir: dir }
+    }
+
+    pub async fn having(definitions: &[Value]) -> Self {
+        Self::configured(keyless(), definitions).await
+    }
+
+    pub async fn configured(settings: Settings, definitions: &[Value]) -> Self {
+        let server = Self::new(settings, Limits::default());
+        server.runtime.register(definitions, false).await.unwrap();
+        server
+    }
+
+    /// `line` reads as in "GET /health".
+    pub async fn raw(&self, line: &str, headers: &[(&str, &str)], body: Body) -> Answered {
+        let (method, uri) = line.split_once(' ').unwrap();
+        let mut request = Request::builder().method(method).uri(uri).body(body).unwrap();
+        for (name, value) in [("host", "localhost:8080")].iter().chain(headers) {
+            request
+                .headers_mut()
+                .insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+        }
+        let answer = tokio::time::timeout(PATIENCE, self.router.clone().oneshot(request));
+        let (head, body) = answer.await.unwrap().unwrap().into_parts();
+        let text = String::from_utf8(to_bytes(body, usize::MAX).await.unwrap().into()).unwrap();
+        Answered { status: head.status.as_u16(), headers: head.headers, text }
+    }
+
+    pub async fn send(&self, line: &str, body: Value) -> Answered {
+        self.raw(line, &[], body.to_string().into()).await
+    }
+
+    pub async fn ask(&self, line: &str) -> Answered {
+        self.raw(line, &[], Body::empty()).await
+    }
+
+    pub async fn get(&self, uri: &str) -> Value {
+        self.ask(&format!("GET {uri}")).await.json()
+    }
+
+    pub async fn start(&self, name: &str) -> String {
+        self.send("POST /api/workflow", json!({"name": name})).await.id()
+    }
+
+    pub async fn run(&self, id: &str) -> Value {
+        self.get(&format!("/api/workflow/{id}")).await
+    }
+
+    pub async fn take(&self, task_type: &str) -> Value {
+        let tasks = self.get(&format!("/api/tasks/poll/batch/{task_type}?timeout=5000")).await;
+        assert!(tasks[0].is_object(), "no {task_type} task was offered");
+        tasks[0].clone()
+    }
+
+    /// Takes a task and reports it with this status.
+    pub async fn work(&self, task_type: &str, status: &str) -> Value {
+        let task = self.take(task_type).await;
+        self.send("POST /api/tasks", result(&task, status)).await.id();
+        task
+    }
+
+    pub async fn until(&self, id: &str, status: &str) -> Value {
+        let wait =
+            self.runtime.wait(id.parse().unwrap(), PATIENCE, |run| run.status.as_str() == status);
+        assert!(wait.await.unwrap(), "it is not {status}: {}", self.run(id).await);
+        self.run(id).await
+    }
+}
+
+impl Answered {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.text);
+        assert_eq!(self.headers["content-type"], "application/json");
+        serde_json::from_str(&self.text).unwrap()
+    }
+
+    #[track_caller]
+    pub fn id(&self) -> String {
+        assert_eq!(self.status, 200, "{}", self.text);
+        assert_eq!(self.headers["content-type"], "text/plain; charset=utf-8");
+        self.text.clone()
+    }
+
+    #[track_caller]
+    pub fn empty(&self, status: u16) {
+        assert_eq!((self.status, self.text.as_str()), (status, ""));
+    }
+
+    /// Checks Conductor's error shape, and that the message has `words` in it.
+    #[track_caller]
+    pub fn refused(&self, status: u16, words: &str) -> Value {
+        assert_eq!(self.status, status, "{}", self.text);
+        let error: Value = serde_json::from_str(&self.text).unwrap();
+        assert_eq!(error["status"], status);
+        assert_eq!(error["retryable"], status == 503);
+        assert!(text(&error["instance"]).starts_with('/'));
+        assert!(text(&error["message"]).contains(words), "{error}");
+        error
+    }
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// One field of each item.
+#[track_caller]
+pub fn each(items: &Value, field: &str) -> Value {
+    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+pub fn task(reference: &str, kind: &str) -> Value {
+    json!({"name": reference, "taskReferenceName": reference, "type": kind})
+}
+
+pub fn workflow(name: &str, tasks: &[Value]) -> Value {
+    json!({"name": name, "version": 1, "schemaVersion": 2, "tasks": tasks})
+}
+
+pub fn with(mut object: Value, fields: Value) -> Value {
+    object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    object
+}
+
+/// Its output is its input, after one outside call.
+pub fn echo(name: &str) -> Value {
+    let input = json!({"uri": "http://localhost/", "method": "GET", "seen": "${workflow.input}"});
+    let call = with(task("call", "HTTP"), json!({"inputParameters": input}));
+    with(workflow(name, &[call]), json!({"outputParameters": {"seen": "${call.output.seen}"}}))
+}
+
+pub fn parent_of(child: &str) -> Value {
+    let call = with(task("child", "SUB_WORKFLOW"), json!({"subWorkflowParam": {"name": child}}));
+    workflow("parent", &[call])
+}
+
+pub fn served(definition: Value) -> Value {
+    with(definition, json!({"metadata": {"a2a.enabled": true, "a2a.tags": ["review"]}}))
+}
+
+pub fn result(task: &Value, status: &str) -> Value {
+    json!({
+        "workflowInstanceId": task["workflowInstanceId"],
+        "taskId": task["taskId"],
+        "status": status,
+        "outputData": {"by": task["referenceTaskName"]},
+    })
+}
