@@ -243,6 +243,10 @@ impl Task {
         {
             output.insert("loopItem".to_owned(), item.clone());
             output.insert("loopIndex".to_owned(), (pass - 1).into());
+            // Definitions that give their list as the input `items` look for this name.
+            if self.spec.input["items"].is_array() {
+                output.insert("item".to_owned(), item.clone());
+            }
         }
     }
 }

@@ -17,12 +17,19 @@ const IGNORED_IN_TASKS: [&str; 2] = ["cacheConfig", "onStateChange"];
 struct Lint<'a> {
     plan: &'a Plan,
     limits: &'a Limits,
+    /// Whether the plan is written inside another's task.
+    is_inline: bool,
     errors: Notes,
     warnings: Notes,
 }
 
-pub(crate) fn lint(plan: &Plan, limits: &Limits) -> Result<Vec<Problem>, Problems> {
-    let lint = Lint { plan, limits, errors: Notes::default(), warnings: Notes::default() };
+pub(crate) fn lint(
+    plan: &Plan,
+    limits: &Limits,
+    is_inline: bool,
+) -> Result<Vec<Problem>, Problems> {
+    let lint =
+        Lint { plan, limits, is_inline, errors: Notes::default(), warnings: Notes::default() };
     lint.ignored_fields(&plan.source, "", &IGNORED_IN_WORKFLOWS);
     for found in plan.output.iter().flat_map(Template::references) {
         lint.reference(&found, "outputParameters", &lint.warnings, false);
@@ -64,7 +71,8 @@ impl Lint<'_> {
         self.check(node, "", self.limits.check_nesting(self.plan.ancestors(id).count()));
         self.ignored_fields(&node.source, &node.place, &IGNORED_IN_TASKS);
         // As in Conductor, only a top-level task is refused for an unknown name.
-        let doubts = if node.parent.is_none() { &self.errors } else { &self.warnings };
+        let is_top_level = node.parent.is_none() && !self.is_inline;
+        let doubts = if is_top_level { &self.errors } else { &self.warnings };
         let may_read_secrets = match node.kind {
             Kind::Call(CallKind::Agent) => !is(input(node, "agentType"), "conductor"),
             Kind::Call(_) | Kind::Worker | Kind::Dynamic(_) => true,
@@ -223,8 +231,9 @@ impl Lint<'_> {
             return;
         }
         let place = join(&node.place, "subWorkflowParam.workflowDefinition");
-        let (notes, found) = match Plan::check(written, &self.plan.task_defs, self.limits) {
-            Ok((_, warnings)) => (&self.warnings, warnings),
+        let child = Plan::load(written, &self.plan.task_defs);
+        let (notes, found) = match child.and_then(|child| lint(&child, self.limits, true)) {
+            Ok(warnings) => (&self.warnings, warnings),
             Err(Problems(errors)) => (&self.errors, errors),
         };
         found.into_iter().for_each(|problem| notes.add(problem.under(&place)));

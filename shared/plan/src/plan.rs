@@ -44,7 +44,7 @@ impl Plan {
         limits: &Limits,
     ) -> Result<(Self, Vec<Problem>), Problems> {
         let plan = Self::load(written, task_defs)?;
-        let warnings = lint::lint(&plan, limits)?;
+        let warnings = lint::lint(&plan, limits, false)?;
         Ok((plan, warnings))
     }
 

@@ -100,11 +100,16 @@ fn a_refusal_names_the_place_and_the_cure() {
 
 #[test]
 fn what_is_doubtful_or_ignored_gets_a_warning() {
+    let inline = json!({ "workflowDefinition": { "name": "c", "tasks": typed("SIMPLE", json!({ "x": "${outer.output}" })) } });
     let nested =
         looping("l", task("a", json!({ "inputParameters": { "x": "${_forked_0.output}" } })));
     let fork = task("f", json!({ "type": "FORK_JOIN", "forkTasks": [[task("a", json!({}))]] }));
     let cases = [
         (json!([nested]), "names no task"),
+        (
+            json!([task("s", json!({ "type": "SUB_WORKFLOW", "subWorkflowParam": inline }))]),
+            "names no task",
+        ),
         (json!([fork, task("j", json!({ "type": "JOIN" }))]), "waits for every branch"),
         (json!([task("a", json!({ "cacheConfig": { "key": "k" } }))]), "does not act on it"),
         (typed("JSON_JQ_TRANSFORM", json!({ "queryExpression": ".a | " })), "will fail"),

@@ -292,3 +292,10 @@ fn many_references_to_a_large_value_are_refused_before_they_fill_the_memory() {
     let story = Story::new(definition, json!({ "blob": "x".repeat(10 << 20) }), Limits::default());
     story.has_ended(RunStatus::Failed, "CONVOKE_MAX_PAYLOAD_BYTES");
 }
+
+#[test]
+fn a_loop_over_the_input_items_also_calls_its_element_item() {
+    let body = [with(simple("a"), json!({ "inputParameters": { "x": "${loop.output.item}" } }))];
+    let fields = json!({ "inputParameters": { "items": [7] }, "loopOver": body });
+    assert_eq!(Story::of([task("loop", "DO_WHILE", fields)]).task("a").spec.input["x"], 7);
+}

@@ -22,6 +22,8 @@ pub(crate) struct Lineage {
     pub depth: u32,
     /// `None` for the current one.
     pub release: Option<String>,
+    /// Whether the request's `workflowDef` was checked with the definition that holds it.
+    pub is_checked: bool,
 }
 
 /// A checked start.
@@ -71,7 +73,7 @@ impl Runtime {
             None => self.registry.current().await?,
         };
         let (definition, plan) = match &request.workflow_def {
-            Some(written) => self.unregistered_plan(written, &release).await?,
+            Some(written) => self.unregistered_plan(written, &release, lineage.is_checked).await?,
             None if request.name.is_empty() => {
                 return Err(Error::Invalid(
                     "the start request needs a `name` or a `workflowDef`".to_owned(),
@@ -106,14 +108,18 @@ impl Runtime {
         &self,
         written: &Value,
         release: &Release,
+        is_checked: bool,
     ) -> Result<(String, Arc<Plan>), Error> {
         let body = encode(written)?;
         let definition = hash(&body);
         if let Some(plan) = self.registry.cached_plan(&definition, &release.hash) {
             return Ok((definition, plan));
         }
-        let checked = Plan::check(written, &release.task_defs, self.limits());
-        let (plan, _) = checked.map_err(|problems| problems.under("workflowDef"))?;
+        let compiled = match is_checked {
+            true => Plan::load(written, &release.task_defs),
+            false => Plan::check(written, &release.task_defs, self.limits()).map(|(plan, _)| plan),
+        };
+        let plan = compiled.map_err(|problems| problems.under("workflowDef"))?;
         self.registry.store(body).await?;
         let plan = self.registry.remember(&definition, &release.hash, plan);
         Ok((definition, plan))

@@ -265,3 +265,14 @@ async fn a_log_of_a_newer_format_is_refused_by_name() {
     let refusal = world.runtime().read(id, |_, _| ()).await.unwrap_err();
     assert!(refusal.to_string().contains("it has format 2; upgrade Convoke"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_written_in_place_runs_although_it_drew_a_warning() {
+    let child =
+        workflow("child", "SIMPLE", json!({ "inputParameters": { "n": "${unknown.output}" } }));
+    let param = json!({ "subWorkflowParam": { "workflowDefinition": child } });
+    let mut world = World::new(1, &[workflow("w", "SUB_WORKFLOW", param)]).await;
+    world.start("w", "k").await;
+    assert!(world.play(HOUR).await);
+    assert_eq!(statuses(&world).await, [RunStatus::Completed; 2]);
+}

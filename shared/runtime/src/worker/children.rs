@@ -44,6 +44,7 @@ impl Errand {
             origin: Some(self.origin),
             depth: self.depth,
             release: self.release.clone(),
+            is_checked: self.is_written && self.definition.is_some(),
         }
     }
 
