@@ -22,8 +22,12 @@ impl Schema {
         if source.is_null() {
             return Ok(None);
         }
-        let validator = jsonschema::validator_for(source)
-            .map_err(|error| format!("not a valid JSON Schema: {error}"))?;
+        let validator = jsonschema::validator_for(source).map_err(|error| {
+            match error.instance_path().as_str() {
+                "" => format!("not a valid JSON Schema: {error}"),
+                place => format!("not a valid JSON Schema: at {place}: {error}"),
+            }
+        })?;
         Ok(Some(Self { source: source.clone(), validator: Arc::new(validator) }))
     }
 
