@@ -47,7 +47,7 @@ impl Route {
                 let (query, body) = (query::read(&query)?, B::read(body)?);
                 let reply = handler(cx, query, body).await?;
                 let rendered = reply.render()?;
-                settings.oversize(rendered.body().len()).map_or(Ok(rendered), |why| {
+                settings.oversize(rendered.body()).map_or(Ok(rendered), |why| {
                     let message = format!("{why}: {}", reply.cure());
                     Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message))
                 })

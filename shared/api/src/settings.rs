@@ -14,14 +14,18 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// Every wait ends this long after its request arrived, and answers with things as they stand.
     pub longest_wait: Duration,
-    /// A reply of more bytes than this becomes an error that says how to ask for less.
+    /// A reply of more bytes than this becomes an error that says how to ask for less. Quotes
+    /// and backslashes count twice, since Lambda carries a body inside a JSON string.
     pub largest_reply: Option<usize>,
 }
 
 impl Settings {
-    /// Why a reply of this size cannot be sent, if it cannot.
-    pub(crate) fn oversize(&self, bytes: usize) -> Option<String> {
-        let limit = self.largest_reply.filter(|&limit| bytes > limit)?;
-        Some(format!("the reply of {bytes} bytes is over the limit of {limit} bytes"))
+    /// Why a reply with this body cannot be sent, if it cannot.
+    pub(crate) fn oversize(&self, body: &[u8]) -> Option<String> {
+        let limit = self.largest_reply?;
+        let bytes = body.len() + body.iter().filter(|byte| matches!(byte, b'"' | b'\\')).count();
+        (bytes > limit).then(|| {
+            format!("the reply takes {bytes} bytes to send, over the limit of {limit} bytes")
+        })
     }
 }

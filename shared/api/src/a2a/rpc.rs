@@ -41,8 +41,8 @@ async fn answer(cx: &Context, responder: &Responder, call: Call) -> Result<Value
     };
     let id = task.id.clone();
     let response = if is_send { responder.sent(&Reply::Task(task)) } else { responder.task(&task) };
-    let size = cx.settings.largest_reply.map(|_| response.to_string().len());
-    size.and_then(|size| cx.settings.oversize(size)).map_or(Ok(response), |why| {
+    let body = cx.settings.largest_reply.map(|_| response.to_string());
+    body.and_then(|body| cx.settings.oversize(body.as_bytes())).map_or(Ok(response), |why| {
         let cure = "have the workflow give less output";
         Err(Error::new(Code::INTERNAL, format!("for task {id}, {why}: {cure}")))
     })
