@@ -1,1 +1,15 @@
-//! The four Lambda functions.
+//! What the four Lambda functions share.
+//!
+//! Lambda freezes a process between invocations, so nothing here spawns a task: all work is done
+//! before its invocation answers.
+
+mod gateway;
+mod renewed;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub use gateway::Gateway;
+pub use stack::{Stack, start};
+pub use worker::Worker;

@@ -1,0 +1,14 @@
+//! Steps runs on the results and timers queues' messages.
+
+use std::process::ExitCode;
+
+use convoke_functions::start;
+use lambda_runtime::{run, service_fn};
+
+fn main() -> ExitCode {
+    convoke_runtime::serve_if_helper();
+    start(async |stack| {
+        let runtime = stack.runtime();
+        run(service_fn(|event| stack.consume(&runtime, event))).await
+    })
+}

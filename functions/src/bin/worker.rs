@@ -1,0 +1,14 @@
+//! Makes the calls on the calls queue. Starting a child run steps it.
+
+use std::process::ExitCode;
+
+use convoke_functions::{Worker, start};
+use lambda_runtime::{run, service_fn};
+
+fn main() -> ExitCode {
+    convoke_runtime::serve_if_helper();
+    start(async |stack| {
+        let worker = Worker::new(stack);
+        run(service_fn(|event| worker.consume(event))).await
+    })
+}
