@@ -118,6 +118,10 @@ fn syntax_cause(error: &serde_json::Error, culprit: Option<char>) -> String {
         (_, Some('\n' | '\r' | '\t')) if said.starts_with("control") => {
             "a JSON string holds no raw line break or tab: close its quote, or write \\n or \\t"
         }
+        (_, Some('`')) => "this is Markdown's fence, not JSON: remove the ``` lines",
+        ("expected value" | "expected ident", Some(first)) if first.is_alphabetic() => {
+            "JSON's only bare words are true, false and null: write one, a number or \"text\""
+        }
         ("trailing characters", _) => "more follows the JSON's end: put several in one [list]",
         ("key must be a string", Some(first)) if first.is_alphabetic() => {
             "a key needs double quotes"

@@ -18,10 +18,14 @@ pub struct Columns {
 
 impl Columns {
     pub fn fitting(plan: &Plan) -> Self {
-        let is_looping = plan.nodes.iter().any(|node| node.type_name == "DO_WHILE");
-        let suffix = if is_looping { "__99".len() } else { 0 };
-        let widest = plan.nodes.iter().map(|node| node.reference.chars().count() + suffix).max();
-        Self { reference: widest.unwrap_or(0).min(WIDEST_REFERENCE) }
+        let mut columns = Self { reference: 0 };
+        plan.nodes.iter().for_each(|node| columns.make_room(&node.reference));
+        columns
+    }
+
+    /// Loops and dynamic forks make references that the plan does not have.
+    pub fn make_room(&mut self, reference: &str) {
+        self.reference = self.reference.max(reference.chars().count().min(WIDEST_REFERENCE));
     }
 
     pub fn open(self, run: &Run, task: &Task, with_clock: bool) -> String {
@@ -48,7 +52,8 @@ impl Columns {
         };
         let took = task.started.zip(task.ended).map(|(from, to)| span(to.saturating_sub(from)));
         let row = self.row(run, task, status, &took.unwrap_or_default());
-        match task.reason.as_deref().map(printable) {
+        match task.reason.as_deref().map(|reason| printable(&without_ids(reason, run, Some(task))))
+        {
             Some(reason) => {
                 format!(
                     "{row}\n{:STATUS_WIDTH$} {}",
@@ -81,6 +86,18 @@ pub fn remote_id(task: &Task) -> Option<&str> {
     // An agent that answered at once was never followed, so only its answer has the id.
     let in_answer = || task.output["taskId"].as_str().filter(|_| task.spec.type_name == "AGENT");
     delegation.remote.as_deref().or_else(in_answer)
+}
+
+/// Reasons carry ids for looking things up on a server. Here they are on the lines above.
+pub fn without_ids(reason: &str, run: &Run, task: Option<&Task>) -> String {
+    let (own, remote) = (run.id.to_string(), task.and_then(remote_id));
+    let is_aside = |word: &str| {
+        let inside = word.strip_prefix('(').and_then(|word| word.strip_suffix(')'));
+        let of_run = inside.and_then(|id| id.rsplit_once('.')).map(|(run, _)| run);
+        of_run.is_some_and(|id| id == own || Some(id) == remote)
+    };
+    let rest = reason.split(' ').filter(|word| !is_aside(word)).collect::<Vec<_>>().join(" ");
+    remote.map_or(rest.clone(), |id| rest.replacen(&format!("its task {id}:"), "its task:", 1))
 }
 
 pub fn verdict(name: &str, status: RunStatus, took: Millis) -> String {

@@ -116,8 +116,9 @@ async fn follow(server: &Server, id: RunId) -> Result<Ending, Stop> {
 }
 
 fn ending_of(run: &Run) -> (Ending, u64) {
-    let ending =
-        Ending { status: run.status, output: run.output.clone(), reason: run.reason.clone() };
+    let culprit = run.culprit.and_then(|task| run.tasks.get(task));
+    let reason = run.reason.as_deref().map(|reason| line::without_ids(reason, run, culprit));
+    let ending = Ending { status: run.status, output: run.output.clone(), reason };
     (ending, run.updated.saturating_sub(run.created))
 }
 

@@ -39,7 +39,10 @@ impl Progress {
     }
 
     pub fn frame(&mut self, run: &Run) -> Frame {
-        self.open.extend((self.seen..run.tasks.len()).map(|number| (number, None)));
+        for (number, task) in run.tasks.iter().enumerate().skip(self.seen) {
+            self.columns.make_room(&run.full_reference(task));
+            self.open.insert(number, None);
+        }
         self.seen = run.tasks.len();
         let (columns, mut frame, mut ended) = (self.columns, Frame::default(), Vec::new());
         self.open.retain(|&number, known| {

@@ -1,12 +1,12 @@
 //! Puts progress on stderr. A terminal redraws the open tasks; anything else gets a line a change.
 
 use console::{Term, truncate_str};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::progress::Frame;
 use crate::say;
 
-/// Dropping it clears the open tasks from the terminal.
+/// Tasks that are still open when it is dropped stay on the terminal, to show where the run stood.
 pub struct Screen(ProgressBar);
 
 impl Screen {
@@ -39,6 +39,10 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        if self.0.message().is_empty() {
+            self.0.finish_and_clear();
+        }
+        // The echo of Ctrl-C moves the cursor, so one more drawing would land a line too low.
+        self.0.set_draw_target(ProgressDrawTarget::hidden());
     }
 }
