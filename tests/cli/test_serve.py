@@ -1,0 +1,103 @@
+"""`convoke serve`: starting, refusing to start, and stopping."""
+
+import signal
+import socket
+
+import pytest
+
+from support import EXAMPLES, Client, agent_task, attempts
+from support.definitions import define, step
+from support.waiting import PATIENCE
+
+EXAMPLE = EXAMPLES / "proposal-review"
+
+
+def listening(command, key=None):
+    return Client(command.says(r"listening at (\S+)\n")[1], key)
+
+
+@pytest.mark.parametrize("key", [None, "a-key-of-the-tests"])
+def test_it_registers_its_paths_prints_the_agents_and_delegates_to_itself(cli, key):
+    env = {"CONVOKE_API_KEY": key or ""}
+    command = cli("serve", EXAMPLE, "--offline", "--port", "0", env=env)
+    client = listening(command, key)
+    run = client.ended(client.start("proposal_review", {"proposal": "Buy a llama."}))
+    assert run["output"]["budget"]["level"] == "minor"
+    assert command.out.splitlines()[1:] == [
+        f"A2A agent: {client.url}/a2a/budget_reviewer",
+        f"A2A agent: {client.url}/a2a/security_reviewer",
+    ]
+    assert Client(client.url).request("GET", "/api/metadata/workflow").status == (
+        401 if key else 200
+    )
+    assert "a-key-of-the-tests" not in command.out + command.err
+    assert (cli.home / ".convoke").is_dir()
+
+
+def test_the_public_url_is_in_the_printed_links_and_the_cards(cli, mock):
+    command = cli("serve", EXAMPLE, "--port", "0", "--public-url", f"{mock.url}/prod/")
+    card = listening(command).request("GET", "/a2a/budget_reviewer/.well-known/agent-card.json")
+    assert card.json()["url"] == f"{mock.url}/prod/a2a/budget_reviewer"
+    command.says(f"A2A agent: {mock.url}/prod/a2a/budget_reviewer\n")
+
+
+def test_one_bad_definition_keeps_the_good_ones_out_too(cli):
+    cli.write("flows/a.json", {"name": "good", "tasks": [step("NOOP", "rest")]})
+    cli.write("flows/b.json", {"name": "bad", "tasks": [step("NOPE", "rest")]})
+    assert "flows/b.json:7:15: " in cli("serve", "flows", "--port", "0").exits(2).err
+    assert listening(cli("serve", "--port", "0")).api("GET", "/metadata/workflow") == []
+
+
+def test_an_edited_file_replaces_its_definition_at_the_next_start(cli):
+    for word in ("first", "second"):
+        written = {"name": "a", "tasks": [step("NOOP", "rest")], "outputParameters": {"is": word}}
+        command = cli("serve", cli.write("a.json", written), "--port", "0")
+        client = listening(command)
+        assert client.ended(client.start("a"))["output"] == {"is": word}
+        command.process.terminate()
+        command.exits(0)
+
+
+@pytest.mark.parametrize("key", [{}, {"CONVOKE_API_KEY": " "}])
+def test_a_bind_beyond_loopback_needs_a_key(cli, key):
+    done = cli("serve", "--bind", "0.0.0.0", "--port", "0", env=key).exits(2)
+    assert "set CONVOKE_API_KEY" in done.err
+    assert not list(cli.home.iterdir())
+
+
+def test_a_busy_port_is_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        port = holder.getsockname()[1]
+        err = cli("serve", "--port", str(port)).exits(2).err
+    assert f"127.0.0.1:{port}: the port is in use" in err
+
+
+def test_a_data_directory_that_is_in_use_is_named(cli, server):
+    err = cli("serve", "--port", "0", "--data-dir", server.data_dir).exits(2).err
+    assert f"another Convoke process is using {server.data_dir}" in err
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "said"),
+    [
+        (["--public-url", "agents.example.com"], {}, "give an http or https URL"),
+        (["--bind", "127.0.0.1:80"], {}, "give an IP address with no port"),
+        (["--offline"], {}, "<PATH>"),
+        ([], {"CONVOKE_MAX_DEPTH": "deep"}, "CONVOKE_MAX_DEPTH"),
+    ],
+)
+def test_a_bad_setting_is_refused(cli, args, env, said):
+    assert said in cli("serve", "--port", "0", *args, env=env).exits(2).err
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_with_a_call_under_way_and_the_next_start_goes_on(server, mock, how):
+    agent = mock.agent("/agent", agent_task("completed", {"ok": True})).hold()
+    name = define(server.client, step("AGENT", "ask", {"agentUrl": agent.url, "text": "hi"}))
+    run = server.client.start(name)
+    agent.called()
+    server.process.send_signal(how)
+    assert server.process.wait(PATIENCE / 2) == 0  # The agent answers only after PATIENCE.
+    agent.release()
+    server.restart()
+    assert len(attempts(server.client.ended(run), "ask")) == 1
