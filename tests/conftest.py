@@ -4,7 +4,20 @@ from collections.abc import Callable, Iterator, Mapping
 
 import pytest
 
-from support import Mock, Server
+from support import Client, Mock, Server
+from support.stack import Stack
+
+# Both back ends have these secrets, and neither has a key for Anthropic.
+SECRETS = {"OPENAI_API_KEY": "mock-openai-key", "CONVOKE_SECRET_TOKEN": "correct-horse-battery"}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--backend",
+        choices=("embedded", "localstack"),
+        default="embedded",
+        help="what the `convoke` fixture talks to",
+    )
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +58,38 @@ def serve(mock: Mock, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Call
 def server(serve: Callable[..., Server]) -> Server:
     """A server with no key and an empty data directory."""
     return serve()
+
+
+@pytest.fixture(scope="session")
+def secrets() -> Mapping[str, str]:
+    return SECRETS
+
+
+@pytest.fixture(scope="session")
+def keyed_server(shared_mock: Mock, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    env = shared_mock.model_env | SECRETS | {"CONVOKE_API_KEY": "the-tests-own-key"}
+    del env["ANTHROPIC_API_KEY"]
+    server = Server(tmp_path_factory.mktemp("keyed"), env)
+    try:
+        server.restart()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def stack(shared_mock: Mock) -> Iterator[Stack]:
+    """The template, deployed on the LocalStack at $AWS_ENDPOINT_URL."""
+    stack = Stack({"OpenAiBaseUrl": f"{shared_mock.url}/v1", "AnthropicBaseUrl": shared_mock.url})
+    for name, value in SECRETS.items():
+        stack.add_secret(name, value)
+    yield stack
+    stack.delete()
+
+
+@pytest.fixture(scope="session")
+def convoke(request: pytest.FixtureRequest) -> Client:
+    """A deployment that needs a key, on the back end that --backend names. Tests share it."""
+    is_local = request.config.getoption("backend") == "embedded"
+    deployment: Server | Stack = request.getfixturevalue("keyed_server" if is_local else "stack")
+    return deployment.client

@@ -10,7 +10,9 @@ T = TypeVar("T")
 PATIENCE = 90.0
 
 
-def eventually(read: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
+def eventually(
+    read: Callable[[], T | None], what: str, seconds: float = PATIENCE, longest_pause: float = 0.5
+) -> T:
     """Returns the first true value that `read` gives."""
     deadline = time.monotonic() + seconds
     pause = 0.02
@@ -18,5 +20,5 @@ def eventually(read: Callable[[], T | None], what: str, seconds: float = PATIENC
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds:g} s for {what}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.5)
+        pause = min(pause * 1.5, longest_pause)
     return value

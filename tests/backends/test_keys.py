@@ -1,0 +1,88 @@
+"""Keys, the self token and secrets."""
+
+import json
+
+import pytest
+
+from support import Answer, Client, agent_task, attempts
+from support.definitions import define, post, step
+
+SERVED = {"a2a.enabled": True}
+MESSAGE = {"role": "user", "messageId": "m-1", "parts": [{"kind": "text", "text": "Hello"}]}
+
+
+@pytest.fixture
+def self_token(request, mock, serve):
+    """A client with the key, and one with the same deployment's self token."""
+    if request.config.getoption("backend") == "localstack":
+        stack = request.getfixturevalue("stack")
+        return stack.client, Client(stack["Url"], stack.secret("CONVOKE_SELF_TOKEN"))
+    # A server draws its token at start, and shows it only to its own public URL.
+    client = serve("--public-url", mock.url, env={"CONVOKE_API_KEY": "a-key"}).client
+    front = mock.http("/a2a/front", Answer(agent_task("completed")))
+    client.start(define(client, step("AGENT", "ask", {"agentUrl": front.url, "text": "Hello"})))
+    token = front.called().headers["authorization"].removeprefix("Bearer ")
+    return client, Client(client.url, token)
+
+
+@pytest.mark.parametrize("key", [None, "not-the-key"])
+def test_without_the_key_only_health_answers(convoke, key):
+    flow = define(convoke, step("NOOP", "only"), metadata=SERVED)
+    stranger = Client(convoke.url, key)
+    send = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": MESSAGE}}
+
+    assert stranger.request("GET", "/api/metadata/workflow").status == 401
+    assert stranger.request("POST", f"/api/workflow/{flow}", {}).status == 401
+    assert stranger.request("POST", f"/a2a/{flow}", send).status == 401
+    assert stranger.request("GET", "/health").status == 200
+    assert convoke.api("GET", "/workflow/search", query=f"workflowType = '{flow}'")["results"] == []
+
+
+def test_the_key_may_come_as_x_authorization(convoke):
+    headers = {"X-Authorization": convoke.key}
+    assert Client(convoke.url).request("GET", "/api/metadata/taskdefs", None, headers).status == 200
+
+
+def test_the_self_token_opens_only_a2a(self_token):
+    owner, itself = self_token
+    flow = define(owner, step("NOOP", "only"), metadata=SERVED)
+
+    run_id = itself.rpc(flow, "message/send", {"message": MESSAGE})["id"]
+
+    owner.ended(run_id)
+    assert itself.request("GET", f"/api/workflow/{run_id}").status == 401
+    assert itself.request("POST", f"/api/workflow/{flow}", {}).status == 401
+    assert itself.request("GET", "/api/metadata/workflow").status == 401
+
+
+def test_a_missing_model_key_is_named_and_nothing_is_called(convoke, mock):
+    inputs = {"llmProvider": "anthropic", "model": "any", "userInput": "Hello"}
+    flow = define(convoke, step("LLM_CHAT_COMPLETE", "chat", inputs))
+
+    run = convoke.ended(convoke.start(flow), "FAILED")
+
+    assert "ANTHROPIC_API_KEY" in run["reasonForIncompletion"]
+    assert len(attempts(run, "chat")) == 1
+    assert mock.unmatched == []
+
+
+@pytest.mark.parametrize(("answer", "status"), [(200, "COMPLETED"), (403, "FAILED")])
+def test_a_secret_reaches_its_call_and_no_reply(convoke, mock, secrets, answer, status):
+    secret = secrets["CONVOKE_SECRET_TOKEN"]
+    echo = mock.http("/echo", lambda call: Answer({"you sent": call.headers["x-token"]}, answer))
+    headers = {"X-Token": "${workflow.secrets.TOKEN}"}
+    flow = define(
+        convoke, post("echo", echo.url, {"note": "${workflow.input.note}"}, headers=headers)
+    )
+
+    run = convoke.ended(convoke.start(flow, {"note": "${workflow.secrets.TOKEN}"}), status)
+
+    assert echo.called().headers["x-token"] == secret
+    assert echo.called().json() == {"note": "${workflow.secrets.TOKEN}"}
+    replies = [
+        run,
+        convoke.api("GET", f"/tasks/{run['tasks'][0]['taskId']}"),
+        convoke.api("GET", "/workflow/search", query=f"workflowType = '{flow}'"),
+    ]
+    assert "you sent" in json.dumps(run)
+    assert secret not in json.dumps(replies)

@@ -1,0 +1,106 @@
+"""What only the AWS back end has."""
+
+import base64
+import json
+import subprocess
+
+from support import Answer, eventually
+from support.definitions import define, post, step, unique
+from support.relay import CONSUMERS, relaying
+from support.server import built
+from support.stack import aws, endpoint
+
+
+def test_an_event_reaches_a_real_queue(stack):
+    name = unique("orders")
+    queue = aws("sqs").create_queue(QueueName=name)["QueueUrl"]
+    flow = define(stack.client, step("EVENT", "tell", {"order": 7}, sink=f"sqs:{name}"))
+
+    run = stack.client.ended(stack.client.start(flow))
+
+    received = aws("sqs").receive_message(QueueUrl=queue, MaxNumberOfMessages=10)["Messages"]
+    [event] = [json.loads(message["Body"]) for message in received]
+    assert (event["order"], event["workflowInstanceId"]) == (7, run["workflowId"])
+
+
+def test_the_sweeper_finishes_a_run_whose_timer_was_lost(stack, mock):
+    after = mock.http("/after", Answer())
+    pause = step("WAIT", "pause", {"duration": "1 second"})
+    flow = define(stack.client, pause, post("after", after.url))
+    with relaying(stack) as relay:
+        run_id = stack.client.start(flow)
+        relay.lose("TimersQueue")
+    assert (stack.client.status(run_id), after.calls) == ("RUNNING", [])
+
+    # The run's wake record falls due in a minute. This spares the test that wait.
+    aws("dynamodb").update_item(
+        TableName=stack["Table"],
+        Key={"pk": {"S": f"wake#{run_id}"}, "sk": {"S": "-"}},
+        UpdateExpression="SET time_ms = time_ms - :minute",
+        ExpressionAttributeValues={":minute": {"N": "60000"}},
+    )
+    stack.invoke("Sweeper", {})
+
+    after.called()
+    stack.client.ended(run_id)
+    assert len(after.calls) == 1
+
+
+def test_a_reply_too_large_for_lambda_is_refused_by_name(stack, mock):
+    # Lambda's envelope escapes the body, so these 4 MB would take 8 MB.
+    report = mock.http("/report", Answer({"text": '"' * 2_000_000}))
+    run_id = stack.client.start(define(stack.client, post("fetch", report.url), output={"ok": 1}))
+    eventually(lambda: stack.client.status(run_id) == "COMPLETED", "the run to end")
+
+    reply = stack.client.request("GET", f"/api/workflow/{run_id}")
+
+    assert reply.status == 413
+    assert "includeTasks=false" in reply.json()["message"]
+
+
+def test_a_message_that_cannot_be_read_is_reported_and_logged_as_json(stack):
+    event = {"Records": [{"messageId": "junk", "body": "not Base64"}]}
+
+    reply = aws("lambda").invoke(
+        FunctionName=stack.resources["Worker"], Payload=json.dumps(event), LogType="Tail"
+    )
+
+    assert json.load(reply["Payload"]) == {"batchItemFailures": [{"itemIdentifier": "junk"}]}
+    log = base64.b64decode(reply["LogResult"]).decode().splitlines()
+    [line] = [json.loads(line) for line in log if "decoding a message" in line]
+    assert line["level"] == "ERROR"
+
+
+def test_a_gateway_without_a_key_does_not_start(stack):
+    gateway = aws("lambda").get_function_configuration(FunctionName=stack.resources["Gateway"])
+    variables = gateway["Environment"]["Variables"] | {"CONVOKE_SECRETS_PREFIX": "keyless"}
+    local = {"AWS_REGION": "us-east-1", "AWS_ENDPOINT_URL": endpoint()}
+    credentials = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+
+    ended = subprocess.run(
+        built("gateway"),
+        check=False,
+        env=variables | local | credentials,
+        capture_output=True,
+        timeout=60,
+    )
+
+    assert ended.returncode == 1
+    assert "keyless/CONVOKE_API_KEY" in json.loads(ended.stdout)["error"]
+
+
+# This one is last, so that it also covers every run that the other tests made.
+def test_runs_that_have_ended_leave_no_wake_record_and_no_dead_letter(stack):
+    client = stack.client
+    child = define(client, step("WAIT", "pause", {"duration": "1 second"}))
+    below = step("SUB_WORKFLOW", "child", subWorkflowParam={"name": child})
+    run_id = client.start(define(client, step("HUMAN", "ask"), below))
+    assert run_id in stack.awake()
+
+    client.api("POST", f"/tasks/{run_id}/ask/COMPLETED", {})
+    client.ended(run_id)
+
+    # Less than the minute after which the sweeper would tidy up.
+    eventually(lambda: not stack.awake(), "the wake records to go", seconds=40)
+    eventually(lambda: not any(map(stack.depth, CONSUMERS)), "the queues to drain")
+    assert [stack.depth(queue) for queue in ("DeadResults", "DeadTimers", "DeadCalls")] == [0] * 3

@@ -1,0 +1,155 @@
+#!/usr/bin/env bash
+# Installs what the tests need, builds, and runs them.
+set -euo pipefail
+
+usage() {
+  cat <<'TEXT'
+usage: tests/run.sh [local | localstack]
+
+  (nothing)   every test
+  local       the Rust tests, and the end-to-end tests on the embedded back end
+  localstack  the AWS back end and the four functions, on LocalStack
+
+Tools go in ${XDG_CACHE_HOME:-~/.cache}/convoke.
+CONVOKE_LOCALSTACK_URL=http://127.0.0.1:PORT uses a LocalStack that is already running.
+TEXT
+}
+
+die() { echo "run.sh: $*" >&2; exit 1; }
+has() { command -v "$1" >/dev/null; }
+step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+
+wants_local=true wants_localstack=true
+case "$*" in
+  "") ;;
+  local) wants_localstack=false ;;
+  localstack) wants_local=false ;;
+  -h | --help) usage; exit ;;
+  *) usage >&2; exit 2 ;;
+esac
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/convoke
+mkdir -p "$cache"
+cache=$(cd "$cache" && pwd)
+cd "$(dirname "$0")/.."
+cargo=${CARGO:-cargo}
+kit=infra/localstack
+PATH=$PATH:$cache/jq/bin
+
+has "$cargo" || die "cargo is missing: install Rust from https://rustup.rs"
+python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+  die "python3 must be Python 3.11 or later"
+
+given_port=
+if $wants_localstack && [ -n "${CONVOKE_LOCALSTACK_URL:-}" ]; then
+  [[ $CONVOKE_LOCALSTACK_URL =~ ^http://(127\.0\.0\.1|localhost):([0-9]+)/?$ ]] ||
+    die "CONVOKE_LOCALSTACK_URL must be on loopback, as in http://127.0.0.1:4566"
+  given_port=${BASH_REMATCH[2]}
+fi
+
+logs=$(mktemp -d)
+own_port=
+clean_up() {
+  for job in $(jobs -p); do kill -- "-$job" 2>/dev/null || true; done
+  [ -z "$own_port" ] || "$kit/stop.sh" "$cache/localstack" "$own_port"
+  rm -rf "$logs"
+}
+trap clean_up EXIT
+trap 'exit 130' INT TERM HUP
+
+# Runs a function in a process group of its own, which clean_up can end as a whole.
+in_background() {
+  set -m
+  "$1" </dev/null >"$logs/$1" 2>&1 &
+  echo $! >"$logs/$1.pid"
+  set +m
+}
+
+wait_for() {
+  wait "$(cat "$logs/$1.pid")" || { cat "$logs/$1" >&2; die "$1 failed"; }
+}
+
+# venv NAME FILE...: holds what these requirements files list, and is rebuilt when they change.
+venv() {
+  local home=$cache/$1 stamp file options=()
+  shift
+  stamp=$({ python3 -VV && cat "$@"; } | cksum)
+  if [ -x "$home/bin/python" ] && grep -qsxF "$stamp" "$home/installed"; then return; fi
+  python3 -m venv --clear "$home" || die "python3 needs its venv module (python3-venv on Debian)"
+  for file in "$@"; do options+=(-r "$file"); done
+  "$home/bin/python" -m pip install -q --disable-pip-version-check "${options[@]}"
+  echo "$stamp" >"$home/installed"
+}
+
+install_python_packages() {
+  venv tests tests/requirements.txt tests/clients/requirements.txt
+  if $wants_local; then
+    # The two generations of the A2A SDK have one package name.
+    venv a2a-v03 tests/clients/requirements-a2a-v03.txt
+    venv a2a-v1 tests/clients/requirements-a2a-v1.txt
+  fi
+}
+
+install_localstack() {
+  "$kit/install.sh" "$cache/localstack"
+}
+
+install_jq() {
+  local apt='apt-get update -qq && apt-get install -y -qq jq'
+  if has micromamba; then
+    micromamba create -q -y -p "$cache/jq" --override-channels -c conda-forge jq
+  elif has brew; then
+    brew install jq
+  elif has apt-get && [ "$(id -u)" = 0 ]; then
+    sh -c "$apt"
+  elif has apt-get && has sudo; then
+    sudo sh -c "$apt"
+  else
+    return 1
+  fi
+}
+
+pytest() {
+  "$cache/tests/bin/python" -m pytest -q "$@"
+}
+
+test_locally() {
+  step "Rust tests"
+  "$cargo" test --workspace --locked -q
+  step "End-to-end tests on the embedded back end"
+  CONVOKE_A2A_V03_PYTHON=$cache/a2a-v03/bin/python CONVOKE_A2A_V1_PYTHON=$cache/a2a-v1/bin/python \
+    pytest tests/cli tests/clients tests/backends
+}
+
+test_on_localstack() {
+  if [ -z "$given_port" ]; then
+    step "Starting LocalStack"
+    wait_for install_localstack
+    own_port=$(python3 -c 'import socket
+print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+    "$kit/start.sh" "$cache/localstack" "$own_port"
+  fi
+  export LOCALSTACK_PORT=${given_port:-$own_port}
+  # shellcheck source-path=SCRIPTDIR source=../infra/localstack/env.sh
+  . "$kit/env.sh"
+  step "The AWS back end's contract, on LocalStack"
+  "$cargo" test --workspace --locked -q --lib -- --ignored
+  step "End-to-end tests on LocalStack"
+  pytest --backend localstack tests/backends tests/localstack
+}
+
+if $wants_local && ! has jq; then
+  step "Installing jq, which the tests compare Convoke's jq with"
+  install_jq || die "cannot install jq: get it from your package manager or https://jqlang.org"
+fi
+
+step "Building, and installing tools in $cache"
+in_background install_python_packages
+if $wants_localstack && [ -z "$given_port" ]; then in_background install_localstack; fi
+# With the tests, the programs get the same features as in `cargo test`, so nothing compiles twice.
+"$cargo" build --workspace --locked --bins --tests
+wait_for install_python_packages
+
+if $wants_local; then test_locally; fi
+if $wants_localstack; then test_on_localstack; fi
+step "All tests passed"
