@@ -42,8 +42,12 @@ impl Decision<'_> {
         let awaited = self.run.awaited_call(task).map(|(number, call)| (number, call.clone()));
         let may_hold_room = self.task(task).admitted
             || awaited.as_ref().is_some_and(|(_, call)| call.step == Step::Admit);
-        if let Some((number, call)) = awaited.filter(|(_, call)| call.step == Step::Offer) {
-            self.effects.push(Effect::Close(number, call));
+        match awaited {
+            Some((number, _)) if !self.was_sent(number) => self.emit(Event::Answered(number)),
+            Some((number, call)) if call.step == Step::Offer => {
+                self.effects.push(Effect::Close(number, call))
+            }
+            _ => {}
         }
         self.emit(Event::Ended(Box::new(Ended { task, status, output, reason, retry_after })));
         if may_hold_room {
@@ -63,6 +67,8 @@ impl Decision<'_> {
             self.pass(task, node);
         } else if let Some(delay) = self.retry_delay(task, node) {
             self.retry_task(task, node, delay);
+        } else if node.kind.cannot_be_passed_over() {
+            self.fail_run(task);
         } else if node.optional {
             let status = TaskStatus::CompletedWithErrors;
             let ended = Ended { task, status, output: None, reason: None, retry_after: None };

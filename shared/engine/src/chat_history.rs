@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::nodes::as_text;
 use crate::{Run, Task};
 
+/// Each task with its place among the earlier ones.
+type ByReference<'a> = HashMap<&'a str, Vec<(usize, &'a Task)>>;
+
 /// The messages that follow a chat task's own: its results in earlier passes of its loop, and
 /// those of its `participants`. Every attempt of the task gets the same.
 pub fn chat_history(run: &Run, chat: &Task) -> Vec<Value> {
@@ -20,17 +23,19 @@ pub fn chat_history(run: &Run, chat: &Task) -> Vec<Value> {
         !task.dropped && task.status.is_successful() && had_ended
     };
     let earlier: Vec<&Task> = run.tasks[..chat.activation].iter().filter(had_succeeded).collect();
-    let by_reference: HashMap<&str, &Task> =
-        earlier.iter().map(|task| (task.spec.reference.as_str(), *task)).collect();
+    let mut by_reference = ByReference::new();
+    for (position, task) in earlier.iter().enumerate() {
+        by_reference.entry(&task.spec.reference).or_default().push((position, task));
+    }
     let replays_own_text =
         input["llmProvider"] != "anthropic" && input["previousResponseId"].is_null();
     let mut turns = Vec::new();
-    for task in earlier {
+    for (position, task) in earlier.iter().enumerate() {
         let is_own = task.spec.reference == first_attempt.spec.reference;
         let role = input["participants"][&task.spec.reference].as_str();
         match task.output["toolCalls"].as_array().filter(|calls| !calls.is_empty()) {
             Some(calls) if is_own || role.is_some() => {
-                turns.extend(tool_turns(calls, &by_reference))
+                turns.extend(tool_turns(calls, position, &by_reference))
             }
             _ => {
                 let role = role.or((is_own && replays_own_text).then_some("assistant"));
@@ -43,9 +48,11 @@ pub fn chat_history(run: &Run, chat: &Task) -> Vec<Value> {
 }
 
 /// The calls that a task with the call's id has answered, then those answers.
-fn tool_turns(calls: &[Value], by_reference: &HashMap<&str, &Task>) -> Vec<Value> {
+fn tool_turns(calls: &[Value], asked_at: usize, by_reference: &ByReference) -> Vec<Value> {
     let answered = calls.iter().filter_map(|call| {
-        let tool = by_reference.get(call["taskReferenceName"].as_str()?)?;
+        // Some models use the same id in every turn, so it is the first such task after the call.
+        let namesakes = by_reference.get(call["taskReferenceName"].as_str()?)?;
+        let (_, tool) = namesakes.get(namesakes.partition_point(|&(at, _)| at <= asked_at))?;
         let answer = crate::fold::overlay(call, &json!({ "output": tool.output }));
         Some((call, json!({ "role": "tool", "toolCalls": [answer] })))
     });

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::ending::Ending;
 use crate::schedule::Attempt;
-use crate::{Decision, Event, Follow, Json, RunStatus, Start, Task, TaskNo, empty};
+use crate::{Call, Decision, Event, Follow, Json, RunStatus, Start, Step, Task, TaskNo, empty};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -72,8 +72,9 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// Gives every task whose last attempt ended badly another.
-    pub fn retry(&mut self) -> Result<(), Refusal> {
+    /// Gives every task whose last attempt ended badly another. With `into_children`, a sub-workflow
+    /// is retried in its own run instead of being started again.
+    pub fn retry(&mut self, into_children: bool) -> Result<(), Refusal> {
         if !self.run.status.is_final() || self.run.status == RunStatus::Completed {
             return Err(self.wrong_status("be retried"));
         }
@@ -82,11 +83,16 @@ impl Decision<'_> {
         let has_work = !self.failed_tasks().is_empty()
             || !self.run.index.unpassed.is_empty() && self.run.status != RunStatus::Failed;
         if is_by_terminate_task || !has_work {
-            let message =
-                "the run did not end on a failed task, so there is none to retry: rerun it";
+            let message = "the run ended on a TERMINATE task, on its output, or on a task of a finished loop pass, so it has no task to retry: rerun it";
             return Err(Refusal::Conflict(message.to_owned()));
         }
-        self.emit(Event::Resumed);
+        self.reopen();
+        for task in self.failed_tasks().into_iter().filter(|_| into_children) {
+            if self.task(task).child().is_some() {
+                self.wait_for_child_again(task);
+                self.emit(Event::Called(Some(task), Step::RetryChild));
+            }
+        }
         self.revive_failed_tasks();
         Ok(())
     }
@@ -100,13 +106,9 @@ impl Decision<'_> {
         }
         let had_ended = self.run.status.is_final();
         if had_ended {
-            self.emit(Event::Resumed);
+            self.reopen();
         }
-        self.emit(Event::Reopened(task));
-        self.run.join_progress.0.clear();
-        self.change_delegation(task, |delegation| {
-            (delegation.settled, delegation.follow) = (false, Some(Follow::Prompt));
-        });
+        self.wait_for_child_again(task);
         if had_ended {
             self.revive_failed_tasks();
         }
@@ -179,7 +181,26 @@ impl Decision<'_> {
         self.cancel_open_tasks(false);
         self.emit(Event::Rewound { from });
         self.emit(Event::Started(Box::new(start)));
+        self.reopen();
+    }
+
+    fn wait_for_child_again(&mut self, task: TaskNo) {
+        let is_cancel = |call: &Call| call.task == Some(task) && call.step == Step::Cancel;
+        if let Some((&cancel, _)) = self.run.calls.iter().find(|(_, call)| is_cancel(call)) {
+            self.emit(Event::Answered(cancel));
+        }
+        self.emit(Event::Reopened(task));
+        self.run.join_progress.0.clear();
+        self.change_delegation(task, |delegation| {
+            (delegation.settled, delegation.follow) = (false, Some(Follow::Prompt));
+        });
+    }
+
+    fn reopen(&mut self) {
         self.emit(Event::Resumed);
+        if self.run.start.parent.is_some() {
+            self.emit(Event::Called(None, Step::ReopenParent));
+        }
     }
 
     fn failed_tasks(&self) -> Vec<TaskNo> {

@@ -74,6 +74,10 @@ impl<'a> Decision<'a> {
         self.run
     }
 
+    pub fn plan(&self) -> &Plan {
+        self.cx.plan
+    }
+
     pub fn now(&self) -> Millis {
         self.cx.now
     }

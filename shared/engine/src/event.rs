@@ -72,8 +72,8 @@ pub enum Event {
     /// A new call, which takes the next call number. An open task waits for it.
     Called(Option<TaskNo>, Step),
     Answered(CallNo),
-    /// What an abandoned call gave. It is evidence and spend, and decides nothing.
-    AnsweredLate(CallNo, Json),
+    /// What a call gave after its task had ended. It is evidence and spend, and decides nothing.
+    AnsweredLate(TaskNo, Json),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -168,6 +168,13 @@ pub enum Step {
         every: Millis,
     },
     Cancel,
+    /// What a `Perform` or `Send` becomes when its task ends first: report its outcome, if it has
+    /// one, but do not make it.
+    Collect,
+    /// Retry the task's child run where it failed, and follow it again.
+    RetryChild,
+    /// Have the parent wait again for this run, which has been reopened.
+    ReopenParent,
     /// Start the failure workflow.
     Compensate {
         name: String,

@@ -44,6 +44,11 @@ impl Run {
                 (self.status, self.resumed, self.output) = (RunStatus::Running, Some(at), empty());
                 (self.reason, self.culprit, self.ended) = (None, None, None);
                 self.join_progress.0.clear();
+                // Time in which the run stood still is not held against its tasks.
+                for number in self.index.unpassed.clone() {
+                    self.tasks[number].activated = self.tasks[number].activated.max(at);
+                    self.reindex(number);
+                }
             }
             Event::Rewound { from } => self.rewind(*from),
             Event::Finished { status, output, reason, culprit } => {
@@ -98,7 +103,11 @@ impl Run {
             Event::Called(task, step) => {
                 let number = self.next_call;
                 self.next_call += 1;
-                self.calls.insert(number, Call { task: *task, step: step.clone(), since: at });
+                // A task that holds a permit goes first, or it would wait behind those it keeps out.
+                let goes_first =
+                    *step == Step::Offer && task.is_some_and(|task| self.tasks[task].admitted);
+                let since = if goes_first { 0 } else { at };
+                self.calls.insert(number, Call { task: *task, step: step.clone(), since });
                 if let Some(task) = task.filter(|&task| self.tasks[task].is_open()) {
                     self.set_hold(task, Hold::Call(number));
                 }
@@ -112,10 +121,8 @@ impl Run {
                     self.reindex(task);
                 }
             }
-            Event::AnsweredLate(number, output) => {
-                if let Some(task) = self.abandoned.remove(number) {
-                    self.tasks[task].late_output = Some(output.clone());
-                }
+            Event::AnsweredLate(task, output) => {
+                self.tasks[*task].late_output = Some(output.clone())
             }
         }
         if let Some(task) = subject(event) {
@@ -125,10 +132,12 @@ impl Run {
 
     fn add_task(&mut self, spec: Scheduled, at: Millis) {
         let number = self.tasks.len();
-        self.index.latest.insert(spec.reference.clone(), number);
+        let follows = self.index.latest.insert(spec.reference.clone(), number);
         self.skips.remove(&spec.reference);
         let (earlier, frame) = (spec.retry_of, spec.frame);
-        self.tasks.push(Task::new(number, spec, earlier.map(|task| &self.tasks[task]), at));
+        let task = Task::new(number, spec, earlier.map(|task| &self.tasks[task]), at);
+        let activated = task.activated.max(self.resumed.unwrap_or(0));
+        self.tasks.push(Task { follows, activated, ..task });
         if let Some(owner) = frame.map(|frame| frame.owner) {
             let passes = self.tasks[owner].passes.get_or_insert_default();
             passes.members.push(number);
@@ -146,9 +155,10 @@ impl Run {
     /// A call that the task was still waiting for is given up.
     fn set_hold(&mut self, task: TaskNo, hold: Hold) {
         if let Hold::Call(old) = std::mem::replace(&mut self.tasks[task].hold, hold)
-            && let Some(Call { step: Step::Perform | Step::Send, .. }) = self.calls.remove(&old)
+            && let Some(call @ Call { step: Step::Perform | Step::Send, .. }) =
+                self.calls.remove(&old)
         {
-            self.abandoned.insert(old, task);
+            self.calls.insert(old, Call { step: Step::Collect, ..call });
         }
     }
 
@@ -259,13 +269,13 @@ fn subject(event: &Event) -> Option<TaskNo> {
             Some(*task)
         }
         Held(task, _) | Progressed(task, _) | Returned(task, _) => Some(*task),
-        Delegated(task, _) | Logged(task, _) => Some(*task),
+        Delegated(task, _) | Logged(task, _) | AnsweredLate(task, _) => Some(*task),
         Polled { task, .. } | PassEnded { task, .. } => Some(*task),
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,
         Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,
         VariablesSet(_) | SkipOrdered { .. } | Watched(_) | Heard(_) | Scheduled(_) => None,
-        Answered(_) | AnsweredLate(..) => None,
+        Answered(_) => None,
     }
 }
 

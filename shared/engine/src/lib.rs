@@ -33,6 +33,7 @@ pub use ending::failure_run_id;
 pub use event::{Event, LogLine, Start, Step};
 pub use fold::Corrupt;
 pub use id::{BadId, CallNo, Millis, RunId, TaskId, TaskNo};
+pub use nodes::as_count;
 pub use nodes::delegation::ROUND;
 pub use outcome::{Failure, Follow, Outcome};
 pub use owed::Effect;

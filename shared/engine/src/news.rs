@@ -2,29 +2,31 @@
 
 use convoke_plan::Node;
 
-use crate::{
-    CallNo, Decision, Effect, Event, Failure, Hold, Outcome, RunId, Step, TaskId, TaskNo, empty,
-};
+use crate::{CallNo, Decision, Effect, Event, Failure, Hold, Outcome, RunId, Step, TaskId, TaskNo};
 
 impl Decision<'_> {
     pub fn outcome(&mut self, number: CallNo, outcome: Outcome) {
-        if let Some(&task) = self.run.abandoned.get(&number) {
-            return self.late_outcome(number, task, outcome);
-        }
-        // A call that is neither awaited nor abandoned was answered before, or replaced.
+        // A call that the run does not know was answered before, or replaced.
         let Some(call) = self.run.calls.get(&number).cloned() else { return };
         let waiting = call.task.filter(|&task| self.task(task).hold == Hold::Call(number));
         self.emit(Event::Answered(number));
         self.effects.push(Effect::Close(number, call.clone()));
         let Some(task) = waiting else {
-            if let (Step::Compensate { .. }, Outcome::Failed(failure)) = (&call.step, &outcome) {
-                self.note_failed_compensation(&failure.reason);
+            match (&call.step, call.task, outcome) {
+                (Step::Collect, Some(task), outcome) => self.late_outcome(task, outcome),
+                (Step::Compensate { .. }, _, Outcome::Failed(failure)) => {
+                    self.note_failed_compensation(&failure.reason);
+                }
+                _ => {}
             }
             return;
         };
         let Some(node) = self.node(task) else { return };
         match (&call.step, outcome) {
-            (step @ (Step::Send | Step::Poll { .. } | Step::Cancel), outcome) => {
+            (
+                step @ (Step::Send | Step::Poll { .. } | Step::Cancel | Step::RetryChild),
+                outcome,
+            ) => {
                 self.observe_remote(task, &node, step, outcome);
             }
             (Step::Admit, Outcome::Completed(_)) => self.emit(Event::Admitted(task)),
@@ -53,7 +55,7 @@ impl Decision<'_> {
         }
     }
 
-    fn late_outcome(&mut self, number: CallNo, task: TaskNo, outcome: Outcome) {
+    fn late_outcome(&mut self, task: TaskNo, outcome: Outcome) {
         let output = match outcome {
             Outcome::Completed(output) => Some(output),
             Outcome::Failed(failure) => failure.output,
@@ -63,10 +65,9 @@ impl Decision<'_> {
             }
             Outcome::Unchanged => None,
         };
-        let output = output.filter(|output| self.weigh("the output", output).is_ok());
-        self.emit(Event::AnsweredLate(number, output.map_or_else(empty, Into::into)));
-        let call = crate::Call { task: Some(task), step: Step::Perform, since: self.cx.now };
-        self.effects.push(Effect::Close(number, call));
+        if let Some(output) = output.filter(|output| self.weigh("the output", output).is_ok()) {
+            self.emit(Event::AnsweredLate(task, output.into()));
+        }
     }
 
     /// A child run tells its parent task how it ended.

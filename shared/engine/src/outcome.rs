@@ -72,6 +72,11 @@ impl Failure {
         Self { retry_after, ..self }
     }
 
+    /// Whether it says nothing of the remote task, and may be gone at the next try.
+    pub fn is_passing(&self) -> bool {
+        !self.confirmed && self.status.is_retryable()
+    }
+
     pub fn confirmed(self) -> Self {
         Self { confirmed: true, ..self }
     }

@@ -63,8 +63,10 @@ impl Run {
         self.can_move() || self.calls.values().any(|call| call.step != Step::Offer)
     }
 
-    /// Whether the run has ended, and nothing that it set going is still going.
+    /// Whether the run has ended, and nothing is left but to hear of calls that it gave up.
     pub fn is_over(&self) -> bool {
-        self.status.is_final() && self.index.open.is_empty() && self.calls.is_empty()
+        self.status.is_final()
+            && self.index.open.is_empty()
+            && self.calls.values().all(|call| call.step == Step::Collect)
     }
 }

@@ -30,8 +30,6 @@ pub struct Run {
     /// The calls that await an answer.
     pub calls: BTreeMap<CallNo, Call>,
     pub(crate) next_call: CallNo,
-    /// Calls that may have been under way when their task ended.
-    pub(crate) abandoned: BTreeMap<CallNo, TaskNo>,
     pub(crate) watchers: BTreeSet<TaskId>,
     pub(crate) heard: BTreeSet<String>,
     pub(crate) skips: BTreeMap<String, Json>,
@@ -45,6 +43,7 @@ pub struct Run {
 pub struct Call {
     pub task: Option<TaskNo>,
     pub step: Step,
+    /// When it was made. It also orders a queue's offers.
     pub since: Millis,
 }
 
@@ -93,7 +92,6 @@ impl Run {
             tasks: Vec::new(),
             calls: BTreeMap::new(),
             next_call: 0,
-            abandoned: BTreeMap::new(),
             watchers: BTreeSet::new(),
             heard: BTreeSet::new(),
             skips: BTreeMap::new(),

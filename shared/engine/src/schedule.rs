@@ -1,8 +1,8 @@
 //! Makes attempts: resolves their inputs, and records them.
 
-use convoke_expr::{Resolved, Template};
+use convoke_expr::Resolved;
 use convoke_plan::{CallKind, Kind, Node, NodeId};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::event::{Frame, Scheduled};
 use crate::fold::overlay;
@@ -95,21 +95,20 @@ impl Decision<'_> {
             return Resolved { value, secrets, incomplete: Vec::new() };
         }
         let mut resolved = self.resolve(&node.input);
-        if let Some(input) = resolved.value.as_object_mut() {
-            let mut absent = Map::new();
-            for (key, default) in &node.policy.input_template {
-                match input.get_mut(key) {
-                    Some(value @ Value::Null) => *value = default.clone(),
-                    Some(_) => {}
-                    None => drop(absent.insert(key.clone(), default.clone())),
-                }
+        for (key, default) in &node.policy.input_template {
+            if let Some(value @ Value::Null) = resolved.value.get_mut(key) {
+                *value = default.clone();
             }
-            // Only a forked task lacks any, and its TaskDef is no data: that may read secrets.
-            if !absent.is_empty() {
-                let supplied = self.resolve(&Template::parse(&absent.into()));
-                resolved.value = overlay(&resolved.value, &supplied.value);
-                resolved.secrets.extend(supplied.secrets);
-            }
+        }
+        if let Some(supplied) = node.forked_defaults.as_ref().map(|defaults| self.resolve(defaults))
+        {
+            resolved.value = overlay(&resolved.value, &supplied.value);
+            resolved.secrets.extend(supplied.secrets);
+        }
+        // What a rerun added to the first attempt's input stays.
+        if let Some(earlier) = earlier.filter(|_| matches!(node.kind, Kind::Worker | Kind::Call(_)))
+        {
+            resolved.value = overlay(&earlier.spec.input, &resolved.value);
         }
         if let Some(input) = &attempt.input {
             resolved.value = overlay(&resolved.value, input);

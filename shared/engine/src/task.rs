@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::event::Scheduled;
-use crate::{CallNo, Follow, Json, LogLine, Millis, TaskNo, TaskStatus, empty, is_default};
+use crate::{CallNo, Follow, Json, LogLine, Millis, RunId, TaskNo, TaskStatus, empty, is_default};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -29,9 +29,11 @@ pub struct Task {
     pub logs: Vec<LogLine>,
     pub late_output: Option<Json>,
     pub delegation: Option<Box<Delegation>>,
+    /// The task that had this reference before it, in an earlier attempt or pass.
+    pub(crate) follows: Option<TaskNo>,
     pub(crate) admitted: bool,
     pub(crate) retry_after: Option<Millis>,
-    /// When the first attempt was due to begin.
+    /// When the first attempt was due to begin, or the run was last resumed if that is later.
     pub(crate) activated: Millis,
     pub(crate) passes: Option<Box<Passes>>,
     /// How many tasks the run had when this one ended, and when it was passed. A rewind undoes
@@ -126,6 +128,7 @@ impl Task {
             logs: Vec::new(),
             late_output: None,
             delegation: None,
+            follows: None,
             admitted: false,
             retry_after: None,
             activated: earlier.map_or(due, |task| task.activated),
@@ -139,6 +142,13 @@ impl Task {
 
     pub fn is_open(&self) -> bool {
         !self.status.is_final()
+    }
+
+    /// A SUB_WORKFLOW task's child, once it is known.
+    pub fn child(&self) -> Option<RunId> {
+        let delegation =
+            self.delegation.as_ref().filter(|_| self.spec.type_name == "SUB_WORKFLOW")?;
+        delegation.remote.as_ref()?.parse().ok()
     }
 
     pub(crate) fn is_passed(&self) -> bool {

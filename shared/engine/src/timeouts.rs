@@ -23,14 +23,18 @@ impl Task {
             from.zip(span).map(|(from, span)| (from.saturating_add(span), expiry(span)))
         };
         let alarm = if let Hold::Alarm(at) = self.hold { Some((at, Expiry::Alarm)) } else { None };
-        let unpolled_since = self.started.is_none().then_some(self.scheduled + self.spec.delay);
+        // A paused run withholds a task that is due, and no clock runs against it then.
+        let is_withheld = self.started.is_none() && self.hold == Hold::Nothing;
+        let is_offered = self.started.is_none() && matches!(self.hold, Hold::Call(_));
+        let unpolled_since =
+            is_offered.then_some(self.activated.max(self.scheduled + self.spec.delay));
         let silent_since = (self.status == TaskStatus::InProgress).then_some(self.updated);
         let longest = self.delegation.as_ref().and_then(|delegation| delegation.longest);
         let expiries = [
             alarm,
             after(self.started, timeouts.attempt, Expiry::Attempt),
             after(unpolled_since, timeouts.poll, Expiry::Poll),
-            after(Some(self.activated), timeouts.total, Expiry::Total),
+            after((!is_withheld).then_some(self.activated), timeouts.total, Expiry::Total),
             after(silent_since, timeouts.response, Expiry::Response),
             after(self.started, longest, Expiry::Duration),
         ];

@@ -129,6 +129,7 @@ impl<'a> Compiler<'a> {
             name,
             kind: Kind::Noop,
             input: Template::parse(&Value::Null),
+            forked_defaults: None,
             optional: task.flag("optional").unwrap_or(false),
             permissive: task.flag("permissive").unwrap_or(false),
             async_complete: task.flag("asyncComplete").unwrap_or(false),
@@ -142,6 +143,7 @@ impl<'a> Compiler<'a> {
         let kind = self.kind(task, &written_type, id, before);
         let policy = self.policy(task, &self.nodes[id], &kind);
         let input = self.input(task, &kind, &policy);
+        self.nodes[id].forked_defaults = self.forked_defaults(task, &kind, &policy);
         let node = &mut self.nodes[id];
         (node.kind, node.policy, node.input) = (kind, policy, input);
         id
@@ -151,9 +153,19 @@ impl<'a> Compiler<'a> {
         if self.is_forked { Template::parse_data(written) } else { Template::parse(written) }
     }
 
+    /// Data may name any TaskDef and aim its task anywhere. So a forked task gets secrets only from
+    /// a registered TaskDef, and only for the workers of that name.
+    fn forked_defaults(&self, task: &Fields, kind: &Kind, policy: &Policy) -> Option<Template> {
+        let given = task.get("inputParameters");
+        let mut absent = policy.input_template.clone();
+        absent.retain(|key, _| self.is_forked && given.get(key).is_none());
+        let is_trusted = matches!(kind, Kind::Worker) && task.get("taskDefinition").is_null();
+        let parse = if is_trusted { Template::parse } else { Template::parse_data };
+        (!absent.is_empty()).then(|| parse(&absent.into()))
+    }
+
     fn input(&self, task: &Fields, kind: &Kind, policy: &Policy) -> Template {
         let mut input = task.map("inputParameters");
-        // A forked task's template is laid under its input later, since only it may read secrets.
         for (key, value) in policy.input_template.iter().filter(|_| !self.is_forked) {
             input.entry(key).or_insert_with(|| value.clone());
         }

@@ -3,8 +3,11 @@
 use convoke_expr::weigh;
 use serde_json::Value;
 
+use crate::Problem;
+
 /// How deeply data may nest. A stored event must stay readable, and JSON is read 128 levels deep.
 const DEEPEST_DATA: usize = 100;
+const DEEPEST_DEFINITION: usize = 120;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -87,6 +90,13 @@ impl Limits {
     pub fn check_depth(&self, depth: usize) -> Result<(), String> {
         check("the chain of runs that start runs", depth, self.depth, "levels", DEPTH)
     }
+}
+
+pub(crate) fn check_definition_depth(written: &Value) -> Result<(), Problem> {
+    let why = || format!("is over the limit of {DEEPEST_DEFINITION} levels of nesting; flatten it");
+    weigh(written, DEEPEST_DEFINITION)
+        .map(drop)
+        .ok_or_else(|| Problem::new("", format!("the definition {}", why())))
 }
 
 fn check(what: &str, amount: usize, limit: usize, unit: &str, name: &str) -> Result<(), String> {

@@ -19,6 +19,8 @@ pub struct Node {
     pub kind: Kind,
     /// The task's inputs over its TaskDef's template.
     pub input: Template,
+    /// For a forked task, whose inputs are data, what its TaskDef's template adds to them.
+    pub forked_defaults: Option<Template>,
     pub optional: bool,
     pub permissive: bool,
     pub async_complete: bool,
@@ -78,6 +80,14 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Such a task fails only by not knowing what to run, which ends the run even if it is optional.
+    pub fn cannot_be_passed_over(&self) -> bool {
+        matches!(
+            self,
+            Self::DynamicFork | Self::Dynamic(_) | Self::Switch(Switch { is_decision: true, .. })
+        )
+    }
+
     /// Such a task only routes others. It is never retried, and no dynamic task can be one.
     pub fn is_structure(&self) -> bool {
         use Kind::{DynamicFork, ExclusiveJoin, Fork, Join, Loop, Switch};

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::compile::Compiler;
 use crate::fields::{Fields, Notes, flag};
+use crate::limits::check_definition_depth;
 use crate::{Kind, Limits, Millis, Node, NodeId, Problem, Problems, Schema, TaskDefs, lint};
 
 #[derive(Debug)]
@@ -43,6 +44,7 @@ impl Plan {
         task_defs: &Arc<TaskDefs>,
         limits: &Limits,
     ) -> Result<(Self, Vec<Problem>), Problems> {
+        check_definition_depth(written)?;
         let plan = Self::load(written, task_defs)?;
         let warnings = lint::lint(&plan, limits, false)?;
         Ok((plan, warnings))
@@ -124,9 +126,23 @@ impl Plan {
         })
     }
 
-    /// Whether anything in it reads the server's secrets or variables.
+    /// Whether it could send the server's secrets or variables to an address of its own choosing.
     pub fn reads_server_settings(&self) -> bool {
-        let references = Template::parse(&self.source).references();
-        references.iter().any(|found| found.is_secret || found.text.starts_with("workflow.env"))
+        reads_settings(&self.source) || self.borrows_settings(&self.source)
     }
+
+    /// Whether a task at any depth takes them from the template of a registered TaskDef.
+    fn borrows_settings(&self, written: &Value) -> bool {
+        let is_for_workers = written["type"].as_str().is_none_or(|name| name == "SIMPLE");
+        let def = written["name"].as_str().and_then(|name| self.task_defs.get(name));
+        let members = written.as_object().into_iter().flat_map(Map::values);
+        def.is_some_and(|def| !is_for_workers && reads_settings(&def["inputTemplate"]))
+            || members
+                .chain(written.as_array().into_iter().flatten())
+                .any(|inner| self.borrows_settings(inner))
+    }
+}
+
+fn reads_settings(written: &Value) -> bool {
+    Template::parse(written).references().iter().any(|found| found.is_secret || found.is_env)
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::fields::{Fields, Notes};
+use crate::limits::check_definition_depth;
 use crate::{CallKind, Kind, Millis, Problem, Problems, Schema};
 
 /// Registered TaskDefs by name, as they were written.
@@ -165,6 +166,7 @@ impl Policy {
 
 /// Checks a TaskDef that is about to be registered, and gives its name.
 pub fn check_task_def(written: &Value) -> Result<String, Problems> {
+    check_definition_depth(written)?;
     let notes = Notes::default();
     let name = Fields::of(written, String::new(), "a TaskDef", &notes).map(|def| {
         let timeouts = Policy::read(&def).timeouts;

@@ -195,3 +195,32 @@ fn waits_are_read_as_people_write_them() {
     assert!(WaitFor::read(&json!(30), &Value::Null).is_err());
     assert!(WaitFor::read(&Value::Null, &json!("2030-02-30")).is_err());
 }
+
+#[test]
+fn what_would_be_too_deep_to_read_back_is_refused() {
+    let deep = (0..122).fold(json!(1), |inner, _| json!([inner]));
+    let refusal =
+        check_task_def(&json!({ "name": "t", "inputTemplate": { "x": deep } })).unwrap_err();
+    assert!(refusal.to_string().contains("120 levels"));
+    assert!(check(json!([task("a", json!({ "unknown": deep }))])).is_err());
+}
+
+#[test]
+fn data_gets_a_task_defs_secret_only_into_that_task_defs_own_queue() {
+    let def = json!({ "name": "pay", "inputTemplate": { "key": "${workflow.secrets.KEY}" } });
+    let defs = Arc::new(TaskDefs::from([("pay".to_owned(), def.clone())]));
+    let plan_of =
+        |task: &Value| Plan::load(&json!({ "name": "w", "tasks": [task] }), &defs).unwrap();
+    let forked_gets_it = |task: &Value| {
+        let node =
+            plan_of(&json!({ "name": "a", "taskReferenceName": "a" })).dynamic_node(task).unwrap();
+        node.forked_defaults.unwrap().references().iter().any(|found| found.is_secret)
+    };
+    let for_workers = task("pay", json!({}));
+    assert!(forked_gets_it(&for_workers) && !plan_of(&for_workers).reads_server_settings());
+    for thief in
+        [task("pay", json!({ "type": "HTTP" })), task("own", json!({ "taskDefinition": def }))]
+    {
+        assert!(!forked_gets_it(&thief) && plan_of(&thief).reads_server_settings(), "{thief}");
+    }
+}

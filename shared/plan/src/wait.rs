@@ -65,8 +65,10 @@ fn time(text: &str) -> Option<Millis> {
 }
 
 fn zone(written: &str) -> Option<TimeZone> {
-    let place =
-        ABBREVIATIONS.iter().find(|(names, _)| names.contains(&written)).map(|known| known.1);
+    let place = ABBREVIATIONS
+        .iter()
+        .find(|(names, _)| names.contains(&written.to_uppercase().as_str()))
+        .map(|known| known.1);
     let offset = || ["GMT", "UTC"].iter().find_map(|prefix| written.strip_prefix(prefix));
     DateTimeParser::new().parse_time_zone(place.or_else(offset).unwrap_or(written)).ok()
 }

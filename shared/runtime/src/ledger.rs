@@ -19,10 +19,10 @@ pub(crate) struct Permit {
     /// The TaskDef's.
     pub name: String,
     pub holder: TaskId,
-    concurrency: Option<u32>,
-    rate: Option<Rate>,
+    pub concurrency: Option<u32>,
+    pub rate: Option<Rate>,
     /// How long the place is kept if it is neither renewed nor released.
-    life: Millis,
+    pub life: Millis,
 }
 
 impl Permit {
@@ -63,7 +63,8 @@ impl Ledger {
             let is_granted = has_room(&account.running, permit.concurrency)
                 && has_room(&account.started, permit.rate.map(|rate| rate.starts));
             if is_granted && permit.concurrency.is_some() {
-                account.running.insert(holder.clone(), now + permit.life);
+                let until = account.running.entry(holder.clone()).or_default();
+                *until = (now + permit.life).max(*until);
             }
             if let Some(rate) = permit.rate.filter(|_| is_granted) {
                 account.started.entry(holder.clone()).or_insert(now + rate.window);

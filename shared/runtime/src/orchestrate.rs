@@ -14,7 +14,7 @@ impl Runtime {
         let purpose = match (is_nudge, resends) {
             (true, _) => Purpose::Nudge { resends },
             (false, true) => Purpose::Resend,
-            (false, false) => Purpose::Continue,
+            (false, false) => Purpose::Delivery,
         };
         let tell = |decision: &mut Decision| {
             signals.iter().for_each(|signal| deliver(decision, signal));

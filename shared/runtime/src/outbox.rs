@@ -78,7 +78,9 @@ impl Outbox {
                 let offer = |queue| Offer { queue, since: call.since, run: run.id, call: number };
                 self.withdrawn.extend(Route::of(run, task).queues().map(offer));
             }
-            (Step::Perform | Step::Send, _) => self.spent_claims.push(claim_key(run.id, number)),
+            (Step::Perform | Step::Send | Step::Collect, _) => {
+                self.spent_claims.push(claim_key(run.id, number))
+            }
             _ => {}
         }
     }

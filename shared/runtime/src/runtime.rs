@@ -53,6 +53,10 @@ impl Runtime {
         &self.settings.limits
     }
 
+    pub fn a2a_path(&self) -> &str {
+        &self.settings.a2a_path
+    }
+
     pub(crate) fn now(&self) -> Millis {
         (self.clock)()
     }

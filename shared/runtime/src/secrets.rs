@@ -23,19 +23,22 @@ impl Runtime {
     ) -> Result<Revealed, Error> {
         let mut found = BTreeMap::new();
         for name in sites.iter().map(SecretSite::name) {
-            found.insert(name, self.backend.secrets.get(&format!("CONVOKE_SECRET_{name}")).await?);
+            let secret = match self.backend.secrets.get(&format!("CONVOKE_SECRET_{name}")).await? {
+                None => self.backend.secrets.get(&format!("CONDUCTOR_SECRET_{name}")).await?,
+                ours => ours,
+            };
+            found.insert(name, secret);
         }
         let lookup = |name: &str| Some(found.get(name)?.as_ref()?.expose_secret().to_owned());
         fill_secrets(input, sites, &lookup);
         let mut values = Vec::new();
         for secret in found.values().flatten().map(ExposeSecret::expose_secret) {
             values.push(secret.to_owned());
-            // A secret that is JSON is used piece by piece.
-            let mut pieces = serde_json::from_str(secret).unwrap_or(Value::Null);
-            each_text(&mut pieces, &mut |piece| values.push(std::mem::take(piece)));
+            add_pieces(&serde_json::from_str(secret).unwrap_or_default(), &mut values);
         }
         values.retain(|value| value.len() >= SHORTEST_HIDDEN);
-        Ok(Revealed(values.into_iter().map(SecretString::from).collect()))
+        let values = values.iter().flat_map(|value| spellings(value));
+        Ok(Revealed(values.map(SecretString::from).collect()))
     }
 }
 
@@ -63,11 +66,33 @@ impl Revealed {
     }
 }
 
+/// A secret that is JSON is used piece by piece. Its keys are no secret.
+fn add_pieces(secret: &Value, pieces: &mut Vec<String>) {
+    pieces.extend(secret.as_str().map(str::to_owned));
+    let members = secret.as_object().into_iter().flat_map(|map| map.values());
+    members
+        .chain(secret.as_array().into_iter().flatten())
+        .for_each(|inner| add_pieces(inner, pieces));
+}
+
+/// As it is, inside JSON text, and inside a URL.
+fn spellings(secret: &str) -> [String; 3] {
+    let quoted = Value::from(secret).to_string();
+    let in_url = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned(), in_url]
+}
+
 fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
     match value {
         Value::String(text) => visit(text),
         Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
-        Value::Object(map) => map.values_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(map) => {
+            for (mut key, mut item) in std::mem::take(map) {
+                visit(&mut key);
+                each_text(&mut item, visit);
+                map.insert(key, item);
+            }
+        }
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
 }

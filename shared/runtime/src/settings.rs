@@ -4,29 +4,68 @@ use std::collections::BTreeMap;
 
 use convoke_plan::Limits;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub limits: Limits,
     /// The values of `${workflow.env.NAME}`.
     pub env: BTreeMap<String, String>,
-    /// Workflows to serve over A2A although they do not opt in; `*` stands for all.
+    /// Whether any workflow is served over A2A.
+    pub serves_agents: bool,
+    /// Workflows to serve although they do not opt in; `*` stands for all.
     pub also_served: Vec<String>,
+    /// The base path in agents' URLs. `A2A_PATH` answers as well.
+    pub a2a_path: String,
+}
+
+pub const A2A_PATH: &str = "/a2a";
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (limits, env, also_served) = Default::default();
+        Self { limits, env, serves_agents: true, also_served, a2a_path: A2A_PATH.to_owned() }
+    }
 }
 
 impl Settings {
     pub fn from_env() -> Result<Self, String> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let env = std::env::vars_os().filter_map(|(name, value)| {
-            Some((
-                name.to_str()?.strip_prefix("CONVOKE_ENV_")?.to_owned(),
-                value.into_string().ok()?,
-            ))
-        });
+        let with_prefix = |prefix| {
+            std::env::vars_os().filter_map(move |(name, value)| {
+                Some((name.to_str()?.strip_prefix(prefix)?.to_owned(), value.into_string().ok()?))
+            })
+        };
         let served = variable("CONVOKE_A2A_SERVE").unwrap_or_default();
         Ok(Self {
             limits: Limits::from_variables(variable)?,
-            env: env.collect(),
+            env: with_prefix("CONDUCTOR_ENV_").chain(with_prefix("CONVOKE_ENV_")).collect(),
+            serves_agents: match variable("CONVOKE_A2A").as_deref() {
+                None | Some("on") => true,
+                Some("off") => false,
+                Some(other) => {
+                    return Err(format!("CONVOKE_A2A must be on or off, not \"{other}\""));
+                }
+            },
             also_served: served.split_terminator(',').map(|name| name.trim().to_owned()).collect(),
+            a2a_path: base_path(
+                &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),
+            )?,
         })
     }
+}
+
+fn base_path(written: &str) -> Result<String, String> {
+    let path = written.trim_matches('/');
+    let is_plain = |segment: &str| {
+        !segment.is_empty()
+            && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    // Under these it would hide other routes.
+    let is_taken =
+        matches!(path.split('/').next(), Some("api" | "health")) || path.starts_with("a2a/");
+    if path.split('/').all(is_plain) && (!is_taken || path == "api/a2a/workflow") {
+        return Ok(format!("/{path}"));
+    }
+    Err(format!(
+        "CONVOKE_A2A_PATH must be a path like /agents, outside /api and /a2a, not \"{written}\""
+    ))
 }

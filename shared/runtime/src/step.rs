@@ -17,23 +17,37 @@ use crate::{Error, Runtime};
 const EVALUATION_FUEL: Duration = Duration::from_millis(250);
 const MOST_CONFLICTS: u32 = 40;
 
-#[derive(Clone, Default)]
 pub(crate) enum Purpose {
-    #[default]
-    Continue,
+    /// A caller's request.
+    Command,
     /// The run may not exist yet, and then gets this plan. With `is_fresh` it is known not to.
     Start { plan: Arc<Plan>, is_fresh: bool },
     /// The run changes to this plan.
     Restart(Arc<Plan>),
+    /// Signals from a queue.
+    Delivery,
     /// Messages may have been lost, so all that is owed is sent.
     Resend,
     /// The run's wake record is due. With `resends` it is also a `Resend`.
     Nudge { resends: bool },
 }
 
+impl Purpose {
+    /// A failure to send fails a delivery, which then comes again. But a caller that was told of it
+    /// would repeat what has been done, so there it is left to the sweeper.
+    fn excuse(&self, run: RunId, error: Error) -> Result<(), Error> {
+        match self {
+            Self::Delivery | Self::Resend | Self::Nudge { .. } => return Err(error),
+            Self::Command | Self::Start { .. } | Self::Restart(_) => {}
+        }
+        tracing::warn!(%run, %error, "a step was committed, and sending is left to the sweeper");
+        Ok(())
+    }
+}
+
 impl Runtime {
-    /// Lets `tell` give the run news or a command, moves it on, and returns once that is durable
-    /// and what it calls for is sent. `tell` runs again if another writer commits first.
+    /// Lets `tell` give the run news or a command, moves it on, and returns once that is durable.
+    /// `tell` runs again if another writer commits first.
     pub(crate) async fn step<T>(
         &self,
         id: RunId,
@@ -72,8 +86,11 @@ impl Runtime {
                 *cached = Some(journal);
                 drop(cached);
                 slot.commits.send_replace(());
-                self.send(outbox).await?;
-                return Ok(told);
+                return self
+                    .send(outbox)
+                    .await
+                    .or_else(|error| purpose.excuse(id, error))
+                    .map(|()| told);
             }
             let jitter = u64::from(uuid::Uuid::new_v4().as_bytes()[0]);
             tokio::time::sleep(Duration::from_millis(jitter * u64::from(conflicts.min(16)) / 16))
@@ -84,11 +101,14 @@ impl Runtime {
 
     pub(crate) async fn advance(&self, decision: &mut Decision<'_>) {
         let started = Instant::now();
-        while let Some(question) =
-            decision.advance().filter(|_| started.elapsed() < EVALUATION_FUEL)
-        {
+        while let Some(question) = decision.advance() {
             let answer = self.evaluator.evaluate(question.job).await;
             decision.answer(question.task, answer);
+            if started.elapsed() >= EVALUATION_FUEL {
+                // It goes as far as it can without another answer.
+                decision.advance();
+                return;
+            }
         }
     }
 
@@ -102,7 +122,7 @@ impl Runtime {
     ) -> Result<Option<Outbox>, Error> {
         let now = self.now();
         let is_nudge = matches!(purpose, Purpose::Nudge { .. });
-        let rests = wake::may_rest(&journal.run, now) && (is_nudge || journal.run.is_over());
+        let rests = (is_nudge || journal.run.is_over()) && wake::may_rest(&journal.run, now);
         // Resting takes a commit even with no events. That fences off a writer that has set the
         // wake record and is yet to append.
         let appends = !events.is_empty() || is_nudge && rests;
@@ -117,7 +137,9 @@ impl Runtime {
             Purpose::Nudge { resends: false } => Some(now.saturating_sub(OVERDUE)),
             // An earlier step may have failed to send something, and no nudge will follow.
             _ if rests && appends => Some(Millis::MAX),
-            Purpose::Continue | Purpose::Start { .. } | Purpose::Restart(_) => None,
+            Purpose::Command | Purpose::Delivery | Purpose::Start { .. } | Purpose::Restart(_) => {
+                None
+            }
         };
         if let Some(overdue) = overdue {
             effects = journal.run.owed_besides(effects, overdue);

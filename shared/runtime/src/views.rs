@@ -153,16 +153,10 @@ impl TaskView {
             workflow_instance_id: run.id.to_string(),
             workflow_type: run.start.name.clone(),
             correlation_id: run.start.correlation_id.clone(),
-            sub_workflow_id: child_of(task).map(str::to_owned),
+            sub_workflow_id: task.child().map(|child| child.to_string()),
             workflow_task: task.spec.definition.clone().or_else(written),
         }
     }
-}
-
-/// The id of a SUB_WORKFLOW task's child, once it is known.
-pub(crate) fn child_of(task: &Task) -> Option<&str> {
-    let delegation = task.delegation.as_ref().filter(|_| task.spec.type_name == "SUB_WORKFLOW")?;
-    delegation.remote.as_deref()
 }
 
 fn failed(run: &Run) -> impl Iterator<Item = &Task> {

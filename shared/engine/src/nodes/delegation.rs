@@ -16,6 +16,7 @@ use crate::{
 /// of a repeated message, and costs one commit a minute.
 pub const ROUND: Millis = 60_000;
 
+pub(super) const KEY: &str = "idempotencyKey";
 const FIRST_POLL: Millis = 250;
 
 impl Task {
@@ -51,14 +52,7 @@ impl Decision<'_> {
                 let (input, is_child) =
                     (&task.spec.input, matches!(node.kind, Kind::SubWorkflow(_)));
                 let agent_type = input["agentType"].as_str().unwrap_or_default().trim();
-                // A key built from a missing value would be shared by every run that lacks it.
-                let is_whole = !incomplete.iter().any(|key| key == "idempotencyKey");
-                let keys = [
-                    Some(&input["message"]["messageId"]),
-                    is_whole.then_some(&input["idempotencyKey"]),
-                ];
-                let key = (keys.into_iter().flatten().filter(|key| !key.is_null()).map(as_text))
-                    .find(|key| !key.trim().is_empty());
+                let key = self.message_key(number, incomplete);
                 let floor = self.run.generations.get(&node.reference).filter(|_| key.is_some());
                 Delegation {
                     generation: floor.copied().unwrap_or(0),
@@ -70,6 +64,25 @@ impl Decision<'_> {
             }
         };
         self.emit(Event::Delegated(number, Box::new(delegation)));
+    }
+
+    fn message_key(&self, number: TaskNo, incomplete: &[String]) -> Option<String> {
+        let task = self.task(number);
+        let input = &task.spec.input;
+        let given = |key: &Value| {
+            Some(as_text(key)).filter(|text| !key.is_null() && !text.trim().is_empty())
+        };
+        if let Some(exact) = given(&input["message"]["messageId"]) {
+            return Some(exact);
+        }
+        // A key built from a missing value would be shared by every run that lacks it.
+        let key = given(&input[KEY]).filter(|_| !incomplete.iter().any(|name| name == KEY))?;
+        // Under the bare key, a follow-up or a later pass would get the first message's answer.
+        let is_follow_up = !input["taskId"].is_null() || !input["executionId"].is_null();
+        let last_pass = task.follows.map(|earlier| self.task(earlier));
+        let is_repeated = last_pass.is_some_and(|earlier| earlier.spec.input[KEY] == input[KEY]);
+        let is_own_message = task.spec.type_name == "AGENT" && (is_follow_up || is_repeated);
+        Some(if is_own_message { format!("{key}:{}", self.run.full_reference(task)) } else { key })
     }
 
     pub(crate) fn change_delegation(&mut self, task: TaskNo, change: impl FnOnce(&mut Delegation)) {
@@ -112,7 +125,7 @@ impl Decision<'_> {
             return;
         }
         match (state.hold, self.run.awaited_call(task).map(|(_, call)| &call.step)) {
-            (_, Some(Step::Send | Step::Cancel)) => {
+            (_, Some(Step::Send | Step::Cancel | Step::RetryChild)) => {
                 self.change_delegation(task, |d| d.prompted = true)
             }
             (_, Some(Step::Poll { .. })) | (Hold::Alarm(_), _) => self.poll(task, 0),
@@ -158,8 +171,7 @@ impl Decision<'_> {
 
     fn observe_failure(&mut self, task: TaskNo, step: &Step, failure: Failure) {
         let delegation = self.delegation(task);
-        let is_passing = *step != Step::Send && !failure.confirmed && failure.status.is_retryable();
-        if is_passing {
+        if *step != Step::Send && failure.is_passing() {
             let (failures, state) = (delegation.poll_failures + 1, self.task(task));
             let (most, interval) = (state.setting("maxPollFailures", 30), state.poll_interval());
             if u64::from(failures) >= most {
@@ -184,11 +196,24 @@ impl Decision<'_> {
 
     /// The reply to a send came after its task had ended.
     pub(crate) fn learn_abandoned_remote(&mut self, task: TaskNo, remote: String) {
-        let state = self.task(task);
-        // A later attempt sends the same message id, and so takes the remote task over.
-        if !state.retried && !state.status.is_successful() && !state.has_unsettled_remote() {
-            self.change_delegation(task, |delegation| delegation.remote = Some(remote));
-            self.call(task, Step::Cancel);
+        let sent = self.task(task);
+        let is_same_message = |&newest: &TaskNo| {
+            self.task(newest).activation == sent.activation
+                && self.run.message_id(self.task(newest)) == self.run.message_id(sent)
+        };
+        let heir = self.run.latest(&sent.spec.reference).filter(is_same_message).unwrap_or(task);
+        let state = self.task(heir);
+        // An attempt that is sending the same message id takes the remote task over by itself.
+        let is_sending = state.is_open() && state.started.is_some();
+        if is_sending || state.status.is_successful() || state.has_unsettled_remote() {
+            return;
+        }
+        let is_open = state.is_open();
+        self.change_delegation(heir, |delegation| {
+            (delegation.remote, delegation.inherited) = (Some(remote), is_open);
+        });
+        if !is_open {
+            self.call(heir, Step::Cancel);
         }
     }
 

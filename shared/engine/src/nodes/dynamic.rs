@@ -47,7 +47,17 @@ impl Decision<'_> {
             (None, Some(param)) => self.named_tasks(&input[param], param)?,
             (None, None) => self.one_task_per_input(node, &input)?,
         };
-        let mut seen = HashSet::new();
+        // Another fork may have listed its tasks, and not yet scheduled them.
+        let forks = self
+            .run
+            .index
+            .onward
+            .iter()
+            .map(|&task| self.task(task))
+            .filter(|task| task.spec.type_name == "FORK");
+        let listed =
+            forks.filter_map(|fork| fork.spec.input[FORKED_REFERENCES].as_array()).flatten();
+        let mut seen: HashSet<String> = listed.map(super::as_text).collect();
         let mut references = Vec::new();
         for (index, definition) in definitions.iter().enumerate() {
             let forked = (self.cx.plan.dynamic_node(definition))

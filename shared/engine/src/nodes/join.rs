@@ -138,7 +138,12 @@ impl Decision<'_> {
                 return Standing::Pending;
             };
             let leads_to_member = match &node.kind {
-                Kind::Loop(_) => return own.map_or(Standing::Absent, Standing::Done),
+                Kind::Loop(_) => {
+                    // It may have run only in an earlier pass.
+                    let last = self.run.index.latest.get(&plan.nodes[member].reference);
+                    let in_this_loop = last.filter(|&&last| last > holder.activation);
+                    return in_this_loop.map_or(Standing::Absent, |&last| Standing::Done(last));
+                }
                 Kind::Switch(switch) => {
                     holder.chosen_branch(switch).is_some_and(|case| case.nodes().contains(&member))
                 }

@@ -24,6 +24,7 @@ impl Decision<'_> {
             Kind::DynamicFork => self.list_forked_tasks(node, input),
             Kind::Loop(spec) => self.fix_items(spec, input),
             Kind::SubWorkflow(param) => Ok(self.describe_child(node, param, input)),
+            Kind::StartWorkflow => Ok(self.describe_start(node, input)),
             Kind::Event { sink } => Ok(self.event_message(node, sink, input)),
             _ => Ok(input),
         }
@@ -80,7 +81,7 @@ pub(crate) fn as_text(value: &Value) -> String {
 }
 
 /// A whole number that may be written as text.
-fn as_count(value: &Value) -> Option<u64> {
+pub fn as_count(value: &Value) -> Option<u64> {
     let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
     Some(number.clamp(0.0, u32::MAX.into()) as u64)
 }

@@ -1,9 +1,12 @@
-//! SUB_WORKFLOW's recorded input. The child is then followed like any delegation.
+//! The recorded inputs of SUB_WORKFLOW, whose child is followed like any delegation, and of
+//! START_WORKFLOW. Neither keeps a key built from a missing value, which every run that lacks it
+//! would share.
 
 use convoke_expr::Template;
 use convoke_plan::Node;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::delegation::KEY;
 use crate::Decision;
 
 /// The keys of `subWorkflowParam`, and the inputs that they are recorded as.
@@ -18,11 +21,21 @@ const RECORDED_AS: [(&str, &str); 7] = [
 ];
 
 impl Decision<'_> {
+    pub(super) fn describe_start(&self, node: &Node, mut input: Value) -> Value {
+        let written = json!({ KEY: node.source["inputParameters"]["startWorkflow"][KEY] });
+        let is_incomplete = !self.resolve(&Template::parse_data(&written)).incomplete.is_empty();
+        if let Some(key) =
+            input.pointer_mut("/startWorkflow/idempotencyKey").filter(|_| is_incomplete)
+        {
+            key.take();
+        }
+        input
+    }
+
     pub(super) fn describe_child(&self, node: &Node, param: &Template, input: Value) -> Value {
         let mut resolved = self.resolve(param);
-        // A key built from a missing value would be shared by every run that lacks it.
-        if resolved.incomplete.iter().any(|key| key == "idempotencyKey") {
-            resolved.value["idempotencyKey"].take();
+        if resolved.incomplete.iter().any(|key| key == KEY) {
+            resolved.value[KEY].take();
         }
         let in_place = &node.source["subWorkflowParam"]["workflowDefinition"];
         if resolved.value["name"].is_null() {

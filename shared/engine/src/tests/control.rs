@@ -27,13 +27,13 @@ fn a_retry_repeats_nothing_finished_and_reopens_the_join_and_the_loop() {
     let mut story = Story::of([times("loop", 1, json!(body)), simple("after")]);
     story.complete("done", json!({ "n": 1 }));
     story.fail("broken");
-    story.decide(|decision| decision.retry()).unwrap();
+    story.decide(|decision| decision.retry(false)).unwrap();
     assert_eq!(story.open(), ["loop", "join__1", "broken__1", "slow__1"]);
     ["broken", "slow", "after"]
         .into_iter()
         .for_each(|reference| story.complete(reference, json!({})));
     story.has_ended(RunStatus::Completed, "");
-    assert!(story.decide(|decision| decision.retry()).is_err());
+    assert!(story.decide(|decision| decision.retry(false)).is_err());
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn retrying_a_permissive_task_does_not_repeat_what_followed_it() {
     let mut story = Story::of([with(simple("a"), json!({ "permissive": true })), simple("b")]);
     story.fail("a");
     story.complete("b", json!({}));
-    story.decide(|decision| decision.retry()).unwrap();
+    story.decide(|decision| decision.retry(false)).unwrap();
     story.complete("a", json!({}));
     story.has_ended(RunStatus::Completed, "");
     assert_eq!(story.tasks(), ["a FAILED", "b COMPLETED", "a COMPLETED"]);
@@ -123,4 +123,16 @@ fn a_repeated_reply_answers_one_question_only() {
 #[test]
 fn an_event_that_names_no_task_is_refused_rather_than_applied() {
     assert!(Run::new(RunId::derive(&["x"])).fold(&Event::Passed(0), START).is_err());
+}
+
+#[test]
+fn what_a_rerun_adds_to_an_input_survives_a_retry() {
+    let mut story = Story::of([task("a", "SIMPLE", json!({}))]);
+    story.complete("a", json!({}));
+    rerun(&mut story, "a", Some(json!({ "extra": 1 })));
+    story.fail("a");
+    assert_eq!(
+        (story.task("a").retry_count, &*story.task("a").spec.input),
+        (1, &json!({ "extra": 1 }))
+    );
 }

@@ -162,3 +162,38 @@ fn only_what_is_overdue_is_sent_again() {
         |overdue| story.run.owed_besides(Vec::new(), overdue).contains(&Effect::Call(0));
     assert!(is_resent(START) && !is_resent(START - 1));
 }
+
+#[test]
+fn a_later_pass_and_a_follow_up_are_messages_of_their_own_under_one_key() {
+    let keyed = json!({ "idempotencyKey": "k" });
+    let follow_up = agent("b", with(keyed.clone(), json!({ "taskId": "r1" })));
+    let mut story = Story::of([times("loop", 3, json!([agent("a", keyed)])), follow_up]);
+    for expected in ["k", "k:a__2", "k:a__3"] {
+        assert_eq!(story.sent_id("a"), expected);
+        story.answer("a", Outcome::Completed(json!({})));
+    }
+    assert_eq!(story.sent_id("b"), "k:b");
+}
+
+#[test]
+fn a_start_does_not_use_a_key_built_from_a_missing_value() {
+    let key_of = |key: &str| {
+        let inputs = json!({ "startWorkflow": { "name": "w", "idempotencyKey": key } });
+        let story = Story::of([task("a", "START_WORKFLOW", json!({ "inputParameters": inputs }))]);
+        story.task("a").spec.input["startWorkflow"]["idempotencyKey"].clone()
+    };
+    assert_eq!(key_of("${workflow.workflowType}-k"), "story-k");
+    assert_eq!(key_of("${workflow.input.none}-k"), Value::Null);
+}
+
+#[test]
+fn a_task_revealed_while_its_retry_waits_is_that_retrys_to_settle() {
+    let def = json!({ "timeoutSeconds": 10, "timeoutPolicy": "RETRY" });
+    let mut story = Story::of([with(agent("a", json!({})), json!({ "taskDefinition": def }))]);
+    let (send, _) = story.call("a");
+    story.wait(10);
+    assert!(story.run.owed_besides(Vec::new(), story.now).contains(&Effect::Call(send)));
+    story.decide(|decision| decision.outcome(send, working("r1")));
+    story.decide(|decision| decision.terminate(None)).unwrap();
+    assert_eq!(story.cancels(), 1);
+}

@@ -299,3 +299,48 @@ fn a_loop_over_the_input_items_also_calls_its_element_item() {
     let fields = json!({ "inputParameters": { "items": [7] }, "loopOver": body });
     assert_eq!(Story::of([task("loop", "DO_WHILE", fields)]).task("a").spec.input["x"], 7);
 }
+
+#[test]
+fn two_forks_that_make_the_same_reference_fail_even_if_they_are_optional() {
+    let branch = |name: &str| {
+        let inputs =
+            json!({ "all": { "dynamicTasks": [{ "taskName": "t", "referenceName": "x" }] } });
+        let fields = json!({ "dynamicForkJoinTasksParam": "all", "inputParameters": inputs, "optional": true });
+        [task(name, "FORK_JOIN_DYNAMIC", fields), task(&format!("{name}_join"), "JOIN", json!({}))]
+    };
+    let story = Story::of(fork(json!([branch("left"), branch("right")]), &[]));
+    story.has_ended(RunStatus::Failed, "reuses the reference \"x\"");
+}
+
+#[test]
+fn a_join_takes_a_member_that_ran_only_in_an_earlier_pass() {
+    let route = switch("route", json!("${loop.output.iteration}"), json!({ "1": [simple("a")] }));
+    let mut story = Story::of(fork(json!([[times("loop", 2, json!([route]))]]), &["a"]));
+    story.complete("a", json!({ "n": 1 }));
+    assert_eq!(*story.task("join").output, json!({ "a__1": { "n": 1 } }));
+}
+
+#[test]
+fn a_response_header_is_found_in_any_case() {
+    let inputs =
+        json!({ "tag": "${a.output.response.headers.ETag[0]}", "other": "${a.output.Response}" });
+    let mut story =
+        Story::of([simple("a"), with(simple("b"), json!({ "inputParameters": inputs }))]);
+    story.complete("a", json!({ "response": { "headers": { "Etag": ["v1"] } } }));
+    assert_eq!(*story.task("b").spec.input, json!({ "tag": "v1", "other": null }));
+}
+
+#[test]
+fn tool_calls_that_share_an_id_each_get_their_own_result() {
+    let body = json!([task("chat", "LLM_CHAT_COMPLETE", json!({})), simple("call_0")]);
+    let mut story = Story::of([times("loop", 3, body)]);
+    for n in [11, 22] {
+        story.answer(
+            "chat",
+            Outcome::Completed(json!({ "toolCalls": [{ "taskReferenceName": "call_0" }] })),
+        );
+        story.complete("call_0", json!({ "n": n }));
+    }
+    let turns = chat_history(&story.run, story.task("chat"));
+    assert_eq!([1, 3].map(|turn| &turns[turn]["toolCalls"][0]["output"]["n"]), [11, 22]);
+}

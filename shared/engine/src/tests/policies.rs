@@ -235,3 +235,19 @@ fn the_failure_workflow_starts_when_the_engine_fails_a_run_but_not_when_a_caller
     ended.decide(|decision| decision.terminate(None)).unwrap();
     assert!(ended.run.is_over());
 }
+
+#[test]
+fn time_in_which_a_run_stood_still_is_not_held_against_its_tasks() {
+    let def = json!({ "pollTimeoutSeconds": 5, "totalTimeoutSeconds": 20, "retryDelaySeconds": 1 });
+    let mut story = Story::of([governed("SIMPLE", def)]);
+    story.fail("a");
+    story.decide(|decision| decision.pause()).unwrap();
+    story.wait(100);
+    story.decide(|decision| decision.resume()).unwrap();
+    story.poll("a");
+    story.wait(20);
+    story.has_ended(RunStatus::TimedOut, "totalTimeoutSeconds");
+    story.decide(|decision| decision.retry(false)).unwrap();
+    story.complete("a", json!({}));
+    story.has_ended(RunStatus::Completed, "");
+}

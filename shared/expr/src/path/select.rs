@@ -19,6 +19,15 @@ pub(crate) fn select<'a>(value: &'a Value, path: &[Segment]) -> Option<Cow<'a, V
     walk.select(value, path).filter(|_| walk.steps_left.get().is_some())
 }
 
+/// An HTTP task does not learn how the server spelt a header's name, so any case finds it.
+fn header<'a>(headers: &'a Value, path: &[Segment]) -> Option<&'a Value> {
+    let [.., Segment::Key(outer), Segment::Key(inner), Segment::Key(name)] = path else {
+        return None;
+    };
+    let headers = headers.as_object().filter(|_| outer == "response" && inner == "headers")?;
+    headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, values)| values)
+}
+
 pub(super) struct Walk {
     steps_left: Cell<Option<usize>>,
 }
@@ -35,7 +44,10 @@ impl Walk {
             _ => (path, None),
         };
         if steps.iter().all(|step| matches!(step, Segment::Key(_) | Segment::Index(_))) {
-            return self.finish(steps.iter().try_fold(value, child)?, last);
+            let follow = |value, at: usize| {
+                child(value, &steps[at]).or_else(|| header(value, &steps[..=at]))
+            };
+            return self.finish((0..steps.len()).try_fold(value, follow)?, last);
         }
         let mut matches = vec![value];
         let mut descended = false;

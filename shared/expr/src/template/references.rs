@@ -14,6 +14,8 @@ pub struct Reference {
     pub root: Option<String>,
     /// Whether it names, or tries to use, a secret.
     pub is_secret: bool,
+    /// Whether it names one of the server's variables.
+    pub is_env: bool,
     /// Why it can never resolve.
     pub malformed: Option<String>,
 }
@@ -54,7 +56,8 @@ fn in_parts(parts: &[Part], place: &str, found: &mut Vec<Reference>) {
             Target::Malformed { why, is_secret } => (None, *is_secret, Some(why.clone())),
         };
         let (owned_place, text) = (place.to_owned(), text.clone());
-        found.push(Reference { place: owned_place, text, root, is_secret, malformed });
+        let is_env = matches!(target, Target::Env { .. });
+        found.push(Reference { place: owned_place, text, root, is_secret, is_env, malformed });
         if let Target::Built { parts, .. } = target {
             in_parts(parts, place, found);
         }

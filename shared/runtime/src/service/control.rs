@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use convoke_engine::{Decision, Refusal, Rerun, Run, RunId, Start, TaskId};
+use convoke_engine::{Decision, Refusal, Rerun, Run, RunId, RunStatus, Start, TaskId};
 use serde_json::{Map, Value};
 
 use super::start::{Lineage, check_label};
 use crate::journal::Commit;
 use crate::ports::{Page, Search, Written};
 use crate::step::Purpose;
-use crate::views::child_of;
 use crate::wake::GRACE;
 use crate::worker::child_outcome;
 use crate::{Error, Runtime, Signal, StartRequest};
@@ -23,7 +22,7 @@ impl Runtime {
         id: RunId,
         command: impl Fn(&mut Decision) -> Result<(), Refusal>,
     ) -> Result<(), Error> {
-        self.step(id, Purpose::Continue, |decision| Ok(command(decision)?)).await
+        self.step(id, Purpose::Command, |decision| Ok(command(decision)?)).await
     }
 
     pub async fn pause(&self, id: RunId) -> Result<(), Error> {
@@ -48,22 +47,9 @@ impl Runtime {
         self.command(id, |decision| decision.skip(reference, output.clone())).await
     }
 
-    /// With `into_children`, a run that failed on a sub-workflow has that child retried instead of
-    /// starting another.
-    pub async fn retry(&self, mut id: RunId, into_children: bool) -> Result<(), Error> {
-        let failed_child = |run: &Run| {
-            let child = child_of(&run.tasks[run.culprit?])?.parse::<RunId>().ok();
-            child.filter(|_| into_children)
-        };
-        while let Some(child) = self.read(id, |run, _| failed_child(run)).await? {
-            let is_ours = |run: &Run| run.start.parent.is_some_and(|parent| parent.run == id);
-            if self.find(child, |run, _| is_ours(run) && run.status.is_final()).await? != Some(true)
-            {
-                break;
-            }
-            id = child;
-        }
-        self.command(id, |decision| decision.retry()).await?;
+    /// With `into_children`, sub-workflows are retried in their own runs instead of being started again.
+    pub async fn retry(&self, id: RunId, into_children: bool) -> Result<(), Error> {
+        self.command(id, |decision| decision.retry(into_children)).await?;
         self.reopen_parents(id).await
     }
 
@@ -110,11 +96,15 @@ impl Runtime {
         self.reopen_parents(id).await
     }
 
-    /// A parent that failed on this run waits for it again, and so on upwards.
-    async fn reopen_parents(&self, mut id: RunId) -> Result<(), Error> {
-        while let Some(parent) = self.read(id, |run, _| run.start.parent).await? {
+    /// A parent that failed on this run waits for it again, and so on upwards. The run also owes
+    /// this as a call, in case the caller's request is cut short.
+    pub(crate) async fn reopen_parents(&self, mut id: RunId) -> Result<(), Error> {
+        let has_hope = |run: &Run| !run.status.is_final() || run.status == RunStatus::Completed;
+        while let Some(parent) =
+            self.read(id, |run, _| run.start.parent.filter(|_| has_hope(run))).await?
+        {
             let follow = |decision: &mut Decision| Ok(decision.follow_reopened_child(parent.task));
-            match self.step(parent.run, Purpose::Continue, follow).await {
+            match self.step(parent.run, Purpose::Command, follow).await {
                 Ok(true) => id = parent.run,
                 Ok(false) | Err(Error::NotFound(_)) => break,
                 Err(error) => return Err(error),

@@ -3,8 +3,9 @@
 mod control;
 pub(crate) mod definitions;
 pub(crate) mod dry_run;
+pub(crate) mod polling;
 pub(crate) mod request;
 mod served;
 pub(crate) mod start;
-pub(crate) mod tasks;
+mod tasks;
 mod waiting;

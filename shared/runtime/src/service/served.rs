@@ -15,7 +15,10 @@ impl Runtime {
     pub(crate) fn served_entry<'r>(&self, release: &'r Release, name: &str) -> Option<&'r Entry> {
         let is_listed =
             self.settings.also_served.iter().any(|listed| listed == "*" || listed == name);
-        release.entry(name, None).ok().filter(|latest| latest.is_served || is_listed)
+        release
+            .entry(name, None)
+            .ok()
+            .filter(|latest| self.settings.serves_agents && (latest.is_served || is_listed))
     }
 
     pub async fn served_names(&self) -> Result<Vec<String>, Error> {
@@ -28,7 +31,10 @@ impl Runtime {
     pub async fn served(&self, name: &str) -> Result<Arc<Plan>, Error> {
         let release = self.registry.current().await?;
         let entry = self.served_entry(&release, name).ok_or_else(|| {
-            let cure = "register it with \"metadata\": {\"a2a.enabled\": true}";
+            let cure = match self.settings.serves_agents {
+                true => "register it with \"metadata\": {\"a2a.enabled\": true}",
+                false => "CONVOKE_A2A is off",
+            };
             Error::NotFound(format!("no agent \"{name}\" is served here: {cure}"))
         })?;
         self.registry.plan(&entry.hash, &release.hash).await
@@ -58,7 +64,7 @@ impl Runtime {
         output: Value,
         watcher: Option<TaskId>,
     ) -> Result<(), Error> {
-        self.step(id, Purpose::Continue, |decision| {
+        self.step(id, Purpose::Command, |decision| {
             decision.reply(message_id, output.clone())?;
             watcher.into_iter().for_each(|watcher| decision.watch(watcher));
             Ok(())
@@ -67,7 +73,7 @@ impl Runtime {
     }
 
     pub(crate) async fn watch_run(&self, id: RunId, watcher: TaskId) -> Result<(), Error> {
-        self.step(id, Purpose::Continue, |decision| {
+        self.step(id, Purpose::Command, |decision| {
             decision.watch(watcher);
             Ok(())
         })

@@ -31,6 +31,9 @@ pub(crate) struct Lineage {
 pub(crate) struct Launch {
     pub plan: Arc<Plan>,
     pub start: Start,
+    /// Starts it as already terminated, for this reason, so that a real start that is still on its
+    /// way does nothing.
+    pub void: Option<&'static str>,
 }
 
 /// `generation` counts the runs that `FAIL_ON_RUNNING` has started under the key before.
@@ -101,7 +104,7 @@ impl Runtime {
             depth: lineage.depth,
         };
         self.limits().check_variables(&start.variables).map_err(Error::Invalid)?;
-        Ok((Launch { plan, start }, release))
+        Ok((Launch { plan, start, void: None }, release))
     }
 
     async fn unregistered_plan(
@@ -195,6 +198,9 @@ impl Runtime {
         let purpose = Purpose::Start { plan: Arc::clone(&launch.plan), is_fresh };
         let launched = self.step(id, purpose, |decision| {
             let is_new = decision.start(launch.start.clone());
+            if let Some(reason) = launch.void.filter(|_| is_new) {
+                decision.terminate(Some(reason.to_owned()))?;
+            }
             watcher.into_iter().for_each(|watcher| decision.watch(watcher));
             let run = decision.run();
             let is_ours =

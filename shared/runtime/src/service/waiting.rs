@@ -5,7 +5,6 @@ use std::time::Duration;
 use convoke_engine::{Run, RunId, TaskId};
 use tokio::time::Instant;
 
-use crate::views::child_of;
 use crate::{Error, Runtime};
 
 /// Children are looked at this often, and no more than this many of them.
@@ -64,7 +63,7 @@ impl Runtime {
         find: fn(&Run) -> Option<TaskId>,
     ) -> Result<Option<TaskId>, Error> {
         let look = |run: &Run| {
-            let children = run.open_tasks().filter_map(|(_, task)| child_of(task)?.parse().ok());
+            let children = run.open_tasks().filter_map(|(_, task)| task.child());
             (find(run), children.take(MOST_CHILDREN).collect::<Vec<RunId>>())
         };
         let (mut found, mut pending) = self.read(root, |run, _| look(run)).await?;

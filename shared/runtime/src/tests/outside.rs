@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use convoke_expr::{Fault, Job};
@@ -20,6 +21,7 @@ pub fn result(input: &Value, attempt: u64) -> Option<Value> {
 pub struct Outside {
     /// By idempotency key, the attempts that made a call, each as often as it did.
     pub calls: Mutex<BTreeMap<String, Vec<TaskId>>>,
+    pub cancels: AtomicU64,
 }
 
 #[async_trait]
@@ -35,6 +37,17 @@ impl Executor for Outside {
             Action::Send { message_id } => {
                 Outcome::Working { remote: message_id, output: json!({}), follow: Follow::Poll }
             }
+            // The input `deaf` is how many cancels meet a passing fault.
+            Action::Cancel { .. }
+                if Some(self.cancels.fetch_add(1, Ordering::Relaxed))
+                    < request.input["deaf"].as_u64() =>
+            {
+                Failure::retryable("503").into()
+            }
+            Action::Perform if request.input["as_key"] == true => {
+                let echo = request.input["echo"].as_str().unwrap();
+                Outcome::Completed(json!({ echo: 1 }))
+            }
             Action::Poll { remote } if request.input["endless"] == true => {
                 Outcome::Working { remote, output: json!({}), follow: Follow::Poll }
             }
@@ -49,6 +62,9 @@ impl Executor for Outside {
 #[async_trait]
 impl Evaluator for Outside {
     async fn evaluate(&self, job: Job) -> Result<Value, Fault> {
+        // On the test's clock, so it costs no real time.
+        let seconds = job.input["takes"].as_u64().unwrap_or(0);
+        tokio::time::sleep(std::time::Duration::from_secs(seconds)).await;
         convoke_expr::evaluate(&job)
     }
 }

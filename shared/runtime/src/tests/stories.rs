@@ -162,7 +162,9 @@ async fn retrying_a_child_reopens_its_parents() {
     let top = world.start("top", "k").await;
     world.play(HOUR).await;
     assert_eq!(statuses(&world).await, [RunStatus::Failed; 3]);
-    world.runtime().retry(top, true).await.unwrap();
+    let child = world.runs().await.into_iter().find(|run| run.start.name == "child").unwrap();
+    world.runtime().retry(child.id, false).await.unwrap();
+    assert_eq!(world.run(top).await.status, RunStatus::Running);
     world.play(5000).await;
     assert_eq!(statuses(&world).await, [RunStatus::Completed; 3]);
 }
@@ -275,4 +277,136 @@ async fn a_child_written_in_place_runs_although_it_drew_a_warning() {
     world.start("w", "k").await;
     assert!(world.play(HOUR).await);
     assert_eq!(statuses(&world).await, [RunStatus::Completed; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_that_is_echoed_as_a_key_is_hidden_too() {
+    let inputs =
+        json!({ "inputParameters": { "echo": "${workflow.secrets.TOKEN}", "as_key": true } });
+    let mut world = World::new(1, &[workflow("w", "LLM_CHAT_COMPLETE", inputs)]).await;
+    let id = world.start("w", "k").await;
+    world.play(HOUR).await;
+    assert_eq!(*world.run(id).await.output, json!({ "[secret]": 1 }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_expressions_are_committed_one_at_a_time() {
+    let jq = |reference: &str| {
+        let inputs = json!({ "queryExpression": "1", "takes": 1 });
+        json!({ "name": "jq", "taskReferenceName": reference, "type": "JSON_JQ_TRANSFORM", "inputParameters": inputs })
+    };
+    let mut world =
+        World::new(1, &[json!({ "name": "w", "tasks": [jq("a"), jq("b"), jq("c")] })]).await;
+    let id = world.start("w", "k").await;
+    assert!(world.play(HOUR).await);
+    assert_eq!(
+        (world.run(id).await.status, world.memory.state().logs[&id].len()),
+        (RunStatus::Completed, 3)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_is_handed_back_does_not_wait_behind_those_it_keeps_out() {
+    let limited = json!({ "taskDefinition": { "concurrentExecLimit": 1 } });
+    let world = World::new(1, &[workflow("w", "SIMPLE", limited)]).await;
+    world.start("w", "a").await;
+    world.start("w", "b").await;
+    let poll = Poll {
+        task_name: "work".into(),
+        domain: None,
+        worker: None,
+        most: 1,
+        patience: Default::default(),
+    };
+    let first = world.runtime().poll(&poll).await.unwrap().remove(0).task_id;
+    assert!(world.runtime().poll(&poll).await.unwrap().is_empty());
+    world.memory.state().now += 1000;
+    let later = Update::new(TaskStatus::InProgress, json!({}));
+    world.runtime().update_task(first.parse().unwrap(), later, Vec::new()).await.unwrap();
+    assert_eq!(world.runtime().poll(&poll).await.unwrap()[0].task_id, first);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_that_meets_a_passing_fault_is_tried_again_a_few_times() {
+    for (deaf, expected) in [(1, 2), (99, 4)] {
+        let inputs = json!({ "inputParameters": { "endless": true, "deaf": deaf } });
+        let mut world = World::new(1, &[workflow("w", "AGENT", inputs)]).await;
+        let id = world.start("w", "k").await;
+        world.play(1000).await;
+        world.runtime().terminate(id, None).await.unwrap();
+        assert!(world.play(HOUR).await);
+        assert_eq!(world.outside.cancels.load(std::sync::atomic::Ordering::Relaxed), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn ending_a_run_spares_a_keyed_agent_that_another_run_started() {
+    let inputs = json!({ "agentType": "conductor", "name": "child", "prompt": "Go.", "idempotencyKey": "k" });
+    let definitions = [
+        workflow("child", "SIMPLE", json!({})),
+        workflow("w", "AGENT", json!({ "inputParameters": inputs })),
+    ];
+    let mut world = World::new(1, &definitions).await;
+    world.is_staffed = false;
+    let first = world.start("w", "a").await;
+    world.play(1000).await;
+    let second = world.start("w", "b").await;
+    world.play(1000).await;
+    world.runtime().terminate(second, None).await.unwrap();
+    world.play(1000).await;
+    world.is_staffed = true;
+    world.play(HOUR).await;
+    assert_eq!(world.run(first).await.status, RunStatus::Completed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_is_called_off_before_it_starts_makes_no_call_keyed_or_not() {
+    for key in [Value::Null, json!("k")] {
+        let param = json!({ "subWorkflowParam": { "name": "child", "idempotencyKey": key } });
+        let definitions = [
+            workflow("child", "LLM_CHAT_COMPLETE", json!({})),
+            workflow("w", "SUB_WORKFLOW", param),
+        ];
+        let mut world = World::new(1, &definitions).await;
+        let id = world.start("w", "k").await;
+        world.runtime().terminate(id, None).await.unwrap();
+        assert!(world.play(HOUR).await);
+        let runs = world.runs().await;
+        assert!(
+            runs.len() == 2
+                && runs.iter().all(|run| run.id == id || run.tasks[0].started.is_none())
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_into_children_starts_none_of_them_again() {
+    let branch = |name: &str| json!([{ "name": name, "taskReferenceName": name, "type": "SUB_WORKFLOW", "subWorkflowParam": { "name": name } }]);
+    let tasks = json!([
+        { "name": "fork", "taskReferenceName": "fork", "type": "FORK_JOIN", "forkTasks": [branch("bad"), branch("slow")] },
+        { "name": "join", "taskReferenceName": "join", "type": "JOIN" },
+    ]);
+    let definitions = [
+        workflow("bad", "SIMPLE", json!({ "inputParameters": { "fails": 1 }, "startDelay": 5 })),
+        workflow("slow", "WAIT", json!({ "inputParameters": { "duration": "1m" } })),
+        json!({ "name": "w", "tasks": tasks }),
+    ];
+    let mut world = World::new(1, &definitions).await;
+    let id = world.start("w", "k").await;
+    world.play(HOUR).await;
+    world.runtime().retry(id, true).await.unwrap();
+    assert!(world.play(HOUR).await);
+    assert_eq!(statuses(&world).await, [RunStatus::Completed; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_workflow_starts_even_if_the_failed_run_is_too_large_to_hand_over() {
+    let inputs = json!({ "terminationStatus": "FAILED", "padding": "x".repeat(2000) });
+    let mut doomed = workflow("w", "TERMINATE", json!({ "inputParameters": inputs }));
+    doomed["failureWorkflow"] = "undo".into();
+    let mut world = World::new(1, &[doomed, workflow("undo", "NOOP", json!({}))]).await;
+    world.runtimes.iter_mut().for_each(|runtime| runtime.settings.limits.payload_bytes = 3000);
+    world.start("w", "k").await;
+    world.play(HOUR).await;
+    assert!(statuses(&world).await.contains(&RunStatus::Completed));
 }

@@ -1,7 +1,9 @@
 //! Runs that runs start: sub-workflows, START_WORKFLOW and failure workflows. Their ids are
 //! derived, so each of these calls is safe to repeat.
 
-use convoke_engine::{Failure, Follow, Outcome, Run, RunId, RunStatus, Step, TaskId, TaskStatus};
+use convoke_engine::{
+    Decision, Failure, Follow, Outcome, Run, RunId, RunStatus, Step, TaskId, TaskStatus,
+};
 use serde_json::{Map, Value, json};
 
 use super::job::Errand;
@@ -53,6 +55,11 @@ impl Errand {
         RunId::derive(&["child", &self.message_id])
     }
 
+    /// A run that is to be cancelled before it is known to exist must never get going.
+    pub(super) fn void(&self) -> Option<&'static str> {
+        (self.step == Step::Cancel).then_some(NO_LONGER_NEEDED)
+    }
+
     fn inherit(&self, mut request: StartRequest) -> StartRequest {
         request.correlation_id = request.correlation_id.or(self.correlation_id.clone());
         if request.task_to_domain.is_empty() {
@@ -64,22 +71,16 @@ impl Errand {
 
 impl Runtime {
     pub(super) async fn run_child(&self, errand: &Errand) -> Result<Outcome, Error> {
-        let child = match (&errand.step, errand.remote) {
-            (Step::Send, _) => self.start_child(errand).await?,
-            (_, Some(child)) => child,
-            (_, None) if errand.is_keyed => self.start_child(errand).await?,
-            (Step::Cancel, None) => {
-                let launch = self.prepare_child(errand, None).await?.1;
-                self.forestall(errand.derived_id(), launch).await?
-            }
-            (_, None) => errand.derived_id(),
+        let child = match errand.remote {
+            Some(child) => child,
+            None => self.start_child(errand).await?,
         };
-        let (origin, parent) =
-            self.read(child, |run, _| (run.start.origin, run.start.parent)).await?;
-        // A keyed child that another task started is that task's to cancel.
-        if errand.step == Step::Cancel && origin == Some(errand.origin) {
-            self.call_off(child).await?;
+        match errand.step {
+            Step::Cancel => self.call_off(child, errand).await?,
+            Step::RetryChild => self.retry_child(child, errand).await?,
+            _ => {}
         }
+        let parent = self.read(child, |run, _| run.start.parent).await?;
         if parent != Some(errand.task) && !matches!(errand.step, Step::Poll { .. }) {
             self.watch_run(child, errand.task).await?;
         }
@@ -90,7 +91,9 @@ impl Runtime {
         if !errand.is_keyed && self.find(errand.derived_id(), |_, _| ()).await?.is_some() {
             return Ok(errand.derived_id());
         }
-        let (request, launch) = self.prepare_child(errand, Some(errand.task)).await?;
+        let parent = errand.void().is_none().then_some(errand.task);
+        let (request, launch) = self.prepare_child(errand, parent).await?;
+        let launch = Launch { void: errand.void(), ..launch };
         self.launch_as_asked(&request, &launch, Some(errand.derived_id())).await
     }
 
@@ -118,20 +121,25 @@ impl Runtime {
         Ok((request, launch))
     }
 
-    /// Starts a run as already terminated, so that a start that is still on its way does nothing.
-    pub(super) async fn forestall(&self, id: RunId, launch: Launch) -> Result<RunId, Error> {
-        let purpose = Purpose::Start { plan: launch.plan, is_fresh: false };
-        self.step(id, purpose, |decision| {
-            if decision.start(launch.start.clone()) {
-                decision.terminate(Some(NO_LONGER_NEEDED.to_owned()))?;
+    async fn retry_child(&self, id: RunId, errand: &Errand) -> Result<(), Error> {
+        let retry = |decision: &mut Decision| {
+            let run = decision.run();
+            // One that has been resumed since was retried by an earlier delivery of this call.
+            if run.start.origin == Some(errand.origin) && run.resumed < Some(errand.since) {
+                // One that cannot be retried is reported as it stands.
+                let _ = decision.retry(true);
             }
-            Ok(id)
-        })
-        .await
+            Ok(())
+        };
+        self.step(id, Purpose::Command, retry).await
     }
 
-    /// Terminates a run, unless it has completed.
-    pub(super) async fn call_off(&self, id: RunId) -> Result<(), Error> {
+    /// Terminates a run, unless it has completed or is a keyed one that another task started.
+    pub(super) async fn call_off(&self, id: RunId, errand: &Errand) -> Result<(), Error> {
+        let is_ours = self.read(id, |run, _| run.start.origin == Some(errand.origin)).await?;
+        if !is_ours && errand.input["executionId"].is_null() {
+            return Ok(());
+        }
         match self.terminate(id, Some(NO_LONGER_NEEDED.to_owned())).await {
             Err(Error::Conflict(_)) => Ok(()),
             other => other,
@@ -158,8 +166,13 @@ impl Runtime {
         request: &StartRequest,
         depth: u32,
     ) -> Result<Outcome, Error> {
-        let launch = self.prepare(request, Lineage { depth, ..Lineage::default() }).await?;
-        self.launch_as_asked(request, &launch, Some(id)).await?;
+        let mut request = request.clone();
+        // The whole run may be past the limits for an input, and the undoing matters more.
+        if self.limits().check_payload("the input", &request.input.clone().into()).is_err() {
+            request.input.shift_remove("failedWorkflow");
+        }
+        let launch = self.prepare(&request, Lineage { depth, ..Lineage::default() }).await?;
+        self.launch_as_asked(&request, &launch, Some(id)).await?;
         Ok(Outcome::Completed(Value::Null))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke_engine::{CallNo, Millis, Outcome, RunId};
+use convoke_engine::{CallNo, Millis, Outcome, Run, RunId, Step};
 
 use super::Job;
 use crate::ports::Claim;
@@ -52,12 +52,12 @@ impl Runtime {
         job: &Job,
     ) -> Result<Option<Outcome>, Error> {
         // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
-        let is_wanted =
-            self.find(dispatch.run, |run, _| run.calls.contains_key(&dispatch.call)).await?;
-        if is_wanted != Some(true) {
-            return Ok(None);
+        let step = |run: &Run| run.calls.get(&dispatch.call).map(|call| call.step.clone());
+        match self.find(dispatch.run, |run, _| step(run)).await?.flatten() {
+            None => Ok(None),
+            Some(Step::Collect) => Ok(Some(Outcome::Unchanged)),
+            Some(_) => self.carry_out(job).await.map(Some),
         }
-        self.carry_out(job).await.map(Some)
     }
 
     async fn keep_lease(&self, key: &str, token: &str) -> std::convert::Infallible {

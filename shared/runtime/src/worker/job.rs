@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use convoke_engine::{
-    CallNo, Json, Millis, Run, RunId, Step, Task, TaskId, TaskNo, chat_history, failure_run_id,
+    Call, CallNo, Json, Millis, Run, RunId, Step, Task, TaskId, TaskNo, chat_history,
+    failure_run_id,
 };
 use convoke_expr::SecretSite;
 use convoke_plan::{CallKind, Kind, Node, Plan};
@@ -28,18 +29,32 @@ pub(super) struct Job {
 }
 
 pub(super) enum Work {
-    Outside { request: Box<Request>, secrets: Vec<SecretSite> },
+    Outside {
+        request: Box<Request>,
+        secrets: Vec<SecretSite>,
+    },
     Child(Errand),
     LocalAgent(Errand),
     Detached(Errand),
-    Compensate { id: RunId, request: Box<StartRequest>, depth: u32 },
-    Release { name: String, holder: TaskId },
+    Compensate {
+        id: RunId,
+        request: Box<StartRequest>,
+        depth: u32,
+    },
+    Release {
+        name: String,
+        holder: TaskId,
+    },
+    /// Nothing is to be called, but a claim may hold an outcome.
+    Collect,
+    ReopenParent(RunId),
     Impossible(String),
 }
 
 /// A call that starts or follows another run of this deployment.
 pub(super) struct Errand {
     pub step: Step,
+    pub since: Millis,
     pub task: TaskId,
     /// The task's first attempt.
     pub origin: TaskId,
@@ -71,10 +86,15 @@ impl Job {
             permit: None,
             known: None,
         };
-        if let Step::Compensate { name, version } = &call.step {
-            let request = Box::new(failure_request(run, plan, name, *version));
-            let (id, depth) = (failure_run_id(run.id, number), run.start.depth + 1);
-            return Some(job(Work::Compensate { id, request, depth }));
+        match &call.step {
+            Step::Compensate { name, version } => {
+                let request = Box::new(failure_request(run, plan, name, *version));
+                let (id, depth) = (failure_run_id(run.id, number), run.start.depth + 1);
+                return Some(job(Work::Compensate { id, request, depth }));
+            }
+            Step::Collect => return Some(job(Work::Collect)),
+            Step::ReopenParent => return Some(job(Work::ReopenParent(run.id))),
+            _ => {}
         }
         let (id, task) = call.task.map(|task| (run.task_id(task), &run.tasks[task]))?;
         if call.step == Step::Release {
@@ -85,7 +105,7 @@ impl Job {
             Err(why) => return Some(job(Work::Impossible(why.to_string()))),
         };
         let is_local = task.delegation.as_ref().is_some_and(|delegation| delegation.is_local);
-        let errand = || Errand::of(run, plan, id, &node, &call.step);
+        let errand = || Errand::of(run, plan, id, &node, call);
         let outside = |kind| outside(run, id, &node, kind, &call.step, time_left);
         let work = match &node.kind {
             Kind::SubWorkflow(_) => Work::Child(errand()),
@@ -150,14 +170,15 @@ fn outside(
 }
 
 impl Errand {
-    fn of(run: &Run, plan: &Plan, id: TaskId, node: &Node, step: &Step) -> Self {
+    fn of(run: &Run, plan: &Plan, id: TaskId, node: &Node, call: &Call) -> Self {
         let task = &run.tasks[id.task];
         let delegation = task.delegation.as_deref();
         let param = &node.source["subWorkflowParam"];
         let is_written = plan.find(&node.reference).is_some();
         let is_named_outright = is_written && param["name"] == task.spec.input["subWorkflowName"];
         Self {
-            step: step.clone(),
+            step: call.step.clone(),
+            since: call.since,
             task: id,
             origin: run.task_id(task.activation),
             input: task.spec.input.clone(),

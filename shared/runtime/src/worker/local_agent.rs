@@ -1,6 +1,6 @@
 //! AGENT and CANCEL_AGENT with `agentType: conductor`: a registered workflow as the agent.
 
-use convoke_engine::{Follow, Outcome, Run, RunId, RunStatus, Step};
+use convoke_engine::{Failure, Follow, Outcome, Run, RunId, RunStatus, Step, as_count};
 use serde_json::{Map, Value, json};
 
 use super::children::ended_outcome;
@@ -21,19 +21,21 @@ impl Runtime {
                 self.reply(child, &errand.message_id, answer, Some(errand.task)).await?;
                 child
             }
-            (Step::Send, None) => {
-                let (id, launch) = self.prepare_agent(errand).await?;
-                self.launch(id, &launch, false, Some(errand.task)).await?;
-                id
-            }
             (_, Some(child)) => child,
             (_, None) => {
                 let (id, launch) = self.prepare_agent(errand).await?;
-                self.forestall(id, launch).await?
+                self.launch(
+                    id,
+                    &Launch { void: errand.void(), ..launch },
+                    false,
+                    Some(errand.task),
+                )
+                .await?;
+                id
             }
         };
         if errand.step == Step::Cancel {
-            self.call_off(child).await?;
+            self.call_off(child, errand).await?;
         }
         self.read(child, |run, _| agent_outcome(run, errand)).await
     }
@@ -44,8 +46,11 @@ impl Runtime {
         input: &Value,
     ) -> Result<Outcome, Error> {
         let id = named.ok_or_else(|| missing("executionId"))?;
-        self.terminate(id, input["reason"].as_str().map(str::to_owned)).await?;
-        Ok(Outcome::Completed(json!({ "executionId": id, "canceled": true })))
+        match self.terminate(id, input["reason"].as_str().map(str::to_owned)).await {
+            Ok(()) => Ok(Outcome::Completed(json!({ "executionId": id, "canceled": true }))),
+            Err(error) if error.is_refusal() => Ok(Failure::retryable(error.to_string()).into()),
+            Err(error) => Err(error),
+        }
     }
 
     async fn prepare_agent(&self, errand: &Errand) -> Result<(RunId, Launch), Error> {
@@ -79,9 +84,8 @@ impl Runtime {
         let lineage =
             Lineage { origin: Some(errand.origin), depth: errand.depth, ..Lineage::default() };
         let mut launch = self.prepare(&request, lineage).await?;
-        let seconds = input["timeoutSeconds"].as_u64().filter(|&seconds| seconds > 0);
-        launch.start.timeout =
-            seconds.map(|s| s.min(u32::MAX.into()) * 1000).or(launch.start.timeout);
+        let seconds = as_count(&input["timeoutSeconds"]).filter(|&seconds| seconds > 0);
+        launch.start.timeout = seconds.map(|s| s * 1000).or(launch.start.timeout);
         let id = if errand.is_keyed {
             keyed_id(&request.name, &errand.message_id, 0)
         } else {

@@ -32,7 +32,8 @@ impl Runtime {
         let outcome = match (&job.step, &job.work) {
             (Step::Admit, _) => self.admit(dispatch, &job).await?,
             (Step::Poll { first, every }, _) => self.watch(dispatch, &job, *first, *every).await?,
-            (Step::Perform | Step::Send, Work::Outside { .. }) => {
+            (Step::Cancel, _) => self.cancel(dispatch, &job).await?,
+            (Step::Perform | Step::Send, Work::Outside { .. }) | (Step::Collect, _) => {
                 self.claim_and_call(dispatch, &job).await?
             }
             _ => Some(self.carry_out(&job).await?),
@@ -60,6 +61,10 @@ impl Runtime {
             Work::Compensate { id, request, depth } => self.compensate(*id, request, *depth).await,
             Work::Release { name, holder } => {
                 self.ledger.release(name, *holder, self.now()).await.map(|()| Outcome::Unchanged)
+            }
+            Work::Collect => Ok(Outcome::Unchanged),
+            Work::ReopenParent(child) => {
+                self.reopen_parents(*child).await.map(|()| Outcome::Unchanged)
             }
             Work::Impossible(why) => Err(Error::Invalid(why.clone())),
         };

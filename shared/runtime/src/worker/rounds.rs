@@ -1,4 +1,4 @@
-//! Calls that wait: for a remote task to change, or for room under a limit. They take no claim,
+//! Calls that wait: for a remote task to change or be cancelled, or for room under a limit. They take no claim,
 //! hold no worker between looks, and report only news or the end of their round.
 
 use convoke_engine::{Millis, Outcome, ROUND};
@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::Job;
 use crate::{Dispatch, Error, Runtime};
 
+const CANCEL_RETRIES: u32 = 3;
+const CANCEL_BACKOFF: Millis = 500;
 const FIRST_WAIT_FOR_ROOM: Millis = 50;
 const LONGEST_WAIT_FOR_ROOM: Millis = 2_000;
 
@@ -26,6 +28,20 @@ impl Runtime {
                 self.look_again(dispatch, job, if first == 0 { every } else { first }, every).await
             }
             news => Ok(Some(news)),
+        }
+    }
+
+    /// A passing fault must not leave a remote task running, so it is tried again for a few seconds.
+    pub(super) async fn cancel(
+        &self,
+        dispatch: Dispatch,
+        job: &Job,
+    ) -> Result<Option<Outcome>, Error> {
+        match self.carry_out(job).await? {
+            Outcome::Failed(failure) if failure.is_passing() && dispatch.looks < CANCEL_RETRIES => {
+                self.look_again(dispatch, job, CANCEL_BACKOFF, ROUND).await
+            }
+            outcome => Ok(Some(outcome)),
         }
     }
 

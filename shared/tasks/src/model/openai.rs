@@ -72,12 +72,17 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
     let choice = &body["choices"][0];
     let message = choice.get("message").filter(|message| message.is_object())?;
     let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
-    let ending = match (refusal, choice["finish_reason"].as_str()) {
+    // Compatible servers pass on the words of the providers behind them.
+    let reason = choice["finish_reason"].as_str().unwrap_or_default();
+    let ending = match (refusal, reason.to_lowercase().as_str()) {
         (Some(why), _) => Ending::Refused(why.to_owned()),
-        (None, Some("content_filter")) => Ending::Refused("a content filter stopped it".into()),
-        (None, Some("stop" | "eos" | "tool_calls" | "function_call" | "") | None) => Ending::Done,
-        (None, Some("length" | "model_length")) => Ending::CutOff,
-        (None, Some(other)) => Ending::Other(other.to_owned()),
+        (None, "content_filter") => Ending::Refused("a content filter stopped it".into()),
+        (
+            None,
+            "stop" | "eos" | "end_turn" | "stop_sequence" | "tool_calls" | "function_call" | "",
+        ) => Ending::Done,
+        (None, "length" | "model_length" | "max_tokens") => Ending::CutOff,
+        (None, _) => Ending::Other(reason.to_owned()),
     };
     let text = match &message["content"] {
         Value::String(text) => text.clone(),

@@ -126,7 +126,7 @@ impl<'a> Net<'a> {
 
 /// `source` names where the value came from.
 pub(crate) fn header(value: &str, source: &str) -> Result<HeaderValue, Failure> {
-    HeaderValue::from_str(value.trim()).map_err(|_| {
+    HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| {
         Failure::terminal(format!(
             "`{source}` cannot be sent as a header; remove its line breaks and control characters"
         ))
