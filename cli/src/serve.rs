@@ -27,8 +27,9 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
         let server = Server::start(options, &project).await?;
         say::result(format_args!("Convoke is listening at {}", server.url))?;
         let base = args.public_url.as_ref().unwrap_or(&server.url);
+        let base = format!("{}{}", base.trim_end_matches('/'), server.runtime.a2a_path());
         for name in server.runtime.served_names().await? {
-            say::result(format_args!("A2A agent: {}", link(base, &["a2a", &name])))?;
+            say::result(format_args!("A2A agent: {}", link(&base, &[&name])))?;
         }
         // Whatever was answered is on the disk, and the next start resumes the rest.
         interrupts.next().await;

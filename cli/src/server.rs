@@ -60,7 +60,11 @@ impl Server {
         let (url, alias) = local_urls(address);
         let self_token = SecretString::from(format!("{}{}", Uuid::new_v4(), Uuid::new_v4()));
         let urls = public_url.iter().chain([&url]).chain(&alias).cloned().collect();
-        let own = Some(OwnServer { urls, token: self_token.clone() });
+        let own = Some(OwnServer {
+            urls,
+            a2a_path: settings.a2a_path.clone(),
+            token: self_token.clone(),
+        });
         let calls = convoke_tasks::Settings { own, script, ..convoke_tasks::Settings::from_env() };
         let backend = embedded.backend();
         let calls = Calls::new(calls, backend.secrets.clone())

@@ -28,7 +28,7 @@ pub async fn start(function: impl AsyncFnOnce(Stack) -> Result<(), Error>) -> Ex
 
 pub struct Stack {
     aws: Aws,
-    settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 impl Stack {

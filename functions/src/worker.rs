@@ -23,7 +23,11 @@ impl Worker {
 
     pub async fn consume(&self, event: LambdaEvent<SqsEvent>) -> Result<SqsBatchResponse, Error> {
         let runtime = self.runtime.get(|[token, url]| {
-            let own = Some(OwnServer { urls: vec![url.expose_secret().to_owned()], token });
+            let own = Some(OwnServer {
+                urls: vec![url.expose_secret().to_owned()],
+                a2a_path: self.stack.settings.a2a_path.clone(),
+                token,
+            });
             let calls = Calls::new(Settings { own, ..Settings::from_env() }, self.stack.secrets())?;
             Ok(Arc::new(self.stack.runtime_with(Arc::new(calls))))
         });

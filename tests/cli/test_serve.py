@@ -101,3 +101,29 @@ def test_a_signal_ends_it_with_a_call_under_way_and_the_next_start_goes_on(serve
     agent.release()
     server.restart()
     assert len(attempts(server.client.ended(run), "ask")) == 1
+
+
+def test_agents_are_served_and_delegated_to_under_the_chosen_base_path(cli):
+    env = {"CONVOKE_A2A_PATH": "/team/agents/", "CONVOKE_API_KEY": "a-key"}
+    command = cli("serve", EXAMPLE, "--offline", "--port", "0", env=env)
+    client = listening(command, "a-key")
+    url = f"{client.url}/team/agents/security_reviewer"
+    client.ended(client.start("proposal_review", {"proposal": "Buy a llama.", "securityUrl": url}))
+    card = client.request("GET", "/a2a/security_reviewer/.well-known/agent-card.json").json()
+    assert card["url"] == url
+    assert f"A2A agent: {url}" in command.out
+
+
+def test_a2a_can_be_turned_off(serve):
+    client = serve(str(EXAMPLE), env={"CONVOKE_A2A": "off"}).client
+    card = client.request("GET", "/a2a/security_reviewer/.well-known/agent-card.json")
+    assert (card.status, client.request("GET", "/a2a").json()) == (404, [])
+    assert "CONVOKE_A2A is off" in card.text
+
+
+def test_conductors_names_for_secrets_and_variables_are_read_after_convokes_own(serve):
+    env = {"CONDUCTOR_SECRET_A": "a", "CONDUCTOR_ENV_B": "b", "CONDUCTOR_ENV_C": "theirs"}
+    client = serve(env=env | {"CONVOKE_ENV_C": "c"}).client
+    text = "${workflow.secrets.A}${workflow.env.B}${workflow.env.C}"
+    client.start(define(client, step("SIMPLE", "spell", {"text": text})))
+    assert client.take("spell")["inputData"] == {"text": "abc"}

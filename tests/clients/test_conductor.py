@@ -106,6 +106,8 @@ def test_started_runs_are_found_by_search_and_by_correlation_id(client, runs):
     eventually(lambda: (found("RUNNING"), found("TERMINATED")) == ([kept], [ended]), "the index")
     (correlated,) = runs.search(query="correlationId = 'order-7'").results
     assert correlated.workflow_id == kept
+    by_id = runs.get_by_correlation_ids(name, ["order-7", "order-8"])
+    assert [[run.workflow_id for run in by_id[key]] for key in sorted(by_id)] == [[kept], []]
     assert runs.get_workflow(ended).reason_for_incompletion == "not needed"
 
 

@@ -10,7 +10,7 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use convoke_runtime::Runtime;
+use convoke_runtime::{A2A_PATH, Runtime};
 use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -51,6 +51,11 @@ async fn answer(State(api): State<Arc<Api>>, request: Request) -> Response {
 impl Api {
     async fn serve(&self, request: &Parts, body: Body) -> Answer<Response> {
         let (arrived, path) = (Instant::now(), request.uri.path().trim_end_matches('/'));
+        let agent = path
+            .strip_prefix(self.runtime.a2a_path())
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let agent = agent.map(|rest| format!("{A2A_PATH}{rest}"));
+        let path = agent.as_deref().unwrap_or(path);
         let find = |method| self.routes.get(method)?.at(path).ok();
         // Only health checks take HEAD, since a GET may hand out tasks.
         let found = match request.method {

@@ -68,6 +68,8 @@ pub(crate) fn routes() -> Vec<Route> {
             "List the ids of a workflow's open runs"),
         Route::new(GET, "/api/workflow/{name}/correlated/{correlationId}", listing::correlated,
             "List a workflow's runs that have a correlation id"),
+        Route::new(POST, "/api/workflow/{name}/correlated", listing::correlated_with_each,
+            "List a workflow's runs for each of several correlation ids"),
         Route::new(GET, "/api/workflow/search", listing::summaries, "Search for runs' summaries"),
         Route::new(GET, "/api/workflow/search-v2", listing::runs,
             "Search for runs, which come without their tasks"),

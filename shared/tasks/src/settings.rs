@@ -31,6 +31,8 @@ impl Settings {
 pub struct OwnServer {
     /// The deployment's base URLs, which may have a path. The first is canonical.
     pub urls: Vec<String>,
+    /// The base path of its agents, besides the two that always answer.
+    pub a2a_path: String,
     pub token: SecretString,
 }
 

@@ -5,6 +5,7 @@ use axum::http::{HeaderValue, StatusCode};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use convoke_a2a::{CARD_PATHS, Card, CardForm, Provider, Skill};
+use convoke_runtime::A2A_PATH;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,10 +18,10 @@ use crate::fault::{Answer, Fault};
 use crate::query::{NoQuery, items};
 use crate::reply::{Json, Rendered, Reply, empty};
 
-/// Under whichever of the two base paths the caller used.
+/// Under Conductor's base path if the caller used that, else under this server's own.
 fn url_of(cx: &Context, name: &str) -> String {
     let base_path = cx.pattern.split_once("/{").map_or(cx.pattern, |(base_path, _)| base_path);
-    agent_url(&cx.base, base_path, name)
+    agent_url(&cx.base, if base_path == A2A_PATH { cx.runtime.a2a_path() } else { base_path }, name)
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -11,8 +11,6 @@ use serde::Deserialize;
 
 use crate::context::Context;
 
-pub(crate) const BASE_PATH: &str = "/a2a";
-
 pub(crate) fn agent_url(base: &str, base_path: &str, name: &str) -> String {
     const RESERVED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

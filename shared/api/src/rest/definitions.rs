@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Data;
-use crate::a2a::{BASE_PATH, agent_url};
+use crate::a2a::agent_url;
 use crate::body::{Batch, NoBody, Object};
 use crate::context::Context;
 use crate::fault::{Answer, Fault};
@@ -44,7 +44,7 @@ async fn register(cx: &Context, definitions: &[Value], overwrite: bool) -> Answe
             registered.warnings.push(warning);
         }
         if checked.is_served {
-            let url = agent_url(&cx.base, BASE_PATH, &name);
+            let url = agent_url(&cx.base, cx.runtime.a2a_path(), &name);
             tracing::info!("serving {name:?} over A2A at {url}");
             registered.agent_urls.insert(name.clone(), url);
         }

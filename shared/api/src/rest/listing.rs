@@ -1,5 +1,7 @@
 //! Finding runs.
 
+use std::collections::BTreeMap;
+
 use convoke_runtime::ports::{Comparison, Field, Search, Summary, Term};
 use convoke_runtime::{Error, RunStatus, RunView};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -7,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Hits, search_query};
-use crate::body::NoBody;
+use crate::body::{Batch, NoBody};
 use crate::context::Context;
 use crate::fault::{Answer, Fault};
 use crate::query::Flag;
@@ -16,6 +18,7 @@ use crate::reply::{Json, timestamp};
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 5_000;
 const READ_AT_ONCE: usize = 16;
+const MOST_CORRELATION_IDS: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -145,9 +148,33 @@ pub(crate) async fn correlated(
     query: Correlated,
     _: NoBody,
 ) -> Answer<Json<Vec<RunView>>> {
-    let mut terms = vec![equals(Field::CorrelationId, cx.segment("correlationId"))];
-    terms.extend((!query.include_closed.0).then(is_open));
-    load(&cx, all_of_workflow(&cx, terms).await?, query.include_tasks.0).await.map(Json)
+    query.runs(&cx, cx.segment("correlationId")).await.map(Json)
+}
+
+pub(crate) async fn correlated_with_each(
+    cx: Context,
+    query: Correlated,
+    Batch(ids, _): Batch<String>,
+) -> Answer<Json<BTreeMap<String, Vec<RunView>>>> {
+    if ids.len() > MOST_CORRELATION_IDS {
+        return Err(Fault::invalid(format!(
+            "the list is over the limit of {MOST_CORRELATION_IDS} ids: split it"
+        )));
+    }
+    let mut found = BTreeMap::new();
+    for id in ids {
+        let id = id.as_str().ok_or_else(|| Fault::invalid("each correlation id must be text"))?;
+        found.insert(id.to_owned(), query.runs(&cx, id).await?);
+    }
+    Ok(Json(found))
+}
+
+impl Correlated {
+    async fn runs(&self, cx: &Context, correlation_id: &str) -> Answer<Vec<RunView>> {
+        let mut terms = vec![equals(Field::CorrelationId, correlation_id)];
+        terms.extend((!self.include_closed.0).then(is_open));
+        load(cx, all_of_workflow(cx, terms).await?, self.include_tasks.0).await
+    }
 }
 
 fn equals(field: Field, value: impl ToString) -> Term {

@@ -1,15 +1,15 @@
 //! The built-in connection, through which a deployment calls the workflows that it serves.
 
+use convoke_runtime::A2A_PATH;
 use secrecy::SecretString;
 use url::Url;
 
 use crate::net::parse_url;
 use crate::{OwnServer, SetupError};
 
-const A2A_PATHS: [&str; 2] = ["/a2a/", "/api/a2a/workflow/"];
-
 pub(super) struct Own {
     bases: Vec<Url>,
+    a2a_paths: [String; 3],
     pub token: SecretString,
 }
 
@@ -17,7 +17,9 @@ impl Own {
     pub fn new(server: OwnServer) -> Result<Self, SetupError> {
         let parse = |url: String| parse_url(&url, "").map_err(|_| SetupError::OwnUrl(url));
         let bases = server.urls.into_iter().map(parse).collect::<Result<_, _>>()?;
-        Ok(Self { bases, token: server.token })
+        let a2a_paths =
+            [A2A_PATH, "/api/a2a/workflow", &server.a2a_path].map(|path| format!("{path}/"));
+        Ok(Self { bases, a2a_paths, token: server.token })
     }
 
     /// Keeps the base's own path, such as an API Gateway stage.
@@ -28,6 +30,6 @@ impl Own {
     pub fn serves(&self, url: &Url) -> bool {
         (self.bases.iter().filter(|base| base.origin() == url.origin()))
             .filter_map(|base| url.path().strip_prefix(base.path().trim_end_matches('/')))
-            .any(|rest| A2A_PATHS.iter().any(|path| rest.starts_with(path)))
+            .any(|rest| self.a2a_paths.iter().any(|path| rest.starts_with(path)))
     }
 }

@@ -7,7 +7,11 @@ const BEARER: Option<&str> = Some("Bearer own-token");
 
 async fn deployment() -> (Mock, Calls) {
     let server = Mock::replying([Reply::result(remote_task("working"))]).await;
-    let own = OwnServer { urls: vec![format!("{}/prod/", server.url)], token: "own-token".into() };
+    let own = OwnServer {
+        urls: vec![format!("{}/prod/", server.url)],
+        a2a_path: "/a2a".into(),
+        token: "own-token".into(),
+    };
     (server, calls(Settings { own: Some(own), ..Settings::default() }, &[]))
 }
 
