@@ -50,8 +50,13 @@ fi
 logs=$(mktemp -d)
 own_port=
 clean_up() {
+  local status=$?
   for job in $(jobs -p); do kill -- "-$job" 2>/dev/null || true; done
-  [ -z "$own_port" ] || "$kit/stop.sh" "$cache/localstack" "$own_port"
+  if [ -n "$own_port" ]; then
+    "$kit/stop.sh" "$cache/localstack" "$own_port"
+    # After a failure, its logs stay.
+    [ "$status" != 0 ] || rm -rf "$cache/localstack/run/$own_port"
+  fi
   rm -rf "$logs"
 }
 trap clean_up EXIT

@@ -10,6 +10,6 @@ fn main() -> ExitCode {
     start(async |stack| {
         let runtime = stack.runtime();
         let sweep = async |_: LambdaEvent<IgnoredAny>| runtime.sweep().await.map_err(Error::from);
-        run(service_fn(|event| sweep(event))).await
+        run(service_fn(&sweep)).await
     })
 }
