@@ -1,8 +1,32 @@
 //! The real handlers over ports in memory and a clock of the test's own.
 
+mod children;
 mod definitions;
+mod durability;
+mod limits;
 mod memory;
 mod outside;
 mod properties;
-mod stories;
+mod secrets;
 mod world;
+
+use serde_json::{Value, json};
+use world::World;
+
+use crate::*;
+
+const HOUR: Millis = 3_600_000;
+
+fn workflow(name: &str, type_name: &str, more: Value) -> Value {
+    let mut task = json!({ "name": "work", "taskReferenceName": "a", "type": type_name });
+    task.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    json!({ "name": name, "tasks": [task] })
+}
+
+fn parent_of(name: &str, child: &str) -> Value {
+    workflow(name, "SUB_WORKFLOW", json!({ "subWorkflowParam": { "name": child } }))
+}
+
+async fn statuses(world: &World) -> Vec<RunStatus> {
+    world.runs().await.iter().map(|run| run.status).collect()
+}
