@@ -55,7 +55,7 @@ def main() -> None:
             server.kill()
 
     first, *rest = times
-    median, p99 = statistics.median(rest), statistics.quantiles(rest, n=100)[98]
+    median, p99 = statistics.median(rest), statistics.quantiles(rest, n=100, method="inclusive")[98]
     print(f"first {first:.1f} ms; then median {median:.1f}, p99 {p99:.1f}, max {max(rest):.1f}")
     print(f"{len(model.calls) / len(times):g} model calls a run")
 
