@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use crate::nodes::as_text;
-use crate::{Run, Task};
+use crate::{Json, Run, Task};
 
 /// Each task with its place among the earlier ones.
 type ByReference<'a> = HashMap<&'a str, Vec<(usize, &'a Task)>>;
@@ -45,6 +45,32 @@ pub fn chat_history(run: &Run, chat: &Task) -> Vec<Value> {
         }
     }
     turns
+}
+
+/// The exchanges that a chat continues by `previousResponseId`, oldest first: each one's input, and
+/// its answer as a message. Providers' chat APIs keep no conversation, so the run supplies it.
+pub fn continued_exchanges(run: &Run, chat: &Task) -> Vec<(Json, Value)> {
+    let mut exchanges = Vec::new();
+    let mut earlier = run.tasks[..chat.activation].iter().rev();
+    let mut latest = chat;
+    while let Some(id) =
+        latest.spec.input["previousResponseId"].as_str().filter(|id| !id.is_empty())
+    {
+        let gave_it = |task: &&Task| {
+            task.spec.type_name == chat.spec.type_name && task.output["responseId"] == id
+        };
+        let Some(task) = earlier.find(gave_it) else { break };
+        let answer = match &task.output["toolCalls"] {
+            Value::Null => {
+                json!({ "role": "assistant", "message": as_text(&task.output["result"]) })
+            }
+            calls => json!({ "role": "tool_call", "toolCalls": calls }),
+        };
+        exchanges.push((task.spec.input.clone(), answer));
+        latest = task;
+    }
+    exchanges.reverse();
+    exchanges
 }
 
 /// The calls that a task with the call's id has answered, then those answers.

@@ -26,7 +26,7 @@ mod tests;
 mod timeouts;
 mod updates;
 
-pub use chat_history::chat_history;
+pub use chat_history::{chat_history, continued_exchanges};
 pub use control::{Refusal, Rerun};
 pub use decision::{Context, Decided, Decision, Question};
 pub use ending::failure_run_id;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use convoke_engine::{Millis, Outcome, TaskId};
+use convoke_engine::{Json, Millis, Outcome, TaskId};
 use convoke_plan::CallKind;
 use serde_json::Value;
 
@@ -22,6 +22,8 @@ pub struct Request {
     pub input: Value,
     /// The task's `metadata` in its definition, or null.
     pub metadata: Value,
+    /// For a chat with a `previousResponseId`, the input and answer of each exchange before it.
+    pub continued: Vec<(Json, Value)>,
     /// For a chat, the earlier turns that follow `input.messages`, in the same shape.
     pub history: Vec<Value>,
     pub task: TaskId,

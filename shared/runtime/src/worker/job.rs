@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use convoke_engine::{
     Call, CallNo, Json, Millis, Run, RunId, Step, Task, TaskId, TaskNo, chat_history,
-    failure_run_id,
+    continued_exchanges, failure_run_id,
 };
 use convoke_expr::SecretSite;
 use convoke_plan::{CallKind, Kind, Node, Plan};
@@ -158,6 +158,7 @@ fn outside(
         action,
         input: (*task.spec.input).clone(),
         metadata: node.source["metadata"].clone(),
+        continued: if is_chat { continued_exchanges(run, task) } else { Vec::new() },
         history: if is_chat { chat_history(run, task) } else { Vec::new() },
         task: id,
         idempotency_key: run.idempotency_key(task),

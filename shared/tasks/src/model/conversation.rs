@@ -50,24 +50,42 @@ impl Turn {
 pub(super) fn read(request: &Request) -> Result<Vec<Turn>, Failure> {
     let input = Input(&request.input);
     let variables = input.object("promptVariables")?.unwrap_or(&Value::Null);
-    let filled = |key| input.text(key).map(|template| fill(&template, variables));
     if request.kind == CallKind::TextComplete {
         let prompt = input.text("promptName").map_or_else(|| input.required("prompt"), Ok)?;
         return Ok(vec![Turn::System(fill(&prompt, variables)), Turn::User(BEGIN.into())]);
     }
-    let mut turns = Vec::from_iter(filled("instructions").map(Turn::System));
-    let messages = input.list("messages")?;
-    if messages.is_empty() {
-        turns.extend(filled("userInput").map(Turn::User));
+    let mut turns = Vec::from_iter(
+        input.text("instructions").map(|template| Turn::System(fill(&template, variables))),
+    );
+    if input.asks_for("previousResponseId") && request.continued.is_empty() {
+        return Err(bad_input(
+            "previousResponseId",
+            "the `responseId` of an earlier task of this run",
+        ));
     }
-    for (index, message) in messages.iter().enumerate() {
-        add(&mut turns, message, &format!("messages[{index}]"), variables)?;
+    for (asked, answer) in &request.continued {
+        add_own_messages(&mut turns, Input(asked))?;
+        add(&mut turns, answer, "previousResponseId", &Value::Null)?;
     }
+    add_own_messages(&mut turns, input)?;
     // What models and tools said is data, so nothing in it is filled in.
     for message in &request.history {
         add(&mut turns, message, "participants", &Value::Null)?;
     }
     end_on_user_turn(turns)
+}
+
+fn add_own_messages(turns: &mut Vec<Turn>, input: Input) -> Result<(), Failure> {
+    let variables = input.object("promptVariables")?.unwrap_or(&Value::Null);
+    let messages = input.list("messages")?;
+    if messages.is_empty() {
+        turns
+            .extend(input.text("userInput").map(|template| Turn::User(fill(&template, variables))));
+    }
+    for (index, message) in messages.iter().enumerate() {
+        add(turns, message, &format!("messages[{index}]"), variables)?;
+    }
+    Ok(())
 }
 
 fn add(

@@ -13,14 +13,13 @@ const DEFAULT_MAX_TOKENS: u64 = 8192;
 const LONGEST_TOOL_NAME: usize = 64;
 
 /// The inputs that not every provider acts on. Dropping one would change the answer unseen.
-const EXTRAS: [&str; 12] = [
+const EXTRAS: [&str; 11] = [
     "codeInterpreter",
     "fileSearchVectorStoreIds",
     "frequencyPenalty",
     "googleSearchRetrieval",
     "media",
     "presencePenalty",
-    "previousResponseId",
     "reasoningEffort",
     "reasoningSummary",
     "thinkingTokenLimit",

@@ -52,6 +52,7 @@ fn request(kind: CallKind, input: Value) -> Request {
         action: if kind == CallKind::Agent { send } else { Action::Perform },
         input,
         metadata: Value::Null,
+        continued: Vec::new(),
         history: Vec::new(),
         task: TaskId { run: RunId::derive(&["test"]), task: 4 },
         idempotency_key: "once-1".into(),
