@@ -18,6 +18,7 @@ pub const ROUND: Millis = 60_000;
 
 pub(super) const KEY: &str = "idempotencyKey";
 const FIRST_POLL: Millis = 250;
+const LONGEST_BACKSTOP: Millis = 6 * 3_600_000;
 
 impl Task {
     pub(crate) fn has_unsettled_remote(&self) -> bool {
@@ -30,9 +31,12 @@ impl Task {
         as_count(&self.spec.input[key]).map_or(default, |value| value.max(1))
     }
 
-    fn poll_interval(&self) -> Millis {
-        let is_child = self.spec.type_name == "SUB_WORKFLOW";
-        if is_child { ROUND } else { self.setting("pollIntervalSeconds", 5) * 1000 }
+    fn poll_interval(&self, now: Millis) -> Millis {
+        if self.spec.type_name != "SUB_WORKFLOW" {
+            return self.setting("pollIntervalSeconds", 5) * 1000;
+        }
+        // A child prompts its parent, so polls are a backstop, and thin out to let the parent rest.
+        (now.saturating_sub(self.activated) / 4).clamp(ROUND, LONGEST_BACKSTOP)
     }
 }
 
@@ -115,7 +119,7 @@ impl Decision<'_> {
         if first > ROUND {
             return self.hold(task, Hold::Alarm(self.cx.now.saturating_add(first)));
         }
-        self.call(task, Step::Poll { first, every: self.task(task).poll_interval() });
+        self.call(task, Step::Poll { first, every: self.task(task).poll_interval(self.cx.now) });
     }
 
     /// The other side says that it has news. That only prompts a poll.
@@ -145,7 +149,7 @@ impl Decision<'_> {
             Outcome::Working { remote, output, follow } => {
                 self.follow(task, step, remote, output, follow)
             }
-            Outcome::Unchanged => self.poll(task, self.task(task).poll_interval()),
+            Outcome::Unchanged => self.poll(task, self.task(task).poll_interval(self.cx.now)),
             Outcome::Failed(failure) => self.observe_failure(task, step, failure),
         }
     }
@@ -165,7 +169,9 @@ impl Decision<'_> {
             Follow::Notice => self.hold(task, Hold::Child),
             _ if prompted => self.poll(task, 0),
             Follow::Poll if *step == Step::Send => self.poll(task, FIRST_POLL),
-            Follow::Poll | Follow::Prompt => self.poll(task, self.task(task).poll_interval()),
+            Follow::Poll | Follow::Prompt => {
+                self.poll(task, self.task(task).poll_interval(self.cx.now))
+            }
         }
     }
 
@@ -173,7 +179,8 @@ impl Decision<'_> {
         let delegation = self.delegation(task);
         if *step != Step::Send && failure.is_passing() {
             let (failures, state) = (delegation.poll_failures + 1, self.task(task));
-            let (most, interval) = (state.setting("maxPollFailures", 30), state.poll_interval());
+            let (most, interval) =
+                (state.setting("maxPollFailures", 30), state.poll_interval(self.cx.now));
             if u64::from(failures) >= most {
                 let why = format!(
                     "{failures} polls in a row failed, the task's maxPollFailures: {}",

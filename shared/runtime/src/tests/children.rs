@@ -165,3 +165,19 @@ async fn a_failure_workflow_starts_even_if_the_failed_run_is_too_large_to_hand_o
     world.play(HOUR).await;
     assert!(statuses(&world).await.contains(&RunStatus::Completed));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reopened_parent_mostly_rests_through_its_childs_long_wait_and_still_ends_with_it() {
+    let child = workflow("child", "WAIT", json!({ "inputParameters": { "duration": "2 days" } }));
+    let mut world = World::new(1, &[child, parent_of("parent", "child")]).await;
+    let id = world.start("parent", "k").await;
+    world.play(1000).await;
+    world.runtime().terminate(id, None).await.unwrap();
+    world.play(1000).await;
+    world.runtime().retry(id, true).await.unwrap();
+    assert!(world.play(100 * HOUR).await);
+    let runs = world.runs().await;
+    assert_eq!(statuses(&world).await, [RunStatus::Completed; 2]);
+    assert_eq!(runs[0].ended, runs[1].ended);
+    assert!(world.memory.state().logs[&id].len() < 150);
+}
