@@ -30,6 +30,11 @@ pub enum OpenError {
          upgrade Convoke"
     )]
     Newer { table: String, found: u64 },
+    #[error(
+        "the table {table} holds data of format {found}, which no release of Convoke wrote, and \
+         this Convoke reads format {FORMAT}; deploy a new stack"
+    )]
+    Older { table: String, found: u64 },
     #[error(transparent)]
     Unreachable(#[from] PortError),
 }

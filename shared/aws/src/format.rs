@@ -1,4 +1,4 @@
-//! The number of the layout that the table's items have.
+//! The table's format number, which says how its items are laid out.
 
 use convoke_runtime::ports::PortResult;
 
@@ -16,11 +16,12 @@ pub(crate) fn key() -> Item {
 }
 
 impl Table {
-    /// Marks a table that has no number yet, and refuses one that a newer Convoke has marked.
+    /// Marks a table that has no number yet, and refuses one that has another.
     pub(crate) async fn check_format(&self) -> Result<(), OpenError> {
         match self.format().await? {
-            found if found > FORMAT => Err(OpenError::Newer { table: self.name.clone(), found }),
-            _ => Ok(()),
+            FORMAT => Ok(()),
+            found @ ..FORMAT => Err(OpenError::Older { table: self.name.clone(), found }),
+            found => Err(OpenError::Newer { table: self.name.clone(), found }),
         }
     }
 

@@ -1,4 +1,5 @@
 mod consume;
+mod format;
 mod limits;
 mod lost_replies;
 mod sandbox;

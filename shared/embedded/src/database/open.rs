@@ -1,4 +1,4 @@
-//! Takes hold of a data directory and checks its format.
+//! Locks a data directory and checks its format.
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
@@ -7,14 +7,8 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 
 /// Kept in SQLite's `user_version`, which is 0 in a new file.
-const FORMAT: i64 = UPGRADES.len() as i64;
-/// Each leads from the format of its index to the next.
-const UPGRADES: [&str; 4] = [
-    include_str!("schema.sql"),
-    include_str!("served.sql"),
-    include_str!("tallies.sql"),
-    include_str!("asks.sql"),
-];
+const FORMAT: i64 = 4;
+const SCHEMA: &str = include_str!("schema.sql");
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -29,6 +23,13 @@ pub enum OpenError {
         dir.display()
     )]
     Newer { dir: PathBuf, found: i64 },
+    #[error(
+        "{} holds data of format {found}, from before Convoke's first release, and this Convoke \
+         reads format {FORMAT}; open it once with release 0.1.0, which upgrades it, or choose \
+         another data directory",
+        dir.display()
+    )]
+    Older { dir: PathBuf, found: i64 },
     #[error("cannot keep data in {}: {cause}; choose another data directory", dir.display())]
     Unusable { dir: PathBuf, cause: String },
 }
@@ -62,17 +63,19 @@ pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenErr
     let unusable = |cause| OpenError::unusable(dir, cause);
     let sql = Connection::open(file).map_err(unusable)?;
     let found = sql.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
-    if found > FORMAT {
-        return Err(OpenError::Newer { dir: dir.to_owned(), found });
-    }
+    let is_new = match found {
+        0 => true,
+        FORMAT => false,
+        ..FORMAT => return Err(OpenError::Older { dir: dir.to_owned(), found }),
+        _ => return Err(OpenError::Newer { dir: dir.to_owned(), found }),
+    };
     // A checkpoint stalls writers, and a longer WAL lets it copy each busy page fewer times.
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
         PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;
         PRAGMA cache_size = -2048; PRAGMA temp_store = MEMORY;";
     sql.execute_batch(settings).map_err(unusable)?;
-    if found < FORMAT {
-        let tables: String = UPGRADES.into_iter().skip(found as usize).collect();
-        let create = format!("BEGIN; {tables} PRAGMA user_version = {FORMAT}; COMMIT;");
+    if is_new {
+        let create = format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;");
         sql.execute_batch(&create).map_err(unusable)?;
     }
     sql.set_prepared_statement_cache_capacity(32);

@@ -30,12 +30,19 @@ fn a_new_directory_is_private() {
 }
 
 #[test]
-fn data_from_a_newer_convoke_is_refused() {
-    let dir = tempdir().unwrap();
-    let sql = Connection::open(dir.path().join(FILE_NAME)).unwrap();
-    sql.pragma_update(None, "user_version", 99).unwrap();
-    let refusal = Embedded::open(dir.path()).err().unwrap().to_string();
-    assert!(refusal.contains("format 99") && refusal.contains("upgrade Convoke"), "{refusal}");
+fn an_older_or_newer_format_is_refused_with_its_cure_and_left_alone() {
+    let (older, newer) = ("open it once with release 0.1.0", "upgrade Convoke");
+    for (format, cure) in [(1, older), (3, older), (5, newer)] {
+        let dir = tempdir().unwrap();
+        let file = dir.path().join(FILE_NAME);
+        Connection::open(&file).unwrap().pragma_update(None, "user_version", format).unwrap();
+        let stored = std::fs::read(&file).unwrap();
+
+        let refusal = Embedded::open(dir.path()).err().unwrap().to_string();
+        assert!(refusal.contains(&format!("holds data of format {format},")), "{refusal}");
+        assert!(refusal.contains(cure), "{refusal}");
+        assert!(std::fs::read(&file).unwrap() == stored);
+    }
 }
 
 #[test]
