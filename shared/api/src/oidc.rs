@@ -1,6 +1,7 @@
 //! Bearer tokens from the identity providers that `convoke.toml` names.
 
-use std::collections::HashMap;
+mod key_cache;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,34 +14,21 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk};
 use jsonwebtoken::{DecodingKey, Validation};
 use serde_json::Value;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
 
+use self::key_cache::KeyCache;
 use crate::fault::{Answer, Fault};
 
-/// A key that the issuer has withdrawn is taken for this long at most.
-const KEPT_FOR: Duration = Duration::from_secs(600);
-/// Tokens with made-up key ids cause no more than one fetch in this time.
-const BETWEEN_FETCHES: Duration = Duration::from_secs(5);
 const LONGEST_FETCH: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Oidc {
     http: Option<reqwest::Client>,
-    /// By issuer, its keys or why there are none, and when that was learnt.
-    fetched: Arc<Mutex<HashMap<String, Fetched>>>,
-}
-
-#[derive(Debug)]
-struct Fetched {
-    at: Instant,
-    tried: Instant,
-    keys: Result<Vec<Jwk>, String>,
+    keys: Arc<KeyCache>,
 }
 
 impl Oidc {
     pub fn new(http: reqwest::Client) -> Self {
-        Self { http: Some(http), fetched: Arc::default() }
+        Self { http: Some(http), keys: Arc::default() }
     }
 
     /// `None` unless `token` says that it is from one of the issuers.
@@ -89,24 +77,8 @@ impl Oidc {
     }
 
     async fn key(&self, issuer: &Issuer, id: Option<&str>) -> Answer<Jwk> {
-        let find = |keys: &[Jwk]| {
-            keys.iter().find(|key| id.is_none() || key.common.key_id.as_deref() == id).cloned()
-        };
-        let mut fetched = self.fetched.lock().await;
-        let known = fetched.remove(&issuer.issuer).filter(|it| it.at.elapsed() < KEPT_FOR);
-        let is_enough = |it: &Fetched| {
-            it.tried.elapsed() < BETWEEN_FETCHES || it.keys.as_deref().ok().and_then(find).is_some()
-        };
-        let latest = match known {
-            Some(known) if is_enough(&known) => known,
-            known => match (self.fetch(issuer).await, known) {
-                // An outage takes nothing from the keys that are known.
-                (Err(_), Some(known)) => Fetched { tried: Instant::now(), ..known },
-                (keys, _) => Fetched { at: Instant::now(), tried: Instant::now(), keys },
-            },
-        };
-        match &fetched.entry(issuer.issuer.clone()).or_insert(latest).keys {
-            Ok(keys) => find(keys).ok_or_else(|| refuse("the issuer has no such signing key")),
+        match self.keys.find(&issuer.issuer, id, self.fetch(issuer)).await {
+            Ok(key) => key.ok_or_else(|| refuse("the issuer has no such signing key")),
             Err(why) => {
                 let message =
                     format!("the signing keys of {} cannot be fetched: {why}", issuer.issuer);
