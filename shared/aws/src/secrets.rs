@@ -1,6 +1,7 @@
 //! Secrets from Secrets Manager, each named `PREFIX/NAME`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::operation::get_secret_value::GetSecretValueError;
 use convoke_runtime::ports::{PortResult, Secrets};
 use secrecy::SecretString;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use crate::requests::failed;
@@ -21,13 +22,28 @@ const MOST_NAME_CHARACTERS: usize = 512;
 pub(crate) struct SecretsManager {
     client: Client,
     prefix: String,
-    /// Each answer with the time at which it goes stale.
-    cache: Mutex<HashMap<String, (Instant, Option<SecretString>)>>,
+    /// Callers that need one secret share one fetch, and wait for no other secret's.
+    cache: Mutex<HashMap<String, Arc<OnceCell<Cached>>>>,
+}
+
+struct Cached {
+    value: Option<SecretString>,
+    expires: Instant,
 }
 
 impl SecretsManager {
     pub fn new(config: &SdkConfig, prefix: &str) -> Self {
         Self { client: Client::new(config), prefix: prefix.to_owned(), cache: Mutex::default() }
+    }
+
+    /// Also evicts the cells that have expired, and the empty ones that nobody is filling.
+    async fn cell(&self, name: &str) -> Arc<OnceCell<Cached>> {
+        let (mut cache, now) = (self.cache.lock().await, Instant::now());
+        cache.retain(|_, cell| match cell.get() {
+            Some(cached) => now < cached.expires,
+            None => Arc::strong_count(cell) > 1,
+        });
+        cache.entry(name.to_owned()).or_default().clone()
     }
 
     async fn fetch(&self, name: &str) -> PortResult<Option<SecretString>> {
@@ -57,17 +73,12 @@ impl SecretsManager {
 #[async_trait]
 impl Secrets for SecretsManager {
     async fn get(&self, name: &str) -> PortResult<Option<SecretString>> {
-        // Held while fetching, so that a batch of calls that need one secret fetches it once.
-        let mut cache = self.cache.lock().await;
-        let now = Instant::now();
-        cache.retain(|_, (stale, _)| now < *stale);
-        if let Some((_, value)) = cache.get(name) {
-            return Ok(value.clone());
-        }
-        let value = self.fetch(name).await?;
-        let kept = if value.is_some() { VALUE_KEPT } else { ABSENCE_KEPT };
-        cache.insert(name.to_owned(), (Instant::now() + kept, value.clone()));
-        Ok(value)
+        let fetch = || async {
+            let value = self.fetch(name).await?;
+            let kept = if value.is_some() { VALUE_KEPT } else { ABSENCE_KEPT };
+            PortResult::Ok(Cached { value, expires: Instant::now() + kept })
+        };
+        Ok(self.cell(name).await.get_or_try_init(fetch).await?.value.clone())
     }
 
     fn cure(&self, name: &str) -> String {

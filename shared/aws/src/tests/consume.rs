@@ -11,6 +11,7 @@ use convoke_runtime::{CallNo, Dispatch, Message, Outcome, RunId, Signal};
 use tokio::sync::Barrier;
 
 use super::sandbox::Sandbox;
+use super::with_clock_stopped;
 use crate::{SqsBatchResponse, SqsEvent};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -66,7 +67,9 @@ async fn step(
         ready(if id == run(failing) { Err("no luck") } else { Ok(()) })
     };
     let execute = |_, _| ready(Err("no dispatch was sent"));
-    let response = sandbox.aws.sqs.consume(event(&records), MINUTE, orchestrate, execute).await;
+    // On a running clock, a slow LocalStack could use up the 2 s for scheduling redeliveries.
+    let consume = sandbox.aws.sqs.consume(event(&records), MINUTE, orchestrate, execute);
+    let response = with_clock_stopped(consume).await;
     (steps.take(), settle(sandbox, queue, &records, response).await)
 }
 
@@ -111,19 +114,23 @@ async fn calls_run_together_and_one_that_fails_panics_or_overruns_fails_alone() 
     send(&sandbox, (0..5).map(dispatch)).await;
     let records = sandbox.await_batch(queue).await;
 
-    let (all_started, invocation) = (&Barrier::new(5), Duration::from_secs(6));
+    let all_started = &Barrier::new(5);
     let execute = |Dispatch { call, .. }, time_left| async move {
-        assert!(time_left < invocation);
+        assert!(time_left < MINUTE);
         all_started.wait().await;
         match call {
             1 => Err("no luck"),
             2 => panic!("a bug"),
-            3 => pending().await,
+            3 => {
+                tokio::time::advance(MINUTE).await;
+                pending().await
+            }
             _ => Ok(Vec::new()),
         }
     };
     let orchestrate = |_, _| ready(Err("no signal was sent"));
-    let response = sandbox.aws.sqs.consume(event(&records), invocation, orchestrate, execute).await;
+    let consume = sandbox.aws.sqs.consume(event(&records), MINUTE, orchestrate, execute);
+    let response = with_clock_stopped(consume).await;
     assert_eq!(
         settle(&sandbox, queue, &records, response).await,
         [1, 2, 3].map(dispatch).map(Some)

@@ -16,6 +16,18 @@ use crate::requests::in_batches;
 use crate::secrets::{ABSENCE_KEPT, VALUE_KEPT};
 use sandbox::Sandbox;
 
+/// No timer fires during `work`, however slow the machine is, unless `work` advances the clock.
+async fn with_clock_stopped<T>(work: impl Future<Output = T>) -> T {
+    // Tokio skips a paused clock ahead when it is idle, but not while a blocking task runs. The
+    // time limit ends a test that would otherwise hang.
+    let (_running, ended) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || ended.recv_timeout(Duration::from_secs(120)));
+    tokio::time::pause();
+    let result = work.await;
+    tokio::time::resume();
+    result
+}
+
 async fn with_backend(promise: impl AsyncFnOnce(&Backend) -> PortResult<()>) {
     promise(&Sandbox::new().await.aws.backend()).await.unwrap();
 }
@@ -53,21 +65,23 @@ async fn a_secret_and_its_absence_are_remembered_briefly() {
         (sandbox.aws.backend().secrets, aws_sdk_secretsmanager::Client::new(&sandbox.config));
     let id = format!("{}/TOKEN", sandbox.names.secrets_prefix);
     let after = async |time: Duration, name| {
-        tokio::time::pause();
         tokio::time::advance(time).await;
-        tokio::time::resume();
         secrets.get(name).await.unwrap().map(|secret| secret.expose_secret().to_owned())
     };
     assert!(secrets.cure("TOKEN").contains(&id));
-    assert_eq!(after(Duration::ZERO, "no such n\u{e4}me").await, None);
-    assert_eq!(after(Duration::ZERO, "TOKEN").await, None);
+    with_clock_stopped(async {
+        assert_eq!(after(Duration::ZERO, "no such n\u{e4}me").await, None);
+        assert_eq!(after(Duration::ZERO, "TOKEN").await, None);
 
-    manager.create_secret().name(&id).secret_string("old").send().await.unwrap();
-    assert_eq!(after(ABSENCE_KEPT, "TOKEN").await.as_deref(), Some("old"));
+        manager.create_secret().name(&id).secret_string("old").send().await.unwrap();
+        assert_eq!(after(Duration::ZERO, "TOKEN").await, None);
+        assert_eq!(after(ABSENCE_KEPT, "TOKEN").await.as_deref(), Some("old"));
 
-    manager.put_secret_value().secret_id(&id).secret_string("new").send().await.unwrap();
-    assert_eq!(after(ABSENCE_KEPT, "TOKEN").await.as_deref(), Some("old"));
-    assert_eq!(after(VALUE_KEPT, "TOKEN").await.as_deref(), Some("new"));
+        manager.put_secret_value().secret_id(&id).secret_string("new").send().await.unwrap();
+        assert_eq!(after(ABSENCE_KEPT, "TOKEN").await.as_deref(), Some("old"));
+        assert_eq!(after(VALUE_KEPT, "TOKEN").await.as_deref(), Some("new"));
+    })
+    .await;
 }
 
 #[test]

@@ -1,27 +1,64 @@
 //! The replies of Secrets Manager, as its service model gives them.
 
 use convoke_runtime::ports::{PortResult, Secrets};
+use futures_util::future::{join, try_join_all};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::sandbox::config;
+use super::with_clock_stopped;
 use crate::secrets::SecretsManager;
 
-async fn read_from(status: u16, body: Value) -> PortResult<Option<String>> {
+async fn mock() -> (TcpListener, SecretsManager) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let secrets = SecretsManager::new(&config(listener.local_addr().unwrap()).await, "stack");
-    tokio::spawn(async move {
-        let (mut client, mut request) = (listener.accept().await.unwrap().0, Vec::new());
-        while !request.ends_with(b"}") {
-            assert!(client.read_buf(&mut request).await.unwrap() > 0);
+    (listener, secrets)
+}
+
+/// The next request's connection, and the id of the secret that it asks for.
+async fn next_request(listener: &TcpListener) -> (TcpStream, String) {
+    let (mut client, mut request) = (listener.accept().await.unwrap().0, Vec::new());
+    while !request.ends_with(b"}") {
+        assert!(client.read_buf(&mut request).await.unwrap() > 0);
+    }
+    let request = String::from_utf8(request).unwrap();
+    let body: Value = serde_json::from_str(request.split_once("\r\n\r\n").unwrap().1).unwrap();
+    (client, body["SecretId"].as_str().unwrap().to_owned())
+}
+
+async fn reply(mut client: TcpStream, status: u16, body: Value) {
+    let body = body.to_string();
+    let head =
+        format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
+    client.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+}
+
+async fn get(secrets: &SecretsManager, name: &str) -> PortResult<Option<String>> {
+    Ok(secrets.get(name).await?.map(|secret| secret.expose_secret().to_owned()))
+}
+
+async fn read_from(status: u16, body: Value) -> PortResult<Option<String>> {
+    let (listener, secrets) = mock().await;
+    let serve = async { reply(next_request(&listener).await.0, status, body).await };
+    tokio::join!(get(&secrets, "KEY"), serve).0
+}
+
+#[tokio::test]
+async fn callers_of_one_secret_share_a_fetch_which_holds_up_no_other_secret() {
+    let (listener, secrets) = mock().await;
+    let serve = async {
+        // Neither is answered until both have come.
+        let requests = [next_request(&listener).await, next_request(&listener).await];
+        assert_ne!(requests[0].1, requests[1].1);
+        for (client, id) in requests {
+            reply(client, 200, json!({"SecretString": id})).await;
         }
-        let body = body.to_string();
-        let reply = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-        client.write_all(reply.as_bytes()).await.unwrap();
-    });
-    Ok(secrets.get("KEY").await?.map(|secret| secret.expose_secret().to_owned()))
+    };
+    let gets = try_join_all(["A", "A", "B"].map(|name| get(&secrets, name)));
+    let (found, ()) = with_clock_stopped(join(gets, serve)).await;
+    assert_eq!(found.unwrap(), ["stack/A", "stack/A", "stack/B"].map(|id| Some(id.to_owned())));
 }
 
 #[tokio::test]
