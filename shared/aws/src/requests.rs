@@ -3,13 +3,18 @@
 use std::error::Error;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use convoke_runtime::ports::{PortError, PortResult};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
 const MOST_AT_ONCE: usize = 16;
-/// The waits before each repeat of the entries that a batch left undone.
-const BACKOFF_MILLIS: [u64; 6] = [25, 50, 100, 200, 400, 800];
+/// For a batch's unprocessed entries, which the SDK does not retry, since the request succeeded.
+/// Jitter keeps functions that were throttled together from retrying together.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(25))
+    .with_max_times(6)
+    .with_jitter();
 
 /// Names one write, or one message, among all others.
 pub(crate) fn token() -> String {
@@ -42,7 +47,7 @@ pub(crate) async fn in_batches<T: Clone, F: Future<Output = PortResult<Vec<T>>>>
     size: usize,
     send: impl Fn(Vec<T>) -> F,
 ) -> PortResult<()> {
-    let mut waits = BACKOFF_MILLIS.into_iter().map(Duration::from_millis);
+    let mut waits = BACKOFF.build();
     loop {
         entries = together(entries.chunks(size).map(<[T]>::to_vec).map(&send)).await?.concat();
         match (entries.len(), waits.next()) {

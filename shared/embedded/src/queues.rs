@@ -2,15 +2,17 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{ExponentialBuilder, Retryable};
 use convoke_runtime::ports::{Envelope, PortResult, Queues};
 use convoke_runtime::{Dispatch, Message, RunId, Signal};
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -24,9 +26,12 @@ const MOST_RUNS: usize = 256;
 const MOST_SIGNALS_IN_A_BATCH: usize = 1000;
 const TIME_FOR_A_CALL: Duration = Duration::from_secs(15 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
-/// The waits between tries. After the last, the work is left to the sweeper.
-pub(crate) const BACKOFF: [Duration; 3] =
-    [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
+/// After the last retry, the work is left to the sweeper.
+pub(crate) const RETRIES: usize = 3;
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_factor(4.0)
+    .with_max_times(RETRIES);
 
 pub(crate) type Handled<T = ()> = Result<T, String>;
 
@@ -68,12 +73,12 @@ impl Inbox {
 }
 
 async fn recover_and_sweep(handlers: Arc<dyn Handlers>) {
-    while let Err(error) = persist(|_| handlers.recover()).await {
+    while let Err(error) = with_retries(|_| handlers.recover()).await {
         tracing::error!(error, "cannot resume the open runs; trying again");
     }
     loop {
         sleep(SWEEP_EVERY).await;
-        if let Err(error) = persist(|_| handlers.sweep()).await {
+        if let Err(error) = with_retries(|_| handlers.sweep()).await {
             tracing::error!(error, "a sweep failed");
         }
     }
@@ -137,7 +142,7 @@ impl Router {
                 Some(Ok(done)) = self.tasks.join_next() => self.follow_up(done),
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     let later = self.timers.split_off(&(Instant::now() + Duration::from_nanos(1)));
-                    let due = std::mem::replace(&mut self.timers, later);
+                    let due = mem::replace(&mut self.timers, later);
                     due.into_values().flatten().for_each(|message| self.route(message));
                 }
                 else => return,
@@ -208,29 +213,28 @@ impl Router {
 
 async fn orchestrate(handlers: Arc<dyn Handlers>, run: RunId, signals: Vec<Signal>) -> Done {
     let batch = |again: bool| signals.iter().cloned().chain(again.then_some(Signal::Resend));
-    if let Err(error) = persist(|again| handlers.orchestrate(run, batch(again).collect())).await {
+    if let Err(error) =
+        with_retries(|again| handlers.orchestrate(run, batch(again).collect())).await
+    {
         tracing::error!(%run, error, "a step failed, and is left to the sweeper");
     }
     Done::Step(run)
 }
 
 async fn execute(handlers: Arc<dyn Handlers>, dispatch: Dispatch) -> Vec<Dispatch> {
-    let called = persist(|_| handlers.execute(dispatch, TIME_FOR_A_CALL)).await;
+    let called = with_retries(|_| handlers.execute(dispatch, TIME_FOR_A_CALL)).await;
     called.unwrap_or_else(|error| {
         tracing::error!(run = %dispatch.run, error, "a call failed, and is left to the sweeper");
         Vec::new()
     })
 }
 
-/// Tries a few times, and tells `attempt` whether it has failed before. A panic is a failure.
-async fn persist<T, F: Future<Output = Handled<T>>>(attempt: impl Fn(bool) -> F) -> Handled<T> {
-    let mut waits = BACKOFF.into_iter();
-    loop {
-        let again = waits.len() < BACKOFF.len();
-        let caught = AssertUnwindSafe(attempt(again)).catch_unwind().await;
-        match (caught.unwrap_or_else(|_| Err("the handler panicked".into())), waits.next()) {
-            (Err(_), Some(wait)) => sleep(wait).await,
-            (handled, _) => return handled,
-        }
-    }
+/// `handle` is told whether this is a retry. A panic counts as a failure.
+async fn with_retries<T, F: Future<Output = Handled<T>>>(handle: impl Fn(bool) -> F) -> Handled<T> {
+    let mut is_retry = false;
+    let once = || {
+        let caught = AssertUnwindSafe(handle(mem::replace(&mut is_retry, true))).catch_unwind();
+        caught.unwrap_or_else(|_| Err("the handler panicked".into()))
+    };
+    once.retry(BACKOFF).await
 }

@@ -7,7 +7,9 @@ mod writer;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{iter, mem};
 
+use backon::Retryable;
 use convoke_runtime::RunId;
 use convoke_runtime::ports::{PortError, PortResult, Written};
 use parking_lot::Mutex;
@@ -70,20 +72,15 @@ impl Database {
             .map_err(|cause| PortError::new(doing, cause))
     }
 
-    /// Tries `work` again for as long as it fails while the disk takes no writes, and tells it
-    /// whether it has failed before.
+    /// Retries `work` for as long as it fails while the disk is full. `work` is told whether this
+    /// is a retry.
     pub async fn until_there_is_room<T, E, F: Future<Output = Result<T, E>>>(
         &self,
         work: impl Fn(bool) -> F,
     ) -> Result<T, E> {
-        let mut again = false;
-        loop {
-            match work(again).await {
-                Err(_) if self.0.writer.lacks_room() => again = true,
-                done => return done,
-            }
-            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-        }
+        let mut is_retry = false;
+        let once = || work(mem::replace(&mut is_retry, true));
+        once.retry(iter::repeat(PAUSE_AFTER_FAILURE)).when(|_| self.0.writer.lacks_room()).await
     }
 
     /// Makes all that was given to `write_later` visible to readers.

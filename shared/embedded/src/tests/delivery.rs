@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::queues::{self, BACKOFF, Handled, Handlers, MOST_CALLS, MOST_FRESH_CALLS, Outbox};
+use crate::queues::{self, Handled, Handlers, MOST_CALLS, MOST_FRESH_CALLS, Outbox, RETRIES};
 
 #[derive(Debug, PartialEq)]
 enum Asked {
@@ -139,7 +139,7 @@ async fn a_batch_that_fails_and_panics_is_repeated_with_resend_and_then_given_up
     let first = stage.expect(Asked::Orchestrate(run("a"), vec![news(1)])).await;
     stage.send([to("a", 2)]).await;
     first.send(Err("no luck".into())).unwrap();
-    for _ in BACKOFF {
+    for _ in 0..RETRIES {
         drop(stage.expect(Asked::Orchestrate(run("a"), vec![news(1), Signal::Resend])).await);
     }
     stage.expect(Asked::Orchestrate(run("a"), vec![news(2)])).await.send(Ok(())).unwrap();
