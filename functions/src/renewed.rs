@@ -1,4 +1,4 @@
-//! Something built from the stack's secrets, and built again when one of them is rotated.
+//! Caches a value that is built from the stack's secrets, and rebuilds it when one is rotated.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl<T: Clone, const N: usize> Renewed<T, N> {
     }
 
     /// Cheap, since the secrets port keeps its answers for a minute. A secret that is gone is an
-    /// error, but while the store cannot be reached the last values stand.
+    /// error, but while the store cannot be reached the last value is returned.
     pub async fn get(
         &self,
         build: impl FnOnce([SecretString; N]) -> Result<T, Error>,

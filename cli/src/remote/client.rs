@@ -11,7 +11,7 @@ use url::Url;
 use crate::server::{API_KEY, link};
 use crate::stop::Stop;
 
-const USUAL_URL: &str = "http://127.0.0.1:8080";
+const DEFAULT_URL: &str = "http://127.0.0.1:8080";
 
 #[derive(Args)]
 pub struct RemoteArgs {
@@ -31,13 +31,13 @@ pub struct Remote {
 impl Remote {
     pub fn new(args: &RemoteArgs) -> Result<Self, Stop> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let written = args.url.clone().or_else(|| variable("CONVOKE_URL"));
-        let base = base_url(written.as_deref().unwrap_or(USUAL_URL).trim());
+        let given = args.url.clone().or_else(|| variable("CONVOKE_URL"));
+        let base = base_url(given.as_deref().unwrap_or(DEFAULT_URL).trim());
         let base = base.map_err(|cure| Stop::Refused(format!("CONVOKE_URL: {cure}")))?;
         Ok(Self {
             http: convoke_tasks::plain_client()
                 .map_err(|why| Stop::cannot("make a client", why))?,
-            // Conductor's clients are given the URL with this at its end.
+            // A URL that was written for Conductor's clients ends in `/api`.
             base: base.trim_end_matches("/api").to_owned(),
             key: variable(API_KEY),
         })
@@ -77,10 +77,11 @@ impl Remote {
     /// An empty reply reads as null.
     fn read<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T, Stop> {
         let reply = if reply.is_empty() { b"null" } else { reply };
-        serde_json::from_slice(reply).map_err(|_| Stop::Failed(self.foreign(StatusCode::OK)))
+        serde_json::from_slice(reply)
+            .map_err(|_| Stop::Failed(self.unexpected_reply(StatusCode::OK)))
     }
 
-    fn foreign(&self, status: StatusCode) -> String {
+    fn unexpected_reply(&self, status: StatusCode) -> String {
         format!("{} answered HTTP {status}, and not as Convoke does: check --url", self.base)
     }
 
@@ -116,13 +117,14 @@ impl Remote {
         if status.is_success() {
             return Ok(body.into());
         }
-        let said = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-        let why = said["message"].as_str().map_or_else(|| self.foreign(status), str::to_owned);
+        let error = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        let why =
+            error["message"].as_str().map_or_else(|| self.unexpected_reply(status), str::to_owned);
         Err(match status {
             StatusCode::UNAUTHORIZED => {
                 Stop::Refused(format!("{base} wants another key: set {API_KEY}"))
             }
-            _ if status.is_client_error() && said["retryable"] != true => Stop::Refused(why),
+            _ if status.is_client_error() && error["retryable"] != true => Stop::Refused(why),
             _ => Stop::Failed(why),
         })
     }

@@ -18,8 +18,8 @@ use crate::secrets::SecretsManager;
 use crate::table::Table;
 
 /// The SDK's default is to wait for ever on a connection that has gone quiet.
-const TIME_FOR_A_REQUEST: Duration = Duration::from_secs(15);
-const TRIES_OF_A_REQUEST: u32 = 4;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+const REQUEST_ATTEMPTS: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -106,9 +106,9 @@ impl Aws {
 pub(crate) fn config_loader() -> ConfigLoader {
     let https =
         aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring));
-    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(TIME_FOR_A_REQUEST);
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(REQUEST_TIMEOUT);
     aws_config::from_env()
         .http_client(https.build_https())
         .timeout_config(timeouts.build())
-        .retry_config(RetryConfig::standard().with_max_attempts(TRIES_OF_A_REQUEST))
+        .retry_config(RetryConfig::standard().with_max_attempts(REQUEST_ATTEMPTS))
 }

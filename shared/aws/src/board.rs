@@ -10,13 +10,13 @@ use convoke_runtime::ports::{Board, Offer, PortResult};
 use tokio::sync::Mutex;
 
 use crate::item::{Item, key, malformed, number, read, sortable, text};
-use crate::requests::{failed, together, token};
-use crate::table::{Table, Updated, all_pages, attempt};
+use crate::requests::{concurrently, failed, token};
+use crate::table::{Table, Updated, all_pages, send_update};
 
 /// The partition that names every queue that ever had an offer.
 const ALL_QUEUES: &str = "boards";
 const QUEUE_PREFIX: &str = "board#";
-/// A poll pays for all that it reads, and this many offers are a few read units.
+/// A poll is billed for every offer that it reads, hidden or not. A page costs a few read units.
 const OFFERS_IN_A_PAGE: i32 = 100;
 const VISIBLE: &str = "attribute_not_exists(hidden_until) OR hidden_until <= :now";
 
@@ -31,7 +31,7 @@ impl TableBoard {
         Self { table, listed: Mutex::default() }
     }
 
-    async fn list_queues(&self, offers: &[Offer]) -> PortResult<()> {
+    async fn register_queues(&self, offers: &[Offer]) -> PortResult<()> {
         let mut listed = self.listed.lock().await;
         let queues = offers.iter().map(|offer| &offer.queue);
         let new: BTreeSet<_> = queues.filter(|queue| !listed.contains(*queue)).cloned().collect();
@@ -49,7 +49,8 @@ impl TableBoard {
             &format!("attribute_exists(pk) AND ({VISIBLE} OR writer = :writer)"),
             [(":now", number(now)), (":until", number(until)), (":writer", text(token()))],
         );
-        Ok(matches!(attempt("taking an offer", hide).await?, Updated::Applied(_)).then_some(offer))
+        Ok(matches!(send_update("taking an offer", hide).await?, Updated::Applied(_))
+            .then_some(offer))
     }
 
     async fn size(&self, listing: Item) -> PortResult<(String, u64)> {
@@ -66,7 +67,7 @@ impl TableBoard {
 impl Board for TableBoard {
     /// Posting an offer again shows it again, if it was hidden.
     async fn post(&self, offers: Vec<Offer>) -> PortResult<()> {
-        self.list_queues(&offers).await?;
+        self.register_queues(&offers).await?;
         self.table.put_all("posting offers", distinct_keys(offers)).await
     }
 
@@ -89,7 +90,7 @@ impl Board for TableBoard {
             let mut offers = offers.collect::<PortResult<Vec<_>>>()?.into_iter();
             while taken.len() < most && offers.len() > 0 {
                 let wanted = offers.by_ref().take(most - taken.len());
-                let won = together(wanted.map(|offer| self.hide(offer, now, until))).await?;
+                let won = concurrently(wanted.map(|offer| self.hide(offer, now, until))).await?;
                 taken.extend(won.into_iter().flatten());
             }
         }
@@ -99,7 +100,7 @@ impl Board for TableBoard {
     async fn give_back(&self, offer: &Offer) -> PortResult<()> {
         let (change, values) = ("SET hidden_until = :never", [(":never", number(0))]);
         let show = self.table.update(offer_key(offer), change, "attribute_exists(pk)", values);
-        attempt("giving an offer back", show).await.map(drop)
+        send_update("giving an offer back", show).await.map(drop)
     }
 
     async fn remove(&self, offers: Vec<Offer>) -> PortResult<()> {
@@ -109,7 +110,7 @@ impl Board for TableBoard {
     async fn sizes(&self) -> PortResult<BTreeMap<String, u64>> {
         let query = self.table.partition(ALL_QUEUES.into(), QUEUE_PREFIX.into());
         let queues = all_pages("listing the queues", query).await?;
-        let sizes = together(queues.into_iter().map(|listing| self.size(listing))).await?;
+        let sizes = concurrently(queues.into_iter().map(|listing| self.size(listing))).await?;
         Ok(sizes.into_iter().filter(|(_, size)| *size > 0).collect())
     }
 }

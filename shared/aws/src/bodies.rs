@@ -34,12 +34,12 @@ impl Bodies {
 
     /// An object's key is `prefix` and a new token, so racing writers never share one.
     pub async fn store(&self, prefix: &str, body: &[u8]) -> PortResult<Stored> {
-        let packed = zstd::bulk::compress(body, 0).map_err(failed("compressing a body"))?;
-        if packed.len() <= MOST_INLINE_BYTES {
-            return Ok(Stored::Inline(packed));
+        let compressed = zstd::bulk::compress(body, 0).map_err(failed("compressing a body"))?;
+        if compressed.len() <= MOST_INLINE_BYTES {
+            return Ok(Stored::Inline(compressed));
         }
         let key = format!("{prefix}{}", token());
-        let put = self.s3.put_object().bucket(&self.bucket).key(&key).body(packed.into());
+        let put = self.s3.put_object().bucket(&self.bucket).key(&key).body(compressed.into());
         put.send().await.map_err(failed("storing a large body"))?;
         Ok(Stored::Object(key))
     }
@@ -47,9 +47,9 @@ impl Bodies {
     /// `None` if its object has been deleted.
     pub async fn try_load(&self, stored: Stored) -> PortResult<Option<Vec<u8>>> {
         let doing = "loading a body";
-        let packed = match stored {
-            Stored::Inline(packed) if packed.is_empty() => return Ok(Some(packed)),
-            Stored::Inline(packed) => packed,
+        let compressed = match stored {
+            Stored::Inline(compressed) if compressed.is_empty() => return Ok(Some(compressed)),
+            Stored::Inline(compressed) => compressed,
             Stored::Object(key) => {
                 match self.s3.get_object().bucket(&self.bucket).key(key).send().await {
                     Ok(object) => object.body.collect().await.map_err(failed(doing))?.to_vec(),
@@ -62,7 +62,7 @@ impl Bodies {
                 }
             }
         };
-        zstd::decode_all(packed.as_slice()).map(Some).map_err(failed(doing))
+        zstd::decode_all(compressed.as_slice()).map(Some).map_err(failed(doing))
     }
 
     pub async fn load(&self, stored: Stored) -> PortResult<Vec<u8>> {

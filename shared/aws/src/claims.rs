@@ -1,4 +1,4 @@
-//! A lease and then the outcome, in an item of their own that expires.
+//! Claims on calls. Each is an item that holds the lease, later the outcome too, and expires.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,8 +8,8 @@ use convoke_runtime::Millis;
 use convoke_runtime::ports::{Claim, Claims, PortResult, Written};
 
 use crate::bodies::TRANSIENT;
-use crate::item::{lone_key, number, take_body, text};
-use crate::table::{Table, Updated, attempt};
+use crate::item::{number, singleton_key, take_body, text};
+use crate::table::{Table, Updated, send_update};
 
 const KIND: &str = "claim";
 /// As long as SQS can keep a message, and well inside the life of a transient object.
@@ -25,7 +25,7 @@ fn expiry(until: Millis) -> AttributeValue {
 impl Claims for Table {
     async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim> {
         let take = self.update(
-            lone_key(KIND, key),
+            singleton_key(KIND, key),
             "SET writer = :writer, lease_end = :end, expires = :expires",
             "attribute_not_exists(body) \
              AND (attribute_not_exists(pk) OR lease_end <= :now OR writer = :writer)",
@@ -36,7 +36,7 @@ impl Claims for Table {
                 (":expires", expiry(until)),
             ],
         );
-        match attempt("taking a claim", take).await? {
+        match send_update("taking a claim", take).await? {
             Updated::Applied(_) => Ok(Claim::Taken),
             Updated::Refused(mut claim) => match take_body(&mut claim) {
                 Some(outcome) => self.bodies.load(outcome).await.map(Claim::Done),
@@ -47,25 +47,25 @@ impl Claims for Table {
 
     async fn renew(&self, key: &str, token: &str, until: Millis) -> PortResult<Written> {
         let renew = self.update(
-            lone_key(KIND, key),
+            singleton_key(KIND, key),
             "SET lease_end = :end, expires = :expires",
             "writer = :writer",
             [(":writer", text(token)), (":end", number(until)), (":expires", expiry(until))],
         );
-        attempt("renewing a lease", renew).await.map(Written::from)
+        send_update("renewing a lease", renew).await.map(Written::from)
     }
 
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
         let stored = self.bodies.store(TRANSIENT, &outcome).await?;
         let record = self.update(
-            lone_key(KIND, key),
+            singleton_key(KIND, key),
             "SET body = if_not_exists(body, :body), expires = :expires",
             "writer = :writer",
             [(":writer", text(token)), (":body", stored.into()), (":expires", expiry(0))],
         );
-        attempt("recording an outcome", record).await.map(Written::from)
+        send_update("recording an outcome", record).await.map(Written::from)
     }
 
-    /// Expiry is free, and deleting is not.
+    /// Left to the table's TTL, which deletes for free.
     fn forget(&self, _: Vec<String>) {}
 }

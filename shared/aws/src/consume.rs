@@ -19,15 +19,15 @@ use crate::queues::Sqs;
 const TIME_TO_REPORT: Duration = Duration::from_secs(4);
 /// Kept back from a call's time, for its outcome to be recorded and sent.
 const TIME_TO_RECORD: Duration = Duration::from_secs(16);
-/// How long into an invocation it takes on the calls that follow from its own. Later ones go to the
-/// queue, so that each call has most of an invocation's time.
-const TIME_TO_GO_ON: Duration = Duration::from_secs(60);
+/// For this long, an invocation itself makes the calls that follow from its own. Later ones go to
+/// the queue, so that each call has most of an invocation's time.
+const TIME_FOR_FOLLOW_UPS: Duration = Duration::from_secs(60);
 const MOST_RETRY_SECONDS: i32 = 120;
 
-/// One run's signals, and the places in the batch of the records that they came in.
+/// One run's signals, and their records' positions in the batch.
 #[derive(Default)]
 struct Group {
-    places: Vec<usize>,
+    positions: Vec<usize>,
     signals: Vec<Signal>,
 }
 
@@ -46,33 +46,33 @@ impl Sqs {
         let deadline = Instant::now() + time_left.saturating_sub(TIME_TO_REPORT);
         let bodies = records.iter().map(|record| record.body.as_deref().unwrap_or_default());
         let messages =
-            join_all(bodies.map(|body| contain(None, deadline, self.decode(body)))).await;
+            join_all(bodies.map(|body| isolate(None, deadline, self.decode(body)))).await;
 
         let mut failed = BTreeSet::new();
         let mut groups = BTreeMap::<RunId, Group>::new();
         let mut dispatches = Vec::new();
-        for (place, message) in messages.into_iter().enumerate() {
+        for (position, message) in messages.into_iter().enumerate() {
             match message {
                 Some(Message::Signal { run, signal }) => {
                     let group = groups.entry(run).or_default();
-                    group.places.push(place);
+                    group.positions.push(position);
                     group.signals.push(signal);
                 }
-                Some(Message::Dispatch(dispatch)) => dispatches.push((place, dispatch)),
-                None => failed.extend([place]),
+                Some(Message::Dispatch(dispatch)) => dispatches.push((position, dispatch)),
+                None => failed.extend([position]),
             }
         }
 
-        let steps = groups.into_iter().map(|(run, Group { places, mut signals })| {
-            if places.iter().any(|&place| deliveries(&records[place]) > 1) {
+        let steps = groups.into_iter().map(|(run, Group { positions, mut signals })| {
+            if positions.iter().any(|&position| deliveries(&records[position]) > 1) {
                 signals.push(Signal::Resend);
             }
-            let step = contain(Some(run), deadline, orchestrate(run, signals));
-            step.map(|done| done.map_or(places, |()| Vec::new()))
+            let step = isolate(Some(run), deadline, orchestrate(run, signals));
+            step.map(|done| done.map_or(positions, |()| Vec::new()))
         });
-        let calls = dispatches.into_iter().map(|(place, dispatch)| {
-            let calls = self.call_onward(dispatch, deadline, &execute);
-            calls.map(move |is_done| Vec::from_iter((!is_done).then_some(place)))
+        let calls = dispatches.into_iter().map(|(position, dispatch)| {
+            let calls = self.execute_chain(dispatch, deadline, &execute);
+            calls.map(move |is_done| Vec::from_iter((!is_done).then_some(position)))
         });
         let (steps, calls) = join(join_all(steps), join_all(calls)).await;
         failed.extend(steps.into_iter().chain(calls).flatten());
@@ -89,28 +89,28 @@ impl Sqs {
     ) -> SqsBatchResponse {
         let deadline = Instant::now() + time_left.saturating_sub(TIME_TO_REPORT);
         let text = |field: &'r Option<String>| field.as_deref().unwrap_or_default();
-        let mut receipts = Vec::new();
+        let mut received = Vec::new();
         for record in records {
-            let receipt = receive(text(&record.message_id), text(&record.body));
-            receipts.push(contain(None, deadline, receipt));
+            let one = receive(text(&record.message_id), text(&record.body));
+            received.push(isolate(None, deadline, one));
         }
-        let results = records.iter().zip(join_all(receipts).await);
+        let results = records.iter().zip(join_all(received).await);
         let failed =
             results.filter_map(|(record, done)| done.is_none().then_some(record)).collect();
         self.report(failed).await
     }
 
     /// Makes a call and then those that follow from it. False if its message must come again.
-    async fn call_onward<E: Display, X: Future<Output = Result<Vec<Dispatch>, E>>>(
+    async fn execute_chain<E: Display, X: Future<Output = Result<Vec<Dispatch>, E>>>(
         &self,
         first: Dispatch,
         deadline: Instant,
         execute: &impl Fn(Dispatch, Duration) -> X,
     ) -> bool {
-        let (run, last_start) = (Some(first.run), Instant::now() + TIME_TO_GO_ON);
+        let (run, last_start) = (Some(first.run), Instant::now() + TIME_FOR_FOLLOW_UPS);
         let call = |dispatch| {
             let time = deadline.duration_since(Instant::now()).saturating_sub(TIME_TO_RECORD);
-            contain(run, deadline, execute(dispatch, time)).map(move |next| (dispatch, next))
+            isolate(run, deadline, execute(dispatch, time)).map(move |next| (dispatch, next))
         };
         let (mut calls, mut is_done) = (FuturesUnordered::from_iter([call(first)]), true);
         let mut sends = FuturesUnordered::new();
@@ -123,7 +123,7 @@ impl Sqs {
                     }
                     (_, Some(next)) => next,
                     (failed, None) if failed == first => return false,
-                    // It has no message of its own yet.
+                    // A follow-up call has no message that could be redelivered, so it gets one.
                     (failed, None) => vec![failed],
                 },
                 Some(sent) = sends.next() => {
@@ -134,7 +134,7 @@ impl Sqs {
             };
             let envelope = |dispatch| Envelope { message: Message::Dispatch(dispatch), delay: 0 };
             let envelopes = for_the_queue.into_iter().map(envelope).collect();
-            sends.push(contain(run, deadline, self.send(envelopes)));
+            sends.push(isolate(run, deadline, self.send(envelopes)));
         }
     }
 
@@ -171,18 +171,18 @@ fn deliveries(record: &SqsMessage) -> u32 {
 /// were handled all the same, so that a record that nobody can decode does not stop its run.
 fn to_redeliver<'a>(records: &'a [SqsMessage], failed: &BTreeSet<usize>) -> Vec<&'a SqsMessage> {
     let mut blocked = BTreeSet::new();
-    let again = records.iter().enumerate().filter(|(place, record)| {
+    let again = records.iter().enumerate().filter(|(position, record)| {
         let group = record.attributes.get("MessageGroupId");
-        if failed.contains(place) {
+        if failed.contains(position) {
             blocked.extend(group);
         }
-        failed.contains(place) || group.is_some_and(|group| blocked.contains(group))
+        failed.contains(position) || group.is_some_and(|group| blocked.contains(group))
     });
     again.map(|(_, record)| record).collect()
 }
 
-/// Logs an error, a panic or a missed deadline, and keeps it from the rest of the batch.
-async fn contain<T, E: Display>(
+/// Turns an error, a panic or a missed deadline into a logged `None`, so that the batch goes on.
+async fn isolate<T, E: Display>(
     run: Option<RunId>,
     deadline: Instant,
     work: impl Future<Output = Result<T, E>>,

@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use aws_sdk_dynamodb::types::ReturnValue;
 use convoke_runtime::ports::{Document, Documents, PortResult, Written};
 
-use crate::item::{lone_key, number, read, take_body, text};
+use crate::item::{number, read, singleton_key, take_body, text};
 use crate::requests::token;
-use crate::table::{Table, Updated, attempt};
+use crate::table::{Table, Updated, send_update};
 
 const KIND: &str = "doc";
 /// When the SDK repeats a write whose reply was lost, others may have written since. So the item
@@ -16,7 +16,7 @@ const REMEMBERED_WRITERS: u64 = 8;
 #[async_trait]
 impl Documents for Table {
     async fn get(&self, key: &str) -> PortResult<Option<Document>> {
-        let found = self.get_with_body("reading a document", lone_key(KIND, key)).await?;
+        let found = self.get_with_body("reading a document", singleton_key(KIND, key)).await?;
         found.map(|(item, body)| Ok(Document { version: read(&item, "seq")?, body })).transpose()
     }
 
@@ -24,7 +24,7 @@ impl Documents for Table {
         let stored = self.bodies.store("documents/", &body).await?;
         let (slot, writer) = (format!("writer{}", expected % REMEMBERED_WRITERS), text(token()));
         let put = self.update(
-            lone_key(KIND, key),
+            singleton_key(KIND, key),
             &format!("SET seq = :expected + :one, body = :body, {slot} = :writer"),
             if expected == 0 { "attribute_not_exists(pk)" } else { "seq = :expected" },
             [
@@ -34,14 +34,16 @@ impl Documents for Table {
                 (":writer", writer.clone()),
             ],
         );
-        let (written, unused) =
-            match attempt("writing a document", put.return_values(ReturnValue::AllOld)).await? {
-                Updated::Applied(mut old) => (Written::Done, take_body(&mut old)),
-                Updated::Refused(found) if found.get(&slot) == Some(&writer) => {
-                    (Written::Done, None)
-                }
-                Updated::Refused(_) => (Written::Conflict, Some(stored)),
-            };
+        let (written, unused) = match send_update(
+            "writing a document",
+            put.return_values(ReturnValue::AllOld),
+        )
+        .await?
+        {
+            Updated::Applied(mut old) => (Written::Done, take_body(&mut old)),
+            Updated::Refused(found) if found.get(&slot) == Some(&writer) => (Written::Done, None),
+            Updated::Refused(_) => (Written::Conflict, Some(stored)),
+        };
         self.bodies.discard(unused).await;
         Ok(written)
     }

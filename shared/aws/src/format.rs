@@ -3,16 +3,16 @@
 use convoke_runtime::ports::PortResult;
 
 use crate::aws::OpenError;
-use crate::item::{Item, lone_key, number, read};
+use crate::item::{Item, number, read, singleton_key};
 use crate::requests::failed;
-use crate::table::{Table, Updated, attempt};
+use crate::table::{Table, Updated, send_update};
 
 pub(crate) const FORMAT: u64 = 1;
 const DOING: &str = "reading the table's format";
 const NUMBER: &str = "format_number";
 
 pub(crate) fn key() -> Item {
-    lone_key("format", "table")
+    singleton_key("format", "table")
 }
 
 impl Table {
@@ -33,7 +33,7 @@ impl Table {
         let change = format!("SET {NUMBER} = :ours");
         let mark =
             self.update(key(), &change, "attribute_not_exists(pk)", [(":ours", number(FORMAT))]);
-        match attempt(DOING, mark).await? {
+        match send_update(DOING, mark).await? {
             Updated::Applied(_) => Ok(FORMAT),
             Updated::Refused(item) => read(&item, NUMBER),
         }

@@ -14,9 +14,11 @@ use convoke_runtime::{Millis, RunId};
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::item::{Item, lone_key, need_body, number, read, run_of, shard, take_body, text};
-use crate::requests::{failed, in_batches, together};
-use crate::table::{Table, Updated, all_pages, attempt};
+use crate::item::{
+    Item, number, read, require_body, run_of, shard, singleton_key, take_body, text,
+};
+use crate::requests::{concurrently, failed, in_batches};
+use crate::table::{Table, Updated, all_pages, send_update};
 
 const KIND: &str = "summary";
 const ASKING: &str = "asking";
@@ -36,7 +38,7 @@ impl Index for Table {
         let body = serde_json::to_vec(&summary).map_err(failed(doing))?;
         let stored = self.bodies.store("summaries/", &body).await?;
         let put = self.update(
-            lone_key(KIND, summary.run),
+            singleton_key(KIND, summary.run),
             "SET seq = :seq, time_shard = :shard, time_ms = :started, facts = :facts, body = :body",
             "attribute_not_exists(pk) OR seq <= :seq",
             [
@@ -47,8 +49,8 @@ impl Index for Table {
                 (":body", stored.clone().into()),
             ],
         );
-        let unused = match attempt(doing, put.return_values(ReturnValue::AllOld)).await? {
-            // When the SDK repeats this write, the old body is this one.
+        let unused = match send_update(doing, put.return_values(ReturnValue::AllOld)).await? {
+            // If the SDK retried this write, the old body is the new one, and must be kept.
             Updated::Applied(mut old) => take_body(&mut old).filter(|old| *old != stored),
             Updated::Refused(_) => Some(stored),
         };
@@ -58,18 +60,19 @@ impl Index for Table {
 
     async fn remove(&self, run: RunId) -> PortResult<()> {
         let delete = self.client.delete_item().table_name(&self.name);
-        let delete = delete.set_key(Some(lone_key(KIND, run))).return_values(ReturnValue::AllOld);
+        let delete =
+            delete.set_key(Some(singleton_key(KIND, run))).return_values(ReturnValue::AllOld);
         let reply = delete.send().await.map_err(failed("removing a run's summary"))?;
         self.bodies.discard(take_body(&mut reply.attributes.unwrap_or_default())).await;
         Ok(())
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {
-        let (mut matches, unsure) = match named_runs(search) {
+        let (mut matches, undecided) = match named_runs(search) {
             Some(runs) => (Vec::new(), runs),
-            None => self.sift(search).await?,
+            None => self.filter_by_index(search).await?,
         };
-        for runs in unsure.chunks(MOST_FETCHED_AT_ONCE) {
+        for runs in undecided.chunks(MOST_FETCHED_AT_ONCE) {
             let found = self.summaries(runs).await?.into_values().filter(|it| search.matches(it));
             matches.extend(found.map(|it| Summary {
                 input: String::new(),
@@ -78,7 +81,7 @@ impl Index for Table {
             }));
         }
         let Page { total, runs } = search.page(matches);
-        let runs: Vec<_> = runs.iter().map(|outline| outline.run).collect();
+        let runs: Vec<_> = runs.iter().map(|summary| summary.run).collect();
         let mut whole = self.summaries(&runs).await?;
         Ok(Page { total, runs: runs.iter().filter_map(|run| whole.remove(run)).collect() })
     }
@@ -103,7 +106,7 @@ impl Index for Table {
                 }
                 PortResult::Ok(first)
             });
-        let mut runs = together(shards).await?.concat();
+        let mut runs = concurrently(shards).await?.concat();
         runs.sort_unstable();
         runs.truncate(most);
         Ok(runs)
@@ -121,48 +124,50 @@ impl Table {
         asking.chain(others.into_iter().flatten()).collect::<Vec<_>>().into_iter()
     }
 
-    /// The outlines of the runs that match, and the runs that only their whole summary can settle.
-    async fn sift(&self, search: &Search) -> PortResult<(Vec<Summary>, Vec<RunId>)> {
-        let (mut matches, mut unsure) = (Vec::new(), Vec::new());
-        let Some(started) = start_times(search) else { return Ok((matches, unsure)) };
+    /// The matches that the index alone shows, and the runs whose whole summary must be checked.
+    async fn filter_by_index(&self, search: &Search) -> PortResult<(Vec<Summary>, Vec<RunId>)> {
+        let (mut matches, mut undecided) = (Vec::new(), Vec::new());
+        let Some(started) = start_times(search) else { return Ok((matches, undecided)) };
         let by_terms = Search { text: None, ..search.clone() };
         let shards = self.summary_shards(started, search.terms.iter().any(wants_only_asking));
-        let entries = together(shards.map(|query| all_pages(SEARCHING, query))).await?;
+        let entries = concurrently(shards.map(|query| all_pages(SEARCHING, query))).await?;
         let mut seen = BTreeSet::new();
         for entry in entries.into_iter().flatten() {
             // The index may show a run in both shards while it moves between them.
             if !seen.insert(run_of(&entry)?) {
                 continue;
             }
-            match outline(&entry)? {
-                Some(outline) if !by_terms.matches(&outline) => {}
-                Some(outline) if search.matches(&outline) => matches.push(outline),
-                _ => unsure.push(run_of(&entry)?),
+            match partial_summary(&entry)? {
+                Some(summary) if !by_terms.matches(&summary) => {}
+                Some(summary) if search.matches(&summary) => matches.push(summary),
+                _ => undecided.push(run_of(&entry)?),
             }
         }
-        Ok((matches, unsure))
+        Ok((matches, undecided))
     }
 
     /// Leaves out runs that have no summary.
     async fn summaries(&self, runs: &[RunId]) -> PortResult<HashMap<RunId, Summary>> {
         let items = &Mutex::new(Vec::new());
-        let keys = runs.iter().map(|run| lone_key(KIND, run)).collect();
+        let keys = runs.iter().map(|run| singleton_key(KIND, run)).collect();
         in_batches(SEARCHING, keys, MOST_READS_IN_A_BATCH, |keys| async move {
             let keys = KeysAndAttributes::builder().set_keys(Some(keys)).build();
             let get = self.client.batch_get_item();
             let get = get.request_items(&self.name, keys.map_err(failed(SEARCHING))?);
             let reply = get.send().await.map_err(failed(SEARCHING))?;
             items.lock().await.extend(reply.responses.unwrap_or_default().into_values().flatten());
-            let undone = reply.unprocessed_keys.unwrap_or_default();
-            Ok(undone.into_values().flat_map(|undone| undone.keys).collect())
+            let unprocessed = reply.unprocessed_keys.unwrap_or_default();
+            Ok(unprocessed.into_values().flat_map(|unprocessed| unprocessed.keys).collect())
         })
         .await?;
 
         let mut summaries = HashMap::new();
         for item in items.lock().await.iter_mut() {
             let run = run_of(item)?;
-            let body = match self.bodies.try_load(need_body(item)?).await? {
-                None => self.get_with_body(SEARCHING, lone_key(KIND, run)).await?.map(|it| it.1),
+            let body = match self.bodies.try_load(require_body(item)?).await? {
+                None => {
+                    self.get_with_body(SEARCHING, singleton_key(KIND, run)).await?.map(|it| it.1)
+                }
                 found => found,
             };
             if let Some(body) = body {
@@ -196,8 +201,8 @@ fn facts(summary: &Summary) -> AttributeValue {
     text(if facts.len() <= MOST_FACT_BYTES { facts } else { String::new() })
 }
 
-/// A summary with only what terms and sorting look at, unless its facts were too long to keep.
-fn outline(entry: &Item) -> PortResult<Option<Summary>> {
+/// Has only the fields that terms and sorting use. `None` if its facts were too long to store.
+fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
     let facts: String = read(entry, "facts")?;
     let Ok((name, version, status, correlation_id, parent, updated, ended, task, asks)) =
         serde_json::from_str(&facts)

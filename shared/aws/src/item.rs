@@ -24,17 +24,17 @@ pub(crate) fn key(pk: String, sk: String) -> Item {
 }
 
 /// The key of an item that has a partition to itself.
-pub(crate) fn lone_key(kind: &str, name: impl std::fmt::Display) -> Item {
+pub(crate) fn singleton_key(kind: &str, name: impl std::fmt::Display) -> Item {
     key(format!("{kind}#{name}"), "-".into())
 }
 
-/// The run in a key made by `lone_key`.
+/// The run in a key made by `singleton_key`.
 pub(crate) fn run_of(item: &Item) -> PortResult<RunId> {
     let pk: String = read(item, "pk")?;
     pk.split_once('#').and_then(|(_, run)| run.parse().ok()).ok_or_else(|| malformed("pk"))
 }
 
-/// Every kind of id ends in random bits.
+/// Chosen by the id's last byte, which is random in every kind of run id.
 pub(crate) fn shard(kind: &str, run: RunId) -> AttributeValue {
     let [.., last] = run.as_bytes();
     text(format!("{kind}#{}", last % SHARDS))
@@ -56,7 +56,7 @@ pub(crate) fn number(number: u64) -> AttributeValue {
 impl From<Stored> for AttributeValue {
     fn from(stored: Stored) -> Self {
         match stored {
-            Stored::Inline(packed) => Self::B(Blob::new(packed)),
+            Stored::Inline(compressed) => Self::B(Blob::new(compressed)),
             Stored::Object(key) => Self::S(key),
         }
     }
@@ -72,13 +72,13 @@ pub(crate) fn read<T: FromStr>(item: &Item, name: &str) -> PortResult<T> {
 
 pub(crate) fn take_body(item: &mut Item) -> Option<Stored> {
     match item.remove("body")? {
-        AttributeValue::B(packed) => Some(Stored::Inline(packed.into_inner())),
+        AttributeValue::B(compressed) => Some(Stored::Inline(compressed.into_inner())),
         AttributeValue::S(key) => Some(Stored::Object(key)),
         _ => None,
     }
 }
 
-pub(crate) fn need_body(item: &mut Item) -> PortResult<Stored> {
+pub(crate) fn require_body(item: &mut Item) -> PortResult<Stored> {
     take_body(item).ok_or_else(|| malformed("body"))
 }
 

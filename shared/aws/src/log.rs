@@ -5,9 +5,9 @@ use convoke_runtime::ports::{Log, PortResult, Written};
 use convoke_runtime::{Millis, RunId};
 
 use crate::bodies::Stored;
-use crate::item::{key, need_body, read, sortable, text};
-use crate::requests::{together, token};
-use crate::table::{Table, Updated, all_pages, attempt};
+use crate::item::{key, read, require_body, sortable, text};
+use crate::requests::{concurrently, token};
+use crate::table::{Table, Updated, all_pages, send_update};
 
 fn partition_key(run: RunId) -> String {
     format!("log#{run}")
@@ -42,7 +42,7 @@ impl Log for Table {
             "attribute_not_exists(pk) OR writer = :writer",
             [(":body", stored.clone().into()), (":writer", text(token()))],
         );
-        let updated = attempt("appending to the log", append).await?;
+        let updated = send_update("appending to the log", append).await?;
         if let Updated::Refused(_) = updated {
             self.bodies.discard(Some(stored)).await;
         }
@@ -53,13 +53,13 @@ impl Log for Table {
         let query = self.partition(partition_key(run), sortable(from));
         let mut bodies = Vec::new();
         for (mut item, seq) in all_pages("reading the log", query).await?.into_iter().zip(from..) {
-            // A query is no snapshot: it may miss one new commit and yet see the next.
+            // A query is not a snapshot: it may miss one new commit and yet see the next.
             if read::<u64>(&item, "sk")? != seq {
                 break;
             }
-            bodies.push(self.bodies.load(need_body(&mut item)?));
+            bodies.push(self.bodies.load(require_body(&mut item)?));
         }
-        together(bodies).await
+        concurrently(bodies).await
     }
 
     async fn erase(&self, run: RunId, until: u64) -> PortResult<()> {
@@ -78,6 +78,6 @@ impl Log for Table {
         let end = object_prefix(run, until);
         let mut objects = self.bodies.keys_under(&folder(run)).await?;
         objects.retain(|key| *key < end);
-        together(objects.into_iter().map(|key| self.bodies.delete(key))).await.map(drop)
+        concurrently(objects.into_iter().map(|key| self.bodies.delete(key))).await.map(drop)
     }
 }

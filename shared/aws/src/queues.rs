@@ -1,5 +1,5 @@
 //! Messages on SQS: signals on a FIFO queue grouped by run, delayed signals and dispatches on two
-//! standard queues. A fourth queue holds other people's events.
+//! standard queues. A fourth queue holds events from outside Convoke.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use convoke_runtime::ports::{Backlog, Envelope, PortError, PortResult, Queues};
 
 use crate::aws::Names;
 use crate::bodies::{Bodies, Stored, TRANSIENT};
-use crate::requests::{failed, in_batches, together, token};
+use crate::requests::{concurrently, failed, in_batches, token};
 
 pub(crate) const EVENTS: &str = "events";
 const SENDING: &str = "sending messages";
@@ -60,7 +60,7 @@ impl Sqs {
     async fn encode(&self, message: &Message) -> PortResult<String> {
         let json = serde_json::to_vec(message).map_err(failed(SENDING))?;
         Ok(match self.bodies.store(TRANSIENT, &json).await? {
-            Stored::Inline(packed) => BASE64_STANDARD.encode(packed),
+            Stored::Inline(compressed) => BASE64_STANDARD.encode(compressed),
             Stored::Object(key) => format!("{OBJECT_MARK}{key}"),
         })
     }
@@ -75,7 +75,7 @@ impl Sqs {
     }
 
     /// The queue's URL, and the entry for it.
-    async fn address(&self, Envelope { message, delay }: Envelope) -> PortResult<(&str, Entry)> {
+    async fn to_entry(&self, Envelope { message, delay }: Envelope) -> PortResult<(&str, Entry)> {
         let id = token();
         let entry = Entry::builder().id(&id).message_body(self.encode(&message).await?);
         let seconds = i32::try_from(delay.div_ceil(1000)).map_err(failed(SENDING))?;
@@ -91,7 +91,7 @@ impl Sqs {
         Ok((queue, entry.build().map_err(failed(SENDING))?))
     }
 
-    /// Returns the entries that are worth another try. A batch succeeds even if they all fail.
+    /// Returns the entries to retry. SQS reports success for a batch even if every entry failed.
     async fn send_batch(&self, queue: &str, mut entries: Vec<Entry>) -> PortResult<Vec<Entry>> {
         let batch = self.client.send_message_batch().queue_url(queue);
         let reply =
@@ -104,7 +104,7 @@ impl Sqs {
         Ok(entries)
     }
 
-    /// Has a received message come again after `seconds`, not after its queue's visibility timeout.
+    /// Redelivers a received message after `seconds`, not after its queue's visibility timeout.
     pub async fn retry_in(&self, queue_arn: &str, receipt: &str, seconds: i32) -> PortResult<()> {
         let doing = "scheduling a message's next delivery";
         let queue = self.with_arn(queue_arn);
@@ -120,7 +120,9 @@ impl Sqs {
 impl Queues for Sqs {
     async fn send(&self, envelopes: Vec<Envelope>) -> PortResult<()> {
         let mut by_queue = BTreeMap::<_, Vec<_>>::new();
-        for (queue, entry) in together(envelopes.into_iter().map(|one| self.address(one))).await? {
+        for (queue, entry) in
+            concurrently(envelopes.into_iter().map(|one| self.to_entry(one))).await?
+        {
             by_queue.entry(queue).or_default().push(entry);
         }
         let sends = by_queue.into_iter().map(|(queue, entries)| {
@@ -128,15 +130,16 @@ impl Queues for Sqs {
                 self.send_batch(queue, batch)
             })
         });
-        together(sends).await.map(drop)
+        concurrently(sends).await.map(drop)
     }
 
     async fn backlogs(&self) -> PortResult<Vec<Backlog>> {
-        together(self.all().map(|(name, url)| self.backlog(name, url))).await
+        concurrently(self.all().map(|(name, url)| self.backlog(name, url))).await
     }
 
     async fn redrive(&self) -> PortResult<Vec<Backlog>> {
-        let redriven = together(self.all().map(|(name, url)| self.redrive_to(name, url))).await?;
+        let redriven =
+            concurrently(self.all().map(|(name, url)| self.redrive_to(name, url))).await?;
         Ok(redriven.into_iter().filter(|backlog| backlog.dead > 0).collect())
     }
 }

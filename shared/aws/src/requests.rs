@@ -16,7 +16,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_times(6)
     .with_jitter();
 
-/// Names one write, or one message, among all others.
+/// A unique id for a write or a message.
 pub(crate) fn token() -> String {
     Uuid::new_v4().simple().to_string()
 }
@@ -32,7 +32,7 @@ pub(crate) fn failed<E: Error>(doing: &str) -> impl Fn(E) -> PortError {
 }
 
 /// Runs several requests at a time, and keeps their order.
-pub(crate) fn together<T, F: Future<Output = PortResult<T>>>(
+pub(crate) fn concurrently<T, F: Future<Output = PortResult<T>>>(
     requests: impl IntoIterator<Item = F>,
 ) -> impl Future<Output = PortResult<Vec<T>>> {
     // Collected first, so that the future holds no closure whose lifetimes hide that it is `Send`.
@@ -40,7 +40,7 @@ pub(crate) fn together<T, F: Future<Output = PortResult<T>>>(
     stream::iter(requests).buffered(MOST_AT_ONCE).try_collect()
 }
 
-/// Sends `entries` in batches of `size`. `send` returns the entries that its batch left undone.
+/// Sends `entries` in batches of `size`. `send` returns its batch's unprocessed entries.
 pub(crate) async fn in_batches<T: Clone, F: Future<Output = PortResult<Vec<T>>>>(
     doing: &str,
     mut entries: Vec<T>,
@@ -49,7 +49,7 @@ pub(crate) async fn in_batches<T: Clone, F: Future<Output = PortResult<Vec<T>>>>
 ) -> PortResult<()> {
     let mut waits = BACKOFF.build();
     loop {
-        entries = together(entries.chunks(size).map(<[T]>::to_vec).map(&send)).await?.concat();
+        entries = concurrently(entries.chunks(size).map(<[T]>::to_vec).map(&send)).await?.concat();
         match (entries.len(), waits.next()) {
             (0, _) => return Ok(()),
             (_, Some(wait)) => tokio::time::sleep(wait).await,

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 
 use crate::requests::failed;
 
-pub(crate) const VALUE_KEPT: Duration = Duration::from_secs(60);
-pub(crate) const ABSENCE_KEPT: Duration = Duration::from_secs(5);
+pub(crate) const VALUE_TTL: Duration = Duration::from_secs(60);
+pub(crate) const ABSENCE_TTL: Duration = Duration::from_secs(5);
 const MOST_NAME_CHARACTERS: usize = 512;
 
 pub(crate) struct SecretsManager {
@@ -59,7 +59,7 @@ impl SecretsManager {
                 Ok(text.filter(|it| !it.is_empty()).map(Into::into))
             }
             Err(error) => match error.as_service_error() {
-                // A deleted secret gives the second for its recovery window, of 7 to 30 days.
+                // A deleted secret gives InvalidRequest during its recovery window of 7 to 30 days.
                 Some(
                     GetSecretValueError::ResourceNotFoundException(_)
                     | GetSecretValueError::InvalidRequestException(_),
@@ -75,8 +75,8 @@ impl Secrets for SecretsManager {
     async fn get(&self, name: &str) -> PortResult<Option<SecretString>> {
         let fetch = || async {
             let value = self.fetch(name).await?;
-            let kept = if value.is_some() { VALUE_KEPT } else { ABSENCE_KEPT };
-            PortResult::Ok(Cached { value, expires: Instant::now() + kept })
+            let ttl = if value.is_some() { VALUE_TTL } else { ABSENCE_TTL };
+            PortResult::Ok(Cached { value, expires: Instant::now() + ttl })
         };
         Ok(self.cell(name).await.get_or_try_init(fetch).await?.value.clone())
     }

@@ -26,12 +26,12 @@ use convoke_runtime::Millis;
 use convoke_runtime::ports::{PortResult, Written};
 
 use crate::bodies::Bodies;
-use crate::item::{Item, SHARDS, item, need_body, number, text};
-use crate::requests::{failed, in_batches, together};
+use crate::item::{Item, SHARDS, item, number, require_body, text};
+use crate::requests::{concurrently, failed, in_batches};
 
 pub(crate) const BY_TIME: &str = "by_time";
 const MOST_WRITES_IN_A_BATCH: usize = 25;
-/// How often a reader follows an item whose object was replaced under it.
+/// How often a read is repeated because a writer replaced the item's S3 object meanwhile.
 const MOST_REREADS: usize = 4;
 
 pub(crate) struct Table {
@@ -60,7 +60,7 @@ impl Table {
         Self { client: Client::new(config), name: name.to_owned(), bodies }
     }
 
-    /// An update, to be ended with `attempt`.
+    /// A conditional update, to be sent with `send_update`.
     pub fn update<const N: usize>(
         &self,
         key: Item,
@@ -92,7 +92,7 @@ impl Table {
         times: RangeInclusive<Millis>,
     ) -> PortResult<Vec<Item>> {
         let shards = self.shards(kind, times).map(|query| all_pages(doing, query));
-        Ok(together(shards).await?.into_iter().flatten().collect())
+        Ok(concurrently(shards).await?.into_iter().flatten().collect())
     }
 
     /// A query of the index for each shard of one kind, oldest first.
@@ -122,7 +122,7 @@ impl Table {
         for _ in 0..MOST_REREADS {
             let found = get.clone().consistent_read(true).send().await.map_err(failed(doing))?;
             let Some(mut item) = found.item else { return Ok(None) };
-            if let Some(body) = self.bodies.try_load(need_body(&mut item)?).await? {
+            if let Some(body) = self.bodies.try_load(require_body(&mut item)?).await? {
                 return Ok(Some((item, body)));
             }
         }
@@ -150,14 +150,14 @@ impl Table {
     async fn write_all(&self, doing: &str, writes: Vec<WriteRequest>) -> PortResult<()> {
         in_batches(doing, writes, MOST_WRITES_IN_A_BATCH, |batch| async move {
             let request = self.client.batch_write_item().request_items(&self.name, batch);
-            let undone = request.send().await.map_err(failed(doing))?.unprocessed_items;
-            Ok(undone.unwrap_or_default().into_values().flatten().collect())
+            let unprocessed = request.send().await.map_err(failed(doing))?.unprocessed_items;
+            Ok(unprocessed.unwrap_or_default().into_values().flatten().collect())
         })
         .await
     }
 }
 
-pub(crate) async fn attempt(doing: &str, update: Update) -> PortResult<Updated> {
+pub(crate) async fn send_update(doing: &str, update: Update) -> PortResult<Updated> {
     match update.send().await {
         Ok(reply) => Ok(Updated::Applied(reply.attributes.unwrap_or_default())),
         Err(error) => match error.as_service_error() {

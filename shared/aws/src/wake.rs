@@ -1,19 +1,20 @@
-//! When each open run next needs a look.
+//! Wake records: when the sweeper must next check each open run.
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::operation::delete_item::DeleteItemError;
 use convoke_runtime::ports::{PortResult, Wake};
 use convoke_runtime::{Millis, RunId};
 
-use crate::item::{lone_key, number, run_of, shard};
+use crate::item::{number, run_of, shard, singleton_key};
 use crate::requests::failed;
-use crate::table::{Table, attempt};
+use crate::table::{Table, send_update};
 
 const KIND: &str = "wake";
 const SETTING: &str = "setting a wake record";
 
 impl Table {
-    /// Racing appends all get here, and any may win. So at one version the earliest time stands.
+    /// Writers that race for one version all call this before they know who wins, so the
+    /// earliest of their times is kept.
     pub(crate) async fn wake_before_append(
         &self,
         run: RunId,
@@ -32,18 +33,18 @@ impl Table {
         replaces: &str,
     ) -> PortResult<()> {
         let update = self.update(
-            lone_key(KIND, run),
+            singleton_key(KIND, run),
             "SET seq = :seq, time_shard = :shard, time_ms = :at",
             &format!("attribute_not_exists(pk) OR {replaces}"),
             [(":seq", number(version)), (":shard", shard(KIND, run)), (":at", number(at))],
         );
-        attempt(SETTING, update).await.map(drop)
+        send_update(SETTING, update).await.map(drop)
     }
 
     async fn remove_wake(&self, run: RunId, version: u64) -> PortResult<()> {
         let delete = self.client.delete_item().table_name(&self.name);
         let delete = delete
-            .set_key(Some(lone_key(KIND, run)))
+            .set_key(Some(singleton_key(KIND, run)))
             .condition_expression("seq <= :seq")
             .expression_attribute_values(":seq", number(version));
         let newer_or_gone = DeleteItemError::is_conditional_check_failed_exception;

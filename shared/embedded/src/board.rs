@@ -36,7 +36,7 @@ impl LocalBoard {
     fn show(&self, offers: &[Offer]) {
         let mut queues = self.queues.lock();
         for offer in offers {
-            queues.entry(offer.queue.clone()).or_default().entry(place(offer)).or_default();
+            queues.entry(offer.queue.clone()).or_default().entry(sort_key(offer)).or_default();
         }
     }
 }
@@ -73,7 +73,7 @@ impl Board for LocalBoard {
 
     async fn give_back(&self, offer: &Offer) -> PortResult<()> {
         if let Some(queue) = self.queues.lock().get_mut(&offer.queue) {
-            queue.entry(place(offer)).and_modify(|hidden_until| *hidden_until = 0);
+            queue.entry(sort_key(offer)).and_modify(|hidden_until| *hidden_until = 0);
         }
         Ok(())
     }
@@ -85,13 +85,13 @@ impl Board for LocalBoard {
         let mut queues = self.queues.lock();
         for offer in &offers {
             let Some(queue) = queues.get_mut(&offer.queue) else { continue };
-            queue.remove(&place(offer));
+            queue.remove(&sort_key(offer));
             if queue.is_empty() {
                 queues.remove(&offer.queue);
             }
         }
         let delete = "DELETE FROM offers WHERE queue = ? AND since = ? AND run = ? AND call = ?";
-        // One that is posted again before this is made is in memory alone, and stale anyway.
+        // This also deletes the row of an offer that is posted again meanwhile, which is stale.
         let remove = move |sql: &Connection| for_each(sql, delete, &offers);
         self.database.write_later("removing offers", None, remove)
     }
@@ -102,7 +102,7 @@ impl Board for LocalBoard {
     }
 }
 
-fn place(offer: &Offer) -> (Millis, RunId, CallNo) {
+fn sort_key(offer: &Offer) -> (Millis, RunId, CallNo) {
     (offer.since, offer.run, offer.call)
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct LocalClaims {
 struct Lease {
     token: String,
     until: Millis,
-    /// Shared with each outcome that is on its way to the disk.
+    /// Cloned by each write of an outcome, so that the lease holds until that write ends.
     pin: Arc<()>,
 }
 
@@ -66,8 +66,8 @@ impl LocalClaims {
 #[async_trait]
 impl Claims for LocalClaims {
     async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim> {
-        // No recording starts while this is locked. So one that does not pin the lease now has
-        // ended, and the look-up below finds its outcome.
+        // `record` cannot start while this is locked. An earlier one either still pins the lease,
+        // or has ended, and then the look-up below finds its outcome.
         let mut leases = self.leases.lock();
         let held = leases.get(key).is_some_and(|lease| lease.token != token && lease.holds_at(now));
         if let Some(outcome) = self.outcome(key)? {
@@ -76,6 +76,7 @@ impl Claims for LocalClaims {
         if held {
             return Ok(Claim::Held);
         }
+        // Abandoned leases are evicted only when the map would grow, which amortizes the scan.
         if leases.len() == leases.capacity() {
             leases.retain(|_, lease| lease.holds_at(now.saturating_sub(ABANDONED_AFTER)));
             let kept = leases.len();

@@ -22,8 +22,8 @@ const KNOWN_LENGTHS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4095);
 
 pub(crate) struct LocalLog {
     database: Database,
-    /// Most reads only ask whether there is anything new, which this answers. The writer sets it
-    /// before it commits, so it may be too high but never too low.
+    /// Each log's number of commits, which answers most reads: they find nothing new. The writer
+    /// sets it before it commits, so it may be too high but never too low.
     lengths: Arc<Mutex<LruCache<RunId, u64>>>,
 }
 

@@ -18,9 +18,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 pub(crate) const MOST_CALLS: usize = 1000;
-/// Quick calls gain nothing from being many, and each takes a connection. So only this many are
-/// under way that have not yet proved slow.
-pub(crate) const MOST_FRESH_CALLS: usize = 64;
+/// The limit on running calls that are younger than `SLOW_AFTER`. Quick calls gain nothing from
+/// more concurrency, and each takes a connection.
+pub(crate) const MOST_NEW_CALLS: usize = 64;
 const SLOW_AFTER: Duration = Duration::from_millis(20);
 const MOST_RUNS: usize = 256;
 const MOST_SIGNALS_IN_A_BATCH: usize = 1000;
@@ -55,7 +55,7 @@ pub(crate) fn channel() -> (Outbox, Inbox) {
 #[async_trait]
 impl Queues for Outbox {
     async fn send(&self, envelopes: Vec<Envelope>) -> PortResult<()> {
-        // Once delivery has stopped, these are lost like the rest. The next start recovers them.
+        // This fails only once delivery has stopped. The next start rebuilds them from the log.
         let _ = self.0.send(envelopes);
         Ok(())
     }
@@ -84,50 +84,50 @@ async fn recover_and_sweep(handlers: Arc<dyn Handlers>) {
     }
 }
 
-/// A task that has ended.
-enum Done {
-    Step(RunId),
+/// What a tokio task of the router's did.
+enum TaskEnd {
+    Signals(RunId),
     /// With the calls that follow from it.
     QuickCall(Vec<Dispatch>),
     SlowCall(Vec<Dispatch>),
-    /// A call that has proved slow, and goes on as another task.
-    Unfinished(BoxFuture<'static, Vec<Dispatch>>),
+    /// A call that has passed `SLOW_AFTER`, and goes on in another task.
+    StillRunning(BoxFuture<'static, Vec<Dispatch>>),
 }
 
-/// Work that waits for its turn is only data, since a task takes a hundred times the memory.
+/// Spawns a task only when work may start, since a task takes a hundred times a message's memory.
 struct Router {
     handlers: Arc<dyn Handlers>,
     /// A run has a mailbox exactly while it is in `runs` or a task is delivering to it.
     mailboxes: HashMap<RunId, Vec<Signal>>,
-    runs: Line<RunId>,
-    calls: Line<Dispatch>,
-    fresh_calls: usize,
+    runs: Limited<RunId>,
+    calls: Limited<Dispatch>,
+    new_calls: usize,
     timers: BTreeMap<Instant, Vec<Message>>,
-    tasks: JoinSet<Done>,
+    tasks: JoinSet<TaskEnd>,
 }
 
-struct Line<T> {
+/// A queue with a limit on how many of its items run at once.
+struct Limited<T> {
     waiting: VecDeque<T>,
-    /// How many more may be under way.
-    room: usize,
+    free_slots: usize,
 }
 
-impl<T> Line<T> {
-    fn new(room: usize) -> Self {
-        Self { waiting: VecDeque::new(), room }
+impl<T> Limited<T> {
+    fn new(free_slots: usize) -> Self {
+        Self { waiting: VecDeque::new(), free_slots }
     }
 
-    fn admit(&mut self) -> Option<T> {
-        let room = self.room.checked_sub(1)?;
-        self.waiting.pop_front().inspect(|_| self.room = room)
+    fn start_next(&mut self) -> Option<T> {
+        let free_slots = self.free_slots.checked_sub(1)?;
+        self.waiting.pop_front().inspect(|_| self.free_slots = free_slots)
     }
 }
 
 impl Router {
     fn new(handlers: Arc<dyn Handlers>) -> Self {
-        let (runs, calls) = (Line::new(MOST_RUNS), Line::new(MOST_CALLS));
+        let (runs, calls) = (Limited::new(MOST_RUNS), Limited::new(MOST_CALLS));
         let (mailboxes, timers, tasks) = Default::default();
-        Self { handlers, mailboxes, runs, calls, fresh_calls: 0, timers, tasks }
+        Self { handlers, mailboxes, runs, calls, new_calls: 0, timers, tasks }
     }
 
     async fn run(mut self, Inbox(mut inbox): Inbox) {
@@ -139,7 +139,7 @@ impl Router {
                     sent.drain(..).flatten().for_each(|envelope| self.accept(envelope));
                 }
                 // Handlers' panics are caught, so an error means that tokio is shutting down.
-                Some(Ok(done)) = self.tasks.join_next() => self.follow_up(done),
+                Some(Ok(done)) = self.tasks.join_next() => self.task_ended(done),
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     let later = self.timers.split_off(&(Instant::now() + Duration::from_nanos(1)));
                     let due = mem::replace(&mut self.timers, later);
@@ -147,8 +147,8 @@ impl Router {
                 }
                 else => return,
             }
-            // Only now, so that signals that came together are decided together.
-            self.begin_work();
+            // After all are routed, so that signals that came together are decided together.
+            self.start_tasks();
         }
     }
 
@@ -165,24 +165,25 @@ impl Router {
             Message::Dispatch(dispatch) => self.calls.waiting.push_back(dispatch),
             Message::Signal { run, signal } => match self.mailboxes.entry(run) {
                 Entry::Occupied(mut mailbox) => mailbox.get_mut().push(signal),
-                Entry::Vacant(place) => {
-                    place.insert(vec![signal]);
+                Entry::Vacant(slot) => {
+                    slot.insert(vec![signal]);
                     self.runs.waiting.push_back(run);
                 }
             },
         }
     }
 
-    fn follow_up(&mut self, done: Done) {
-        self.fresh_calls -= usize::from(matches!(done, Done::QuickCall(_) | Done::Unfinished(_)));
+    fn task_ended(&mut self, done: TaskEnd) {
+        self.new_calls -=
+            usize::from(matches!(done, TaskEnd::QuickCall(_) | TaskEnd::StillRunning(_)));
         match done {
-            Done::QuickCall(next) | Done::SlowCall(next) => {
-                self.calls.room += 1;
+            TaskEnd::QuickCall(next) | TaskEnd::SlowCall(next) => {
+                self.calls.free_slots += 1;
                 self.calls.waiting.extend(next);
             }
-            Done::Unfinished(call) => drop(self.tasks.spawn(call.map(Done::SlowCall))),
-            Done::Step(run) => {
-                self.runs.room += 1;
+            TaskEnd::StillRunning(call) => drop(self.tasks.spawn(call.map(TaskEnd::SlowCall))),
+            TaskEnd::Signals(run) => {
+                self.runs.free_slots += 1;
                 if self.mailboxes.get(&run).is_some_and(|mailbox| !mailbox.is_empty()) {
                     self.runs.waiting.push_back(run);
                 } else {
@@ -192,18 +193,18 @@ impl Router {
         }
     }
 
-    fn begin_work(&mut self) {
-        while self.fresh_calls < MOST_FRESH_CALLS
-            && let Some(dispatch) = self.calls.admit()
+    fn start_tasks(&mut self) {
+        while self.new_calls < MOST_NEW_CALLS
+            && let Some(dispatch) = self.calls.start_next()
         {
-            self.fresh_calls += 1;
+            self.new_calls += 1;
             let mut call = execute(self.handlers.clone(), dispatch).boxed();
             self.tasks.spawn(async move {
                 let done = timeout(SLOW_AFTER, &mut call).await;
-                done.map_or_else(|_| Done::Unfinished(call), Done::QuickCall)
+                done.map_or_else(|_| TaskEnd::StillRunning(call), TaskEnd::QuickCall)
             });
         }
-        while let Some(run) = self.runs.admit() {
+        while let Some(run) = self.runs.start_next() {
             let mailbox = self.mailboxes.entry(run).or_default();
             let signals = mailbox.drain(..mailbox.len().min(MOST_SIGNALS_IN_A_BATCH)).collect();
             self.tasks.spawn(orchestrate(self.handlers.clone(), run, signals));
@@ -211,14 +212,14 @@ impl Router {
     }
 }
 
-async fn orchestrate(handlers: Arc<dyn Handlers>, run: RunId, signals: Vec<Signal>) -> Done {
+async fn orchestrate(handlers: Arc<dyn Handlers>, run: RunId, signals: Vec<Signal>) -> TaskEnd {
     let batch = |again: bool| signals.iter().cloned().chain(again.then_some(Signal::Resend));
     if let Err(error) =
         with_retries(|again| handlers.orchestrate(run, batch(again).collect())).await
     {
         tracing::error!(%run, error, "a step failed, and is left to the sweeper");
     }
-    Done::Step(run)
+    TaskEnd::Signals(run)
 }
 
 async fn execute(handlers: Arc<dyn Handlers>, dispatch: Dispatch) -> Vec<Dispatch> {

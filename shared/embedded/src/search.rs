@@ -17,8 +17,9 @@ pub(crate) struct Query {
 impl Query {
     pub fn new(search: &Search) -> Self {
         let mut values = Values::default();
-        let mut conditions: Vec<_> = search.terms.iter().map(|term| values.holds(term)).collect();
-        conditions.extend(search.text.as_deref().map(|text| values.occurs(text)));
+        let mut conditions: Vec<_> =
+            search.terms.iter().map(|term| values.condition(term)).collect();
+        conditions.extend(search.text.as_deref().map(|text| values.free_text(text)));
         let filter =
             if conditions.is_empty() { "true".to_owned() } else { conditions.join(" AND ") };
         let is_tallied =
@@ -28,12 +29,12 @@ impl Query {
             false => "count(*) AS total FROM summaries",
         };
         let sort = never_null(search.sort);
-        let way = if search.descending { "DESC" } else { "ASC" };
+        let direction = if search.descending { "DESC" } else { "ASC" };
         let (most, skip) = (integer(search.most), integer(search.skip));
         Self {
             count: format!("SELECT {total} WHERE {filter}"),
             page: format!(
-                "SELECT * FROM summaries WHERE {filter} ORDER BY {sort} {way}, run {way} LIMIT {most} OFFSET {skip}"
+                "SELECT * FROM summaries WHERE {filter} ORDER BY {sort} {direction}, run {direction} LIMIT {most} OFFSET {skip}"
             ),
             values: values.0,
         }
@@ -50,7 +51,7 @@ impl Values {
         format!("?{}", self.0.len())
     }
 
-    fn holds(&mut self, Term { field, comparison }: &Term) -> String {
+    fn condition(&mut self, Term { field, comparison }: &Term) -> String {
         let number = if field.is_number() { column(*field) } else { "0" };
         let text = format!("CAST({} AS TEXT)", never_null(*field));
         match comparison {
@@ -69,10 +70,10 @@ impl Values {
         }
     }
 
-    fn occurs(&mut self, text: &str) -> String {
+    fn free_text(&mut self, text: &str) -> String {
         let needle = self.bind(text.to_owned());
-        let places = FREE_TEXT_COLUMNS.map(|column| format!("instr({column}, {needle})"));
-        format!("({})", places.join(" OR "))
+        let tests = FREE_TEXT_COLUMNS.map(|column| format!("instr({column}, {needle})"));
+        format!("({})", tests.join(" OR "))
     }
 }
 

@@ -1,4 +1,4 @@
-//! When each open run next needs a look.
+//! Wake records: when the sweeper must next check each open run.
 
 use async_trait::async_trait;
 use convoke_runtime::ports::{PortResult, Wake};

@@ -21,8 +21,8 @@ const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
 const HEADERS: &str = "OTEL_EXPORTER_OTLP_HEADERS";
 
-const GATHERING: Duration = Duration::from_secs(1);
-/// Within what a function keeps back of its invocation's time.
+const BATCH_DELAY: Duration = Duration::from_secs(1);
+/// Fits in the time that a Lambda function reserves at the end of an invocation.
 const LONGEST_FLUSH: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 const BATCH_BYTES: usize = 1 << 20;
@@ -36,8 +36,8 @@ pub(crate) struct Exporter {
     resource: Resource,
     waiting: Mutex<Waiting>,
     arrived: Notify,
-    /// Held while spans are being sent. It says when to try again after a failure.
-    sender: tokio::sync::Mutex<Instant>,
+    /// No post is made before this. It is locked during a flush, so that only one runs at a time.
+    retry_at: tokio::sync::Mutex<Instant>,
 }
 
 #[derive(Default)]
@@ -47,9 +47,9 @@ struct Waiting {
     dropped: usize,
 }
 
-enum Refusal {
-    ForNow(String),
-    ForGood(String),
+enum PostError {
+    Retryable(String),
+    Permanent(String),
 }
 
 impl Exporter {
@@ -74,7 +74,7 @@ impl Exporter {
             resource: Resource { attributes: attributes.collect() },
             waiting: Mutex::default(),
             arrived: Notify::new(),
-            sender: Instant::now().into(),
+            retry_at: Instant::now().into(),
             client,
             secrets,
             url,
@@ -96,26 +96,26 @@ impl Exporter {
         if self.waiting.lock().spans.is_empty() {
             self.arrived.notified().await;
         }
-        sleep(GATHERING).await;
-        let again = *self.sender.lock().await;
-        sleep_until(again).await;
+        sleep(BATCH_DELAY).await;
+        let retry_at = *self.retry_at.lock().await;
+        sleep_until(retry_at).await;
     }
 
     pub async fn flush(&self) {
-        let mut again = self.sender.lock().await;
+        let mut retry_at = self.retry_at.lock().await;
         let began = Instant::now();
-        while *again <= began && began.elapsed() < LONGEST_FLUSH {
+        while *retry_at <= began && began.elapsed() < LONGEST_FLUSH {
             let batch = self.next_batch();
             let (count, bytes) = (batch.len(), batch.iter().map(Span::encoded_len).sum::<usize>());
             if count == 0 {
                 return;
             }
-            let silent = |_| Err(Refusal::ForNow("it did not answer in time".to_owned()));
-            match timeout(LONGEST_FLUSH, self.post(batch)).await.unwrap_or_else(silent) {
+            let timed_out = |_| Err(PostError::Retryable("it did not answer in time".to_owned()));
+            match timeout(LONGEST_FLUSH, self.post(batch)).await.unwrap_or_else(timed_out) {
                 Ok(()) => {}
-                Err(Refusal::ForGood(why)) => tracing::warn!(count, why, "spans were refused"),
-                Err(Refusal::ForNow(why)) => {
-                    *again = Instant::now() + PAUSE_AFTER_FAILURE;
+                Err(PostError::Permanent(why)) => tracing::warn!(count, why, "spans were refused"),
+                Err(PostError::Retryable(why)) => {
+                    *retry_at = Instant::now() + PAUSE_AFTER_FAILURE;
                     return tracing::warn!(why, "spans wait for the receiver at {ENDPOINT}");
                 }
             }
@@ -139,7 +139,7 @@ impl Exporter {
         waiting.spans.iter().take_while(has_room).cloned().collect()
     }
 
-    async fn post(&self, spans: Vec<Span>) -> Result<(), Refusal> {
+    async fn post(&self, spans: Vec<Span>) -> Result<(), PostError> {
         let scope =
             Some(Scope { name: "convoke".into(), version: env!("CARGO_PKG_VERSION").into() });
         let (resource, scope_spans) =
@@ -147,20 +147,22 @@ impl Exporter {
         let body = Export { resource_spans: vec![ResourceSpans { resource, scope_spans }] };
         let mut request = self.client.post(self.url.clone()).body(body.encode_to_vec());
         let headers =
-            self.secrets.get(HEADERS).await.map_err(|why| Refusal::ForNow(why.to_string()))?;
+            self.secrets.get(HEADERS).await.map_err(|why| PostError::Retryable(why.to_string()))?;
         for (name, value) in headers.iter().flat_map(|list| pairs(list.expose_secret())) {
             request = request.header(name, value);
         }
         match request.header(CONTENT_TYPE, "application/x-protobuf").send().await {
             Ok(reply) if reply.status().is_success() => Ok(()),
             Ok(reply) if matches!(reply.status().as_u16(), 429 | 502..=504) => {
-                Err(Refusal::ForNow(format!("HTTP {}", reply.status())))
+                Err(PostError::Retryable(format!("HTTP {}", reply.status())))
             }
-            Ok(reply) => Err(Refusal::ForGood(format!("HTTP {}; check {HEADERS}", reply.status()))),
+            Ok(reply) => {
+                Err(PostError::Permanent(format!("HTTP {}; check {HEADERS}", reply.status())))
+            }
             Err(error) if error.is_builder() => {
-                Err(Refusal::ForGood(format!("{HEADERS} must read name=value,name=value")))
+                Err(PostError::Permanent(format!("{HEADERS} must read name=value,name=value")))
             }
-            Err(error) => Err(Refusal::ForNow(error.without_url().to_string())),
+            Err(error) => Err(PostError::Retryable(error.without_url().to_string())),
         }
     }
 }

@@ -16,12 +16,12 @@ use crate::{SqsBatchResponse, SqsEvent};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn news(call: CallNo) -> Signal {
+fn outcome_of(call: CallNo) -> Signal {
     Signal::Outcome { call, outcome: Outcome::Unchanged, spent: None }
 }
 
 fn to(name: &str, call: CallNo) -> Message {
-    Message::Signal { run: run(name), signal: news(call) }
+    Message::Signal { run: run(name), signal: outcome_of(call) }
 }
 
 async fn send(sandbox: &Sandbox, messages: impl IntoIterator<Item = Message>) {
@@ -81,12 +81,12 @@ async fn a_failed_runs_signals_come_again_soon_with_resend_and_other_runs_are_do
 
     let (steps, failed) = step(&sandbox, "a").await;
     assert_eq!(steps.len(), 2);
-    assert!(steps.contains(&(run("a"), vec![news(1), news(2)])), "{steps:?}");
-    assert!(steps.contains(&(run("b"), vec![news(1)])), "{steps:?}");
+    assert!(steps.contains(&(run("a"), vec![outcome_of(1), outcome_of(2)])), "{steps:?}");
+    assert!(steps.contains(&(run("b"), vec![outcome_of(1)])), "{steps:?}");
     assert_eq!(failed, [Some(to("a", 1)), Some(to("a", 2))]);
 
     let (steps, failed) = step(&sandbox, "nobody").await;
-    assert_eq!(steps, [(run("a"), vec![news(1), news(2), Signal::Resend])]);
+    assert_eq!(steps, [(run("a"), vec![outcome_of(1), outcome_of(2), Signal::Resend])]);
     assert_eq!(failed, []);
 }
 
@@ -101,7 +101,10 @@ async fn an_undecodable_record_takes_along_only_those_behind_it_and_stops_no_run
     send(&sandbox, [to("a", 2), to("b", 1)]).await;
 
     let (steps, failed) = step(&sandbox, "nobody").await;
-    assert!(steps.len() == 2 && steps.contains(&(run("a"), vec![news(1), news(2)])), "{steps:?}");
+    assert!(
+        steps.len() == 2 && steps.contains(&(run("a"), vec![outcome_of(1), outcome_of(2)])),
+        "{steps:?}"
+    );
     assert_eq!(failed, [None, Some(to("a", 2))]);
 }
 

@@ -17,14 +17,14 @@ async fn an_object_goes_when_nothing_refers_to_it() -> PortResult<()> {
     let sandbox = Sandbox::new().await;
     let Backend { log, documents, index, .. } = sandbox.aws.backend();
     let large = || Dice(1).noise(LARGE);
-    let wordy = |seq| Summary { seq, input: Dice(1).letters(LARGE), ..summary(1) };
+    let large_summary = |seq| Summary { seq, input: Dice(1).letters(LARGE), ..summary(1) };
     for seq in 0..2 {
         assert_eq!(log.append(run(1), seq, large(), None).await?, Done);
         assert_eq!(log.append(run(1), seq, large(), None).await?, Conflict);
         assert_eq!(documents.put("key", seq, large()).await?, Done);
         assert_eq!(documents.put("key", seq, large()).await?, Conflict);
-        index.put(wordy(seq + 1)).await?;
-        index.put(wordy(seq)).await?;
+        index.put(large_summary(seq + 1)).await?;
+        index.put(large_summary(seq)).await?;
     }
     assert_eq!(sandbox.objects().await.len(), 4);
 

@@ -108,9 +108,9 @@ async fn a_repeated_take_keeps_its_lease_or_its_offer() -> PortResult<()> {
 #[ignore = "needs LocalStack: run tests/run.sh localstack"]
 async fn a_repeated_summary_keeps_its_object() -> PortResult<()> {
     let sandbox = Sandbox::new().await;
-    let wordy = Summary { input: Dice(1).letters(100_000), ..summary(1) };
-    let put = async |flaky: Backend| flaky.index.put(wordy.clone()).await;
+    let large_summary = Summary { input: Dice(1).letters(100_000), ..summary(1) };
+    let put = async |flaky: Backend| flaky.index.put(large_summary.clone()).await;
     losing_the_reply(&sandbox, put, async {}).await?;
-    assert!(sandbox.aws.backend().index.search(&everything()).await?.runs == [wordy]);
+    assert!(sandbox.aws.backend().index.search(&everything()).await?.runs == [large_summary]);
     Ok(())
 }

@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 
 use crate::aws::Names;
 use crate::requests::in_batches;
-use crate::secrets::{ABSENCE_KEPT, VALUE_KEPT};
+use crate::secrets::{ABSENCE_TTL, VALUE_TTL};
 use sandbox::Sandbox;
 
 /// No timer fires during `work`, however slow the machine is, unless `work` advances the clock.
@@ -28,8 +28,8 @@ async fn with_clock_stopped<T>(work: impl Future<Output = T>) -> T {
     result
 }
 
-async fn with_backend(promise: impl AsyncFnOnce(&Backend) -> PortResult<()>) {
-    promise(&Sandbox::new().await.aws.backend()).await.unwrap();
+async fn with_backend(check: impl AsyncFnOnce(&Backend) -> PortResult<()>) {
+    check(&Sandbox::new().await.aws.backend()).await.unwrap();
 }
 
 convoke_runtime::storage_contract!(
@@ -75,11 +75,11 @@ async fn a_secret_and_its_absence_are_remembered_briefly() {
 
         manager.create_secret().name(&id).secret_string("old").send().await.unwrap();
         assert_eq!(after(Duration::ZERO, "TOKEN").await, None);
-        assert_eq!(after(ABSENCE_KEPT, "TOKEN").await.as_deref(), Some("old"));
+        assert_eq!(after(ABSENCE_TTL, "TOKEN").await.as_deref(), Some("old"));
 
         manager.put_secret_value().secret_id(&id).secret_string("new").send().await.unwrap();
-        assert_eq!(after(ABSENCE_KEPT, "TOKEN").await.as_deref(), Some("old"));
-        assert_eq!(after(VALUE_KEPT, "TOKEN").await.as_deref(), Some("new"));
+        assert_eq!(after(ABSENCE_TTL, "TOKEN").await.as_deref(), Some("old"));
+        assert_eq!(after(VALUE_TTL, "TOKEN").await.as_deref(), Some("new"));
     })
     .await;
 }

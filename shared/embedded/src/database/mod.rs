@@ -28,7 +28,7 @@ const MOST_SCANS: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Database(Arc<Parts>);
 
-/// Dropped in this order, so that the writer closes last and tidies the WAL under the lock.
+/// Dropped in this order, so that the writer closes last and removes the WAL under the lock.
 struct Parts {
     file: PathBuf,
     scans: Semaphore,
@@ -57,8 +57,8 @@ impl Database {
         answer.map_err(|cause| PortError::new(doing, cause))
     }
 
-    /// Returns at once. The change is durable no later than any that is given here after it, and is
-    /// dropped if one with a higher `version` for its run comes before it is made.
+    /// Returns at once. Deferred changes commit in order. One is skipped if the same transaction
+    /// has another for its run with a higher `version`.
     pub fn write_later(
         &self,
         doing: &str,
@@ -119,7 +119,7 @@ impl Database {
     }
 }
 
-/// SQLite's integers are signed. Only bounds that mean "no limit" are large enough to be cut.
+/// SQLite's integers are signed. Only bounds that mean "no limit" are large enough to saturate.
 pub(crate) fn integer(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }

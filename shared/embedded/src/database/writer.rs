@@ -1,5 +1,5 @@
-//! The thread that writes. All that waits goes into one transaction, in order, and shares its sync.
-//! Writes that nobody awaits keep their own order, and go in now and then, many at a time.
+//! The thread that writes, with group commit: all waiting writes share one transaction and fsync.
+//! Deferred writes, which nobody awaits, keep their own order and are committed in batches.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,17 +13,18 @@ use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
 
-/// How long writes that nobody awaits gather, and how many. More would hold up a commit beside them.
-const LINGER: Duration = Duration::from_millis(200);
+/// Deferred writes are committed after this time, or sooner once there are `MOST_DEFERRED`. A
+/// larger batch would delay the awaited writes that share its transaction.
+const DEFER_FOR: Duration = Duration::from_millis(200);
 const MOST_DEFERRED: usize = 192;
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub(super) type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<Written> + Send>;
-type Answer = Result<Written, String>;
+type WriteResult = Result<Written, String>;
 
 struct Write {
     change: Change,
-    caller: oneshot::Sender<Answer>,
+    caller: oneshot::Sender<WriteResult>,
 }
 
 pub(super) struct Deferred {
@@ -52,79 +53,78 @@ struct Batch {
 }
 
 #[derive(Default)]
-struct Inbox {
+struct Shared {
     waiting: Mutex<Waiting>,
-    bell: Condvar,
-    /// When the disk last refused a write.
-    refused: Mutex<Option<Instant>>,
+    wake_writer: Condvar,
+    disk_full_at: Mutex<Option<Instant>>,
 }
 
 pub(super) struct Writer {
-    inbox: Arc<Inbox>,
+    shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Writer {
     /// `sql` is set to `synchronous = FULL`.
     pub fn start(sql: Connection) -> io::Result<Self> {
-        let inbox = Arc::<Inbox>::default();
-        let mut committer = Committer { sql, syncing: true, inbox: inbox.clone() };
+        let shared = Arc::<Shared>::default();
+        let mut committer = Committer { sql, syncing: true, shared: shared.clone() };
         let thread = thread::Builder::new().name("sqlite".into()).spawn(move || committer.run())?;
-        Ok(Self { inbox, thread: Some(thread) })
+        Ok(Self { shared, thread: Some(thread) })
     }
 
     /// Ends when the change is on the disk.
-    pub async fn commit(&self, change: Change) -> Answer {
-        self.ask(change, |waiting| waiting.needs_sync = true).await
+    pub async fn commit(&self, change: Change) -> WriteResult {
+        self.submit(change, |waiting| waiting.needs_sync = true).await
     }
 
     /// Ends when all that was deferred is committed.
-    pub async fn flush(&self) -> Answer {
-        self.ask(Box::new(|_| Ok(Written::Done)), |waiting| waiting.due = Some(Instant::now()))
+    pub async fn flush(&self) -> WriteResult {
+        self.submit(Box::new(|_| Ok(Written::Done)), |waiting| waiting.due = Some(Instant::now()))
             .await
     }
 
-    async fn ask(&self, change: Change, also: impl FnOnce(&mut Waiting)) -> Answer {
+    async fn submit(&self, change: Change, also: impl FnOnce(&mut Waiting)) -> WriteResult {
         let (caller, answer) = oneshot::channel();
         let is_first = {
-            let mut waiting = self.inbox.waiting.lock();
+            let mut waiting = self.shared.waiting.lock();
             waiting.writes.push(Write { change, caller });
             also(&mut waiting);
             waiting.writes.len() == 1
         };
         if is_first {
-            self.inbox.bell.notify_one();
+            self.shared.wake_writer.notify_one();
         }
         answer.await.map_err(|_| "the writer has stopped")?
     }
 
-    /// Whether the disk has just refused a write. A small one may have fitted since.
+    /// Whether the disk refused a write lately. A later success proves nothing, as it may be small.
     pub fn lacks_room(&self) -> bool {
-        self.inbox.refused.lock().is_some_and(|at| at.elapsed() < 3 * PAUSE_AFTER_FAILURE)
+        self.shared.disk_full_at.lock().is_some_and(|at| at.elapsed() < 3 * PAUSE_AFTER_FAILURE)
     }
 
     /// Once accepted, the change is tried until it commits, ahead of all that are deferred later.
     /// None is accepted while transactions fail, or they would pile up.
     pub fn defer(&self, deferred: Deferred) -> Result<(), String> {
-        let mut waiting = self.inbox.waiting.lock();
+        let mut waiting = self.shared.waiting.lock();
         if let Some(failure) = &waiting.failure {
             return Err(failure.clone());
         }
         waiting.deferred.push(deferred);
         match waiting.deferred.len() {
-            1 => drop(waiting.due.get_or_insert_with(|| Instant::now() + LINGER)),
+            1 => drop(waiting.due.get_or_insert_with(|| Instant::now() + DEFER_FOR)),
             MOST_DEFERRED => waiting.due = Some(Instant::now()),
             _ => return Ok(()),
         }
-        self.inbox.bell.notify_one();
+        self.shared.wake_writer.notify_one();
         Ok(())
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.inbox.waiting.lock().closing = true;
-        self.inbox.bell.notify_one();
+        self.shared.waiting.lock().closing = true;
+        self.shared.wake_writer.notify_one();
         if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
             tracing::error!("the database's writer panicked");
         }
@@ -134,7 +134,7 @@ impl Drop for Writer {
 struct Committer {
     sql: Connection,
     syncing: bool,
-    inbox: Arc<Inbox>,
+    shared: Arc<Shared>,
 }
 
 impl Committer {
@@ -144,7 +144,7 @@ impl Committer {
             let closing = batch.closing;
             match self.transact(&batch) {
                 Ok(results) => self.succeed(batch.writes, results),
-                Err(cause) => self.fail(batch, self.diagnose(&cause)),
+                Err(cause) => self.fail(batch, self.note_failure(&cause)),
             }
             if closing {
                 return;
@@ -153,28 +153,28 @@ impl Committer {
     }
 
     fn next_batch(&self) -> Batch {
-        let Inbox { waiting, bell, .. } = &*self.inbox;
-        let mut now = waiting.lock();
+        let Shared { waiting, wake_writer, .. } = &*self.shared;
+        let mut waiting = waiting.lock();
         loop {
-            let is_due = now.closing || now.due.is_some_and(|due| due <= Instant::now());
-            if is_due || !now.writes.is_empty() {
-                // After a failure they go along, or a success would not show that they can be made.
-                let takes_deferred = is_due || now.failure.is_some();
-                now.due = now.due.filter(|_| !takes_deferred);
+            let is_due = waiting.closing || waiting.due.is_some_and(|due| due <= Instant::now());
+            if is_due || !waiting.writes.is_empty() {
+                // After a failure they are always included, since a success clears the failure.
+                let takes_deferred = is_due || waiting.failure.is_some();
+                waiting.due = waiting.due.filter(|_| !takes_deferred);
                 return Batch {
-                    writes: mem::take(&mut now.writes),
+                    writes: mem::take(&mut waiting.writes),
                     deferred: if takes_deferred {
-                        mem::take(&mut now.deferred)
+                        mem::take(&mut waiting.deferred)
                     } else {
                         Vec::new()
                     },
-                    needs_sync: mem::take(&mut now.needs_sync),
-                    closing: now.closing,
+                    needs_sync: mem::take(&mut waiting.needs_sync),
+                    closing: waiting.closing,
                 };
             }
-            match now.due {
-                Some(due) => _ = bell.wait_until(&mut now, due),
-                None => bell.wait(&mut now),
+            match waiting.due {
+                Some(due) => _ = wake_writer.wait_until(&mut waiting, due),
+                None => wake_writer.wait(&mut waiting),
             }
         }
     }
@@ -205,19 +205,19 @@ impl Committer {
     }
 
     fn succeed(&self, writes: Vec<Write>, results: Vec<Written>) {
-        self.inbox.waiting.lock().failure = None;
+        self.shared.waiting.lock().failure = None;
         for (write, written) in writes.into_iter().zip(results) {
             write.answer(Ok(written));
         }
     }
 
-    /// Notes a refusal by the disk. A quota or a limit on file sizes comes as an I/O error.
-    fn diagnose(&self, error: &rusqlite::Error) -> String {
+    /// Gives the message, and records a full disk. A quota or a file size limit is an I/O error.
+    fn note_failure(&self, error: &rusqlite::Error) -> String {
         let Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) = error.sqlite_error_code()
         else {
             return error.to_string();
         };
-        *self.inbox.refused.lock() = Some(Instant::now());
+        *self.shared.disk_full_at.lock() = Some(Instant::now());
         format!("{error}; make room on the disk of the server's data directory")
     }
 
@@ -225,7 +225,7 @@ impl Committer {
         tracing::error!(cause, "cannot write to the database");
         // If this fails too, the next transaction tries it again.
         let _ = self.sql.execute_batch("ROLLBACK");
-        let mut waiting = self.inbox.waiting.lock();
+        let mut waiting = self.shared.waiting.lock();
         waiting.deferred.splice(..0, batch.deferred);
         waiting.due = Some(Instant::now() + PAUSE_AFTER_FAILURE);
         waiting.failure = Some(cause.clone());
@@ -237,8 +237,8 @@ impl Committer {
 }
 
 impl Write {
-    fn answer(self, answer: Answer) {
-        // What the change holds is released before its caller goes on.
+    fn answer(self, answer: WriteResult) {
+        // Dropped first, so that the caller finds any lease that the change pinned released.
         drop(self.change);
         // The caller may have stopped waiting.
         let _ = self.caller.send(answer);

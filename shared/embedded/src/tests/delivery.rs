@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::queues::{self, Handled, Handlers, MOST_CALLS, MOST_FRESH_CALLS, Outbox, RETRIES};
+use crate::queues::{self, Handled, Handlers, MOST_CALLS, MOST_NEW_CALLS, Outbox, RETRIES};
 
 #[derive(Debug, PartialEq)]
 enum Asked {
@@ -24,9 +24,9 @@ enum Asked {
 /// A handler waits for its reply, and panics if that is dropped.
 type Reply = oneshot::Sender<Handled>;
 
-struct Puppet(mpsc::UnboundedSender<(Asked, Reply)>);
+struct MockHandlers(mpsc::UnboundedSender<(Asked, Reply)>);
 
-impl Puppet {
+impl MockHandlers {
     async fn ask(&self, asked: Asked) -> Handled {
         let (reply, answer) = oneshot::channel();
         self.0.send((asked, reply)).unwrap();
@@ -35,7 +35,7 @@ impl Puppet {
 }
 
 #[async_trait]
-impl Handlers for Puppet {
+impl Handlers for MockHandlers {
     async fn orchestrate(&self, run: RunId, signals: Vec<Signal>) -> Handled {
         self.ask(Asked::Orchestrate(run, signals)).await
     }
@@ -53,24 +53,24 @@ impl Handlers for Puppet {
     }
 }
 
-struct Stage {
+struct Harness {
     outbox: Arc<Outbox>,
     asked: mpsc::UnboundedReceiver<(Asked, Reply)>,
     delivery: JoinHandle<()>,
 }
 
-impl Stage {
+impl Harness {
     fn new() -> Self {
         let (outbox, inbox) = queues::channel();
-        let (puppet, asked) = mpsc::unbounded_channel();
-        let delivery = tokio::spawn(inbox.deliver(Arc::new(Puppet(puppet))));
+        let (handlers, asked) = mpsc::unbounded_channel();
+        let delivery = tokio::spawn(inbox.deliver(Arc::new(MockHandlers(handlers))));
         Self { outbox: Arc::new(outbox), asked, delivery }
     }
 
     async fn recovered() -> Self {
-        let mut stage = Self::new();
-        stage.expect(Asked::Recover).await.send(Ok(())).unwrap();
-        stage
+        let mut harness = Self::new();
+        harness.expect(Asked::Recover).await.send(Ok(())).unwrap();
+        harness
     }
 
     async fn send(&self, messages: impl IntoIterator<Item = Message>) {
@@ -89,20 +89,20 @@ impl Stage {
     }
 }
 
-fn news(call: CallNo) -> Signal {
+fn outcome_of(call: CallNo) -> Signal {
     Signal::Outcome { call, outcome: Outcome::Unchanged, spent: None }
 }
 
 fn to(name: &str, call: CallNo) -> Message {
-    Message::Signal { run: run(name), signal: news(call) }
+    Message::Signal { run: run(name), signal: outcome_of(call) }
 }
 
 #[tokio::test]
 async fn the_queues_keep_the_contract() {
-    let mut stage = Stage::recovered().await;
-    let outbox = stage.outbox.clone();
+    let mut harness = Harness::recovered().await;
+    let outbox = harness.outbox.clone();
     let receive = async || {
-        let Some((asked, reply)) = stage.within(1).await else { return Vec::new() };
+        let Some((asked, reply)) = harness.within(1).await else { return Vec::new() };
         reply.send(Ok(())).unwrap();
         match asked {
             Asked::Orchestrate(run, signals) => {
@@ -119,30 +119,37 @@ async fn the_queues_keep_the_contract() {
 
 #[tokio::test(start_paused = true)]
 async fn signals_gather_behind_a_busy_run_while_other_runs_go_on() {
-    let mut stage = Stage::recovered().await;
-    stage.send([to("a", 1), to("a", 2)]).await;
-    let busy = stage.expect(Asked::Orchestrate(run("a"), vec![news(1), news(2)])).await;
+    let mut harness = Harness::recovered().await;
+    harness.send([to("a", 1), to("a", 2)]).await;
+    let busy =
+        harness.expect(Asked::Orchestrate(run("a"), vec![outcome_of(1), outcome_of(2)])).await;
 
-    stage.send([to("a", 3), to("b", 1)]).await;
-    let _other = stage.expect(Asked::Orchestrate(run("b"), vec![news(1)])).await;
-    stage.send([to("a", 4)]).await;
-    assert!(stage.within(5).await.is_none());
+    harness.send([to("a", 3), to("b", 1)]).await;
+    let _other = harness.expect(Asked::Orchestrate(run("b"), vec![outcome_of(1)])).await;
+    harness.send([to("a", 4)]).await;
+    assert!(harness.within(5).await.is_none());
 
     busy.send(Ok(())).unwrap();
-    stage.expect(Asked::Orchestrate(run("a"), vec![news(3), news(4)])).await.send(Ok(())).unwrap();
+    harness
+        .expect(Asked::Orchestrate(run("a"), vec![outcome_of(3), outcome_of(4)]))
+        .await
+        .send(Ok(()))
+        .unwrap();
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_fails_and_panics_is_repeated_with_resend_and_then_given_up() {
-    let mut stage = Stage::recovered().await;
-    stage.send([to("a", 1)]).await;
-    let first = stage.expect(Asked::Orchestrate(run("a"), vec![news(1)])).await;
-    stage.send([to("a", 2)]).await;
+    let mut harness = Harness::recovered().await;
+    harness.send([to("a", 1)]).await;
+    let first = harness.expect(Asked::Orchestrate(run("a"), vec![outcome_of(1)])).await;
+    harness.send([to("a", 2)]).await;
     first.send(Err("no luck".into())).unwrap();
     for _ in 0..RETRIES {
-        drop(stage.expect(Asked::Orchestrate(run("a"), vec![news(1), Signal::Resend])).await);
+        drop(
+            harness.expect(Asked::Orchestrate(run("a"), vec![outcome_of(1), Signal::Resend])).await,
+        );
     }
-    stage.expect(Asked::Orchestrate(run("a"), vec![news(2)])).await.send(Ok(())).unwrap();
+    harness.expect(Asked::Orchestrate(run("a"), vec![outcome_of(2)])).await.send(Ok(())).unwrap();
 }
 
 fn dispatch(call: usize) -> Dispatch {
@@ -151,56 +158,56 @@ fn dispatch(call: usize) -> Dispatch {
 
 #[tokio::test(start_paused = true)]
 async fn calls_run_together_up_to_the_bound_and_a_failed_one_is_repeated() {
-    let mut stage = Stage::recovered().await;
-    stage.send((0..=MOST_CALLS).map(dispatch).map(Message::Dispatch)).await;
+    let mut harness = Harness::recovered().await;
+    harness.send((0..=MOST_CALLS).map(dispatch).map(Message::Dispatch)).await;
     let mut running = Vec::new();
-    while let Some(call) = stage.within(1).await {
+    while let Some(call) = harness.within(1).await {
         running.push(call);
     }
     assert_eq!(running.len(), MOST_CALLS);
 
     let (asked, reply) = running.pop().unwrap();
     reply.send(Err("no luck".into())).unwrap();
-    stage.expect(asked).await.send(Ok(())).unwrap();
-    stage.expect(Asked::Execute(dispatch(MOST_CALLS))).await.send(Ok(())).unwrap();
+    harness.expect(asked).await.send(Ok(())).unwrap();
+    harness.expect(Asked::Execute(dispatch(MOST_CALLS))).await.send(Ok(())).unwrap();
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_of_calls_widens_only_when_they_prove_slow() {
-    let mut stage = Stage::recovered().await;
-    stage.send((0..3 * MOST_FRESH_CALLS).map(dispatch).map(Message::Dispatch)).await;
+    let mut harness = Harness::recovered().await;
+    harness.send((0..3 * MOST_NEW_CALLS).map(dispatch).map(Message::Dispatch)).await;
     let (began, mut running) = (tokio::time::Instant::now(), Vec::new());
-    for call in 0..MOST_FRESH_CALLS {
-        running.push(stage.expect(Asked::Execute(dispatch(call))).await);
+    for call in 0..MOST_NEW_CALLS {
+        running.push(harness.expect(Asked::Execute(dispatch(call))).await);
     }
     running.pop().unwrap().send(Ok(())).unwrap();
-    running.push(stage.expect(Asked::Execute(dispatch(MOST_FRESH_CALLS))).await);
+    running.push(harness.expect(Asked::Execute(dispatch(MOST_NEW_CALLS))).await);
     assert!(began.elapsed().is_zero());
 
-    running.push(stage.expect(Asked::Execute(dispatch(MOST_FRESH_CALLS + 1))).await);
+    running.push(harness.expect(Asked::Execute(dispatch(MOST_NEW_CALLS + 1))).await);
     assert!(!began.elapsed().is_zero());
 }
 
 #[tokio::test(start_paused = true)]
 async fn recovery_is_tried_until_it_works_and_then_sweeps_come_each_minute() {
-    let mut stage = Stage::new();
+    let mut harness = Harness::new();
     for _ in 0..10 {
-        stage.expect(Asked::Recover).await.send(Err("no luck".into())).unwrap();
+        harness.expect(Asked::Recover).await.send(Err("no luck".into())).unwrap();
     }
-    stage.expect(Asked::Recover).await.send(Ok(())).unwrap();
+    harness.expect(Asked::Recover).await.send(Ok(())).unwrap();
     for _ in 0..2 {
-        assert!(stage.within(59).await.is_none());
-        stage.expect(Asked::Sweep).await.send(Ok(())).unwrap();
+        assert!(harness.within(59).await.is_none());
+        harness.expect(Asked::Sweep).await.send(Ok(())).unwrap();
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn dropping_the_delivery_stops_the_work_in_hand() {
-    let mut stage = Stage::recovered().await;
-    stage.send([to("a", 1)]).await;
-    let busy = stage.expect(Asked::Orchestrate(run("a"), vec![news(1)])).await;
-    stage.delivery.abort();
-    stage.send([to("b", 1)]).await;
-    assert!(stage.within(120).await.is_none());
+    let mut harness = Harness::recovered().await;
+    harness.send([to("a", 1)]).await;
+    let busy = harness.expect(Asked::Orchestrate(run("a"), vec![outcome_of(1)])).await;
+    harness.delivery.abort();
+    harness.send([to("b", 1)]).await;
+    assert!(harness.within(120).await.is_none());
     assert!(busy.is_closed());
 }

@@ -6,9 +6,9 @@ use convoke_runtime::ports::{Backend, PortResult};
 
 use crate::Embedded;
 
-async fn with_backend(promise: impl AsyncFnOnce(&Backend) -> PortResult<()>) {
+async fn with_backend(check: impl AsyncFnOnce(&Backend) -> PortResult<()>) {
     let dir = tempfile::tempdir().unwrap();
-    promise(&Embedded::open(dir.path()).unwrap().backend()).await.unwrap();
+    check(&Embedded::open(dir.path()).unwrap().backend()).await.unwrap();
 }
 
 convoke_runtime::storage_contract!(
