@@ -1,5 +1,7 @@
-//! The messages of an OTLP trace export, with only the fields that are sent. The SDK's exporter
-//! makes spans as they happen, whereas these are made afterwards, with ids from the log.
+//! The messages of an OTLP trace export, with only the fields that are sent.
+//!
+//! OpenTelemetry's SDK makes spans as they happen, whereas these are made afterwards, with ids from
+//! the log. `opentelemetry-proto` has these types, but cannot be built without that SDK.
 
 use prost::{Message, Oneof};
 
