@@ -83,7 +83,7 @@ pub fn agent(command: &AgentCommand) -> Result<(), Stop> {
 async fn card(address: &Address) -> Result<(), Stop> {
     let client = Client::new(CallKind::AgentCard, address.input())?;
     let card = output(client.call(Action::Perform, LONGEST_LOOK).await)?["agentCard"].take();
-    say::result(format_args!("{card:#}"))?;
+    say::report(&card, format_args!("{card:#}"))?;
     let spoken = ForeignCard::read(card).map_or(Ok(Vec::new()), |card| card.interfaces());
     match spoken.as_deref() {
         Err(why) => say::warning(why),
@@ -130,7 +130,7 @@ async fn send(args: &SendArgs) -> Result<(), Stop> {
 }
 
 fn show(answer: &Value) -> Result<(), Stop> {
-    say::result(format_args!("{answer:#}"))?;
+    say::report(answer, format_args!("{answer:#}"))?;
     if let (Some(state @ ("input-required" | "auth-required")), Some(task)) =
         (answer["state"].as_str(), answer["taskId"].as_str())
     {

@@ -31,6 +31,10 @@ class Command:
     def json(self) -> Json:
         return json.loads(self.out)
 
+    def json_line(self) -> Json:
+        [line] = self.out.splitlines()
+        return json.loads(line)
+
     def says(self, pattern: str) -> re.Match[str]:
         """Waits for the pattern to appear on either stream."""
         return eventually(lambda: re.search(pattern, self.out + self.err), pattern)

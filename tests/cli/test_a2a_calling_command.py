@@ -18,6 +18,12 @@ def test_a_connection_and_a_header_go_with_the_message(cli, mock):
     assert call.headers["x-team"] == "blue"
 
 
+def test_with_json_a_card_and_an_answer_are_one_line_each(cli, mock):
+    url = mock.agent("/risk", agent_task("completed", {"ok": True})).url
+    assert cli("agent", "card", url, "--json").exits(0).json_line()["name"] == "risk"
+    assert cli("agent", "send", url, "Go?", "--json").exits(0).json_line()["state"] == "completed"
+
+
 def test_a_failure_is_status_1_and_names_its_cause(cli, mock):
     failing = mock.agent("/failing", agent_task("failed"))
     locked = mock.http("/locked", Answer("", 401))

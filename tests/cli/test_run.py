@@ -37,6 +37,13 @@ def test_of_two_versions_it_runs_the_higher(cli):
     assert cli("run", cli.write("a.json", [newer, flow("main")])).exits(0).json() == {"ran": 2}
 
 
+def test_with_json_the_output_is_one_line_however_the_run_ends(cli):
+    ran = cli("run", cli.write("a.json", flow("main")), "--json").exits(0)
+    assert ran.json_line() == {"ran": "main", "input": {}}
+    failing = flow("main", step("JSON_JQ_TRANSFORM", "jq", {"queryExpression": "error"}))
+    assert cli("run", cli.write("a.json", failing), "--json").exits(1).json_line()["ran"] == "main"
+
+
 def test_in_doubt_it_lists_the_choices(cli):
     file = cli.write("all.json", [flow("b"), flow("a")])
     assert "give --workflow one of a, b" in cli("run", file).exits(2).err

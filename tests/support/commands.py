@@ -25,5 +25,6 @@ def command(client: Client, *args: str | Path, status: int = 0) -> str:
 
 
 def as_json(client: Client, *args: str | Path, status: int = 0) -> Json:
-    """Adds --json, and gives the result."""
-    return json.loads(run(client, *args, "--json", status=status).stdout)
+    """Adds --json, and gives the result, which must be one line."""
+    [line] = run(client, *args, "--json", status=status).stdout.splitlines()
+    return json.loads(line)

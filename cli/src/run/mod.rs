@@ -83,7 +83,7 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
             () = interrupts.next() => return call_off(&server, id).await,
         };
         server.close().await;
-        say::result(format_args!("{:#}", ending.output))?;
+        say::report(&ending.output, format_args!("{:#}", ending.output))?;
         if ending.status == RunStatus::Completed {
             return Ok(());
         }
