@@ -40,8 +40,11 @@ class Person:
 
     def press(self, name: str, inside: Locator | None = None) -> None:
         """Sends a form, and waits for the page that answers it."""
+        button = (inside or self.page).get_by_role("button", name=name, exact=True)
+        # A person moves to a button first, which is what frees it on a new page.
+        button.hover(force=True)
         with self.page.expect_navigation():
-            (inside or self.page).get_by_role("button", name=name, exact=True).click()
+            button.click()
 
     def follow(self, name: str, inside: str = "body") -> None:
         with self.page.expect_navigation():

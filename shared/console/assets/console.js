@@ -1,10 +1,15 @@
 // Keeps a page up to date without disturbing its reader. Every page also works without this.
-/* global document, window, DOMParser, Element, HTMLElement, HTMLFormElement */
+/* global document, window, DOMParser, Element, HTMLElement, HTMLFormElement, HTMLTextAreaElement */
 
 const LONGEST_PAUSE = 30_000;
 /** A page that is slow to make is asked for less often, so it takes a fifth of the time at most. */
 const REST = 4;
-const SETTLING = 700;
+/** How long it takes a person to notice that a button is not the one they aimed at, in ms. */
+const NOTICING = 1_000;
+/** A hand that rests on a mouse moves it by fewer pixels than this. */
+const TREMOR = 8;
+/** The buttons that change something. */
+const ACTING = "form[method=post] button";
 const CLOCK = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
@@ -51,7 +56,7 @@ function morph(old, fresh) {
   if (edited.has(old)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (name === "open" || name === "data-moved" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -86,21 +91,73 @@ function morphChildren(old, fresh) {
   }
 }
 
-function placesOfQuestions() {
-  const forms = [...document.querySelectorAll(".question form")];
-  return new Map(forms.map((form) => [form, form.getBoundingClientRect().top]));
+function placesOfButtons() {
+  const place = (/** @type {DOMRect} */ { x, y }) => `${Math.round(x)} ${Math.round(y)}`;
+  const buttons = [...document.querySelectorAll(ACTING)];
+  return new Map(buttons.map((button) => [button, place(button.getBoundingClientRect())]));
+}
+
+/** @type {WeakMap<Element, number>} The timer that frees a button which has moved. */
+const freeing = new WeakMap();
+
+/**
+ * A button that an update adds or moves must not take a click that is on its way to another.
+ * @param {Map<Element, string>} before
+ */
+function holdMovedButtons(before) {
+  for (const [button, place] of placesOfButtons()) {
+    if (before.get(button) === place) continue;
+    const free = () => button.removeAttribute("data-moved");
+    button.setAttribute("data-moved", "");
+    window.clearTimeout(freeing.get(button));
+    freeing.set(button, window.setTimeout(free, NOTICING));
+  }
 }
 
 /**
- * A question that slides under the pointer must not take the click that was meant for another.
- * @param {Map<Element, number>} before
+ * A page that loads under a resting pointer must not take the clicks meant for the page before it.
+ * Its buttons are held until the pointer moves, or until the clicking has stopped for a while.
  */
-function holdMovedQuestions(before) {
-  for (const [form, top] of placesOfQuestions()) {
-    if (before.get(form) === top) continue;
-    form.setAttribute("data-moved", "");
-    setTimeout(() => form.removeAttribute("data-moved"), SETTLING);
-  }
+function holdButtonsUntilAimedAt() {
+  const { dataset } = document.documentElement;
+  /** @type {[number, number] | null} Where the pointer was when this page was shown. */
+  let resting = null;
+  let timer = 0;
+  const free = () => (dataset.buttons = "free");
+  const hold = () => {
+    dataset.buttons = "held";
+    window.clearTimeout(timer);
+    timer = window.setTimeout(free, NOTICING);
+  };
+  const show = () => {
+    resting = JSON.parse(window.sessionStorage.getItem("pointer") ?? "null");
+    if (resting) hold();
+    else free();
+  };
+  /** @param {PointerEvent} event */
+  const follow = ({ type, clientX: x, clientY: y }) => {
+    window.sessionStorage.setItem("pointer", JSON.stringify([x, y]));
+    if (!resting || dataset.buttons !== "held") return;
+    if (Math.hypot(x - resting[0], y - resting[1]) > TREMOR) free();
+    else if (type === "pointerdown") hold();
+  };
+  show();
+  window.addEventListener("pageshow", ({ persisted }) => persisted && show());
+  document.addEventListener("pointermove", follow);
+  document.addEventListener("pointerdown", follow);
+}
+
+/** One gesture acts once: not again by the rest of a double click, or by a key that is held down. */
+function ignoreRepeats() {
+  document.addEventListener("click", (event) => {
+    const { target, detail: clicks } = event;
+    if (clicks > 1 && target instanceof Element && target.closest(ACTING)) event.preventDefault();
+  });
+  document.addEventListener("keydown", (event) => {
+    const { target, key, repeat } = event;
+    const sends = target instanceof Element && !(target instanceof HTMLTextAreaElement);
+    if (repeat && key === "Enter" && sends && target.closest("form")) event.preventDefault();
+  });
 }
 
 /** @param {string} text */
@@ -128,9 +185,9 @@ async function refresh(main) {
   }
   const focused = document.activeElement;
   localizeTimes(fresh);
-  const before = placesOfQuestions();
+  const before = placesOfButtons();
   morph(main, fresh);
-  holdMovedQuestions(before);
+  holdMovedButtons(before);
   // Only a node that had to move has lost its focus.
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
     focused.focus({ preventScroll: true });
@@ -200,6 +257,8 @@ document.addEventListener("keydown", ({ key }) => {
 });
 localizeTimes(document);
 sendFormsOnce();
+ignoreRepeats();
 showWhatMatters();
 const content = document.querySelector("main");
 if (content) keepFresh(content);
+holdButtonsUntilAimedAt();
