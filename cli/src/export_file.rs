@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use convoke_runtime::transfer::{Entry, RunEntry, check_export_format, definitions_in, pins};
 use convoke_runtime::{Error, Run, RunId};
+use convoke_service::transfer::{Entry, RunEntry, check_export_format, definitions_in, pins};
 use serde_json::value::RawValue;
 
 use crate::stop::Stop;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use convoke_runtime::Plan;
-use convoke_runtime::inspect::mermaid;
+use convoke_service::inspect::mermaid;
 use serde_json::json;
 
 use crate::project::{Project, Purpose, limits};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use clap::Args;
 use convoke_runtime::ports::HelperProcesses;
-use convoke_runtime::transfer::task_defs_in;
-use convoke_runtime::{Divergence, Plan, Run, TaskDefs};
+use convoke_runtime::{Plan, Run, TaskDefs};
+use convoke_service::replay::Divergence;
+use convoke_service::transfer::task_defs_in;
 use serde_json::{Value, json};
 
 use crate::export_file::{self, Contents};
@@ -42,7 +43,8 @@ pub fn replay(args: &ReplayArgs) -> Result<(), Stop> {
                 continue;
             };
             let (own, edited) = plans(&contents, &project, run, written)?;
-            let divergence = convoke_runtime::replay(run, &own, &edited, &evaluator, &settings);
+            let divergence =
+                convoke_service::replay::replay(run, &own, &edited, &evaluator, &settings);
             found.extend(divergence.await.map(|divergence| (run, divergence)));
             replayed += 1;
         }

@@ -4,7 +4,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::Args;
-use convoke_runtime::Runtime;
 use serde_json::json;
 use tracing::Level;
 
@@ -59,13 +58,17 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
     block_on(async {
         let mut interrupts = Interrupts::catch()?;
         let server = Server::start(options, &project).await?;
-        for (trigger, fault) in server.runtime.trigger_faults().await? {
+        for (trigger, fault) in server.service.trigger_check().faults().await? {
             fault.into_iter().for_each(|why| say::warning(format_args!("{trigger}: {why}")));
         }
-        tokio::spawn(Runtime::clone(&server.runtime).keep_schedules());
+        tokio::spawn(server.service.schedules().keep_firing());
         let base = args.public_url.as_ref().unwrap_or(&server.url);
-        let base = format!("{}{}", base.trim_end_matches('/'), server.runtime.a2a_path());
-        let names = server.runtime.served_names().await?;
+        let base = format!(
+            "{}{}",
+            base.trim_end_matches('/'),
+            server.service.settings().a2a_path.as_str()
+        );
+        let names = server.session.agents().served_names().await?;
         let agents: Vec<String> = names.iter().map(|name| link(&base, &[name])).collect();
         let listed: String = agents.iter().map(|url| format!("\nA2A agent: {url}")).collect();
         let text = format!("Convoke is listening at {}{listed}", server.url);

@@ -11,7 +11,8 @@ use axum::serve::ListenerExt;
 use convoke_api::Oidc;
 use convoke_embedded::Embedded;
 use convoke_runtime::ports::HelperProcesses;
-use convoke_runtime::{Price, Runtime, Settings};
+use convoke_runtime::{Identity, Parts, Price, Runtime, Settings};
+use convoke_service::{Service, Session};
 use convoke_tasks::{Calls, ModelScript, OwnServer, plain_client};
 use convoke_telemetry::{Metrics, Telemetry};
 use secrecy::SecretString;
@@ -46,7 +47,9 @@ pub struct Options<'a> {
 
 /// Works until the `block_on` that it was started in returns.
 pub struct Server {
-    pub runtime: Arc<Runtime>,
+    pub service: Service,
+    /// The command line acts as the operator.
+    pub session: Session,
     /// Where this machine reaches it.
     pub url: String,
     telemetry: Arc<Telemetry>,
@@ -99,9 +102,11 @@ impl Server {
         let telemetry =
             Telemetry::from_env(Metrics::Prometheus, logs_runs, client.clone(), secrets)
                 .map_err(Stop::Refused)?;
-        let runtime = Runtime::new(backend, Arc::new(calls), evaluator, settings);
-        let runtime = Arc::new(runtime.observed_by(telemetry.clone()));
-        register(&runtime, project).await?;
+        let parts = Parts::new(backend, Arc::new(calls), evaluator, settings);
+        let runtime = Runtime::new(Parts { observer: Some(telemetry.clone()), ..parts });
+        let service = Service::new(runtime.clone());
+        let session = service.session(Identity::operator(true));
+        register(&session, project).await?;
 
         let api = convoke_api::Settings {
             api_key,
@@ -113,14 +118,14 @@ impl Server {
         };
         // This fails only for a connection that is already gone.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let router = convoke_console::router(runtime.clone(), api);
+        let router = convoke_console::router(service.clone(), api);
         let closing = Arc::new(Notify::new());
         let serving = axum::serve(listener, router.into_make_service())
             .with_graceful_shutdown(closing.clone().notified_owned());
         let serving = tokio::spawn(serving.into_future());
-        tokio::spawn(embedded.run(runtime.clone()));
+        tokio::spawn(embedded.run(runtime));
         tokio::spawn(telemetry.clone().keep_flushing());
-        Ok(Self { runtime, url, telemetry, closing, serving })
+        Ok(Self { service, session, url, telemetry, closing, serving })
     }
 
     /// Sends the spans that have gathered.
@@ -136,13 +141,13 @@ impl Server {
     }
 }
 
-async fn register(runtime: &Runtime, project: &Project) -> Result<(), Stop> {
+async fn register(session: &Session, project: &Project) -> Result<(), Stop> {
     if !project.task_defs.is_empty() {
-        runtime.register_task_defs(&project.task_def_list()).await?;
+        session.definitions().register_task_defs(&project.task_def_list()).await?;
     }
     let definitions: Vec<_> = project.workflows.iter().map(|each| each.written.clone()).collect();
     if !definitions.is_empty() {
-        runtime.register(&definitions, true).await?;
+        session.definitions().register(&definitions, true).await?;
     }
     Ok(())
 }

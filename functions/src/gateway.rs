@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::response::Response;
 use convoke_api::{Oidc, Settings};
+use convoke_service::Service;
 use lambda_http::tower::ServiceExt;
 use lambda_http::{Error, Request, RequestExt};
 use secrecy::ExposeSecret;
@@ -15,7 +16,7 @@ use crate::Stack;
 use crate::renewed::{API_KEY, CONFIG, PUBLIC_URL, Renewed, SELF_TOKEN};
 use crate::stack::{NoCalls, read_config};
 
-/// API Gateway gives up after 29 s, which must also cover a cold start, the run's first step and
+/// API Gateway gives up after 29 s, which must also cover a cold start, the run's first commit and
 /// the reply.
 const LONGEST_WAIT: Duration = Duration::from_secs(22);
 /// Lambda carries 6 MiB, headers included.
@@ -49,7 +50,7 @@ impl Gateway {
                 largest_reply: Some(LARGEST_REPLY),
                 oidc: Oidc::new(convoke_tasks::plain_client()?),
             };
-            Ok(convoke_console::router(Arc::new(runtime), settings))
+            Ok(convoke_console::router(Service::new(runtime), settings))
         });
         router.await
     }

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use convoke_aws::{Aws, SqsBatchResponse, SqsEvent};
 use convoke_runtime::config::Config;
 use convoke_runtime::ports::{Executor, HelperProcesses, Request, Secrets};
-use convoke_runtime::{Failure, Outcome, Runtime, Settings};
+use convoke_runtime::{Failure, Outcome, Parts, Runtime, Settings};
+use convoke_service::Service;
 use convoke_tasks::plain_client;
 use convoke_telemetry::{Metrics, Telemetry};
 use lambda_runtime::{Error, LambdaEvent};
@@ -62,8 +63,8 @@ impl Stack {
     pub(crate) fn runtime_with(&self, executor: Arc<dyn Executor>, config: Config) -> Runtime {
         let evaluator = Arc::new(HelperProcesses::default());
         let settings = Settings { config, ..self.settings.clone() };
-        Runtime::new(self.aws.backend(), executor, evaluator, settings)
-            .observed_by(self.telemetry.clone())
+        let parts = Parts::new(self.aws.backend(), executor, evaluator, settings);
+        Runtime::new(Parts { observer: Some(self.telemetry.clone()), ..parts })
     }
 
     pub(crate) fn secrets(&self) -> Arc<dyn Secrets> {
@@ -77,7 +78,8 @@ impl Stack {
         LambdaEvent { payload, context }: LambdaEvent<SqsEvent>,
     ) -> Result<SqsBatchResponse, Error> {
         let time_left = context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
-        let response = self.aws.consume(runtime, payload, time_left).await;
+        let events = Service::new(runtime.clone()).events();
+        let response = self.aws.consume(runtime, &events, payload, time_left).await;
         self.telemetry.flush().await;
         Ok(response)
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use convoke_runtime::Runtime;
+use convoke_service::Service;
 use lambda_runtime::Error;
 
 use crate::Stack;
@@ -24,11 +25,21 @@ impl Sweeper {
             Ok(self.stack.runtime_with(Arc::new(NoCalls), read_config(&config)?))
         };
         let swept = match self.runtime.get(build).await {
-            Ok(runtime) => runtime.sweep_for_others().await.map_err(Error::from),
+            Ok(runtime) => sweep_and_fire(runtime).await,
             // A bad convoke.toml holds up the schedules, and must hold up no run.
-            Err(error) => self.stack.runtime().sweep().await.map_err(Error::from).and(Err(error)),
+            Err(error) => {
+                self.stack.runtime().sweeper().sweep().await.map_err(Error::from).and(Err(error))
+            }
         };
         self.stack.telemetry.flush().await;
         swept
     }
+}
+
+/// A failure of the sweep does not hold up the schedules, nor the other way round.
+async fn sweep_and_fire(runtime: Runtime) -> Result<(), Error> {
+    let (sweeper, schedules) = (runtime.sweeper(), Service::new(runtime).schedules());
+    let (swept, fired) = tokio::join!(sweeper.sweep(), schedules.fire_due());
+    swept.and(fired)?;
+    Ok(sweeper.publish_sweep().await?)
 }

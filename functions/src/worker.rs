@@ -14,7 +14,7 @@ use crate::stack::read_config;
 
 pub struct Worker {
     stack: Stack,
-    runtime: Renewed<Arc<Runtime>, 3>,
+    runtime: Renewed<Runtime, 3>,
 }
 
 impl Worker {
@@ -32,8 +32,8 @@ impl Worker {
             });
             let settings = Settings { own, config: config.clone(), ..Settings::from_env() };
             let calls = Calls::new(settings, self.stack.secrets())?;
-            Ok(Arc::new(self.stack.runtime_with(Arc::new(calls), config)))
+            Ok(self.stack.runtime_with(Arc::new(calls), config))
         });
-        self.stack.consume(&*runtime.await?, event).await
+        self.stack.consume(&runtime.await?, event).await
     }
 }

@@ -8,7 +8,8 @@ use std::sync::{Arc, LazyLock};
 
 use convoke_a2a::{Dialect, ForeignCard, Message, Operation, PushConfig, Reply, Request};
 use convoke_expr::{Scope, Template, fill_secrets};
-use convoke_runtime::{Limits, check_definition, check_task_def, flow_definition};
+use convoke_runtime::{Limits, check_task_def, flow_definition};
+use convoke_service::definitions::check_definition;
 use serde_json::{Value, json};
 
 pub type Target = fn(&str);

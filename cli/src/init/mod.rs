@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use convoke_runtime::{Limits, check_definition, flow_definition, flow_schema};
+use convoke_runtime::{Limits, flow_definition, flow_schema};
+use convoke_service::definitions::check_definition;
 use serde_json::json;
 
 use crate::say;

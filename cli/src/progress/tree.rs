@@ -1,6 +1,7 @@
 //! The progress of a run, and of the agents and subflows under it.
 
-use convoke_runtime::{Plan, Run, RunId, Runtime, TaskNo};
+use convoke_runtime::{Plan, Run, RunId, TaskNo};
+use convoke_service::inspect::Reader;
 
 use super::changes::{Changes, Progress};
 use crate::stop::Stop;
@@ -16,7 +17,7 @@ pub trait Runs {
     ) -> Result<T, Stop>;
 }
 
-impl Runs for &Runtime {
+impl Runs for Reader {
     async fn look<T>(
         &mut self,
         id: RunId,

@@ -4,7 +4,8 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use convoke_runtime::{Limits, Problem, Problems, TaskDefs, check_definition, check_task_def};
+use convoke_runtime::{Limits, Problem, Problems, TaskDefs, check_task_def};
+use convoke_service::definitions::check_definition;
 use serde_json::Value;
 
 use super::document::{Document, unreadable};

@@ -9,7 +9,8 @@ mod shape;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use convoke_runtime::{Checked, Limits, TaskDefs};
+use convoke_runtime::{Limits, TaskDefs};
+use convoke_service::definitions::Checked;
 use convoke_tasks::ModelScript;
 use serde_json::{Map, Value};
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
-use convoke_runtime::transfer::{EXPORT_FORMAT, Entry, Piece, definitions_in, pins};
 use convoke_runtime::{Run, RunId};
+use convoke_service::transfer::{EXPORT_FORMAT, Entry, Piece, definitions_in, pins};
 use serde_json::json;
 use tempfile::NamedTempFile;
 

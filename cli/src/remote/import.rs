@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
-use convoke_runtime::transfer::{Entry, Import, Imported, Part, RunEntry};
+use convoke_runtime::runs::Imported;
 use convoke_runtime::{Error, Run};
+use convoke_service::transfer::{Entry, Import, Part, RunEntry};
 use reqwest::Method;
 use serde_json::json;
 

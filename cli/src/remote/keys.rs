@@ -2,7 +2,8 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use convoke_runtime::access::{AuditEntry, Grant, Key, Scope};
+use convoke_runtime::Scope;
+use convoke_service::access::{AuditEntry, Grant, Key};
 use reqwest::Method;
 use serde_json::{Value, json};
 

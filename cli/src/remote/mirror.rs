@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use convoke_runtime::{CommitView, Plan, Run, RunId};
+use convoke_runtime::{Plan, Run, RunId};
+use convoke_service::inspect::CommitView;
 
 use super::Remote;
 use crate::progress::Runs;

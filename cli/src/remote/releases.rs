@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use console::style;
-use convoke_runtime::{Application, Change, Difference, Record, Rollback};
+use convoke_runtime::Record;
+use convoke_service::definitions::{Application, Change, Difference, Rollback};
 
 use super::{Remote, RemoteArgs};
 use crate::project::{Project, Purpose, limits};

@@ -1,7 +1,8 @@
 //! `convoke show`, `events`, `evidence` and `cost`.
 
 use clap::Args;
-use convoke_runtime::{CommitView, Run, RunId};
+use convoke_runtime::{Run, RunId};
+use convoke_service::inspect::CommitView;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

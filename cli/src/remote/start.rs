@@ -1,7 +1,8 @@
 //! `convoke start` and `convoke fork`.
 
 use clap::Args;
-use convoke_runtime::{ForkRequest, Plan, Run, RunId};
+use convoke_runtime::{Plan, Run, RunId};
+use convoke_service::control::ForkRequest;
 use serde_json::json;
 
 use super::mirror::Mirror;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use console::style;
-use convoke_runtime::{Finding, Health};
+use convoke_service::doctor::{Finding, Health};
 use serde_json::json;
 
 use super::{Remote, RemoteArgs};

@@ -4,8 +4,9 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use convoke_runtime::ports::{Comparison, Field, Search, Term};
-use convoke_runtime::{ApprovalView, Error, Run, RunId, RunStatus, Runtime};
+use convoke_runtime::ports::{Field, Search, Term};
+use convoke_runtime::{ApprovalView, Error, Run, RunId, RunStatus};
+use convoke_service::Session;
 
 use crate::server::{Server, link};
 
@@ -26,7 +27,7 @@ impl<'a> Hints<'a> {
 
     /// The approvals under `root` that have not been given before.
     pub async fn approvals(&mut self, root: RunId) -> Result<Vec<ApprovalView>, Error> {
-        let mut waiting = self.server.runtime.approvals(root).await?;
+        let mut waiting = self.server.session.approvals().pending(root).await?;
         waiting.retain(|approval| self.said.insert(approval.digest.clone()));
         Ok(waiting)
     }
@@ -39,12 +40,13 @@ impl<'a> Hints<'a> {
 
     /// Those that have not been given before.
     pub async fn due(&mut self) -> Result<Vec<String>, Error> {
-        let Server { runtime, url, .. } = self.server;
-        let queues = runtime.queue_sizes().await?.into_iter().filter(|(_, size)| *size > 0);
+        let Server { session, url, .. } = self.server;
+        let queues =
+            session.polling().queue_sizes().await?.into_iter().filter(|(_, size)| *size > 0);
         let for_worker = |(queue, _)| format!("{queue} waits for a worker: point one at {url}/api");
         let mut hints: Vec<_> = queues.map(for_worker).collect();
-        for id in open_runs(runtime).await? {
-            hints.extend(runtime.read(id, |run, _| for_people(run, url)).await?);
+        for id in open_runs(session).await? {
+            hints.extend(session.reader().read(id, |run, _| for_people(run, url)).await?);
         }
         hints.retain(|hint| self.said.insert(hint.clone()));
         Ok(hints)
@@ -60,15 +62,14 @@ fn for_people(run: &Run, base: &str) -> Vec<String> {
 }
 
 /// The newest runs that the index, which may lag, holds to be running.
-pub async fn open_runs(runtime: &Runtime) -> Result<Vec<RunId>, Error> {
-    let comparison = Comparison::OneOf(vec![RunStatus::Running.as_str().to_owned()]);
+pub async fn open_runs(session: &Session) -> Result<Vec<RunId>, Error> {
     let search = Search {
-        terms: vec![Term { field: Field::Status, comparison }],
+        terms: vec![Term::one_of(Field::Status, [RunStatus::Running.as_str()])],
         text: None,
         sort: Field::Started,
         descending: true,
         skip: 0,
         most: MOST_RUNS,
     };
-    Ok(runtime.search(&search).await?.runs.iter().map(|summary| summary.run).collect())
+    Ok(session.reader().search(&search).await?.runs.iter().map(|summary| summary.run).collect())
 }

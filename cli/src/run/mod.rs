@@ -77,7 +77,7 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
             settings,
         };
         let server = Server::start(options, &project).await?;
-        let id = server.runtime.start(&request).await?;
+        let id = server.session.starts().start(&request).await?;
         let ending = tokio::select! {
             ending = see_through(&server, id) => ending?,
             () = interrupts.next() => return call_off(&server, id).await,
@@ -103,8 +103,10 @@ async fn see_through(server: &Server, id: RunId) -> Result<Ending, Stop> {
         follow(server, id).await?;
     }
     let mut left = 0;
-    for other in hints::open_runs(&server.runtime).await? {
-        left += usize::from(server.runtime.read(other, |run, _| !run.status.is_final()).await?);
+    for other in hints::open_runs(&server.session).await? {
+        left += usize::from(
+            server.session.reader().read(other, |run, _| !run.status.is_final()).await?,
+        );
     }
     if left > 0 {
         let left = count(left, "other run");
@@ -115,13 +117,13 @@ async fn see_through(server: &Server, id: RunId) -> Result<Ending, Stop> {
 
 /// Shows the run's progress until nothing that it set going is still going.
 async fn follow(server: &Server, id: RunId) -> Result<Ending, Stop> {
-    let runtime = &server.runtime;
+    let session = &server.session;
     let mut tree = Tree::new(id);
-    say::aside(runtime.read(id, |run, _| line::title(run)).await?);
+    say::aside(session.reader().read(id, |run, _| line::title(run)).await?);
     let (screen, mut hints) = (Screen::new(), Hints::new(server));
     loop {
-        let is_over = runtime.wait(id, FRAME, Run::is_over).await?;
-        screen.show(tree.frame(&mut &**runtime).await?);
+        let is_over = session.reader().wait(id, FRAME, Run::is_over).await?;
+        screen.show(tree.frame(&mut session.reader()).await?);
         if is_over {
             break;
         }
@@ -136,9 +138,10 @@ async fn follow(server: &Server, id: RunId) -> Result<Ending, Stop> {
         }
     }
     drop(screen);
-    let (ending, verdict) = runtime.read(id, |run, _| (ending_of(run), line::verdict(run))).await?;
+    let (ending, verdict) =
+        session.reader().read(id, |run, _| (ending_of(run), line::verdict(run))).await?;
     say::aside(verdict);
-    let usage = runtime.usage(id).await?.tree;
+    let usage = session.trees().usage(id).await?.tree;
     if usage["tokens"] != 0 {
         say::aside(styled(line::usage(&usage)).dim());
     }
@@ -157,7 +160,7 @@ async fn put_to_user(server: &Server, screen: &Screen, approval: ApprovalView) -
         return Ok(());
     };
     let answer = Answer { approves, digest: Some(approval.digest), comment: None };
-    match server.runtime.answer_approval(task, answer).await {
+    match server.session.approvals().answer(task, answer).await {
         Err(Error::Conflict(why)) => screen.above(|| say::warning(why)),
         other => other?,
     }
@@ -173,8 +176,8 @@ fn ending_of(run: &Run) -> Ending {
 /// Terminates the run, so that its agents are told to stop.
 async fn call_off(server: &Server, id: RunId) -> Result<(), Stop> {
     // It is refused only if the run has just ended.
-    if server.runtime.terminate(id, Some("interrupted".to_owned())).await.is_ok() {
-        server.runtime.wait(id, CALLING_OFF, Run::is_over).await?;
+    if server.session.controls().terminate(id, Some("interrupted".to_owned())).await.is_ok() {
+        server.session.reader().wait(id, CALLING_OFF, Run::is_over).await?;
     }
     Err(Stop::Interrupted)
 }

@@ -1,4 +1,4 @@
-//! Answers API Gateway. It steps runs itself, for starts and controls.
+//! Answers API Gateway. It commits to runs itself, for starts and controls.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! Steps runs on the results and timers queues' messages.
+//! Moves runs on with the results and timers queues' messages.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! Makes the calls on the calls queue, and starts runs for the events queue. A start steps its run.
+//! Makes the calls on the calls queue, and starts runs for the events queue.
 
 use std::process::ExitCode;
 

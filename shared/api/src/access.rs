@@ -7,8 +7,9 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use convoke_a2a::NAMESPACE_HEADER;
-use convoke_runtime::access::{Scope, is_named_key, token_for};
-use convoke_runtime::{DEFAULT_NAMESPACE, Identity, Runtime};
+use convoke_runtime::{DEFAULT_NAMESPACE, Identity, Scope};
+use convoke_service::Service;
+use convoke_service::access::{is_named_key, token_for};
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -39,19 +40,19 @@ pub(crate) enum Caller {
 
 /// For routes outside this crate. It counts the request against the caller's rate limit.
 pub async fn admit_caller(
-    runtime: &Runtime,
+    service: &Service,
     settings: &Settings,
     access: Access,
     request: &Parts,
 ) -> Answer<Identity> {
-    match admit(runtime, settings, access, request).await? {
+    match admit(service, settings, access, request).await? {
         (Caller::Api, who) => Ok(who),
         (Caller::Own, _) => Err(Fault::new(StatusCode::FORBIDDEN, "that token opens only A2A")),
     }
 }
 
 pub(crate) async fn admit(
-    runtime: &Runtime,
+    service: &Service,
     settings: &Settings,
     access: Access,
     request: &Parts,
@@ -67,8 +68,8 @@ pub(crate) async fn admit(
         let namespace = header(&request.headers, NAMESPACE_HEADER).unwrap_or(DEFAULT_NAMESPACE);
         return Ok((Caller::Own, Identity::new("self", namespace)));
     }
-    let who = identify(runtime, settings, request).await?;
-    if let Some(wait) = runtime.count_request(&who).await? {
+    let who = identify(service, settings, request).await?;
+    if let Some(wait) = service.rate_limits().count_request(&who).await? {
         return Err(Fault::too_many(who.rate.unwrap_or_default(), wait));
     }
     if !scopes.iter().any(|scope| who.may(*scope)) {
@@ -80,12 +81,12 @@ pub(crate) async fn admit(
     Ok((Caller::Api, who))
 }
 
-async fn identify(runtime: &Runtime, settings: &Settings, request: &Parts) -> Answer<Identity> {
+async fn identify(service: &Service, settings: &Settings, request: &Parts) -> Answer<Identity> {
     for given in credentials(&request.headers) {
-        if let Some(who) = holder(runtime, settings, given).await? {
+        if let Some(who) = holder(service, settings, given).await? {
             return Ok(who);
         }
-        if let Some(who) = settings.oidc.identify(runtime, given).await? {
+        if let Some(who) = settings.oidc.identify(service, given).await? {
             return Ok(who);
         }
     }
@@ -99,7 +100,7 @@ async fn identify(runtime: &Runtime, settings: &Settings, request: &Parts) -> An
 
 /// Who holds a key, or a token.
 pub(crate) async fn holder(
-    runtime: &Runtime,
+    service: &Service,
     settings: &Settings,
     given: &str,
 ) -> Answer<Option<Identity>> {
@@ -107,7 +108,7 @@ pub(crate) async fn holder(
     if key.is_some_and(|key| is_same(given, key) || is_same(given, &token_for(key))) {
         return Ok(Some(Identity::operator(false)));
     }
-    Ok(if is_named_key(given) { runtime.identify(given).await? } else { None })
+    Ok(if is_named_key(given) { service.key_ring().identify(given).await? } else { None })
 }
 
 /// Compares hashes, so that the time taken does not tell the secret's length either.

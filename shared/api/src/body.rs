@@ -82,7 +82,7 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Body for Object<T> {
     }
 }
 
-/// An array of `T`, or one alone, left as written for the runtime to check.
+/// An array of `T`, or one alone, left as written for the service to check.
 pub(crate) struct Batch<T>(pub Vec<Value>, pub PhantomData<T>);
 
 impl<T: JsonSchema + Send + 'static> Body for Batch<T> {

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::http::HeaderMap;
-use convoke_runtime::{Error, Identity, RunId, Runtime, TaskId};
+use convoke_runtime::{Error, RunId, TaskId};
+use convoke_service::{Service, Session};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -13,11 +14,10 @@ use crate::access::{Caller, header};
 use crate::fault::{Answer, Fault};
 
 pub(crate) struct Context {
-    /// It acts for the caller, and so sees one namespace.
-    pub runtime: Arc<Runtime>,
+    pub service: Service,
+    pub session: Session,
     pub settings: Arc<Settings>,
     pub caller: Caller,
-    pub identity: Identity,
     pub headers: HeaderMap,
     /// Where callers reach this server, with no slash at the end.
     pub base: String,

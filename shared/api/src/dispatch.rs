@@ -10,7 +10,8 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use convoke_runtime::{A2A_PATH, Runtime};
+use convoke_runtime::A2A_PATH;
+use convoke_service::{Service, Session};
 use futures_util::future::BoxFuture;
 use matchit::{InsertError, Match};
 use percent_encoding::percent_decode_str;
@@ -24,7 +25,7 @@ use crate::route::Route;
 use crate::{Settings, table};
 
 struct Api {
-    runtime: Arc<Runtime>,
+    service: Service,
     settings: Arc<Settings>,
     /// Each method has its own paths, which axum's router does not allow: there, `GET
     /// /workflow/search` would keep a workflow named `search` from being started.
@@ -53,7 +54,7 @@ impl Paths {
 }
 
 /// Answers every path, so that whatever is not found is an error in Conductor's shape too.
-pub fn router(runtime: Arc<Runtime>, settings: Settings) -> Router {
+pub fn router(service: Service, settings: Settings) -> Router {
     let mut routes = HashMap::<_, Paths>::new();
     for route in table::routes().into_iter().map(Arc::new) {
         for path in route.paths() {
@@ -62,7 +63,7 @@ pub fn router(runtime: Arc<Runtime>, settings: Settings) -> Router {
             paths.insert(path, Arc::clone(&route)).expect("two routes have one path");
         }
     }
-    let api = Api { runtime, settings: Arc::new(settings), routes };
+    let api = Api { service, settings: Arc::new(settings), routes };
     Router::new().fallback(answer).with_state(Arc::new(api))
 }
 
@@ -74,18 +75,18 @@ async fn answer(State(api): State<Arc<Api>>, request: Request) -> Response {
 /// Runs `handler` to its end even if the caller hangs up. With a `line`, the audit log gets that
 /// first, and then the result with whatever the handler has `noted`.
 pub async fn carry_out(
-    runtime: Arc<Runtime>,
+    session: Session,
     line: Option<String>,
     noted: Arc<OnceLock<String>>,
     handler: BoxFuture<'static, Answer<Response>>,
 ) -> Answer<Response> {
     let handled = tokio::spawn(async move {
         let Some(line) = line else { return handler.await };
-        let deed = runtime.record_request(&line).await?;
+        let id = session.audit().record_request(&line).await?;
         let answer = handler.await;
         let status = answer.as_ref().map_or_else(Fault::status, Response::status).as_u16();
         if let Err(error) =
-            runtime.record_result(deed, status, noted.get().map(String::as_str)).await
+            session.audit().record_result(id, status, noted.get().map(String::as_str)).await
         {
             tracing::warn!(%error, "a request's result is not in the audit log");
         }
@@ -98,7 +99,7 @@ impl Api {
     async fn serve(&self, request: &Parts, body: Body) -> Answer<Response> {
         let (arrived, path) = (Instant::now(), request.uri.path().trim_end_matches('/'));
         let agent = path
-            .strip_prefix(self.runtime.a2a_path())
+            .strip_prefix(self.service.settings().a2a_path.as_str())
             .filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let agent = agent.map(|rest| format!("{A2A_PATH}{rest}"));
         let path = agent.as_deref().unwrap_or(path);
@@ -109,12 +110,12 @@ impl Api {
             _ => find(&request.method),
         };
         let Some(Match { value: (pattern, route), params }) = found else {
-            admit(&self.runtime, &self.settings, Access::ANY_CALLER, request).await?;
+            admit(&self.service, &self.settings, Access::ANY_CALLER, request).await?;
             return self.no_route(request, path);
         };
         let (caller, identity) =
-            admit(&self.runtime, &self.settings, route.access, request).await?;
-        let limit = self.runtime.limits().payload_bytes;
+            admit(&self.service, &self.settings, route.access, request).await?;
+        let limit = self.service.settings().limits.payload_bytes;
         let body = route.intake.take(body, &request.headers, route.access, limit).await?;
         let decode = |(name, value): (&str, &str)| {
             (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned())
@@ -122,11 +123,11 @@ impl Api {
         // A caller that hangs up drops this future and so the sender, but not the spawned handler.
         let (_connected, connection) = watch::channel(());
         let cx = Context {
-            runtime: Arc::new(self.runtime.acting_for(identity.clone())),
+            service: self.service.clone(),
+            session: self.service.session(identity),
             noted: Arc::default(),
             settings: Arc::clone(&self.settings),
             caller,
-            identity,
             headers: request.headers.clone(),
             base: self.base(request),
             pattern,
@@ -136,9 +137,9 @@ impl Api {
         };
         let query = request.uri.query().unwrap_or_default().to_owned();
         let line = route.is_audited.then(|| format!("{} {path}", request.method));
-        let (runtime, noted) = (Arc::clone(&cx.runtime), Arc::clone(&cx.noted));
+        let (session, noted) = (cx.session.clone(), Arc::clone(&cx.noted));
         let handler = (route.handler)(cx, query, body);
-        carry_out(runtime, line, noted, handler).await
+        carry_out(session, line, noted, handler).await
     }
 
     fn no_route(&self, request: &Parts, path: &str) -> Answer<Response> {

@@ -1,4 +1,4 @@
-//! Conductor's REST API and the A2A server. They only translate to the runtime's service.
+//! Conductor's REST API and the A2A server. They only translate to the service.
 //!
 //! `table` lists every route. `dispatch` serves that list, and `openapi` describes it.
 

@@ -8,8 +8,9 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use convoke_runtime::Identity;
 use convoke_runtime::config::Issuer;
-use convoke_runtime::{Identity, Runtime};
+use convoke_service::Service;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk};
 use jsonwebtoken::{DecodingKey, Validation};
@@ -34,10 +35,10 @@ impl Oidc {
     /// `None` unless `token` says that it is from one of the issuers.
     pub(crate) async fn identify(
         &self,
-        runtime: &Runtime,
+        service: &Service,
         token: &str,
     ) -> Answer<Option<Identity>> {
-        let (settings, Some(said)) = (runtime.settings(), unverified_claims(token)) else {
+        let (settings, Some(said)) = (service.settings(), unverified_claims(token)) else {
             return Ok(None);
         };
         let mut named: Vec<_> =

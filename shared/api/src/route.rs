@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
-use convoke_runtime::access::Scope;
+use convoke_runtime::Scope;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;

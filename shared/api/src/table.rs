@@ -1,7 +1,7 @@
 //! Every route there is. The server and the OpenAPI document are both built from this list.
 
 use axum::http::Method;
-use convoke_runtime::access::Scope::{Admin, Approve, Read, Run, Work};
+use convoke_runtime::Scope::{Admin, Approve, Read, Run, Work};
 
 use crate::a2a;
 use crate::access::Access::{self, Needs};

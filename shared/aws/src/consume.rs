@@ -63,19 +63,19 @@ impl Sqs {
             }
         }
 
-        let steps = groups.into_iter().map(|(run, Group { positions, mut signals })| {
+        let transactions = groups.into_iter().map(|(run, Group { positions, mut signals })| {
             if positions.iter().any(|&position| deliveries(&records[position]) > 1) {
                 signals.push(Signal::Resend);
             }
-            let step = isolate(Some(run), deadline, orchestrate(run, signals));
-            step.map(|done| done.map_or(positions, |()| Vec::new()))
+            let transaction = isolate(Some(run), deadline, orchestrate(run, signals));
+            transaction.map(|done| done.map_or(positions, |()| Vec::new()))
         });
         let calls = dispatches.into_iter().map(|(position, dispatch)| {
             let calls = self.execute_chain(dispatch, deadline, &execute);
             calls.map(move |is_done| Vec::from_iter((!is_done).then_some(position)))
         });
-        let (steps, calls) = join(join_all(steps), join_all(calls)).await;
-        failed.extend(steps.into_iter().chain(calls).flatten());
+        let (transactions, calls) = join(join_all(transactions), join_all(calls)).await;
+        failed.extend(transactions.into_iter().chain(calls).flatten());
 
         self.report(to_redeliver(&records, &failed)).await
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use convoke_runtime::Runtime;
+use convoke_service::triggers::Events;
 
 use crate::queues::EVENTS;
 use crate::{Aws, SqsBatchResponse, SqsEvent};
@@ -13,16 +14,18 @@ impl Aws {
     pub async fn consume(
         &self,
         runtime: &Runtime,
+        events: &Events,
         event: SqsEvent,
         time_left: Duration,
     ) -> SqsBatchResponse {
         let source = event.records.first().and_then(|it| it.event_source_arn.as_deref());
         if let Some((EVENTS, _)) = source.and_then(|arn| self.sqs.with_arn(arn)) {
-            let receive = |id, body| runtime.receive_event(id, body);
+            let receive = |id, body| events.receive(id, body);
             return self.sqs.consume_events(&event.records, time_left, receive).await;
         }
-        let orchestrate = |run, signals| runtime.orchestrate(run, signals);
-        let execute = |dispatch, time_left| runtime.execute(dispatch, time_left);
+        let (orchestrator, worker) = (runtime.orchestrator(), runtime.worker());
+        let orchestrate = |run, signals| orchestrator.orchestrate(run, signals);
+        let execute = |dispatch, time_left| worker.execute(dispatch, time_left);
         self.sqs.consume(event, time_left, orchestrate, execute).await
     }
 }

@@ -3,8 +3,8 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::access::Scope;
-use convoke_runtime::{ForkRequest, RunId, StartRequest, TaskStatus, check_crowding};
+use convoke_runtime::{RunId, Scope, StartRequest, TaskStatus, check_crowding};
+use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
 use crate::visit::{Visit, task_id};
@@ -26,42 +26,42 @@ pub(crate) async fn start(visit: &Visit) -> Answer<Response> {
         idempotency_key: key_of(visit, &["version", "input", "correlation"]),
         ..StartRequest::default()
     };
-    Ok(to_run(visit, visit.runtime.start(&request).await?))
+    Ok(to_run(visit, visit.session.starts().start(&request).await?))
 }
 
 pub(crate) async fn pause(visit: &Visit) -> Answer<Response> {
-    control(visit, visit.runtime.pause(visit.run()?).await)
+    control(visit, visit.session.controls().pause(visit.run()?).await)
 }
 
 pub(crate) async fn resume(visit: &Visit) -> Answer<Response> {
-    control(visit, visit.runtime.resume(visit.run()?).await)
+    control(visit, visit.session.controls().resume(visit.run()?).await)
 }
 
 pub(crate) async fn cancel(visit: &Visit) -> Answer<Response> {
-    control(visit, visit.runtime.cancel(visit.run()?, visit.form.text("reason")).await)
+    control(visit, visit.session.controls().cancel(visit.run()?, visit.form.text("reason")).await)
 }
 
 pub(crate) async fn kill(visit: &Visit) -> Answer<Response> {
-    control(visit, visit.runtime.kill(visit.run()?, visit.form.text("reason")).await)
+    control(visit, visit.session.controls().kill(visit.run()?, visit.form.text("reason")).await)
 }
 
 /// A failed child goes on in its own run, so that its finished calls are not paid for again.
 pub(crate) async fn retry(visit: &Visit) -> Answer<Response> {
-    control(visit, visit.runtime.retry(visit.run()?, true).await)
+    control(visit, visit.session.controls().retry(visit.run()?, true).await)
 }
 
 pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
     let (id, input) = (visit.run()?, object(visit, "input")?);
     // The form shows the old input, and only a change to it needs a wider scope.
     let is_new = |old: &Value| input.as_ref().is_some_and(|new| old.as_object() != Some(new));
-    let is_new = visit.runtime.read(id, |run, _| is_new(&run.start.input)).await?;
+    let is_new = visit.session.reader().read(id, |run, _| is_new(&run.start.input)).await?;
     let request = ForkRequest {
         from_task_ref: visit.form.text("from").unwrap_or_default(),
         input: input.filter(|_| is_new),
         version: visit.form.number("version")?,
         idempotency_key: key_of(visit, &["from", "version", "input"]),
     };
-    let fork = visit.runtime.fork(id, request).await?;
+    let fork = visit.session.forks().fork(id, request).await?;
     visit.note(format!("run {fork}"));
     Ok(to_run(visit, fork))
 }
@@ -69,14 +69,18 @@ pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
 /// By reference, so that of two people who answer at once the second is told.
 pub(crate) async fn answer(visit: &Visit) -> Answer<Response> {
     let (id, output) = (task_id(&visit.subject)?, object(visit, "output")?.unwrap_or_default());
-    let task = visit.runtime.task(id).await?.0;
+    let task = visit.session.tasks().get(id).await?.0;
     if task.task_type != "HUMAN" || task.end_time > 0 {
         let why =
             format!("task {id} waits for no answer: it was answered, has ended, or needs none");
         return Err(Fault::new(StatusCode::CONFLICT, why));
     }
     let reference = &task.reference_task_name;
-    visit.runtime.update_by_reference(id.run, reference, TaskStatus::Completed, output).await?;
+    visit
+        .session
+        .tasks()
+        .update_by_reference(id.run, reference, TaskStatus::Completed, output)
+        .await?;
     Ok(back(visit, "answered"))
 }
 
@@ -92,7 +96,7 @@ async fn give_verdict(visit: &Visit, approves: bool) -> Answer<()> {
     let (digest, comment) = (visit.form.text("digest"), visit.form.text("comment"));
     digest.iter().for_each(|digest| visit.note(format!("digest {digest}")));
     let answer = convoke_runtime::Answer { approves, digest, comment };
-    Ok(visit.runtime.answer_approval(task_id(&visit.subject)?, answer).await?)
+    Ok(visit.session.approvals().answer(task_id(&visit.subject)?, answer).await?)
 }
 
 fn control(visit: &Visit, result: Result<(), convoke_runtime::Error>) -> Answer<Response> {
@@ -113,7 +117,8 @@ fn back(visit: &Visit, done: &str) -> Response {
 
 fn object(visit: &Visit, field: &str) -> Answer<Option<Map<String, Value>>> {
     let Some(text) = visit.form.get(field) else { return Ok(None) };
-    let (what, limit) = (format!("the {field}"), visit.runtime.limits().payload_bytes);
+    let (what, limit) =
+        (format!("the {field}"), visit.console.service.settings().limits.payload_bytes);
     check_crowding(&what, text.as_bytes(), limit).map_err(Fault::invalid)?;
     let cure = "write a JSON object, such as {\"name\": \"value\"}";
     match serde_json::from_str(text) {

@@ -1,4 +1,4 @@
-//! The web console. It only translates to the runtime's service.
+//! The web console. It only translates to the service.
 //!
 //! `routes` lists every route, and `serve` takes a request through the API's own admission to its
 //! handler. `pages` and `actions` are the handlers, and `parts` is what pages are made of.
@@ -21,11 +21,11 @@ use std::sync::Arc;
 use axum::Router;
 use axum::middleware::from_fn_with_state;
 use convoke_api::Settings;
-use convoke_runtime::Runtime;
+use convoke_service::Service;
 
 /// Everything that a server answers: the console's pages, and behind them the API.
-pub fn router(runtime: Arc<Runtime>, settings: Settings) -> Router {
-    let console = serve::Console::new(Arc::clone(&runtime), settings.clone());
-    convoke_api::router(runtime, settings)
+pub fn router(service: Service, settings: Settings) -> Router {
+    let console = serve::Console::new(service.clone(), settings.clone());
+    convoke_api::router(service, settings)
         .layer(from_fn_with_state(Arc::new(console), serve::answer))
 }

@@ -6,7 +6,7 @@ use axum::http::Method;
 use axum::response::Response;
 use convoke_api::gate::Access::{self, Needs, Open};
 use convoke_api::gate::Answer;
-use convoke_runtime::access::Scope::{Approve, Read, Run};
+use convoke_runtime::Scope::{Approve, Read, Run};
 use futures_util::future::BoxFuture;
 
 use crate::pages::{definitions, inbox, run, runs, sign_in};

@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use convoke_api::Settings;
 use convoke_api::gate::{Access, Answer, admit_caller, carry_out, receive};
-use convoke_runtime::Runtime;
+use convoke_service::Service;
 
 use crate::cross_site;
 use crate::pages::refusal;
@@ -30,15 +30,15 @@ const USUAL_HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 pub(crate) struct Console {
-    pub runtime: Arc<Runtime>,
+    pub service: Service,
     pub settings: Settings,
     /// A server with no key has none.
     pub sessions: Option<Sessions>,
 }
 
 impl Console {
-    pub fn new(runtime: Arc<Runtime>, settings: Settings) -> Self {
-        Self { runtime, sessions: Sessions::new(&settings), settings }
+    pub fn new(service: Service, settings: Settings) -> Self {
+        Self { service, sessions: Sessions::new(&settings), settings }
     }
 }
 
@@ -47,10 +47,7 @@ pub(crate) async fn answer(
     request: Request,
     api: Next,
 ) -> Response {
-    let path = request.uri().path();
-    let under_agents = path.strip_prefix(console.runtime.a2a_path());
-    let is_agents = under_agents.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-    let Some((route, subject)) = routes::find(request.method(), path).filter(|_| !is_agents) else {
+    let Some((route, subject)) = routes::find(request.method(), request.uri().path()) else {
         return api.run(request).await;
     };
     let subject = subject.to_owned();
@@ -62,8 +59,8 @@ pub(crate) async fn answer(
         Ok(()) => {
             let line =
                 route.is_audited.then(|| format!("{} {}", route.method, visit.request.uri.path()));
-            let (runtime, noted) = (Arc::clone(&visit.runtime), Arc::clone(&visit.noted));
-            carry_out(runtime, line, noted, (route.handler)(Arc::clone(&visit))).await
+            let (session, noted) = (visit.session.clone(), Arc::clone(&visit.noted));
+            carry_out(session, line, noted, (route.handler)(Arc::clone(&visit))).await
         }
         Err(fault) => Err(fault),
     };
@@ -80,20 +77,20 @@ pub(crate) async fn answer(
 /// A session stands in for the header, so that the API's rules are the only ones.
 async fn admit(visit: &mut Visit, route: &Route, body: Body) -> Answer<()> {
     let console = Arc::clone(&visit.console);
-    let Console { runtime, settings, sessions } = &*console;
+    let Console { service, settings, sessions } = &*console;
     if route.method == Method::POST {
         cross_site::check(&visit.request, settings)?;
     }
     let held =
-        sessions.as_ref().and_then(|it| it.credential(&visit.request.headers, runtime.now()));
+        sessions.as_ref().and_then(|it| it.credential(&visit.request.headers, service.now()));
     if let Some(credential) = held {
         visit.request.headers.insert(header::AUTHORIZATION, credential);
     }
-    let who = admit_caller(runtime, settings, route.access, &visit.request).await?;
-    visit.runtime = Arc::new(runtime.acting_for(who));
+    let who = admit_caller(service, settings, route.access, &visit.request).await?;
+    visit.session = service.session(who);
     visit.is_admitted = route.access != Access::Open;
     if route.method == Method::POST {
-        let limit = runtime.limits().payload_bytes;
+        let limit = service.settings().limits.payload_bytes;
         visit.form =
             Fields::read(&receive(body, &visit.request.headers, route.access, limit).await?);
     }

@@ -12,9 +12,9 @@ use axum::response::Response;
 use convoke_api::gate::Access;
 use convoke_api::{Oidc, Settings};
 use convoke_embedded::Embedded;
-use convoke_runtime::access::Scope;
 use convoke_runtime::ports::{self, Executor, HelperProcesses};
-use convoke_runtime::{Outcome, Runtime};
+use convoke_runtime::{Identity, Outcome, Parts, Runtime, Scope};
+use convoke_service::{Service, Session};
 use serde_json::json;
 use tempfile::TempDir;
 use tower::ServiceExt;
@@ -43,7 +43,7 @@ fn settings(key: Option<&str>) -> Settings {
 }
 
 struct Site {
-    runtime: Arc<Runtime>,
+    session: Session,
     router: Router,
     _dir: TempDir,
 }
@@ -53,13 +53,10 @@ impl Site {
         let dir = tempfile::tempdir().unwrap();
         let (backend, evaluator) =
             (Embedded::open(dir.path()).unwrap().backend(), HelperProcesses::default());
-        let runtime = Arc::new(Runtime::new(
-            backend,
-            Arc::new(Idle),
-            Arc::new(evaluator),
-            Default::default(),
-        ));
-        Self { router: crate::router(Arc::clone(&runtime), settings), runtime, _dir: dir }
+        let parts = Parts::new(backend, Arc::new(Idle), Arc::new(evaluator), Default::default());
+        let service = Service::new(Runtime::new(parts));
+        let session = service.session(Identity::operator(true));
+        Self { router: crate::router(service, settings), session, _dir: dir }
     }
 
     async fn send(
@@ -97,7 +94,7 @@ impl Site {
     async fn bearer(&self, scopes: &[Scope], rate: u32) -> String {
         let grant =
             serde_json::from_value(json!({ "actor": "someone", "scopes": scopes, "rate": rate }));
-        format!("Bearer {}", self.runtime.create_key(grant.unwrap()).await.unwrap().1)
+        format!("Bearer {}", self.session.keys().create(grant.unwrap()).await.unwrap().1)
     }
 }
 
@@ -192,7 +189,7 @@ async fn every_change_but_a_start_is_audited() {
             (format!("POST {}", path(route)), Some(site.status(route, &[HOST, OWN]).await)),
         );
     }
-    let log = site.runtime.audit(None, 100).await.unwrap();
+    let log = site.session.audit().entries(None, 100).await.unwrap();
     assert_eq!(
         log.into_iter().map(|entry| (entry.request, entry.status)).collect::<Vec<_>>(),
         sent

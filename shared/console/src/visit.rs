@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
 use convoke_api::gate::{Answer, Fault, authority, header};
-use convoke_runtime::access::Scope;
-use convoke_runtime::{DEFAULT_NAMESPACE, Identity, RunId, Runtime, TaskId};
+use convoke_runtime::{DEFAULT_NAMESPACE, Identity, Millis, RunId, Scope, TaskId};
+use convoke_service::Session;
 use form_urlencoded::Serializer;
 use url::{Position, Url};
 
@@ -16,8 +16,8 @@ use crate::serve::Console;
 
 pub(crate) struct Visit {
     pub console: Arc<Console>,
-    /// It acts for the visitor, and so sees one namespace.
-    pub runtime: Arc<Runtime>,
+    /// Until the visitor is admitted, that of a caller who may do nothing.
+    pub session: Session,
     pub is_admitted: bool,
     pub request: Parts,
     /// The path's parameter.
@@ -60,7 +60,7 @@ impl Fields {
 impl Visit {
     pub fn new(console: Arc<Console>, request: Parts, subject: String) -> Self {
         Self {
-            runtime: Arc::new(console.runtime.acting_for(Identity::new("", DEFAULT_NAMESPACE))),
+            session: console.service.session(Identity::new("", DEFAULT_NAMESPACE)),
             is_admitted: false,
             query: Fields::read(request.uri.query().unwrap_or_default().as_bytes()),
             form: Fields::default(),
@@ -72,8 +72,12 @@ impl Visit {
         }
     }
 
+    pub fn now(&self) -> Millis {
+        self.console.service.now()
+    }
+
     pub fn may(&self, scope: Scope) -> bool {
-        self.runtime.caller().may(scope)
+        self.session.caller().may(scope)
     }
 
     pub fn run(&self) -> Answer<RunId> {

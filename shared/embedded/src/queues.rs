@@ -217,7 +217,7 @@ async fn orchestrate(handlers: Arc<dyn Handlers>, run: RunId, signals: Vec<Signa
     if let Err(error) =
         with_retries(|again| handlers.orchestrate(run, batch(again).collect())).await
     {
-        tracing::error!(%run, error, "a step failed, and is left to the sweeper");
+        tracing::error!(%run, error, "a transaction failed, and is left to the sweeper");
     }
     TaskEnd::Signals(run)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use convoke_runtime::{Dispatch, RunId, Runtime, Signal};
+use convoke_runtime::{Dispatch, Orchestrator, RunId, Runtime, Signal, Sweeper, Worker};
 
 use crate::Embedded;
 use crate::database::Database;
@@ -13,15 +13,19 @@ use crate::queues::{Handled, Handlers};
 impl Embedded {
     /// Resumes the open runs, then delivers messages and sweeps each minute. It never ends, and
     /// dropping it stops the work.
-    pub async fn run(self, runtime: Arc<Runtime>) {
+    pub async fn run(self, runtime: Runtime) {
         let database = self.database.clone();
-        self.deliver_to(Arc::new(Wired { runtime, database })).await;
+        let (orchestrator, worker, sweeper) =
+            (runtime.orchestrator(), runtime.worker(), runtime.sweeper());
+        self.deliver_to(Arc::new(Wired { orchestrator, worker, sweeper, database })).await;
     }
 }
 
 /// A message that fails for want of room is kept until there is some, however long that takes.
 struct Wired {
-    runtime: Arc<Runtime>,
+    orchestrator: Orchestrator,
+    worker: Worker,
+    sweeper: Sweeper,
     database: Database,
 }
 
@@ -29,20 +33,20 @@ struct Wired {
 impl Handlers for Wired {
     async fn orchestrate(&self, run: RunId, signals: Vec<Signal>) -> Handled {
         let batch = |again: bool| signals.iter().cloned().chain(again.then_some(Signal::Resend));
-        let step = |again| self.runtime.orchestrate(run, batch(again).collect());
-        self.database.until_there_is_room(step).await.map_err(|error| error.to_string())
+        let transaction = |again| self.orchestrator.orchestrate(run, batch(again).collect());
+        self.database.until_there_is_room(transaction).await.map_err(|error| error.to_string())
     }
 
     async fn execute(&self, dispatch: Dispatch, time_left: Duration) -> Handled<Vec<Dispatch>> {
-        let call = |_| self.runtime.execute(dispatch, time_left);
+        let call = |_| self.worker.execute(dispatch, time_left);
         self.database.until_there_is_room(call).await.map_err(|error| error.to_string())
     }
 
     async fn sweep(&self) -> Handled {
-        self.runtime.sweep().await.map_err(|error| error.to_string())
+        self.sweeper.sweep().await.map_err(|error| error.to_string())
     }
 
     async fn recover(&self) -> Handled {
-        self.runtime.recover().await.map_err(|error| error.to_string())
+        self.sweeper.recover().await.map_err(|error| error.to_string())
     }
 }

@@ -1,44 +1,35 @@
-//! The handlers, the service and the ports that they stand on.
+//! What keeps runs going: the three handlers, and all that they stand on.
 //!
-//! [`Runtime`] has the three handlers (`orchestrate`, `execute` and `sweep`) and the service that
-//! callers reach. It keeps only caches, so any number of them can share one [`ports::Backend`].
+//! A layer imports only from those before it:
+//!
+//! 1. [`ports`]: what a back end provides. `contract` tests it.
+//! 2. [`base`]: errors, callers, names and the clock.
+//! 3. [`config`]: settings and `convoke.toml`.
+//! 4. [`views`]: runs in the shapes that others read.
+//! 5. [`stores`]: the catalog, and other state that spans runs.
+//! 6. [`runs`]: the only code that locks, loads and appends to a run.
+//! 7. [`limits`]: budgets and permits.
+//! 8. [`launch`]: starting runs.
+//! 9. The handlers: [`Orchestrator`], [`Worker`] and [`Sweeper`].
+//! 10. [`Runtime`], which wires them together.
 
-pub mod a2a;
-pub mod access;
-mod budgets;
-mod cache;
+pub mod base;
 pub mod config;
 #[cfg(feature = "contract")]
 pub mod contract;
-mod doctor;
-mod domains;
-mod error;
-pub mod inspect;
-mod journal;
-mod ledger;
-mod message;
-mod orchestrate;
-mod outbox;
+pub mod launch;
+pub mod limits;
+mod orchestrator;
 pub mod ports;
-mod prices;
-mod read;
-mod registry;
-mod replay;
+pub mod runs;
 mod runtime;
-mod secrets;
-mod service;
-mod settings;
-mod step;
-mod stored;
-mod summary;
-#[cfg(test)]
-mod tests;
-mod triggers;
-mod views;
-mod wake;
+pub mod stores;
+mod sweeper;
+pub mod views;
 mod worker;
 
-pub use access::Identity;
+pub use base::{Error, Identity, Scope};
+pub use config::{A2A_PATH, CONDUCTOR_A2A_PATH, Price, Settings};
 pub use convoke_engine::{
     Answer, CallNo, Cause, DEFAULT_NAMESPACE, FAILURE_RUN, Failure, Follow, Hold, Json, LogLine,
     Millis, Outcome, Role, Run, RunId, RunStatus, Task, TaskId, TaskNo, TaskStatus, Update, Usage,
@@ -48,23 +39,11 @@ pub use convoke_plan::{
     CallKind, Limits, Plan, Problem, Problems, TaskDefs, check_crowding, check_task_def,
     flow_definition, flow_schema, flow_text, names_local_agent,
 };
-pub use doctor::{Finding, Health};
-pub use error::Error;
-pub use message::{Dispatch, Message, Signal};
-pub use prices::Price;
-pub use registry::Record;
-pub use replay::{Divergence, replay};
-pub use runtime::Runtime;
-pub use secrets::Revealed;
-pub use service::approvals::ApprovalView;
-pub use service::commits::CommitView;
-pub use service::definitions::{Checked, Version, check_definition};
-pub use service::dry_run::TestRequest;
-pub use service::fork::ForkRequest;
-pub use service::polling::Poll;
-pub use service::releases::{Application, Change, Difference, Rollback};
-pub use service::request::StartRequest;
-pub use service::transfer;
-pub use service::tree::UsageView;
-pub use settings::{A2A_PATH, CONDUCTOR_A2A_PATH, Settings};
-pub use views::{RunView, TaskView};
+pub use launch::StartRequest;
+pub use orchestrator::Orchestrator;
+pub use ports::{Dispatch, Message, Signal};
+pub use runtime::{Parts, Runtime};
+pub use stores::{Record, Revealed};
+pub use sweeper::{LastSweep, Sweeper};
+pub use views::{ApprovalView, RunView, TaskView};
+pub use worker::Worker;

@@ -1,154 +1,222 @@
-//! The one object behind the handlers and the service. It holds ports and caches, and no state.
+//! Wires the types of this crate to one back end. It does no work of its own.
 
-use std::ops::Deref;
-use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, LazyLock, OnceLock};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
 
-use convoke_engine::{Millis, Run, Trace};
-use convoke_plan::Limits;
-use tokio::sync::Notify;
+use crate::base::{Clock, Identity};
+use crate::config::Settings;
+use crate::launch::Launcher;
+use crate::limits::{Budgets, Permits};
+use crate::orchestrator::Orchestrator;
+use crate::ports::{Backend, Claims, Documents, Evaluator, Executor, Observer, Queues};
+use crate::runs::{Decider, Runs};
+use crate::stores::{Catalog, Ledger, Offers, PushConfigs, SecretStore};
+use crate::sweeper::{LastSweep, Retention, Sweeper};
+use crate::worker::{
+    ClaimedCalls, LocalCalls, Notifier, Outside, Performer, Pusher, Reporter, Rounds, Worker,
+};
 
-use crate::Settings;
-use crate::access::{Allowances, Identity, KeyCache};
-use crate::cache::Cache;
-use crate::domains::Domains;
-use crate::ledger::Ledger;
-use crate::ports::{Backend, Evaluator, Executor, Observer};
-use crate::registry::Registry;
-
-/// One that acts for a caller sees only that caller's namespace. The handlers' own sees every run.
-#[derive(Clone)]
-pub struct Runtime {
-    shared: Arc<Shared>,
-    caller: Option<Arc<Identity>>,
+/// What a runtime is made from.
+pub struct Parts {
+    pub backend: Backend,
+    pub executor: Arc<dyn Executor>,
+    pub evaluator: Arc<dyn Evaluator>,
+    pub settings: Settings,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub clock: Clock,
 }
 
-pub struct Shared {
-    pub(crate) backend: Backend,
-    pub(crate) executor: Arc<dyn Executor>,
-    pub(crate) evaluator: Arc<dyn Evaluator>,
-    pub(crate) observer: OnceLock<Arc<dyn Observer>>,
-    pub(crate) settings: Settings,
-    pub(crate) registry: Registry,
-    pub(crate) ledger: Ledger,
-    pub(crate) domains: Domains,
-    pub(crate) cache: Cache,
-    pub(crate) key_cache: KeyCache,
-    pub(crate) allowances: Allowances,
-    /// Ends long polls early when this process is the one that posts the offer.
-    pub(crate) offers_posted: Notify,
-    /// When this process last swept.
-    pub(crate) swept: AtomicU64,
-    pub(crate) clock: Box<dyn Fn() -> Millis + Send + Sync>,
-}
-
-impl Runtime {
+impl Parts {
+    /// With no observer, and the system's clock.
     pub fn new(
         backend: Backend,
         executor: Arc<dyn Executor>,
         evaluator: Arc<dyn Evaluator>,
         settings: Settings,
     ) -> Self {
-        let shared = Shared {
-            key_cache: KeyCache::default(),
-            allowances: Allowances::default(),
-            registry: Registry::new(backend.documents.clone()),
-            ledger: Ledger::new(backend.documents.clone()),
-            domains: Domains::new(backend.documents.clone()),
-            cache: Cache::default(),
-            observer: OnceLock::new(),
-            offers_posted: Notify::new(),
-            swept: AtomicU64::new(0),
-            clock: Box::new(system_time),
+        Self { backend, executor, evaluator, settings, observer: None, clock: Clock::system() }
+    }
+}
+
+/// One process's caches. Any number of runtimes can share a back end.
+#[derive(Clone)]
+pub struct Runtime(Arc<Wiring>);
+
+struct Wiring {
+    backend: Backend,
+    executor: Arc<dyn Executor>,
+    observer: Option<Arc<dyn Observer>>,
+    settings: Arc<Settings>,
+    clock: Clock,
+    ledger: Arc<Ledger>,
+    catalog: Arc<Catalog>,
+    offers: Arc<Offers>,
+    decider: Decider,
+    last_sweep: LastSweep,
+    /// Only the three handlers get this.
+    all_runs: Runs,
+}
+
+impl Runtime {
+    pub fn new(Parts { backend, executor, evaluator, settings, observer, clock }: Parts) -> Self {
+        let (settings, documents) = (Arc::new(settings), || backend.documents.clone());
+        let ledger = Arc::new(Ledger::new(documents()));
+        let catalog = Arc::new(Catalog::new(documents(), clock.clone()));
+        let offers = Arc::new(Offers::new(backend.board.clone(), documents(), clock.clone()));
+        let decider = Decider::new(settings.clone(), evaluator);
+        let last_sweep = LastSweep::new(ledger.clone());
+        let all_runs = Runs::of_every_namespace(
+            &backend,
+            catalog.clone(),
+            offers.clone(),
+            decider.clone(),
+            observer.clone(),
+            clock.clone(),
+        );
+        Self(Arc::new(Wiring {
             backend,
             executor,
-            evaluator,
+            observer,
             settings,
-        };
-        Self { shared: Arc::new(shared), caller: None }
+            clock,
+            ledger,
+            catalog,
+            offers,
+            decider,
+            last_sweep,
+            all_runs,
+        }))
     }
 
-    pub fn observed_by(self, observer: Arc<dyn Observer>) -> Self {
-        self.observer.get_or_init(|| observer);
-        self
+    pub fn orchestrator(&self) -> Orchestrator {
+        Orchestrator::new(self.0.all_runs.clone())
     }
 
-    /// The caller's namespace's, if this process keeps any.
-    pub fn metrics(&self) -> Option<String> {
-        self.observer.get()?.metrics(self.namespace())
+    pub fn worker(&self) -> Worker {
+        let runs = || self.0.all_runs.clone();
+        let permits = Permits::new(runs(), self.ledger(), self.clock());
+        let performer = Arc::new(self.performer(permits.clone()));
+        let claimed = Arc::new(ClaimedCalls::new(
+            runs(),
+            self.budgets(),
+            self.claims(),
+            performer.clone(),
+            self.clock(),
+        ));
+        let rounds = Rounds::new(permits, self.queues(), performer.clone(), self.clock());
+        let reporter = Reporter::new(runs(), self.queues(), claimed.clone());
+        Worker::new(runs(), self.budgets(), performer, claimed, rounds, reporter)
     }
 
-    /// For the root of a tree, which joins its caller's trace or begins one.
-    pub(crate) fn first_trace(&self, traceparent: Option<&str>) -> Option<Trace> {
-        let fresh = || Trace { id: uuid::Uuid::new_v4().as_u128(), parent: 0, is_sampled: true };
-        let traces = self.observer.get().is_some_and(|observer| observer.traces());
-        traces.then(|| traceparent.and_then(Trace::from_header).unwrap_or_else(fresh))
+    fn performer(&self, permits: Permits) -> Performer {
+        let (runs, runtime) = (|| self.0.all_runs.clone(), self.clone());
+        let launcher_for =
+            move |namespace: &str| runtime.launcher(&Arc::new(Identity::new("self", namespace)));
+        let local =
+            LocalCalls::new(runs(), self.catalog(), self.settings(), Box::new(launcher_for));
+        let outside = Outside::new(self.0.executor.clone(), self.settings());
+        let pusher = Pusher::new(runs(), self.pushes(), outside.clone());
+        let notifier =
+            Notifier::new(self.secrets(), outside.clone(), self.settings(), self.clock());
+        Performer::new(permits, self.secrets(), outside, self.settings(), local, pusher, notifier)
     }
 
-    pub fn acting_for(&self, caller: Identity) -> Self {
-        Self { shared: Arc::clone(&self.shared), caller: Some(Arc::new(caller)) }
+    pub fn sweeper(&self) -> Sweeper {
+        let Wiring { backend, all_runs, .. } = &*self.0;
+        let retention = Retention::new(
+            all_runs.clone(),
+            self.ledger(),
+            backend.index.clone(),
+            self.settings(),
+            self.clock(),
+        );
+        Sweeper::new(
+            self.last_sweep(),
+            self.queues(),
+            backend.wake.clone(),
+            self.clock(),
+            retention,
+        )
     }
 
-    /// For the work that a run sets going.
-    pub(crate) fn within(&self, namespace: &str) -> Self {
-        self.acting_for(Identity::new("self", namespace))
+    pub fn runs(&self, namespace: &str) -> Runs {
+        self.0.all_runs.within(namespace)
     }
 
-    pub fn caller(&self) -> &Identity {
-        static OPERATOR: LazyLock<Identity> = LazyLock::new(|| Identity::operator(true));
-        self.caller.as_deref().unwrap_or(&OPERATOR)
+    pub fn launcher(&self, caller: &Arc<Identity>) -> Launcher {
+        let runs = self.runs(&caller.namespace);
+        Launcher::new(
+            caller.clone(),
+            runs,
+            self.catalog(),
+            self.budgets(),
+            self.documents(),
+            self.settings(),
+            self.observer(),
+        )
     }
 
-    pub(crate) fn namespace(&self) -> &str {
-        &self.caller().namespace
+    pub fn permits(&self, namespace: &str) -> Permits {
+        Permits::new(self.runs(namespace), self.ledger(), self.clock())
     }
 
-    pub(crate) fn sees(&self, run: &Run) -> bool {
-        self.caller.as_ref().is_none_or(|caller| caller.namespace == run.namespace())
+    pub fn budgets(&self) -> Budgets {
+        Budgets::new(self.ledger(), self.0.executor.clone(), self.settings(), self.clock())
     }
 
-    /// A name that no other namespace has.
-    pub(crate) fn qualify(&self, name: &str) -> String {
-        qualified(self.namespace(), name)
+    pub fn secrets(&self) -> SecretStore {
+        SecretStore::new(self.0.backend.secrets.clone())
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
+    pub fn pushes(&self) -> PushConfigs {
+        PushConfigs::new(self.documents())
     }
 
-    pub fn limits(&self) -> &Limits {
-        &self.settings.limits
+    /// Whether a script answers in place of every model.
+    pub fn is_scripted(&self) -> bool {
+        self.0.executor.is_scripted()
     }
 
-    pub fn a2a_path(&self) -> &str {
-        &self.settings.a2a_path
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.0.catalog.clone()
     }
 
-    pub fn now(&self) -> Millis {
-        (self.clock)()
+    pub fn ledger(&self) -> Arc<Ledger> {
+        self.0.ledger.clone()
     }
-}
 
-impl Deref for Runtime {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.shared
+    pub fn offers(&self) -> Arc<Offers> {
+        self.0.offers.clone()
     }
-}
 
-#[cfg(test)]
-impl std::ops::DerefMut for Runtime {
-    fn deref_mut(&mut self) -> &mut Shared {
-        Arc::get_mut(&mut self.shared).unwrap()
+    pub fn decider(&self) -> Decider {
+        self.0.decider.clone()
     }
-}
 
-pub(crate) fn qualified(namespace: &str, name: &str) -> String {
-    format!("{namespace}/{name}")
-}
+    pub fn last_sweep(&self) -> LastSweep {
+        self.0.last_sweep.clone()
+    }
 
-fn system_time() -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+    pub fn settings(&self) -> Arc<Settings> {
+        self.0.settings.clone()
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.0.clock.clone()
+    }
+
+    pub fn observer(&self) -> Option<Arc<dyn Observer>> {
+        self.0.observer.clone()
+    }
+
+    pub fn documents(&self) -> Arc<dyn Documents> {
+        self.0.backend.documents.clone()
+    }
+
+    pub fn claims(&self) -> Arc<dyn Claims> {
+        self.0.backend.claims.clone()
+    }
+
+    pub fn queues(&self) -> Arc<dyn Queues> {
+        self.0.backend.queues.clone()
+    }
 }

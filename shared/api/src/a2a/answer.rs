@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderValue, StatusCode};
 use convoke_a2a::{Code, Error, Event, Responder, Response};
-use convoke_runtime::a2a::Follower;
+use convoke_service::a2a::Follower;
 use futures_util::stream::unfold;
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use convoke_a2a::{CARD_PATHS, Card, CardForm, Provider, Skill, http_date};
 use convoke_runtime::CONDUCTOR_A2A_PATH;
-use convoke_runtime::a2a::Agent;
+use convoke_service::definitions::Agent;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ fn url_of(cx: &Context, name: &str) -> String {
     let is_conductors = cx.pattern.starts_with(CONDUCTOR_A2A_PATH);
     agent_url(
         &cx.base,
-        if is_conductors { CONDUCTOR_A2A_PATH } else { cx.runtime.a2a_path() },
+        if is_conductors { CONDUCTOR_A2A_PATH } else { cx.service.settings().a2a_path.as_str() },
         name,
     )
 }
@@ -47,7 +47,7 @@ pub(crate) async fn list(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<
         let url = url_of(&cx, &name);
         Listed { agent_card: format!("{url}/{}", CARD_PATHS[0]), url, name }
     };
-    Ok(Json(cx.runtime.served_names().await?.into_iter().map(agent).collect()))
+    Ok(Json(cx.session.agents().served_names().await?.into_iter().map(agent).collect()))
 }
 
 pub(crate) async fn card(cx: Context, query: Versioned, _: NoBody) -> Answer<Cacheable> {
@@ -56,10 +56,10 @@ pub(crate) async fn card(cx: Context, query: Versioned, _: NoBody) -> Answer<Cac
 
 /// At the origin, where the specification puts a card.
 pub(crate) async fn sole(cx: Context, query: Versioned, _: NoBody) -> Answer<Cacheable> {
-    match cx.runtime.served_names().await?.as_slice() {
+    match cx.session.agents().served_names().await?.as_slice() {
         [name] => Cacheable::new(&cx, &query, name).await,
         names => {
-            let (count, list) = (names.len(), cx.runtime.a2a_path());
+            let (count, list) = (names.len(), cx.service.settings().a2a_path.as_str());
             Err(Fault::not_found(format!(
                 "{count} agents are served here: {list} lists their cards"
             )))
@@ -77,7 +77,7 @@ fn describe(cx: &Context, agent: &Agent) -> Card {
     let usual_modes = || USUAL_MODES.map(str::to_owned).to_vec();
     Card {
         url: url_of(cx, &name),
-        rest_url: agent_url(&cx.base, cx.runtime.a2a_path(), &name),
+        rest_url: agent_url(&cx.base, cx.service.settings().a2a_path.as_str(), &name),
         dialects: agent.dialects.clone(),
         name,
         description,
@@ -112,7 +112,7 @@ pub(crate) struct Cacheable {
 
 impl Cacheable {
     async fn new(cx: &Context, query: &Versioned, name: &str) -> Answer<Self> {
-        let agent = cx.runtime.agent(name).await?;
+        let agent = cx.session.agents().agent(name).await?;
         let card = describe(cx, &agent);
         Ok(Self {
             card: Json(card.render(CardForm::for_version(query.version(cx)))),

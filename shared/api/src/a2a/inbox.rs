@@ -21,5 +21,5 @@ pub(crate) async fn receive(cx: Context, _: NoQuery, _: Discarded) -> Answer<()>
                        send `X-A2A-Notification-Token: TOKEN` or `Authorization: Bearer TOKEN`";
         return Err(Fault::new(StatusCode::UNAUTHORIZED, message));
     }
-    Ok(cx.runtime.prompt(cx.task()?).await?)
+    Ok(cx.service.callbacks().prompt(cx.task()?).await?)
 }

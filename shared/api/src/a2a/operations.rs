@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoke_a2a::{CardForm, Code, Dialect, Error, Request, Response, Sending, WATCHER_HEADER};
-use convoke_runtime::a2a::{Caller, Exchange, Follower};
+use convoke_service::a2a::{Exchange, Follower, Peer};
 
 use super::cards;
 use crate::access;
@@ -75,19 +75,18 @@ pub(super) async fn perform(
 }
 
 async fn exchange(cx: &Context, dialect: Dialect) -> Result<Exchange, Error> {
-    let agent = cx.runtime.agent(cx.subject()).await?;
+    let agent = cx.session.agents().agent(cx.subject()).await?;
     if !agent.dialects.contains(&dialect) {
         let why = format!("this agent speaks only A2A {}", dialect.other().version());
         return Err(Error::new(Code::VERSION_NOT_SUPPORTED, why));
     }
     let is_own = cx.caller == access::Caller::Own;
-    let caller = Caller {
-        identity: cx.identity.clone(),
+    let peer = Peer {
         is_own,
         // Only the deployment's own tasks are believed about this.
         watcher: cx.header(WATCHER_HEADER).filter(|_| is_own).and_then(|id| id.parse().ok()),
         is_local: cx.settings.is_on_loopback(),
         traceparent: cx.traceparent(),
     };
-    Ok(Exchange { runtime: cx.runtime.clone(), agent, caller })
+    Ok(cx.session.exchange(agent, peer))
 }

@@ -1,6 +1,6 @@
 //! Commands to a run that has started.
 
-use convoke_runtime::ForkRequest;
+use convoke_service::control::ForkRequest;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,11 +12,11 @@ use crate::query::{Flag, NoQuery};
 use crate::reply::{Id, NoContent};
 
 pub(crate) async fn pause(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.pause(cx.run()?).await?)
+    Ok(cx.session.controls().pause(cx.run()?).await?)
 }
 
 pub(crate) async fn resume(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.resume(cx.run()?).await?)
+    Ok(cx.session.controls().resume(cx.run()?).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,7 +28,7 @@ pub(crate) struct Retry {
 }
 
 pub(crate) async fn retry(cx: Context, query: Retry, _: NoBody) -> Answer<NoContent> {
-    cx.runtime.retry(cx.run()?, query.resume_subworkflow_tasks.0).await?;
+    cx.session.controls().retry(cx.run()?, query.resume_subworkflow_tasks.0).await?;
     Ok(NoContent)
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Restart {
 }
 
 pub(crate) async fn restart(cx: Context, query: Restart, _: NoBody) -> Answer<NoContent> {
-    cx.runtime.restart(cx.run()?, query.use_latest_definitions.0).await?;
+    cx.session.controls().restart(cx.run()?, query.use_latest_definitions.0).await?;
     Ok(NoContent)
 }
 
@@ -65,7 +65,10 @@ pub(crate) async fn rerun(
     let from = re_run_from_task_id.filter(|from| !from.is_empty()).map(|from| {
         from.parse().map_err(|_| Fault::invalid(format!("run {id} has no task \"{from}\"")))
     });
-    cx.runtime.rerun(id, from.transpose()?, task_input, workflow_input, correlation_id).await?;
+    cx.session
+        .controls()
+        .rerun(id, from.transpose()?, task_input, workflow_input, correlation_id)
+        .await?;
     Ok(Id(id.to_string()))
 }
 
@@ -74,7 +77,7 @@ pub(crate) async fn fork(
     _: NoQuery,
     Object(request): Object<ForkRequest>,
 ) -> Answer<Id> {
-    let fork = cx.runtime.fork(cx.run()?, request).await?;
+    let fork = cx.session.forks().fork(cx.run()?, request).await?;
     cx.note(format!("run {fork}"));
     Ok(Id(fork.to_string()))
 }
@@ -91,7 +94,7 @@ pub(crate) async fn skip(
     _: NoQuery,
     Object(request): Object<SkipRequest>,
 ) -> Answer<()> {
-    Ok(cx.runtime.skip(cx.run()?, cx.segment("ref"), request.task_output).await?)
+    Ok(cx.session.controls().skip(cx.run()?, cx.segment("ref"), request.task_output).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,17 +103,17 @@ pub(crate) struct Terminate {
 }
 
 pub(crate) async fn terminate(cx: Context, query: Terminate, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.terminate(cx.run()?, query.reason).await?)
+    Ok(cx.session.controls().terminate(cx.run()?, query.reason).await?)
 }
 
 pub(crate) async fn cancel(cx: Context, query: Terminate, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.cancel(cx.run()?, query.reason).await?)
+    Ok(cx.session.controls().cancel(cx.run()?, query.reason).await?)
 }
 
 pub(crate) async fn kill(cx: Context, query: Terminate, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.kill(cx.run()?, query.reason).await?)
+    Ok(cx.session.controls().kill(cx.run()?, query.reason).await?)
 }
 
 pub(crate) async fn remove(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.remove(cx.run()?).await?)
+    Ok(cx.session.controls().remove(cx.run()?).await?)
 }

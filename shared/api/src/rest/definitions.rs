@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use convoke_runtime::{Millis, Version};
+use convoke_runtime::Millis;
+use convoke_service::definitions::Version;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,7 +41,7 @@ pub(super) async fn register(
     overwrite: bool,
 ) -> Answer<Registered> {
     let mut registered = Registered::default();
-    for checked in cx.runtime.register(definitions, overwrite).await? {
+    for checked in cx.session.definitions().register(definitions, overwrite).await? {
         let name = checked.name;
         for warning in checked.warnings {
             let warning = format!("{name:?} version {}: {warning}", checked.version);
@@ -48,7 +49,7 @@ pub(super) async fn register(
             registered.warnings.push(warning);
         }
         if checked.is_served {
-            let url = agent_url(&cx.base, cx.runtime.a2a_path(), &name);
+            let url = agent_url(&cx.base, cx.service.settings().a2a_path.as_str(), &name);
             tracing::info!("serving {name:?} over A2A at {url}");
             registered.agent_urls.insert(name.clone(), url);
         }
@@ -86,7 +87,7 @@ pub(crate) async fn validate(
     _: NoQuery,
     Object(WorkflowDef(definition)): Object<WorkflowDef>,
 ) -> Answer<()> {
-    Ok(cx.runtime.validate(&[definition]).await.map(drop)?)
+    Ok(cx.session.definitions().validate(&[definition]).await.map(drop)?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -96,19 +97,23 @@ pub(crate) struct Which {
 }
 
 pub(crate) async fn one(cx: Context, query: Which, _: NoBody) -> Answer<Json<WorkflowDef>> {
-    Ok(Json(WorkflowDef(cx.runtime.definition(cx.subject(), query.version).await?)))
+    Ok(Json(WorkflowDef(cx.session.definitions().definition(cx.subject(), query.version).await?)))
 }
 
 pub(crate) async fn all(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<WorkflowDef>>> {
-    Ok(Json(cx.runtime.definitions(false).await?.into_iter().map(WorkflowDef).collect()))
+    Ok(Json(
+        cx.session.definitions().definitions(false).await?.into_iter().map(WorkflowDef).collect(),
+    ))
 }
 
 pub(crate) async fn latest(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<WorkflowDef>>> {
-    Ok(Json(cx.runtime.definitions(true).await?.into_iter().map(WorkflowDef).collect()))
+    Ok(Json(
+        cx.session.definitions().definitions(true).await?.into_iter().map(WorkflowDef).collect(),
+    ))
 }
 
 pub(crate) async fn names(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<String>>> {
-    Ok(Json(cx.runtime.versions().await?.into_keys().collect()))
+    Ok(Json(cx.session.definitions().versions().await?.into_keys().collect()))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -124,7 +129,7 @@ pub(crate) async fn all_versions(
     _: NoQuery,
     _: NoBody,
 ) -> Answer<Json<BTreeMap<String, Vec<WorkflowVersion>>>> {
-    let all = cx.runtime.versions().await?;
+    let all = cx.session.definitions().versions().await?;
     Ok(Json(all.iter().map(|(name, versions)| (name.clone(), listed(name, versions))).collect()))
 }
 
@@ -133,7 +138,7 @@ pub(crate) async fn versions(
     _: NoQuery,
     _: NoBody,
 ) -> Answer<Json<Vec<WorkflowVersion>>> {
-    let (name, all) = (cx.subject(), cx.runtime.versions().await?);
+    let (name, all) = (cx.subject(), cx.session.definitions().versions().await?);
     let missing = || Fault::not_found(format!("the workflow \"{name}\" is not registered"));
     Ok(Json(listed(name, all.get(name).ok_or_else(missing)?)))
 }
@@ -148,7 +153,7 @@ fn listed(name: &str, versions: &[Version]) -> Vec<WorkflowVersion> {
 }
 
 pub(crate) async fn delete(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.unregister(cx.subject(), cx.version()?).await?)
+    Ok(cx.session.definitions().unregister(cx.subject(), cx.version()?).await?)
 }
 
 pub(crate) async fn upsert_task_defs(
@@ -157,17 +162,17 @@ pub(crate) async fn upsert_task_defs(
     Batch(task_defs, _): Batch<TaskDef>,
 ) -> Answer<()> {
     cx.note(task_defs.iter().filter_map(|def| def["name"].as_str()).collect::<Vec<_>>().join(", "));
-    Ok(cx.runtime.register_task_defs(&task_defs).await?)
+    Ok(cx.session.definitions().register_task_defs(&task_defs).await?)
 }
 
 pub(crate) async fn task_defs(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<TaskDef>>> {
-    Ok(Json(cx.runtime.task_defs().await?.into_iter().map(TaskDef).collect()))
+    Ok(Json(cx.session.definitions().task_defs().await?.into_iter().map(TaskDef).collect()))
 }
 
 pub(crate) async fn task_def(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<TaskDef>> {
-    Ok(Json(TaskDef(cx.runtime.task_def(cx.subject()).await?)))
+    Ok(Json(TaskDef(cx.session.definitions().task_def(cx.subject()).await?)))
 }
 
 pub(crate) async fn delete_task_def(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.unregister_task_def(cx.subject()).await?)
+    Ok(cx.session.definitions().unregister_task_def(cx.subject()).await?)
 }

@@ -16,14 +16,14 @@ pub(crate) async fn put(cx: Context, _: NoQuery, Yaml(text): Yaml) -> Answer<Jso
 
 pub(crate) async fn get(cx: Context, _: NoQuery, _: NoBody) -> Answer<Yaml> {
     let name = cx.subject();
-    let definition = cx.runtime.definition(name, None).await?;
+    let definition = cx.session.definitions().definition(name, None).await?;
     let other =
         || Fault::not_found(format!("\"{name}\" is no flow: read it under /api/metadata/workflow"));
     flow_text(&definition).map(|text| Yaml(text.to_owned())).ok_or_else(other)
 }
 
 pub(crate) async fn delete(cx: Context, query: NoQuery, body: NoBody) -> Answer<()> {
-    let (runtime, name) = (cx.runtime.clone(), cx.subject().to_owned());
+    let (session, name) = (cx.session.clone(), cx.subject().to_owned());
     get(cx, query, body).await?;
-    Ok(runtime.unregister(&name, 1).await?)
+    Ok(session.definitions().unregister(&name, 1).await?)
 }

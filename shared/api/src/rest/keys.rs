@@ -1,6 +1,6 @@
 //! Named keys, and the audit log.
 
-use convoke_runtime::access::{AuditEntry, Grant, Key};
+use convoke_service::access::{AuditEntry, Grant, Key};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,17 +23,17 @@ pub(crate) async fn create(
     _: NoQuery,
     Object(grant): Object<Grant>,
 ) -> Answer<Json<NewKey>> {
-    let (key, secret) = cx.runtime.create_key(grant).await?;
+    let (key, secret) = cx.session.keys().create(grant).await?;
     cx.note(format!("key {}: {}", key.id, serde_json::json!(key.grant)));
     Ok(Json(NewKey { key, secret }))
 }
 
 pub(crate) async fn list(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<Key>>> {
-    Ok(Json(cx.runtime.keys().await?))
+    Ok(Json(cx.session.keys().list().await?))
 }
 
 pub(crate) async fn revoke(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.revoke_key(cx.subject()).await?)
+    Ok(cx.session.keys().revoke(cx.subject()).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,5 +45,5 @@ pub(crate) struct Earlier {
 }
 
 pub(crate) async fn audit(cx: Context, query: Earlier, _: NoBody) -> Answer<Json<Vec<AuditEntry>>> {
-    Ok(Json(cx.runtime.audit(query.before, Count { count: query.count }.most()).await?))
+    Ok(Json(cx.session.audit().entries(query.before, Count { count: query.count }.most()).await?))
 }

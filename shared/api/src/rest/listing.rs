@@ -107,13 +107,13 @@ pub(crate) async fn summaries(
     wanted: Wanted,
     _: NoBody,
 ) -> Answer<Json<Hits<WorkflowSummary>>> {
-    let page = cx.runtime.search(&wanted.search()?).await?;
+    let page = cx.session.reader().search(&wanted.search()?).await?;
     let results = page.runs.into_iter().map(WorkflowSummary::from).collect();
     Ok(Json(Hits { total_hits: page.total, results }))
 }
 
 pub(crate) async fn runs(cx: Context, wanted: Wanted, _: NoBody) -> Answer<Json<Hits<RunView>>> {
-    let page = cx.runtime.search(&wanted.search()?).await?;
+    let page = cx.session.reader().search(&wanted.search()?).await?;
     Ok(Json(Hits { total_hits: page.total, results: load(&cx, page.runs, false).await? }))
 }
 
@@ -129,7 +129,7 @@ pub(crate) struct Running {
 }
 
 pub(crate) async fn running(cx: Context, query: Running, _: NoBody) -> Answer<Json<Vec<String>>> {
-    let mut terms = vec![is_open(), equals(Field::Version, query.version.unwrap_or(1))];
+    let mut terms = vec![is_open(), Term::one_of(Field::Version, [query.version.unwrap_or(1)])];
     let bounds = [query.start_time.map(Comparison::Above), query.end_time.map(Comparison::Below)];
     let started = |comparison| Term { field: Field::Started, comparison };
     terms.extend(bounds.into_iter().flatten().map(started));
@@ -171,32 +171,32 @@ pub(crate) async fn correlated_with_each(
 
 impl Correlated {
     async fn runs(&self, cx: &Context, correlation_id: &str) -> Answer<Vec<RunView>> {
-        let mut terms = vec![equals(Field::CorrelationId, correlation_id)];
+        let mut terms = vec![Term::one_of(Field::CorrelationId, [correlation_id])];
         terms.extend((!self.include_closed.0).then(is_open));
         load(cx, all_of_workflow(cx, terms).await?, self.include_tasks.0).await
     }
 }
 
-fn equals(field: Field, value: impl ToString) -> Term {
-    Term { field, comparison: Comparison::OneOf(vec![value.to_string()]) }
-}
-
 fn is_open() -> Term {
-    let open = [RunStatus::Running, RunStatus::Paused].map(|status| status.as_str().to_owned());
-    Term { field: Field::Status, comparison: Comparison::OneOf(open.into()) }
+    Term::one_of(Field::Status, [RunStatus::Running.as_str(), RunStatus::Paused.as_str()])
 }
 
 async fn all_of_workflow(cx: &Context, mut terms: Vec<Term>) -> Answer<Vec<Summary>> {
-    terms.push(equals(Field::Name, cx.subject()));
+    terms.push(Term::one_of(Field::Name, [cx.subject()]));
     let (sort, most) = (Field::Started, usize::MAX);
     let search = Search { terms, text: None, sort, descending: false, skip: 0, most };
-    Ok(cx.runtime.search(&search).await?.runs)
+    Ok(cx.session.reader().search(&search).await?.runs)
 }
 
 /// Leaves out the runs that were removed after the index listed them.
 async fn load(cx: &Context, found: Vec<Summary>, with_tasks: bool) -> Answer<Vec<RunView>> {
     let reads = stream::iter(found).map(|summary| async move {
-        match cx.runtime.read(summary.run, |run, plan| RunView::of(run, plan, with_tasks)).await {
+        match cx
+            .session
+            .reader()
+            .read(summary.run, |run, plan| RunView::of(run, plan, with_tasks))
+            .await
+        {
             Err(Error::NotFound(_)) => Ok(None),
             other => other.map(Some),
         }

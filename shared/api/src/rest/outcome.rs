@@ -76,18 +76,24 @@ struct BlockingTask {
 
 impl Wanted {
     pub async fn wait(self, cx: &Context, id: RunId) -> Answer<Changed<Outcome>> {
-        let wait = cx.runtime.wait_until_blocked(id, &self.references, cx.patience(self.longest));
+        let waits = cx.session.waits();
+        let wait = waits.wait_until_blocked(id, &self.references, cx.patience(self.longest));
         let blocker = cx.while_connected(wait).await?;
         let shown = blocker.filter(|_| self.strategy != ReturnStrategy::TargetWorkflow);
         let (status, subject): (RunStatus, _) = match shown {
-            None => cx.runtime.read(id, |run, plan| (run.status, Subject::run(run, plan))).await?,
+            None => {
+                cx.session
+                    .reader()
+                    .read(id, |run, plan| (run.status, Subject::run(run, plan)))
+                    .await?
+            }
             Some(blocker) => {
                 let look = |run: &Run, plan: &Plan| match self.strategy {
                     ReturnStrategy::BlockingWorkflow => Subject::run(run, plan),
                     _ => Subject::task(run, plan, blocker.task),
                 };
-                let subject = cx.runtime.read(blocker.run, look).await?;
-                (cx.runtime.read(id, |run, _| run.status).await?, subject)
+                let subject = cx.session.reader().read(blocker.run, look).await?;
+                (cx.session.reader().read(id, |run, _| run.status).await?, subject)
             }
         };
         let outcome = Outcome {

@@ -1,6 +1,7 @@
 //! Releases: the sets of definitions that have been current.
 
-use convoke_runtime::{Application, Difference, Record, Rollback};
+use convoke_runtime::Record;
+use convoke_service::definitions::{Application, Difference, Rollback};
 
 use crate::body::{NoBody, Object};
 use crate::context::Context;
@@ -9,7 +10,7 @@ use crate::query::{Count, NoQuery};
 use crate::reply::Json;
 
 pub(crate) async fn list(cx: Context, query: Count, _: NoBody) -> Answer<Json<Vec<Record>>> {
-    Ok(Json(cx.runtime.releases(query.most()).await?))
+    Ok(Json(cx.session.releases().list(query.most()).await?))
 }
 
 pub(crate) async fn apply(
@@ -17,7 +18,7 @@ pub(crate) async fn apply(
     _: NoQuery,
     Object(asked): Object<Application>,
 ) -> Answer<Json<Difference>> {
-    Ok(noted(&cx, cx.runtime.apply(&asked).await?))
+    Ok(noted(&cx, cx.session.releases().apply(&asked).await?))
 }
 
 pub(crate) async fn roll_back(
@@ -25,7 +26,7 @@ pub(crate) async fn roll_back(
     _: NoQuery,
     Object(asked): Object<Rollback>,
 ) -> Answer<Json<Difference>> {
-    Ok(noted(&cx, cx.runtime.roll_back(&asked).await?))
+    Ok(noted(&cx, cx.session.releases().roll_back(&asked).await?))
 }
 
 fn noted(cx: &Context, difference: Difference) -> Json<Difference> {

@@ -1,6 +1,7 @@
 //! Reading one run, or one task.
 
-use convoke_runtime::{CommitView, Json as Shared, LogLine, Millis, Plan, Run, RunView, TaskView};
+use convoke_runtime::{Json as Shared, LogLine, Millis, Plan, Run, RunView, TaskView};
+use convoke_service::inspect::CommitView;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,9 @@ pub(crate) struct Read {
 
 pub(crate) async fn read(cx: Context, query: Read, _: NoBody) -> Answer<Json<RunView>> {
     let with_tasks = query.include_tasks.is_none_or(|Flag(wanted)| wanted);
-    Ok(Json(cx.runtime.read(cx.run()?, |run, plan| RunView::of(run, plan, with_tasks)).await?))
+    Ok(Json(
+        cx.session.reader().read(cx.run()?, |run, plan| RunView::of(run, plan, with_tasks)).await?,
+    ))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -62,7 +65,7 @@ pub(crate) async fn status(
         variables: query.include_variables.0.then(|| run.variables.clone()),
         started_by_task_id: run.start.origin.map(|origin| origin.to_string()),
     };
-    Ok(Json(cx.runtime.read(cx.run()?, look).await?))
+    Ok(Json(cx.session.reader().read(cx.run()?, look).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,7 +91,7 @@ pub(crate) async fn tasks(cx: Context, query: Paging, _: NoBody) -> Answer<Json<
             results: page.map(|(number, _)| TaskView::of(run, plan, number)).collect(),
         }
     };
-    Ok(Json(cx.runtime.read(cx.run()?, look).await?))
+    Ok(Json(cx.session.reader().read(cx.run()?, look).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,11 +108,13 @@ pub(crate) async fn events(
     query: Commits,
     _: NoBody,
 ) -> Answer<Json<Vec<CommitView>>> {
-    Ok(Json(cx.runtime.commits(cx.run()?, query.from, query.count.unwrap_or(1_000)).await?))
+    Ok(Json(
+        cx.session.reader().commits(cx.run()?, query.from, query.count.unwrap_or(1_000)).await?,
+    ))
 }
 
 pub(crate) async fn task(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<TaskView>> {
-    Ok(Json(cx.runtime.task(cx.task()?).await?.0))
+    Ok(Json(cx.session.tasks().get(cx.task()?).await?.0))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -121,7 +126,7 @@ pub(crate) struct TaskLog {
 }
 
 pub(crate) async fn log(cx: Context, _: NoQuery, _: NoBody) -> Answer<Option<Json<Vec<TaskLog>>>> {
-    let (task, lines) = cx.runtime.task(cx.task()?).await?;
+    let (task, lines) = cx.session.tasks().get(cx.task()?).await?;
     let view = |LogLine { at, text }| TaskLog {
         log: text,
         task_id: task.task_id.clone(),

@@ -1,7 +1,7 @@
 //! Routes about the server itself.
 
 use axum::http::StatusCode;
-use convoke_runtime::access::{is_named_key, token_for};
+use convoke_service::access::{is_named_key, token_for};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -49,7 +49,7 @@ pub(crate) async fn token(
         return Err(Fault::not_found("this server has no key, so it needs no token"));
     }
     let token = token_for(key);
-    match holder(&cx.runtime, &cx.settings, &token).await? {
+    match holder(&cx.service, &cx.settings, &token).await? {
         Some(_) => Ok(Json(Token { token })),
         None => Err(Fault::new(StatusCode::UNAUTHORIZED, "`keySecret` must be an API key")),
     }
@@ -57,7 +57,7 @@ pub(crate) async fn token(
 
 pub(crate) async fn metrics(cx: Context, _: NoQuery, _: NoBody) -> Answer<OpenMetrics> {
     let why = "this deployment keeps no metrics: see the namespace Convoke in CloudWatch";
-    cx.runtime.metrics().map(OpenMetrics).ok_or_else(|| Fault::not_found(why))
+    cx.session.metrics().map(OpenMetrics).ok_or_else(|| Fault::not_found(why))
 }
 
 pub(crate) async fn openapi(_: Context, _: NoQuery, _: NoBody) -> Answer<Json<Value>> {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use convoke_runtime::{RunView, StartRequest, TestRequest};
+use convoke_runtime::{RunView, StartRequest};
+use convoke_service::control::TestRequest;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -22,7 +23,7 @@ pub(crate) async fn start(
     Object(request): Object<StartRequest>,
 ) -> Answer<Id> {
     let request = StartRequest { traceparent: cx.traceparent(), ..request };
-    Ok(Id(cx.runtime.start(&request).await?.to_string()))
+    Ok(Id(cx.session.starts().start(&request).await?.to_string()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,7 +67,8 @@ pub(crate) async fn execute(
 ) -> Answer<Changed<Outcome>> {
     let (name, version) = (cx.subject().to_owned(), Some(cx.version()?));
     let traceparent = cx.traceparent();
-    let id = cx.runtime.start(&StartRequest { name, version, traceparent, ..request }).await?;
+    let id =
+        cx.session.starts().start(&StartRequest { name, version, traceparent, ..request }).await?;
     // The Python client writes no reference as `None`.
     let references = query.wait_until_task_ref.filter(|written| written != "None");
     let seconds = query.wait_for_seconds.filter(|&seconds| seconds > 0);
@@ -84,5 +86,5 @@ pub(crate) async fn test(
     _: NoQuery,
     Object(test): Object<TestRequest>,
 ) -> Answer<Json<RunView>> {
-    Ok(Json(cx.while_connected(cx.runtime.dry_run(test)).await?))
+    Ok(Json(cx.while_connected(cx.session.dry_runs().play(test)).await?))
 }

@@ -1,6 +1,7 @@
 //! What `convoke export` and `convoke import` are made of.
 
-use convoke_runtime::transfer::{Import, Imported, Part, Piece};
+use convoke_runtime::runs::Imported;
+use convoke_service::transfer::{Import, Part, Piece};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,15 +27,15 @@ pub(crate) struct Expected {
 }
 
 pub(crate) async fn origin(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Option<String>>> {
-    Ok(Json(cx.runtime.origin(cx.run()?).await?.map(|id| id.to_string())))
+    Ok(Json(cx.session.reader().origin(cx.run()?).await?.map(|id| id.to_string())))
 }
 
 pub(crate) async fn export(cx: Context, place: Place, _: NoBody) -> Answer<Json<Piece>> {
-    Ok(Json(cx.runtime.export(cx.run()?, place.blob.as_deref(), place.from).await?))
+    Ok(Json(cx.session.exports().export(cx.run()?, place.blob.as_deref(), place.from).await?))
 }
 
 pub(crate) async fn freeze(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<bool>> {
-    Ok(Json(cx.runtime.freeze(cx.run()?).await?))
+    Ok(Json(cx.session.freezer().freeze(cx.run()?).await?))
 }
 
 pub(crate) async fn part(
@@ -42,7 +43,7 @@ pub(crate) async fn part(
     _: NoQuery,
     Object(part): Object<Part>,
 ) -> Answer<Json<String>> {
-    Ok(Json(cx.runtime.import_part(&part).await?))
+    Ok(Json(cx.session.imports().import_part(&part).await?))
 }
 
 pub(crate) async fn import(
@@ -50,9 +51,9 @@ pub(crate) async fn import(
     _: NoQuery,
     Object(import): Object<Import>,
 ) -> Answer<Json<Imported>> {
-    Ok(Json(cx.runtime.import(&import).await?))
+    Ok(Json(cx.session.imports().import(&import).await?))
 }
 
 pub(crate) async fn thaw(cx: Context, expected: Expected, _: NoBody) -> Answer<()> {
-    Ok(cx.runtime.thaw(cx.run()?, expected.commits).await?)
+    Ok(cx.session.freezer().thaw(cx.run()?, expected.commits).await?)
 }

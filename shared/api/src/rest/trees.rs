@@ -1,6 +1,7 @@
 //! Questions about a run and all the runs under it, and answers to its approvals.
 
-use convoke_runtime::{ApprovalView, UsageView};
+use convoke_runtime::ApprovalView;
+use convoke_service::inspect::UsageView;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,12 +22,12 @@ pub(crate) struct Slice {
 }
 
 pub(crate) async fn evidence(cx: Context, slice: Slice, _: NoBody) -> Answer<Json<Vec<Value>>> {
-    let all = cx.runtime.evidence(cx.run()?).await?.into_iter();
+    let all = cx.session.trees().evidence(cx.run()?).await?.into_iter();
     Ok(Json(all.skip(slice.start).take(slice.count.unwrap_or(usize::MAX)).collect()))
 }
 
 pub(crate) async fn usage(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<UsageView>> {
-    Ok(Json(cx.runtime.usage(cx.run()?).await?))
+    Ok(Json(cx.session.trees().usage(cx.run()?).await?))
 }
 
 pub(crate) async fn approvals(
@@ -34,11 +35,11 @@ pub(crate) async fn approvals(
     _: NoQuery,
     _: NoBody,
 ) -> Answer<Json<Vec<ApprovalView>>> {
-    Ok(Json(cx.runtime.approvals(cx.run()?).await?))
+    Ok(Json(cx.session.approvals().pending(cx.run()?).await?))
 }
 
 pub(crate) async fn approval(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<ApprovalView>> {
-    Ok(Json(cx.runtime.approval(cx.task()?).await?))
+    Ok(Json(cx.session.approvals().get(cx.task()?).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,5 +65,5 @@ pub(crate) async fn deny(cx: Context, _: NoQuery, Object(verdict): Object<Verdic
 async fn answer(cx: &Context, approves: bool, Verdict { digest, comment }: Verdict) -> Answer<()> {
     digest.iter().for_each(|digest| cx.note(format!("digest {digest}")));
     let answer = convoke_runtime::Answer { approves, digest, comment };
-    Ok(cx.runtime.answer_approval(cx.task()?, answer).await?)
+    Ok(cx.session.approvals().answer(cx.task()?, answer).await?)
 }

@@ -23,7 +23,7 @@ pub(super) fn task_status(written: &str) -> Answer<TaskStatus> {
 
 async fn update(cx: &Context, output: Data) -> Answer<TaskId> {
     let (id, status) = (cx.run()?, task_status(cx.segment("status"))?);
-    Ok(cx.runtime.update_by_reference(id, cx.segment("ref"), status, output).await?)
+    Ok(cx.session.tasks().update_by_reference(id, cx.segment("ref"), status, output).await?)
 }
 
 pub(crate) async fn by_reference(
@@ -40,16 +40,24 @@ pub(crate) async fn by_reference_sync(
     Object(output): Object<Data>,
 ) -> Answer<Changed<RunView>> {
     let id = update(&cx, output).await?.run;
-    Ok(Changed(id, Json(cx.runtime.read(id, |run, plan| RunView::of(run, plan, true)).await?)))
+    Ok(Changed(
+        id,
+        Json(cx.session.reader().read(id, |run, plan| RunView::of(run, plan, true)).await?),
+    ))
 }
 
 async fn update_wait(cx: &Context, output: Data) -> Answer<()> {
     let (id, status) = (cx.run()?, task_status(cx.segment("status"))?);
     let missing = || Fault::not_found(format!("no WAIT task is open in run {id} or its children"));
-    let wait = cx.runtime.open_wait(id).await?.ok_or_else(missing)?;
+    let wait = cx.session.waits().open_wait(id).await?.ok_or_else(missing)?;
     // By reference, so that of two signals at once the loser is told.
-    let reference = cx.runtime.task(wait).await?.0.reference_task_name;
-    Ok(cx.runtime.update_by_reference(wait.run, &reference, status, output).await.map(drop)?)
+    let reference = cx.session.tasks().get(wait).await?.0.reference_task_name;
+    Ok(cx
+        .session
+        .tasks()
+        .update_by_reference(wait.run, &reference, status, output)
+        .await
+        .map(drop)?)
 }
 
 pub(crate) async fn signal(cx: Context, _: NoQuery, Object(output): Object<Data>) -> Answer<()> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use convoke_runtime::Finding;
+use convoke_service::doctor::Finding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -28,7 +28,12 @@ pub(crate) async fn doctor(
     _: NoQuery,
     Object(asked): Object<Examination>,
 ) -> Answer<Json<Vec<Finding>>> {
-    Ok(Json(cx.runtime.examine(asked.call_models, cx.patience(LONGEST_PROBE)).await?))
+    Ok(Json(
+        cx.service
+            .doctor(&cx.session)
+            .examine(asked.call_models, cx.patience(LONGEST_PROBE))
+            .await?,
+    ))
 }
 
 pub(crate) async fn redrive(
@@ -36,5 +41,5 @@ pub(crate) async fn redrive(
     _: NoQuery,
     _: NoBody,
 ) -> Answer<Json<BTreeMap<&'static str, u64>>> {
-    Ok(Json(cx.runtime.redrive().await?))
+    Ok(Json(cx.service.doctor(&cx.session).redrive().await?))
 }

@@ -24,6 +24,6 @@ pub(crate) async fn receive(
     Signed(body): Signed,
 ) -> Answer<Json<Receipt>> {
     let workflow_id =
-        cx.runtime.receive_webhook(cx.subject(), |name| cx.header(name), &body).await?;
+        cx.service.webhooks().receive(cx.subject(), |name| cx.header(name), &body).await?;
     Ok(Json(Receipt { workflow_id }))
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use convoke_runtime::{Poll, TaskStatus, TaskView, Update};
+use convoke_runtime::{TaskStatus, TaskView, Update};
+use convoke_service::work::Poll;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,7 +27,7 @@ pub(crate) struct Worker {
 async fn take_one(cx: &Context, task_name: String, by: Worker) -> Answer<Option<Json<TaskView>>> {
     let Worker { workerid: worker, domain } = by;
     let poll = Poll { task_name, domain, worker, most: 1, patience: Duration::ZERO };
-    Ok(cx.while_connected(cx.runtime.poll(&poll)).await?.pop().map(Json))
+    Ok(cx.while_connected(cx.session.polling().poll(&poll)).await?.pop().map(Json))
 }
 
 pub(crate) async fn poll(cx: Context, by: Worker, _: NoBody) -> Answer<Option<Json<TaskView>>> {
@@ -63,7 +64,7 @@ pub(crate) async fn poll_batch(
     if poll.most == 0 {
         return Ok(Json(Vec::new()));
     }
-    Ok(Json(cx.while_connected(cx.runtime.poll(&poll)).await?))
+    Ok(Json(cx.while_connected(cx.session.polling().poll(&poll)).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -104,7 +105,7 @@ async fn record(cx: &Context, result: TaskResult) -> Answer<TaskView> {
         extends_lease: result.extend_lease.unwrap_or(false),
     };
     let logs = result.logs.into_iter().flatten().filter_map(|line| line.log).collect();
-    Ok(cx.runtime.update_task(id, update, logs).await?)
+    Ok(cx.session.tasks().update(id, update, logs).await?)
 }
 
 pub(crate) async fn report(
@@ -131,7 +132,7 @@ pub(crate) async fn report_and_poll(
 }
 
 pub(crate) async fn add_log(cx: Context, _: NoQuery, text: String) -> Answer<()> {
-    Ok(cx.runtime.add_log(cx.task()?, text).await?)
+    Ok(cx.session.tasks().add_log(cx.task()?, text).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -143,7 +144,9 @@ pub(crate) struct Queue {
 
 pub(crate) async fn queue_size(cx: Context, query: Queue, _: NoBody) -> Answer<Json<u64>> {
     let prefix = query.domain.map(|domain| domain + ":").unwrap_or_default();
-    Ok(Json(cx.runtime.queue_sizes().await?.remove(&(prefix + &query.task_type)).unwrap_or(0)))
+    Ok(Json(
+        cx.session.polling().queue_sizes().await?.remove(&(prefix + &query.task_type)).unwrap_or(0),
+    ))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -156,11 +159,11 @@ pub(crate) struct Queues {
 type Sizes = Json<BTreeMap<String, u64>>;
 
 pub(crate) async fn queue_sizes(cx: Context, query: Queues, _: NoBody) -> Answer<Sizes> {
-    let all = cx.runtime.queue_sizes().await?;
+    let all = cx.session.polling().queue_sizes().await?;
     let size = |name: &str| (name.to_owned(), all.get(name).copied().unwrap_or(0));
     Ok(Json(items(query.task_type.as_deref()).map(size).collect()))
 }
 
 pub(crate) async fn all_queues(cx: Context, _: NoQuery, _: NoBody) -> Answer<Sizes> {
-    Ok(Json(cx.runtime.queue_sizes().await?))
+    Ok(Json(cx.session.polling().queue_sizes().await?))
 }

@@ -191,8 +191,8 @@ async fn only_the_deployments_own_call_stands_under_the_task_that_it_names() {
     for (headers, expected) in cases {
         let sent = server.raw("POST /a2a/w", headers, body.clone().into()).await.json();
         let id = text(&sent["result"]["id"]).parse().unwrap();
-        let seen =
-            server.runtime.read(id, |run, _| (run.start.depth, run.context()["workspace"].clone()));
+        let reader = server.session.reader();
+        let seen = reader.read(id, |run, _| (run.start.depth, run.context()["workspace"].clone()));
         assert_eq!(seen.await.unwrap(), expected);
     }
 }
@@ -290,8 +290,8 @@ async fn a_follow_up_is_no_approval() {
     let task = &send(&server, with(message("yes"), yes)).await["result"];
     assert_eq!(task["status"]["state"], "working");
     assert_eq!(each(&task["history"], "messageId"), json!(["m"]));
-    let waits = server
-        .runtime
+    let reader = server.session.reader();
+    let waits = reader
         .read(text(&id).parse().unwrap(), |run, plan| run.pending_approval(plan, 0).is_some());
     assert!(waits.await.unwrap());
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use convoke_a2a::Code;
 use convoke_runtime::Identity;
-use convoke_runtime::a2a::{Caller, Exchange};
+use convoke_service::a2a::Peer;
 use serde_json::{Value, json};
 
 use super::a2a::*;
@@ -64,16 +64,12 @@ async fn a_run_that_the_caller_did_not_start_there_is_not_found_by_any_method() 
 #[tokio::test]
 async fn callers_differ_by_actor_organization_and_namespace() {
     let server = Server::having(&[two_questions()]).await;
-    let exchange = async |identity| Exchange {
-        runtime: server.runtime.clone(),
-        agent: server.runtime.agent("w").await.unwrap(),
-        caller: Caller {
-            identity,
-            is_own: false,
-            watcher: None,
-            is_local: false,
-            traceparent: None,
-        },
+    let exchange = async |identity| {
+        let peer = Peer { is_own: false, watcher: None, is_local: false, traceparent: None };
+        server
+            .service
+            .session(identity)
+            .exchange(server.session.agents().agent("w").await.unwrap(), peer)
     };
     let owner = exchange(Identity::operator(true)).await;
     let sent = convoke_a2a::Message::read(&message("m")).unwrap();
@@ -154,7 +150,8 @@ async fn push_configurations_are_kept_out_of_the_run_and_read_in_either_dialect(
         "Bearer"
     );
 
-    let state = || server.runtime.read(id.parse().unwrap(), |run, _| run.clone());
+    let reader = server.session.reader();
+    let state = || reader.read(id.parse().unwrap(), |run, _| run.clone());
     let run = state().await.unwrap();
     assert!(run.subscribers().eq(["a"]) && !format!("{run:?}").contains("hush"));
     for _ in 0..2 {

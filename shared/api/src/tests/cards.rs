@@ -71,6 +71,6 @@ async fn the_extended_card_needs_a_key_and_adds_what_the_workflow_declares() {
 async fn the_origin_has_a_card_only_while_one_agent_is_served() {
     let server = Server::having(&[served(echo("w"))]).await;
     assert_eq!(server.get("/.well-known/agent-card.json").await["name"], "w");
-    server.runtime.register(&[served(echo("x"))], false).await.unwrap();
+    server.session.definitions().register(&[served(echo("x"))], false).await.unwrap();
     server.ask("GET /.well-known/agent-card.json").await.refused(404, "2 agents");
 }

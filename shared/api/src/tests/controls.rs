@@ -101,7 +101,12 @@ async fn a_retry_can_resume_the_failed_child() {
 #[tokio::test]
 async fn a_restart_keeps_the_id_and_may_move_to_the_latest_version() {
     let (server, id) = started().await;
-    server.runtime.register(&[with(echo("w"), json!({"version": 2}))], false).await.unwrap();
+    server
+        .session
+        .definitions()
+        .register(&[with(echo("w"), json!({"version": 2}))], false)
+        .await
+        .unwrap();
     server.work("first", FATAL).await;
     command(&server, "POST", &id, "/restart").await.empty(204);
     assert_eq!(statuses(&server, &id).await, json!(["SCHEDULED"]));

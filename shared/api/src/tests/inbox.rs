@@ -64,8 +64,8 @@ impl Delegation {
     }
 
     async fn until_recorded(&self) {
-        let wait =
-            self.server.runtime.wait(self.run.parse().unwrap(), PATIENCE, |run| !run.is_busy());
+        let reader = self.server.session.reader();
+        let wait = reader.wait(self.run.parse().unwrap(), PATIENCE, |run| !run.is_busy());
         assert!(wait.await.unwrap());
     }
 

@@ -2,7 +2,7 @@
 //! route fails this test until someone has decided on its rule.
 
 use axum::body::Body;
-use convoke_runtime::access::Scope;
+use convoke_runtime::Scope;
 use serde_json::{Value, json};
 
 use super::support::*;

@@ -10,7 +10,8 @@ use axum::http::{HeaderMap, HeaderName, Request};
 use convoke_embedded::Embedded;
 use convoke_expr::{Fault, Job};
 use convoke_runtime::ports::{self, Evaluator, Executor};
-use convoke_runtime::{Limits, Outcome, Runtime};
+use convoke_runtime::{Identity, Limits, Outcome, Parts, Runtime};
+use convoke_service::{Service, Session};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower::ServiceExt;
@@ -58,7 +59,9 @@ pub fn keyed() -> Settings {
 }
 
 pub struct Server {
-    pub runtime: Arc<Runtime>,
+    pub service: Service,
+    /// The operator's.
+    pub session: Session,
     router: Router,
     dir: TempDir,
 }
@@ -79,10 +82,12 @@ impl Server {
         let dir = tempfile::tempdir().unwrap();
         let embedded = Embedded::open(dir.path()).unwrap();
         let limited = convoke_runtime::Settings { limits, ..Default::default() };
-        let runtime = Runtime::new(embedded.backend(), outside, Arc::new(InProcess), limited);
-        let runtime = Arc::new(runtime);
-        tokio::spawn(embedded.run(Arc::clone(&runtime)));
-        Self { router: router(Arc::clone(&runtime), settings), runtime, dir }
+        let runtime =
+            Runtime::new(Parts::new(embedded.backend(), outside, Arc::new(InProcess), limited));
+        tokio::spawn(embedded.run(runtime.clone()));
+        let service = Service::new(runtime);
+        let session = service.session(Identity::operator(true));
+        Self { router: router(service.clone(), settings), service, session, dir }
     }
 
     pub async fn having(definitions: &[Value]) -> Self {
@@ -91,7 +96,7 @@ impl Server {
 
     pub async fn configured(settings: Settings, definitions: &[Value]) -> Self {
         let server = Self::new(settings, Limits::default());
-        server.runtime.register(definitions, false).await.unwrap();
+        server.session.definitions().register(definitions, false).await.unwrap();
         server
     }
 
@@ -154,8 +159,8 @@ impl Server {
     }
 
     pub async fn until(&self, id: &str, status: &str) -> Value {
-        let wait =
-            self.runtime.wait(id.parse().unwrap(), PATIENCE, |run| run.status.as_str() == status);
+        let reader = self.session.reader();
+        let wait = reader.wait(id.parse().unwrap(), PATIENCE, |run| run.status.as_str() == status);
         assert!(wait.await.unwrap(), "it is not {status}: {}", self.run(id).await);
         self.run(id).await
     }

@@ -54,23 +54,23 @@ async fn settle(
     failed
 }
 
-/// Handles one batch of results, in which the steps of the run `failing` fail.
-async fn step(
+/// Handles one batch of results, in which the transactions of the run `failing` fail.
+async fn transact(
     sandbox: &Sandbox,
     failing: &str,
 ) -> (Vec<(RunId, Vec<Signal>)>, Vec<Option<Message>>) {
     let queue = &sandbox.names.results_queue;
     let records = sandbox.await_batch(queue).await;
-    let steps = RefCell::new(Vec::new());
+    let transactions = RefCell::new(Vec::new());
     let orchestrate = |id, signals| {
-        steps.borrow_mut().push((id, signals));
+        transactions.borrow_mut().push((id, signals));
         ready(if id == run(failing) { Err("no luck") } else { Ok(()) })
     };
     let execute = |_, _| ready(Err("no dispatch was sent"));
     // On a running clock, a slow LocalStack could use up the 2 s for scheduling redeliveries.
     let consume = sandbox.aws.sqs.consume(event(&records), MINUTE, orchestrate, execute);
     let response = with_clock_stopped(consume).await;
-    (steps.take(), settle(sandbox, queue, &records, response).await)
+    (transactions.take(), settle(sandbox, queue, &records, response).await)
 }
 
 #[tokio::test]
@@ -79,14 +79,17 @@ async fn a_failed_runs_signals_come_again_soon_with_resend_and_other_runs_are_do
     let sandbox = Sandbox::new().await;
     send(&sandbox, [to("a", 1), to("b", 1), to("a", 2)]).await;
 
-    let (steps, failed) = step(&sandbox, "a").await;
-    assert_eq!(steps.len(), 2);
-    assert!(steps.contains(&(run("a"), vec![outcome_of(1), outcome_of(2)])), "{steps:?}");
-    assert!(steps.contains(&(run("b"), vec![outcome_of(1)])), "{steps:?}");
+    let (transactions, failed) = transact(&sandbox, "a").await;
+    assert_eq!(transactions.len(), 2);
+    assert!(
+        transactions.contains(&(run("a"), vec![outcome_of(1), outcome_of(2)])),
+        "{transactions:?}"
+    );
+    assert!(transactions.contains(&(run("b"), vec![outcome_of(1)])), "{transactions:?}");
     assert_eq!(failed, [Some(to("a", 1)), Some(to("a", 2))]);
 
-    let (steps, failed) = step(&sandbox, "nobody").await;
-    assert_eq!(steps, [(run("a"), vec![outcome_of(1), outcome_of(2), Signal::Resend])]);
+    let (transactions, failed) = transact(&sandbox, "nobody").await;
+    assert_eq!(transactions, [(run("a"), vec![outcome_of(1), outcome_of(2), Signal::Resend])]);
     assert_eq!(failed, []);
 }
 
@@ -100,10 +103,11 @@ async fn an_undecodable_record_takes_along_only_those_behind_it_and_stops_no_run
     garbage.message_body("garbage").send().await.unwrap();
     send(&sandbox, [to("a", 2), to("b", 1)]).await;
 
-    let (steps, failed) = step(&sandbox, "nobody").await;
+    let (transactions, failed) = transact(&sandbox, "nobody").await;
     assert!(
-        steps.len() == 2 && steps.contains(&(run("a"), vec![outcome_of(1), outcome_of(2)])),
-        "{steps:?}"
+        transactions.len() == 2
+            && transactions.contains(&(run("a"), vec![outcome_of(1), outcome_of(2)])),
+        "{transactions:?}"
     );
     assert_eq!(failed, [None, Some(to("a", 2))]);
 }
@@ -113,7 +117,7 @@ async fn an_undecodable_record_takes_along_only_those_behind_it_and_stops_no_run
 async fn calls_run_together_and_one_that_fails_panics_or_overruns_fails_alone() {
     let sandbox = Sandbox::new().await;
     let queue = &sandbox.names.calls_queue;
-    let dispatch = |call| Message::Dispatch(Dispatch { run: run("a"), call, looks: 0 });
+    let dispatch = |call| Message::Dispatch(Dispatch { run: run("a"), call, tries: 0 });
     send(&sandbox, (0..5).map(dispatch)).await;
     let records = sandbox.await_batch(queue).await;
 
@@ -145,7 +149,7 @@ async fn calls_run_together_and_one_that_fails_panics_or_overruns_fails_alone() 
 async fn calls_that_follow_are_made_in_the_same_invocation_and_one_that_fails_gets_a_message() {
     let sandbox = Sandbox::new().await;
     let queue = &sandbox.names.calls_queue;
-    let dispatch = |call| Dispatch { run: run("a"), call, looks: 0 };
+    let dispatch = |call| Dispatch { run: run("a"), call, tries: 0 };
     send(&sandbox, [Message::Dispatch(dispatch(0))]).await;
     let (records, made) = (sandbox.await_batch(queue).await, RefCell::new(Vec::new()));
 

@@ -61,7 +61,7 @@ async fn each_kind_of_message_takes_its_own_queue() -> PortResult<()> {
     let sandbox = Sandbox::new().await;
     let names = &sandbox.names;
     let signal = |number: u8| Message::Signal { run: run(number), signal: Signal::Resend };
-    let dispatch = Message::Dispatch(Dispatch { run: run(3), call: 1, looks: 0 });
+    let dispatch = Message::Dispatch(Dispatch { run: run(3), call: 1, tries: 0 });
     let routes = [
         (signal(1), 0, &names.results_queue, Some(run(1).to_string())),
         (signal(2), 1, &names.timers_queue, None),

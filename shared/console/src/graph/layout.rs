@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use convoke_runtime::inspect::{Arrow, Way};
+use convoke_service::inspect::{Arrow, Way};
 
 pub(super) const WIDTH: f32 = 176.0;
 pub(super) const HEIGHT: f32 = 44.0;

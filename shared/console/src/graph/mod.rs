@@ -5,7 +5,7 @@ mod layout;
 use std::fmt::Write;
 
 use convoke_runtime::Plan;
-use convoke_runtime::inspect::{Arrow, Covers, Outline, Shape, Way};
+use convoke_service::inspect::{Arrow, Covers, Outline, Shape, Way};
 use maud::{Markup, html};
 
 use self::layout::{Cell, HEIGHT, Layout, ROW_GAP, WIDTH};

@@ -1,8 +1,7 @@
 //! One definition: its graph, its text, and the form that starts it.
 
 use convoke_api::gate::Answer;
-use convoke_runtime::access::Scope;
-use convoke_runtime::{Plan, flow_text};
+use convoke_runtime::{Plan, Scope, flow_text};
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
@@ -16,8 +15,9 @@ use crate::visit::Visit;
 const MOST_VERSIONS: usize = 20;
 
 pub(super) async fn page(visit: &Visit, name: &str) -> Answer<Page> {
-    let plan = visit.runtime.registered_plan(name, visit.query.number("version")?).await?;
-    let versions = visit.runtime.versions().await?.remove(name).unwrap_or_default();
+    let plan =
+        visit.session.definitions().registered_plan(name, visit.query.number("version")?).await?;
+    let versions = visit.session.definitions().versions().await?.remove(name).unwrap_or_default();
     let source = flow_text(&plan.source).map_or_else(|| plan.source.clone(), Value::from);
     let body = html! {
         header.title {

@@ -21,10 +21,13 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
     if let Some(name) = visit.query.get("name") {
         return definition::page(visit, name).await?.show(visit);
     }
-    let runtime = &visit.runtime;
+    let session = &visit.session;
     let list = match visit.query.get("view") {
-        None => workflows(visit, runtime.versions().await?.into_keys().collect(), false).await?,
-        Some("agents") => workflows(visit, runtime.served_names().await?, true).await?,
+        None => {
+            workflows(visit, session.definitions().versions().await?.into_keys().collect(), false)
+                .await?
+        }
+        Some("agents") => workflows(visit, session.agents().served_names().await?, true).await?,
         Some("releases") => releases(visit).await?,
         Some(other) => return Err(no_such_view(other)),
     };
@@ -33,12 +36,14 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
 }
 
 async fn workflows(visit: &Visit, names: Vec<String>, as_agents: bool) -> Answer<Markup> {
+    let definitions = visit.session.definitions();
     let (paging, mut reads) = (Paging::of(visit, PAGE)?, Vec::new());
     for name in paging.cut(&names) {
-        reads.push(visit.runtime.registered_plan(name, None));
+        reads.push(definitions.registered_plan(name, None));
     }
     let plans = try_join_all(reads).await?;
-    let agents = format!("{}{}", visit.public_url(), visit.runtime.a2a_path());
+    let agents =
+        format!("{}{}", visit.public_url(), visit.console.service.settings().a2a_path.as_str());
     Ok(html! {
         @if names.is_empty() && as_agents {
             p.card.empty { "No agent is served. A workflow opts in with " code { "a2a.enabled" } "." }
@@ -67,7 +72,7 @@ async fn workflows(visit: &Visit, names: Vec<String>, as_agents: bool) -> Answer
 }
 
 async fn releases(visit: &Visit) -> Answer<Markup> {
-    let releases = visit.runtime.releases(PAGE).await?;
+    let releases = visit.session.releases().list(PAGE).await?;
     let newest = releases.first().map_or(0, |release| release.number);
     Ok(html! {
         @if releases.is_empty() { p.card.empty { "Nothing has been released." } } @else {

@@ -2,9 +2,8 @@
 
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::access::Scope;
-use convoke_runtime::inspect::InboxQuery;
-use convoke_runtime::{RunId, TaskId};
+use convoke_runtime::{RunId, Scope, TaskId};
+use convoke_service::inspect::InboxQuery;
 use maud::html;
 
 use crate::parts::frame::Page;
@@ -30,7 +29,7 @@ async fn of_namespace(visit: &Visit, only_approvals: bool) -> Answer<Page> {
     let (paging, workflow) = (Paging::of(visit, PAGE)?, visit.query.text("workflow"));
     let query =
         InboxQuery { only_approvals, workflow, skip: paging.skip, most: PAGE, most_of_each: 3 };
-    let inbox = visit.runtime.inbox(&query).await?;
+    let inbox = visit.session.inbox().page(&query).await?;
     let body = html! {
         header #title.title { h1 { "Inbox" } span.muted { (count(inbox.total, "run")) " waiting, the longest first" } }
         form #filters.filters role="search" action=(visit.url("/inbox", &[])) {
@@ -47,7 +46,7 @@ async fn of_namespace(visit: &Visit, only_approvals: bool) -> Answer<Page> {
 
 async fn of_run(visit: &Visit, id: RunId, only_approvals: bool) -> Answer<Page> {
     let paging = Paging::of(visit, PAGE)?;
-    let waiting = visit.runtime.waiting(id, only_approvals, paging.skip, PAGE).await?;
+    let waiting = visit.session.inbox().waiting(id, only_approvals, paging.skip, PAGE).await?;
     let body = html! {
         header #title.title {
             h1 { "Inbox" } span.muted { (count(waiting.total, "question")) " in run " code { (tail(id)) } }
@@ -59,14 +58,14 @@ async fn of_run(visit: &Visit, id: RunId, only_approvals: bool) -> Answer<Page> 
 }
 
 async fn whole_question(visit: &Visit, id: TaskId) -> Answer<Page> {
-    let (reference, asked) = match visit.runtime.approval(id).await {
+    let (reference, asked) = match visit.session.approvals().get(id).await {
         Ok(approval) => {
             let asked =
                 serde_json::to_value(&approval).map_err(|why| Fault::internal(why.to_string()))?;
             (approval.reference, asked.into())
         }
         Err(refusal) if refusal.is_refusal() && visit.may(Scope::Read) => {
-            let task = visit.runtime.task(id).await?.0;
+            let task = visit.session.tasks().get(id).await?.0;
             (task.reference_task_name, task.input_data)
         }
         Err(error) => return Err(error.into()),

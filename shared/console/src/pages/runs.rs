@@ -2,8 +2,8 @@
 
 use axum::response::Response;
 use convoke_api::gate::Answer;
-use convoke_runtime::inspect::Asks;
 use convoke_runtime::ports::{Comparison, Field, Search, Summary, Term};
+use convoke_runtime::views::Asks;
 use maud::{Markup, html};
 
 use crate::parts::forms;
@@ -30,8 +30,10 @@ const LEVELS: [(&str, &str); 2] = [("", "Shown"), ("hidden", "Hidden")];
 pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
     let paging = Paging::of(visit, PAGE)?;
     let search = search(visit, paging)?;
-    let (found, registered) =
-        (visit.runtime.search(&search).await?, visit.runtime.versions().await?);
+    let (found, registered) = (
+        visit.session.reader().search(&search).await?,
+        visit.session.definitions().versions().await?,
+    );
     let (query, total) = (&visit.query, found.total as usize);
     let unregistered = query
         .get("workflow")
@@ -73,18 +75,17 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
 
 fn search(visit: &Visit, paging: Paging) -> Answer<Search> {
     let query = &visit.query;
-    let one_of =
-        |field, options: Vec<String>| Term { field, comparison: Comparison::OneOf(options) };
     let since = |hours: u32| {
-        let earliest = visit.runtime.now().saturating_sub(u64::from(hours) * 3_600_000);
+        let earliest = visit.now().saturating_sub(u64::from(hours) * 3_600_000);
         Term { field: Field::Started, comparison: Comparison::Above(earliest) }
     };
-    let statuses =
-        |list: &str| list.split(',').take(STATUSES.len()).map(str::to_uppercase).collect();
+    let statuses = |list: &str| {
+        list.split(',').take(STATUSES.len()).map(str::to_uppercase).collect::<Vec<_>>()
+    };
     let terms = [
-        query.text("workflow").map(|name| one_of(Field::Name, vec![name])),
-        query.get("status").map(|list| one_of(Field::Status, statuses(list))),
-        query.get("children").map(|_| one_of(Field::Parent, vec![String::new()])),
+        query.text("workflow").map(|name| Term::one_of(Field::Name, [name])),
+        query.get("status").map(|list| Term::one_of(Field::Status, statuses(list))),
+        query.get("children").map(|_| Term::one_of(Field::Parent, [""])),
         query.number("hours")?.map(since),
     ];
     Ok(Search {
@@ -111,7 +112,7 @@ fn row(visit: &Visit, run: &Summary) -> Markup {
                 @if let Some(why) = &run.reason { (gist(why)) } @else { code { (run.input) } }
             }
             td.muted { (moment(run.started)) }
-            td.figure { (took(run.started, Some(run.ended).filter(|&at| at > 0), visit.runtime.now())) }
+            td.figure { (took(run.started, Some(run.ended).filter(|&at| at > 0), visit.now())) }
         }
     }
 }

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, SET_COOKIE};
 use axum::response::{IntoResponse, Response};
 use convoke_api::gate::{Access, Answer, admit_caller};
-use convoke_runtime::access::Scope;
+use convoke_runtime::Scope;
 use maud::html;
 
 use crate::parts::forms;
@@ -28,9 +28,9 @@ pub(crate) async fn enter(visit: &Visit) -> Answer<Response> {
     request.headers.clear();
     request.headers.extend(bearer(key).map(|credential| (AUTHORIZATION, credential)));
     let access = Access::Needs(&[Scope::Read, Scope::Approve]);
-    match admit_caller(&console.runtime, &console.settings, access, &request).await {
+    match admit_caller(&console.service, &console.settings, access, &request).await {
         Ok(who) => {
-            let cookie = sessions.begin(key, console.runtime.now(), visit.is_https())?;
+            let cookie = sessions.begin(key, console.service.now(), visit.is_https())?;
             let home = if who.may(Scope::Read) { visit.back().unwrap_or("/") } else { "/inbox" };
             Ok(([(SET_COOKIE, cookie)], visit.send_to(home, &[])).into_response())
         }

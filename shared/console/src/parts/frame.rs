@@ -3,8 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::Millis;
-use convoke_runtime::access::Scope;
+use convoke_runtime::{Millis, Scope};
 use maud::{DOCTYPE, Markup, html};
 
 use super::status;
@@ -76,7 +75,7 @@ impl Page {
 }
 
 fn masthead(visit: &Visit) -> Markup {
-    let (who, path) = (visit.runtime.caller(), visit.request.uri.path());
+    let (who, path) = (visit.session.caller(), visit.request.uri.path());
     let section =
         ["/inbox", "/definitions"].into_iter().find(|it| path.starts_with(it)).unwrap_or("/");
     let is_signing_in = path == "/sign-in";

@@ -1,8 +1,7 @@
 //! An approval or a HUMAN task, with the form that answers it.
 
-use convoke_runtime::ApprovalView;
-use convoke_runtime::access::Scope;
-use convoke_runtime::inspect::{Question, Waiting};
+use convoke_runtime::{ApprovalView, Scope};
+use convoke_service::inspect::{Question, Waiting};
 use maud::{Markup, html};
 use serde_json::Value;
 

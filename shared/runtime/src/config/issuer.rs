@@ -6,7 +6,7 @@ use convoke_engine::DEFAULT_NAMESPACE;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::access::{Identity, Scope};
+use crate::base::{Identity, Scope};
 
 /// In a token's own scopes, this comes before Convoke's.
 const SCOPE_PREFIX: &str = "convoke:";

@@ -1,22 +1,29 @@
-//! An environment's `convoke.toml`.
+//! What an operator can set: variables, and an environment's `convoke.toml`.
 
 mod connection;
 mod issuer;
 mod notify;
+mod prices;
 mod schedule;
+mod settings;
+#[cfg(test)]
+mod tests;
 mod triggers;
 
 use std::collections::BTreeMap;
 
+use convoke_engine::Listener;
 use serde::Deserialize;
 
 pub use self::connection::{Auth, ClientAuth, Connection, Network, OAuth2};
 pub use self::issuer::Issuer;
-pub(crate) use self::notify::{Destination, Notify};
-pub(crate) use self::schedule::Schedule;
-pub(crate) use self::triggers::{EventRule, Scheme, Trigger, Webhook};
-use crate::access::check_namespace;
-use crate::prices::Price;
+pub use self::notify::{Destination, Notify};
+pub use self::prices::Price;
+pub(crate) use self::prices::price_of;
+pub use self::schedule::Schedule;
+pub use self::settings::{A2A_PATH, CONDUCTOR_A2A_PATH, Settings};
+pub use self::triggers::{EventRule, Scheme, Trigger, Webhook};
+use crate::base::check_namespace;
 
 const LONGEST_NAME: usize = 64;
 
@@ -31,10 +38,10 @@ pub struct Config {
     pub network: Network,
     /// By the name that their actors begin with.
     pub oidc: BTreeMap<String, Issuer>,
-    pub(crate) schedules: BTreeMap<String, Schedule>,
-    pub(crate) webhooks: BTreeMap<String, Webhook>,
-    pub(crate) events: BTreeMap<String, EventRule>,
-    pub(crate) notify: BTreeMap<String, Notify>,
+    pub schedules: BTreeMap<String, Schedule>,
+    pub webhooks: BTreeMap<String, Webhook>,
+    pub events: BTreeMap<String, EventRule>,
+    pub notify: BTreeMap<String, Notify>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -56,6 +63,12 @@ impl Config {
     pub fn without_triggers(self) -> Self {
         let (schedules, webhooks, events, notify) = Default::default();
         Self { schedules, webhooks, events, notify, ..self }
+    }
+
+    /// Who is told when a new run of `workflow` ends.
+    pub fn listeners(&self, namespace: &str, workflow: &str, is_root: bool) -> Vec<Listener> {
+        let here = self.notify.iter().filter(|(_, notify)| notify.namespace() == namespace);
+        here.filter_map(|(name, notify)| notify.listener(name, workflow, is_root)).collect()
     }
 
     fn check(&self) -> Result<(), String> {

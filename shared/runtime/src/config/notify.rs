@@ -5,11 +5,11 @@ use serde::Deserialize;
 use url::Url;
 
 use super::secret_name;
-use crate::access::check_namespace;
+use crate::base::check_namespace;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Notify {
+pub struct Notify {
     url: Option<String>,
     #[serde(default)]
     signed: bool,
@@ -22,7 +22,7 @@ pub(crate) struct Notify {
     namespace: Option<String>,
 }
 
-pub(crate) enum Destination<'a> {
+pub enum Destination<'a> {
     Webhook { url: &'a str, is_signed: bool },
     Bus(&'a str),
 }

@@ -17,7 +17,7 @@ const USUAL_CATCH_UP: u8 = 10;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Schedule {
+pub struct Schedule {
     workflow: String,
     namespace: Option<String>,
     #[serde(deserialize_with = "cron")]

@@ -10,7 +10,7 @@ use super::{Config, secret_name};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Webhook {
+pub struct Webhook {
     workflow: String,
     namespace: Option<String>,
     #[serde(default)]
@@ -22,7 +22,7 @@ pub(crate) struct Webhook {
 /// Whose way of signing a webhook's sender follows.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Scheme {
+pub enum Scheme {
     #[default]
     Standard,
     Github,
@@ -31,7 +31,7 @@ pub(crate) enum Scheme {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct EventRule {
+pub struct EventRule {
     workflow: String,
     namespace: Option<String>,
     #[serde(default, rename = "match")]
@@ -42,7 +42,7 @@ pub(crate) struct EventRule {
 
 /// Fields that a message must have. A table goes a level down, and a list gives choices.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub(crate) struct Pattern(#[serde(deserialize_with = "as_json")] Map<String, Value>);
+pub struct Pattern(#[serde(deserialize_with = "as_json")] Map<String, Value>);
 
 impl Pattern {
     pub fn admits(&self, message: &Value) -> bool {
@@ -81,7 +81,7 @@ pub(super) fn as_json<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, 
 
 /// What the three kinds have in common. It shows as its table's header.
 #[derive(Clone, Copy)]
-pub(crate) struct Trigger<'a> {
+pub struct Trigger<'a> {
     pub table: &'static str,
     pub name: &'a str,
     pub workflow: &'a str,
@@ -122,7 +122,7 @@ impl EventRule {
 }
 
 impl Config {
-    pub(crate) fn triggers(&self) -> impl Iterator<Item = Trigger<'_>> {
+    pub fn triggers(&self) -> impl Iterator<Item = Trigger<'_>> {
         let schedules = self.schedules.iter().map(|(name, it)| it.trigger(name));
         let webhooks = self.webhooks.iter().map(|(name, it)| it.trigger(name));
         schedules.chain(webhooks).chain(self.events.iter().map(|(name, it)| it.trigger(name)))

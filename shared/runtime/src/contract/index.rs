@@ -2,8 +2,8 @@
 
 use super::support::{Dice, run};
 use crate::RunStatus::{self, Completed, Failed, Paused, Running, Terminated, TimedOut};
-use crate::inspect::Asks;
 use crate::ports::{Backend, Comparison, Field, Page, PortResult, Search, Summary, Term};
+use crate::views::Asks;
 
 const STATUSES: [RunStatus; 6] = [Running, Paused, Completed, Failed, TimedOut, Terminated];
 const FIELDS: [Field; 14] = {

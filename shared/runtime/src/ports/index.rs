@@ -62,7 +62,7 @@ pub struct Summary {
     pub state: Option<String>,
     /// When the task came to that state.
     pub changed: Millis,
-    /// What the run waits for from people, as `inspect::Asks` names it.
+    /// What the run waits for from people, as `views::Asks` names it.
     pub asks: Option<String>,
 }
 
@@ -107,6 +107,13 @@ pub enum Comparison {
 pub struct Term {
     pub field: Field,
     pub comparison: Comparison,
+}
+
+impl Term {
+    pub fn one_of(field: Field, options: impl IntoIterator<Item = impl ToString>) -> Self {
+        let options = options.into_iter().map(|option| option.to_string()).collect();
+        Self { field, comparison: Comparison::OneOf(options) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

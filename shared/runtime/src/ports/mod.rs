@@ -3,6 +3,7 @@
 mod evaluator;
 mod executor;
 mod index;
+mod message;
 mod observer;
 mod queues;
 mod store;
@@ -15,9 +16,10 @@ use secrecy::SecretString;
 pub use evaluator::{Evaluator, HelperProcesses};
 pub use executor::{Action, Executor, Request};
 pub use index::{Comparison, Field, Index, Page, Search, Summary, Term};
+pub use message::{Dispatch, Message, Signal};
 pub use observer::Observer;
 pub use queues::{Backlog, Envelope, Queues};
-pub use store::{Board, Claim, Claims, Document, Documents, Log, Offer, Wake, Written};
+pub use store::{Board, Claim, Claims, Document, Documents, Log, Offer, Wake, Written, claim_key};
 
 /// A port could not do what was asked, or cannot tell whether it did. Asking again is safe.
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use convoke_engine::Millis;
 
 use super::PortResult;
-use crate::Message;
+use super::message::Message;
 
 #[derive(Clone, Debug)]
 pub struct Envelope {
@@ -25,8 +25,8 @@ pub struct Backlog {
 
 #[async_trait]
 pub trait Queues: Send + Sync {
-    /// Signals go to `Runtime::orchestrate`, grouped by run where possible, and dispatches to
-    /// `Runtime::execute`. A message may be of any size.
+    /// Signals go to `Orchestrator::orchestrate`, grouped by run where possible, and dispatches to
+    /// `Worker::execute`. A message may be of any size.
     async fn send(&self, envelopes: Vec<Envelope>) -> PortResult<()>;
 
     /// Of the queues that outlive a process.

@@ -63,6 +63,10 @@ pub enum Claim {
     Done(Vec<u8>),
 }
 
+pub fn claim_key(run: RunId, call: CallNo) -> String {
+    format!("{run}/{call}")
+}
+
 /// A lease and then the outcome, per call. A lease need not outlive its holder's process.
 #[async_trait]
 pub trait Claims: Send + Sync {

@@ -1,58 +1,29 @@
 //! Runs that runs start: sub-workflows, START_WORKFLOW and failure workflows. Their ids are
 //! derived, so each of these calls is safe to repeat.
 
-use convoke_engine::{
-    CallNo, Cause, Decision, Failure, Follow, Order, Outcome, Run, RunId, RunStatus, Step, TaskId,
-    TaskStatus,
-};
-use convoke_plan::Plan;
-use serde_json::{Map, Value, json};
+use std::sync::Arc;
 
-use super::job::Errand;
-use crate::service::start::{Launch, Lineage};
-use crate::step::Purpose;
-use crate::{Error, Runtime, StartRequest};
+use convoke_engine::{CallNo, Decision, Failure, Order, Outcome, Run, RunId, Step, TaskId};
+use convoke_plan::Plan;
+use serde_json::{Value, json};
+
+use super::job::ChildJob;
+use crate::base::Error;
+use crate::config::Settings;
+use crate::launch::{Launch, Launcher, Lineage, StartRequest};
+use crate::runs::{Purpose, Runs};
+use crate::views::child_outcome;
 
 const NO_LONGER_NEEDED: &str = "the task that started this run no longer needs it";
 
-/// A child run, as the SUB_WORKFLOW task `task` sees it.
-pub(crate) fn child_outcome(child: &Run, task: TaskId) -> Outcome {
-    let mut output = Map::from_iter([("subWorkflowId".to_owned(), json!(child.id))]);
-    if !child.status.is_final() {
-        let follow = if child.start.parent == Some(task) { Follow::Notice } else { Follow::Prompt };
-        return Outcome::Working { remote: child.id.to_string(), output: output.into(), follow };
-    }
-    output.extend(child.output.as_object().cloned().unwrap_or_default());
-    ended_outcome(child, output.into())
-}
-
-pub(super) fn ended_outcome(child: &Run, output: Value) -> Outcome {
-    let status = match child.status {
-        RunStatus::Completed => return Outcome::Completed(output),
-        RunStatus::TimedOut => TaskStatus::TimedOut,
-        RunStatus::Terminated => TaskStatus::Canceled,
-        RunStatus::Failed | RunStatus::Running | RunStatus::Paused => TaskStatus::Failed,
-    };
-    let (name, ending) = (&child.start.name, child.status.as_str());
-    let why = child.reason.as_deref().unwrap_or("it gave no reason");
-    let why = format!("{name} ({}) ended {ending}: {why}", child.id);
-    let failure = match child.outcome() {
-        None | Some(Cause::Failed | Cause::TimedOut | Cause::Cancelled) => {
-            Failure::new(status, why)
-        }
-        Some(control) => control.failure(&why),
-    };
-    failure.with_output(output).confirmed().into()
-}
-
-impl Errand {
+impl ChildJob {
     fn lineage(&self, parent: Option<TaskId>) -> Lineage {
         let is_checked = self.is_written && self.definition.is_some();
         Lineage { parent, is_checked, ..self.lineage.clone() }
     }
 
     /// A run that is to be cancelled before it is known to exist must never get going.
-    pub(super) fn void(&self) -> Option<&'static str> {
+    pub(super) fn cancel_reason(&self) -> Option<&'static str> {
         (self.step == Step::Cancel).then_some(NO_LONGER_NEEDED)
     }
 
@@ -65,63 +36,77 @@ impl Errand {
     }
 }
 
-impl Runtime {
-    pub(super) async fn run_child(&self, errand: &Errand) -> Result<Outcome, Error> {
-        let child = match errand.remote {
-            Some(child) => child,
-            None => self.start_child(errand).await?,
-        };
-        match errand.step {
-            Step::Cancel => self.call_off(child, errand).await?,
-            Step::RetryChild => self.retry_child(child, errand).await?,
-            _ => {}
-        }
-        let parent = self.read(child, |run, _| run.start.parent).await?;
-        if parent != Some(errand.task) && !matches!(errand.step, Step::Poll { .. }) {
-            self.watch_run(child, errand.task).await?;
-        }
-        self.read(child, |run, _| child_outcome(run, errand.task)).await
+pub(super) struct Children {
+    runs: Runs,
+    launcher: Launcher,
+    settings: Arc<Settings>,
+}
+
+impl Children {
+    pub fn new(runs: Runs, launcher: Launcher, settings: Arc<Settings>) -> Self {
+        Self { runs, launcher, settings }
     }
 
-    async fn start_child(&self, errand: &Errand) -> Result<RunId, Error> {
-        if !errand.is_keyed && self.find(errand.derived_id, |_, _| ()).await?.is_some() {
-            return Ok(errand.derived_id);
+    pub(super) async fn run_child(&self, job: &ChildJob) -> Result<Outcome, Error> {
+        let child = match job.remote {
+            Some(child) => child,
+            None => self.start_child(job).await?,
+        };
+        match job.step {
+            Step::Cancel => stop_child(&self.runs, child, job).await?,
+            Step::RetryChild => self.retry_child(child, job).await?,
+            _ => {}
         }
-        let parent = errand.void().is_none().then_some(errand.task);
-        let (request, launch) = self.prepare_child(errand, parent).await?;
-        let launch = Launch { void: errand.void(), ..launch };
-        self.launch_as_asked(&request, &launch, Some(errand.derived_id)).await
+        let parent = self.runs.read(child, |run, _| run.start.parent).await?;
+        if parent != Some(job.task) && !matches!(job.step, Step::Poll { .. }) {
+            let watch = |decision: &mut Decision| {
+                decision.watch(job.task);
+                Ok(())
+            };
+            self.runs.transact(child, Purpose::Command, watch).await?;
+        }
+        self.runs.read(child, |run, _| child_outcome(run, job.task)).await
+    }
+
+    async fn start_child(&self, job: &ChildJob) -> Result<RunId, Error> {
+        if !job.is_keyed && self.runs.find(job.derived_id, |_, _| ()).await?.is_some() {
+            return Ok(job.derived_id);
+        }
+        let parent = job.cancel_reason().is_none().then_some(job.task);
+        let (request, launch) = self.prepare_child(job, parent).await?;
+        let launch = Launch { cancel_reason: job.cancel_reason(), ..launch };
+        self.launcher.launch_as_asked(&request, &launch, Some(job.derived_id)).await
     }
 
     async fn prepare_child(
         &self,
-        errand: &Errand,
+        job: &ChildJob,
         parent: Option<TaskId>,
     ) -> Result<(StartRequest, Launch), Error> {
-        let input = &errand.input;
+        let input = &job.input;
         let from_data = input.get("subWorkflowDefinition");
-        let request = errand.inherit(StartRequest::read(json!({
+        let request = job.inherit(StartRequest::read(json!({
             "name": input["subWorkflowName"],
             "version": input["subWorkflowVersion"],
-            "workflowDef": errand.definition.as_ref().or(from_data),
+            "workflowDef": job.definition.as_ref().or(from_data),
             "input": input["workflowInput"],
             "taskToDomain": input["subWorkflowTaskToDomain"],
             "priority": input["priority"],
-            "idempotencyKey": errand.is_keyed.then_some(&errand.message_id),
+            "idempotencyKey": job.is_keyed.then_some(&job.message_id),
             "idempotencyStrategy": input["idempotencyStrategy"],
         }))?);
-        let launch = self.prepare(&request, errand.lineage(parent)).await?;
-        if from_data.is_some() || errand.definition.is_some() && !errand.is_written {
+        let launch = self.launcher.prepare(&request, job.lineage(parent)).await?;
+        if from_data.is_some() || job.definition.is_some() && !job.is_written {
             refuse_settings(&launch)?;
         }
         Ok((request, launch))
     }
 
-    async fn retry_child(&self, id: RunId, errand: &Errand) -> Result<(), Error> {
+    async fn retry_child(&self, id: RunId, job: &ChildJob) -> Result<(), Error> {
         // The parent is asked after the child, so a cancel that overtakes this call shows in one of them.
-        let last_order = self.read(id, |run, _| run.steered).await?;
-        let is_wanted = |parent: &Run, _: &Plan| parent.calls.contains_key(&errand.call);
-        if self.find(errand.task.run, is_wanted).await? != Some(true) {
+        let last_order = self.runs.read(id, |run, _| run.steered).await?;
+        let is_wanted = |parent: &Run, _: &Plan| parent.calls.contains_key(&job.call);
+        if self.runs.find(job.task.run, is_wanted).await? != Some(true) {
             return Ok(());
         }
         let retry = |decision: &mut Decision| {
@@ -130,32 +115,13 @@ impl Runtime {
                 return Err(Error::Unavailable(format!("run {id} has had a new order")));
             }
             // One that has been resumed since was retried by an earlier delivery of this call.
-            if run.start.origin == errand.lineage.origin && run.resumed < Some(errand.since) {
+            if run.start.origin == job.lineage.origin && run.resumed < Some(job.since) {
                 // One that cannot be retried is reported as it stands.
                 let _ = decision.retry_for_parent();
             }
             Ok(())
         };
-        self.step(id, Purpose::Command, retry).await
-    }
-
-    /// Terminates a run, unless it has completed or is a keyed one that another task started.
-    pub(super) async fn call_off(&self, id: RunId, errand: &Errand) -> Result<(), Error> {
-        let is_ours = self.read(id, |run, _| run.start.origin == errand.lineage.origin).await?;
-        if !is_ours && errand.input["executionId"].is_null() {
-            return Ok(());
-        }
-        let stop = |decision: &mut Decision| {
-            // A pause that is still on its way must not hold the run if it is reopened.
-            if is_ours {
-                decision.heed(errand.call);
-            }
-            let reason = Some(NO_LONGER_NEEDED);
-            // One that has completed needs no ending.
-            let _ = if errand.kills { decision.kill(reason) } else { decision.cancel(reason) };
-            Ok(())
-        };
-        self.step(id, Purpose::Command, stop).await
+        self.runs.transact(id, Purpose::Command, retry).await
     }
 
     /// A keyed run that another tree started takes no orders from this one.
@@ -172,12 +138,16 @@ impl Runtime {
             }
             Ok(Outcome::Unchanged)
         };
-        self.step(child, Purpose::Command, obey).await
+        self.runs.transact(child, Purpose::Command, obey).await
     }
 
-    pub(super) async fn start_detached(&self, errand: &Errand) -> Result<Outcome, Error> {
-        let request = errand.inherit(StartRequest::read(errand.input["startWorkflow"].clone())?);
-        let launch = match self.prepare(&request, errand.lineage(None).detached()).await {
+    pub(super) async fn reopen_parents(&self, child: RunId) -> Result<Outcome, Error> {
+        self.runs.reopen_parents(child).await.map(|()| Outcome::Unchanged)
+    }
+
+    pub(super) async fn start_detached(&self, job: &ChildJob) -> Result<Outcome, Error> {
+        let request = job.inherit(StartRequest::read(job.input["startWorkflow"].clone())?);
+        let launch = match self.launcher.prepare(&request, job.lineage(None).detached()).await {
             // It may be registered by the time of a retry.
             Err(Error::NotFound(why)) => return Ok(Failure::retryable(why).into()),
             other => other?,
@@ -185,7 +155,7 @@ impl Runtime {
         if request.workflow_def.is_some() {
             refuse_settings(&launch)?;
         }
-        let id = self.launch_as_asked(&request, &launch, Some(errand.derived_id)).await?;
+        let id = self.launcher.launch_as_asked(&request, &launch, Some(job.derived_id)).await?;
         Ok(Outcome::Completed(json!({ "workflowId": id })))
     }
 
@@ -197,11 +167,11 @@ impl Runtime {
     ) -> Result<Outcome, Error> {
         let mut request = request.clone();
         // The whole run may be past the limits for an input, and the undoing matters more.
-        if self.limits().check_payload("the input", &request.input.clone().into()).is_err() {
+        if self.settings.limits.check_payload("the input", &request.input.clone().into()).is_err() {
             request.input.shift_remove("failedWorkflow");
         }
-        let launch = self.prepare(&request, lineage.clone()).await?;
-        self.launch_as_asked(&request, &launch, Some(id)).await?;
+        let launch = self.launcher.prepare(&request, lineage.clone()).await?;
+        self.launcher.launch_as_asked(&request, &launch, Some(id)).await?;
         Ok(Outcome::Completed(Value::Null))
     }
 }
@@ -214,4 +184,23 @@ fn refuse_settings(launch: &Launch) -> Result<(), Error> {
     let why = "a definition that comes from a run's data may not read workflow.secrets or \
                workflow.env: register it, and start it by name";
     Err(Error::Invalid(why.to_owned()))
+}
+
+/// Terminates a run, unless it has completed or is a keyed one that another task started.
+pub(super) async fn stop_child(runs: &Runs, id: RunId, job: &ChildJob) -> Result<(), Error> {
+    let is_ours = runs.read(id, |run, _| run.start.origin == job.lineage.origin).await?;
+    if !is_ours && job.input["executionId"].is_null() {
+        return Ok(());
+    }
+    let stop = |decision: &mut Decision| {
+        // A pause that is still on its way must not hold the run if it is reopened.
+        if is_ours {
+            decision.heed(job.call);
+        }
+        let reason = Some(NO_LONGER_NEEDED);
+        // One that has completed needs no ending.
+        let _ = if job.kills { decision.kill(reason) } else { decision.cancel(reason) };
+        Ok(())
+    };
+    runs.transact(id, Purpose::Command, stop).await
 }

@@ -1,25 +1,25 @@
 //! A call whose outcome was recorded is never made again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{CallNo, Cause, Millis, Outcome, Run, RunId, Step};
+use backon::{ExponentialBuilder, Retryable};
+use convoke_engine::{Cause, Millis, Outcome, Run, RunId, Step};
 use tokio::sync::futures::Notified;
 
-use super::Job;
-use crate::budgets::Charge;
-use crate::ports::Claim;
-use crate::stored::{decode, encode};
-use crate::{Dispatch, Error, Runtime};
+use super::job::Job;
+use super::performer::Performer;
+use crate::base::{Clock, Error, decode, encode};
+use crate::limits::{Budgets, Charge};
+use crate::ports::{Claim, Claims, Dispatch, claim_key};
+use crate::runs::Runs;
 
 /// A lease ends before its call is overdue, so the nudge that follows a crash can take it.
 const LEASE: Millis = 60_000;
 const RENEWAL: Duration = Duration::from_secs(20);
-const LOOK_FOR_KILL: Duration = Duration::from_secs(5);
-const RECORD_TRIES: u32 = 4;
-
-pub(crate) fn claim_key(run: RunId, call: CallNo) -> String {
-    format!("{run}/{call}")
-}
+const CHECK_FOR_KILL: Duration = Duration::from_secs(5);
+const RECORD_BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(3);
 
 /// A claim whose call has been made, and whose outcome is yet to be recorded.
 pub(super) struct Lease {
@@ -27,7 +27,25 @@ pub(super) struct Lease {
     token: String,
 }
 
-impl Runtime {
+pub(crate) struct ClaimedCalls {
+    runs: Runs,
+    budgets: Budgets,
+    claims: Arc<dyn Claims>,
+    performer: Arc<Performer>,
+    clock: Clock,
+}
+
+impl ClaimedCalls {
+    pub fn new(
+        runs: Runs,
+        budgets: Budgets,
+        claims: Arc<dyn Claims>,
+        performer: Arc<Performer>,
+        clock: Clock,
+    ) -> Self {
+        Self { runs, budgets, claims, performer, clock }
+    }
+
     /// `None` if there is nothing to report: the call is another worker's, or no longer wanted.
     pub(super) async fn claim_and_call(
         &self,
@@ -37,7 +55,7 @@ impl Runtime {
     ) -> Result<Option<(Outcome, Option<Lease>)>, Error> {
         let (key, token) =
             (claim_key(dispatch.run, dispatch.call), uuid::Uuid::new_v4().to_string());
-        let (claims, now) = (&self.backend.claims, self.now());
+        let (claims, now) = (&self.claims, self.clock.now());
         match claims.take(&key, &token, now, now + LEASE).await? {
             Claim::Taken => {}
             Claim::Held => return Ok(None),
@@ -69,23 +87,23 @@ impl Runtime {
         job: &Job,
         charge: Option<&Charge>,
     ) -> Result<Option<Outcome>, Error> {
-        let slot = self.cache.slot(dispatch.run);
-        let killed = slot.killed.notified();
+        let watch = self.runs.watch_for_kill(dispatch.run);
+        let killed = watch.killed();
         // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
         let step = |run: &Run| run.calls.get(&dispatch.call).map(|call| call.step.clone());
-        match self.find_unfrozen(dispatch.run, |run, _| step(run)).await?.flatten() {
+        match self.runs.find_unfrozen(dispatch.run, |run, _| step(run)).await?.flatten() {
             None => Ok(None),
             Some(Step::Collect) => Ok(Some(Outcome::Unchanged)),
             Some(_) => {
                 if let Some(charge) = charge
-                    && let Some(refusal) = Box::pin(self.open_charge(charge)).await?
+                    && let Some(refusal) = Box::pin(self.budgets.open_charge(charge)).await?
                 {
                     return Ok(Some(refusal.into()));
                 }
-                // A send is let finish, since only its reply names the remote task to cancel.
+                // A kill does not cut off a send, since only its reply names the remote task to cancel.
                 tokio::select! {
                     biased;
-                    outcome = self.carry_out(job) => outcome.map(Some),
+                    outcome = self.performer.carry_out(job) => outcome.map(Some),
                     () = self.until_killed(dispatch.run, killed), if job.step == Step::Perform => {
                         Ok(Some(Cause::Killed.failure("the call was cut off").into()))
                     }
@@ -98,8 +116,8 @@ impl Runtime {
     async fn until_killed(&self, id: RunId, killed: Notified<'_>) {
         let elsewhere = async {
             loop {
-                tokio::time::sleep(LOOK_FOR_KILL).await;
-                if let Ok(true) = Box::pin(self.read(id, |run, _| run.is_killed)).await {
+                tokio::time::sleep(CHECK_FOR_KILL).await;
+                if let Ok(true) = Box::pin(self.runs.read(id, |run, _| run.is_killed)).await {
                     return;
                 }
             }
@@ -115,7 +133,7 @@ impl Runtime {
         loop {
             tokio::time::sleep(RENEWAL).await;
             // A lost lease does not stop the call: it is paid for, and the log takes one outcome only.
-            if let Err(error) = self.backend.claims.renew(key, token, self.now() + LEASE).await {
+            if let Err(error) = self.claims.renew(key, token, self.clock.now() + LEASE).await {
                 tracing::warn!(claim = key, %error, "a lease was not renewed");
             }
         }
@@ -125,12 +143,9 @@ impl Runtime {
     pub(super) async fn record(&self, lease: Option<Lease>, outcome: &Outcome) {
         let Some(Lease { key, token }) = lease else { return };
         let Ok(outcome) = encode(outcome) else { return };
-        for tries in 1..=RECORD_TRIES {
-            match self.backend.claims.record(&key, &token, outcome.clone()).await {
-                Ok(_) => return,
-                Err(error) => tracing::warn!(claim = key, %error, "an outcome was not recorded"),
-            }
-            tokio::time::sleep(Duration::from_millis(100) * tries).await;
+        let record = || self.claims.record(&key, &token, outcome.clone());
+        if let Err(error) = record.retry(RECORD_BACKOFF).await {
+            tracing::warn!(claim = key, %error, "an outcome was not recorded");
         }
     }
 }

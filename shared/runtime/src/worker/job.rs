@@ -11,24 +11,25 @@ use convoke_expr::SecretSite;
 use convoke_plan::{CallKind, Kind, Node, Plan, names_local_agent};
 use serde_json::{Value, json};
 
+use super::notices::Notice;
 use super::webhooks;
-use crate::ledger::Permit;
+use crate::base::qualified;
+use crate::launch::{Lineage, StartRequest};
+use crate::limits::Permit;
 use crate::ports::{Action, Request};
-use crate::runtime::qualified;
-use crate::service::lineage::Lineage;
-use crate::triggers::Notice;
-use crate::{RunView, StartRequest};
+use crate::views::RunView;
 
 /// Longer than any one call, or any round of polls.
 const PERMIT_LIFE: Millis = 20 * 60_000;
 
 pub(super) struct Job {
+    pub namespace: String,
     pub step: Step,
     pub since: Millis,
     pub task: Option<TaskNo>,
     pub work: Work,
     pub permit: Option<Permit>,
-    /// The remote task as the run knows it, or `None` if even a sign of life would be news.
+    /// The remote task as the run knows it, or `None` if any answer must be reported.
     pub known: Option<Json>,
 }
 
@@ -37,9 +38,9 @@ pub(super) enum Work {
         request: Box<Request>,
         secrets: Vec<SecretSite>,
     },
-    Child(Errand),
-    LocalAgent(Errand),
-    Detached(Errand),
+    Child(ChildJob),
+    LocalAgent(ChildJob),
+    Detached(ChildJob),
     Compensate {
         id: RunId,
         request: Box<StartRequest>,
@@ -67,7 +68,7 @@ pub(super) enum Work {
 }
 
 /// A call that starts or follows another run of this deployment.
-pub(super) struct Errand {
+pub(super) struct ChildJob {
     pub call: CallNo,
     pub step: Step,
     pub since: Millis,
@@ -78,7 +79,7 @@ pub(super) struct Errand {
     pub is_keyed: bool,
     /// The id of the run that it starts if it has no key.
     pub derived_id: RunId,
-    /// Whether calling the other run off means killing it.
+    /// Whether stopping the other run means killing it.
     pub kills: bool,
     pub remote: Option<RunId>,
     /// The child's definition, if the task's own holds it.
@@ -94,6 +95,7 @@ impl Job {
     pub fn of(run: &Run, plan: &Plan, number: CallNo, time_left: Duration) -> Option<Self> {
         let call = run.calls.get(&number).filter(|call| call.step != Step::Offer)?;
         let job = |work| Self {
+            namespace: run.namespace().to_owned(),
             step: call.step.clone(),
             since: call.since,
             task: call.task,
@@ -135,14 +137,14 @@ impl Job {
             Err(why) => return Some(job(Work::Impossible(why.to_string()))),
         };
         let is_local = task.delegation.as_ref().is_some_and(|delegation| delegation.is_local);
-        let errand = || Errand::of(run, plan, id, &node, number, call);
+        let child_job = || ChildJob::of(run, plan, id, &node, number, call);
         let outside = |kind| outside(run, plan, id, &node, kind, &call.step, time_left);
         let work = match &node.kind {
-            Kind::SubWorkflow(_) => Work::Child(errand()),
-            Kind::StartWorkflow => Work::Detached(errand()),
-            Kind::Call(CallKind::Agent) if is_local => Work::LocalAgent(errand()),
+            Kind::SubWorkflow(_) => Work::Child(child_job()),
+            Kind::StartWorkflow => Work::Detached(child_job()),
+            Kind::Call(CallKind::Agent) if is_local => Work::LocalAgent(child_job()),
             Kind::Call(CallKind::CancelAgent) if names_local_agent(&task.spec.input) => {
-                Work::LocalAgent(errand())
+                Work::LocalAgent(child_job())
             }
             Kind::Call(kind) => outside(*kind),
             Kind::Event { .. } => outside(CallKind::Event),
@@ -205,7 +207,7 @@ fn outside(
     Work::Outside { request, secrets: task.spec.secrets.clone() }
 }
 
-impl Errand {
+impl ChildJob {
     fn of(run: &Run, plan: &Plan, id: TaskId, node: &Node, number: CallNo, call: &Call) -> Self {
         let task = &run.tasks[id.task];
         let delegation = task.delegation.as_deref();

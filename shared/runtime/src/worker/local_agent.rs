@@ -1,43 +1,66 @@
 //! AGENT and CANCEL_AGENT with `agentType: conductor`: a registered workflow as the agent.
 
-use convoke_engine::{Failure, Follow, Outcome, Run, RunId, RunStatus, Step, as_count, text_input};
+use std::sync::Arc;
+
+use convoke_engine::{
+    Decision, Failure, Follow, Outcome, Run, RunId, RunStatus, Step, as_count, text_input,
+};
 use serde_json::{Map, Value, json};
 
-use super::children::ended_outcome;
-use super::job::Errand;
-use crate::service::start::{Launch, Lineage};
-use crate::{Error, Runtime, StartRequest};
+use super::children::stop_child;
+use super::job::ChildJob;
+use crate::base::Error;
+use crate::launch::{Launch, Launcher, Lineage, StartRequest};
+use crate::runs::Runs;
+use crate::stores::Catalog;
+use crate::views::ended_outcome;
 
-impl Runtime {
-    pub(super) async fn run_local_agent(&self, errand: &Errand) -> Result<Outcome, Error> {
-        let input = &errand.input;
+pub(super) struct LocalAgents {
+    runs: Runs,
+    launcher: Launcher,
+    catalog: Arc<Catalog>,
+}
+
+impl LocalAgents {
+    pub fn new(runs: Runs, launcher: Launcher, catalog: Arc<Catalog>) -> Self {
+        Self { runs, launcher, catalog }
+    }
+
+    pub(super) async fn run_local_agent(&self, job: &ChildJob) -> Result<Outcome, Error> {
+        let input = &job.input;
         let waiting = input["executionId"].as_str().filter(|id| !id.is_empty()).map(|id| {
             id.parse::<RunId>().map_err(|_| Error::NotFound(format!("there is no run {id}")))
         });
-        let child = match (&errand.step, errand.remote.or(waiting.transpose()?)) {
+        let child = match (&job.step, job.remote.or(waiting.transpose()?)) {
             (Step::Perform, named) => return self.cancel_local_agent(named, input).await,
             (Step::Send, Some(child)) => {
                 let answer = json!({ "result": required(input, "prompt")? });
-                self.reply(child, &errand.message_id, answer, Some(errand.task)).await?;
+                let reply = |decision: &mut Decision| {
+                    decision.reply(&job.message_id, answer.clone())?;
+                    decision.watch(job.task);
+                    Ok(())
+                };
+                self.runs.command(child, reply).await?;
                 child
             }
             (_, Some(child)) => child,
             (_, None) => {
-                let (id, launch) = self.prepare_agent(errand).await?;
-                self.launch(
-                    id,
-                    &Launch { void: errand.void(), ..launch },
-                    false,
-                    Some(errand.task),
-                )
-                .await?;
+                let (id, launch) = self.prepare_agent(job).await?;
+                self.launcher
+                    .launch(
+                        id,
+                        &Launch { cancel_reason: job.cancel_reason(), ..launch },
+                        false,
+                        Some(job.task),
+                    )
+                    .await?;
                 id
             }
         };
-        if errand.step == Step::Cancel {
-            self.call_off(child, errand).await?;
+        if job.step == Step::Cancel {
+            stop_child(&self.runs, child, job).await?;
         }
-        self.read(child, |run, _| agent_outcome(run, errand)).await
+        self.runs.read(child, |run, _| agent_outcome(run, job)).await
     }
 
     async fn cancel_local_agent(
@@ -46,23 +69,24 @@ impl Runtime {
         input: &Value,
     ) -> Result<Outcome, Error> {
         let id = named.ok_or_else(|| missing("executionId"))?;
-        match self.terminate(id, input["reason"].as_str().map(str::to_owned)).await {
+        let reason = input["reason"].as_str().map(str::to_owned);
+        match self.runs.command(id, |decision| decision.terminate(reason.clone())).await {
             Ok(()) => Ok(Outcome::Completed(json!({ "executionId": id, "canceled": true }))),
             Err(error) if error.is_refusal() => Ok(Failure::retryable(error.to_string()).into()),
             Err(error) => Err(error),
         }
     }
 
-    async fn prepare_agent(&self, errand: &Errand) -> Result<(RunId, Launch), Error> {
-        let input = &errand.input;
+    async fn prepare_agent(&self, job: &ChildJob) -> Result<(RunId, Launch), Error> {
+        let input = &job.input;
         let or = |key: &str, default: Value| {
             Some(&input[key]).filter(|v| !v.is_null()).cloned().unwrap_or(default)
         };
         let mut request = StartRequest::read(json!({
             "name": required(input, "name")?,
             "version": input["version"],
-            "correlationId": errand.correlation_id,
-            "taskToDomain": errand.task_to_domain,
+            "correlationId": job.correlation_id,
+            "taskToDomain": job.task_to_domain,
             "input": {
                 "prompt": required(input, "prompt")?,
                 "media": or("media", json!([])),
@@ -71,9 +95,9 @@ impl Runtime {
                 "cwd": ".",
             },
         }))?;
-        let release = self.release_for(&request, &errand.lineage).await?;
+        let release = self.launcher.release_for(&request, &job.lineage).await?;
         let hash = &release.entry(&request.name, request.wanted_version())?.hash;
-        let plan = self.registry.plan(hash, &release.hash).await?;
+        let plan = self.catalog.plan(hash, &release.hash).await?;
         if plan.is_flow {
             request
                 .input
@@ -89,14 +113,14 @@ impl Runtime {
             set_model(&mut definition, provider, model);
             request.workflow_def = Some(definition);
         }
-        let lineage = Lineage { release: Some(release.hash.clone()), ..errand.lineage.clone() };
-        let mut launch = self.prepare(&request, lineage).await?;
+        let lineage = Lineage { release: Some(release.hash.clone()), ..job.lineage.clone() };
+        let mut launch = self.launcher.prepare(&request, lineage).await?;
         let seconds = as_count(&input["timeoutSeconds"]).filter(|&seconds| seconds > 0);
         launch.start.timeout = seconds.map(|s| s * 1000).or(launch.start.timeout);
-        let id = if errand.is_keyed {
-            self.keyed_id(&request.name, &errand.message_id, 0)
+        let id = if job.is_keyed {
+            self.launcher.keyed_id(&request.name, &job.message_id, 0)
         } else {
-            errand.derived_id
+            job.derived_id
         };
         Ok((id, launch))
     }
@@ -128,7 +152,7 @@ fn set_model(value: &mut Value, provider: &str, model: &str) {
 }
 
 /// The shape that an A2A agent's task would have.
-fn agent_outcome(child: &Run, errand: &Errand) -> Outcome {
+fn agent_outcome(child: &Run, job: &ChildJob) -> Outcome {
     let asking = child.asking().next().map(|(_, task)| task);
     let state = match child.status {
         RunStatus::Completed => "completed",
@@ -137,7 +161,7 @@ fn agent_outcome(child: &Run, errand: &Errand) -> Outcome {
         RunStatus::Running if asking.is_some() => "input-required",
         RunStatus::Running | RunStatus::Paused => "working",
     };
-    let session = errand.input["sessionId"].as_str().filter(|id| !id.is_empty());
+    let session = job.input["sessionId"].as_str().filter(|id| !id.is_empty());
     let mut output = Map::new();
     let mut put = |key: &str, value: Value| drop(output.insert(key.to_owned(), value));
     put("state", json!(state));
@@ -145,7 +169,7 @@ fn agent_outcome(child: &Run, errand: &Errand) -> Outcome {
     put("contextId", session.map_or_else(|| json!(child.id), Value::from));
     put("executionId", json!(child.id));
     put("agentName", json!(child.start.name));
-    put("a2aStartedAt", json!(errand.started));
+    put("a2aStartedAt", json!(job.started));
     put("agentStartTime", json!(child.created));
     if state == "working" {
         return Outcome::Working {

@@ -1,18 +1,39 @@
-//! Calls that wait: for a remote task to change or be cancelled, or for room under a limit. They take no claim,
-//! hold no worker between looks, and report only news or the end of their round.
+//! Calls that wait: for a remote task to change or be cancelled, or for room under a limit. They take
+//! no claim, hold no worker between tries, and report only a change or the end of their round.
+
+use std::sync::Arc;
 
 use convoke_engine::{Follow, Millis, Outcome, ROUND};
 use serde_json::Value;
 
-use super::Job;
-use crate::{Dispatch, Error, Runtime};
+use super::job::Job;
+use super::performer::Performer;
+use crate::base::{Clock, Error};
+use crate::limits::Permits;
+use crate::ports::{Dispatch, Queues};
 
 const CANCEL_RETRIES: u32 = 3;
 const CANCEL_BACKOFF: Millis = 500;
 const FIRST_WAIT_FOR_ROOM: Millis = 50;
 const LONGEST_WAIT_FOR_ROOM: Millis = 2_000;
 
-impl Runtime {
+pub(crate) struct Rounds {
+    permits: Permits,
+    queues: Arc<dyn Queues>,
+    performer: Arc<Performer>,
+    clock: Clock,
+}
+
+impl Rounds {
+    pub fn new(
+        permits: Permits,
+        queues: Arc<dyn Queues>,
+        performer: Arc<Performer>,
+        clock: Clock,
+    ) -> Self {
+        Self { permits, queues, performer, clock }
+    }
+
     pub(super) async fn watch(
         &self,
         dispatch: Dispatch,
@@ -20,16 +41,16 @@ impl Runtime {
         first: Millis,
         every: Millis,
     ) -> Result<Option<Outcome>, Error> {
-        if let Some(permit) = job.permit.as_ref().filter(|_| dispatch.looks == 0) {
-            self.renew_permit(permit).await?;
+        if let Some(permit) = job.permit.as_ref().filter(|_| dispatch.tries == 0) {
+            self.permits.renew(permit).await?;
         }
-        match self.carry_out(job).await? {
-            // That look lasted, so it is the round.
-            listened @ Outcome::Working { follow: Follow::Stream, .. } => Ok(Some(listened)),
+        match self.performer.carry_out(job).await? {
+            // A stream stays open for a whole round.
+            streamed @ Outcome::Working { follow: Follow::Stream, .. } => Ok(Some(streamed)),
             Outcome::Working { output, .. } if job.known.as_deref() == Some(&output) => {
-                self.look_again(dispatch, job, if first == 0 { every } else { first }, every).await
+                self.try_again(dispatch, job, if first == 0 { every } else { first }, every).await
             }
-            news => Ok(Some(news)),
+            changed => Ok(Some(changed)),
         }
     }
 
@@ -39,12 +60,12 @@ impl Runtime {
         dispatch: Dispatch,
         job: &Job,
     ) -> Result<Option<Outcome>, Error> {
-        match self.carry_out(job).await? {
-            Outcome::Failed(failure) if failure.is_passing() && dispatch.looks < CANCEL_RETRIES => {
+        match self.performer.carry_out(job).await? {
+            Outcome::Failed(failure) if failure.is_passing() && dispatch.tries < CANCEL_RETRIES => {
                 // Not bound by the round, which a message that came late has already used up.
-                let looks = dispatch.looks + 1;
-                let again = Dispatch { looks, ..dispatch }.after(CANCEL_BACKOFF << looks);
-                self.backend.queues.send(vec![again]).await?;
+                let tries = dispatch.tries + 1;
+                let again = Dispatch { tries, ..dispatch }.after(CANCEL_BACKOFF << tries);
+                self.queues.send(vec![again]).await?;
                 Ok(None)
             }
             outcome => Ok(Some(outcome)),
@@ -57,30 +78,30 @@ impl Runtime {
         job: &Job,
     ) -> Result<Option<Outcome>, Error> {
         if let Some(permit) = &job.permit {
-            if !self.ledger.acquire(permit, self.now()).await? {
+            if !self.permits.acquire(permit).await? {
                 return self
-                    .look_again(dispatch, job, FIRST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM)
+                    .try_again(dispatch, job, FIRST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM)
                     .await;
             }
-            self.release_if_ended(permit).await?;
+            self.permits.release_if_ended(permit).await?;
         }
         Ok(Some(Outcome::Completed(Value::Null)))
     }
 
-    /// The wait doubles from `first` with each look, up to `longest`.
-    async fn look_again(
+    /// The wait doubles from `first` with each try, up to `longest`.
+    async fn try_again(
         &self,
         dispatch: Dispatch,
         job: &Job,
         first: Millis,
         longest: Millis,
     ) -> Result<Option<Outcome>, Error> {
-        let looks = dispatch.looks + 1;
-        let delay = first.saturating_mul(Millis::saturating_pow(2, looks)).min(longest);
-        if self.now() + delay > job.since + ROUND {
+        let tries = dispatch.tries + 1;
+        let delay = first.saturating_mul(Millis::saturating_pow(2, tries)).min(longest);
+        if self.clock.now() + delay > job.since + ROUND {
             return Ok(Some(Outcome::Unchanged));
         }
-        self.backend.queues.send(vec![Dispatch { looks, ..dispatch }.after(delay)]).await?;
+        self.queues.send(vec![Dispatch { tries, ..dispatch }.after(delay)]).await?;
         Ok(None)
     }
 }

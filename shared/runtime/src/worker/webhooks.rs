@@ -1,19 +1,16 @@
 //! The posts that a run makes to hooks, approvers, subscribers and listeners.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use convoke_engine::{CallNo, Outcome, Recipient, Run, RunId, TaskId, TaskNo};
+use convoke_engine::{CallNo, Recipient, Run, TaskId, TaskNo};
 use convoke_expr::Scope;
-use convoke_plan::{CallKind, Endpoint, Judge, Plan};
+use convoke_plan::{Endpoint, Judge, Plan};
 use serde_json::{Value, json};
 
 use super::job::Work;
-use crate::ports::{Action, Request};
-use crate::triggers::Notice;
-use crate::{ApprovalView, Error, Runtime};
-
-const LONGEST_POST: Duration = Duration::from_secs(30);
+use super::notices::Notice;
+use super::outside::post_request;
+use crate::views::ApprovalView;
 
 /// An endpoint reads secrets, and nothing else.
 struct Nothing;
@@ -73,36 +70,5 @@ fn post(endpoint: &Endpoint, body: Value, task: TaskId, key: String) -> Work {
     Work::Outside {
         request: Box::new(post_request(resolved.value, task, key)),
         secrets: resolved.secrets,
-    }
-}
-
-pub(crate) fn post_request(input: Value, task: TaskId, idempotency_key: String) -> Request {
-    Request {
-        kind: CallKind::Webhook,
-        action: Action::Perform,
-        input,
-        metadata: Value::Null,
-        continued: Vec::new(),
-        history: Vec::new(),
-        task,
-        namespace: String::new(),
-        idempotency_key,
-        started: 0,
-        trace: None,
-        time_left: LONGEST_POST,
-        reply_limit: 0,
-    }
-}
-
-impl Runtime {
-    pub(super) async fn push(&self, run: RunId, subscriber: &str) -> Result<Outcome, Error> {
-        let Some(input) = self.push_notice(run, subscriber).await? else {
-            return Ok(Outcome::Unchanged);
-        };
-        let key = crate::stored::hash(input["body"].to_string().as_bytes());
-        Ok(match self.call_outside(post_request(input, TaskId { run, task: 0 }, key)).await {
-            Outcome::Completed(_) => Outcome::Unchanged,
-            failed => failed,
-        })
     }
 }

@@ -1,7 +1,8 @@
 //! The log as it is stored. A commit can hold thousands of events, so a page may begin inside one.
 
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::{CommitView, RunId};
+use convoke_runtime::RunId;
+use convoke_service::inspect::CommitView;
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ const PAGE: usize = 100;
 pub(super) async fn view(visit: &Visit, id: RunId) -> Answer<Markup> {
     let from = visit.query.number("commit")?.unwrap_or(0);
     let skip = visit.query.number("event")?.unwrap_or(0);
-    let commits = visit.runtime.commits(id, from, PAGE + 1).await?;
+    let commits = visit.session.reader().commits(id, from, PAGE + 1).await?;
     let all = commits
         .iter()
         .flat_map(|commit| (0..commit.events.len()).map(move |index| (commit, index)));
@@ -27,8 +28,8 @@ pub(super) async fn view(visit: &Visit, id: RunId) -> Answer<Markup> {
     let shown: Vec<_> = rest.by_ref().take(PAGE).collect();
     let mut next = rest.next().map(|(commit, index)| (commit.number, index));
     if let (None, Some(last)) = (next, commits.last()) {
-        // Large commits make the runtime's page short, so only an empty one is the end.
-        let after = visit.runtime.commits(id, last.number + 1, 1).await?;
+        // Large commits make the service's page short, so only an empty one is the end.
+        let after = visit.session.reader().commits(id, last.number + 1, 1).await?;
         next = after.first().map(|commit| (commit.number, 0));
     }
     Ok(html! {

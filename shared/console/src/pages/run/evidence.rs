@@ -13,7 +13,7 @@ use crate::visit::Visit;
 const PAGE: usize = 50;
 
 pub(super) async fn view(visit: &Visit, id: RunId) -> Answer<Markup> {
-    let (all, paging) = (visit.runtime.evidence(id).await?, Paging::of(visit, PAGE)?);
+    let (all, paging) = (visit.session.trees().evidence(id).await?, Paging::of(visit, PAGE)?);
     Ok(html! {
         @if all.is_empty() { p #none.card.empty { "There is no model call, tool call, verdict or child yet." } }
         @else { div #evidence.card.entries { @for artifact in paging.cut(&all) { (entry(visit, artifact)) } } }

@@ -1,8 +1,7 @@
 //! Why a run failed, traced to the task where that began.
 
-use convoke_runtime::access::Scope;
-use convoke_runtime::inspect::Blame;
-use convoke_runtime::{FAILURE_RUN, Run, RunId, TaskId};
+use convoke_runtime::{FAILURE_RUN, Run, RunId, Scope, TaskId};
+use convoke_service::inspect::Blame;
 use maud::{Markup, html};
 
 use crate::parts::status::Status;

@@ -1,8 +1,7 @@
 //! What a run is, what it has cost, and the buttons that control it.
 
-use convoke_runtime::access::Scope;
-use convoke_runtime::inspect::{Family, Relative};
-use convoke_runtime::{Cause, Plan, Run, RunStatus};
+use convoke_runtime::{Cause, Plan, Run, RunStatus, Scope};
+use convoke_service::inspect::{Family, Relative};
 use maud::{Markup, html};
 
 use crate::parts::forms;
@@ -29,7 +28,7 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
         }
         dl #facts.facts {
             (fact("Started", moment(run.created)))
-            (fact("Took", took(run.created, run.ended, visit.runtime.now())))
+            (fact("Took", took(run.created, run.ended, visit.now())))
             @if usage != Default::default() || !family.is_whole {
                 (fact("Tokens", html! { (at_least) (number(usage.tokens())) }))
                 (fact("Cost", html! { (at_least) (cost(usage)) }))

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use convoke_api::gate::Answer;
-use convoke_runtime::inspect::{Covers, Outline};
 use convoke_runtime::{Plan, Role, Run, Task, TaskNo};
+use convoke_service::inspect::{Covers, Outline};
 
 use crate::graph::{self, LONGEST_CAPTION, Mark};
 use crate::parts::status::Status;
@@ -73,7 +73,7 @@ impl Placed {
                 let note = match numbers.len() {
                     1 if task.is_reused() => "reused".to_owned(),
                     1 if task.ended == Some(task.scheduled) => String::new(),
-                    1 => took(task.scheduled, task.ended, visit.runtime.now()),
+                    1 => took(task.scheduled, task.ended, visit.now()),
                     attempts => format!("try {attempts}"),
                 };
                 (

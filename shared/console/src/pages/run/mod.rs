@@ -13,8 +13,8 @@ mod tree;
 
 use axum::response::Response;
 use convoke_api::gate::Answer;
-use convoke_runtime::inspect::Family;
 use convoke_runtime::{Millis, Plan, Run};
+use convoke_service::inspect::Family;
 use maud::{Markup, html};
 
 use self::marks::Placed;
@@ -37,14 +37,15 @@ const RUNS_READ_FOR_TREE: usize = 2_000;
 const QUESTIONS_SHOWN: usize = 3;
 
 pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
-    let (id, view, runtime) = (visit.run()?, visit.query.get("view"), &visit.runtime);
-    let family = runtime
+    let (id, view, session) = (visit.run()?, visit.query.get("view"), &visit.session);
+    let family = session
+        .trees()
         .family(id, if view == Some("tree") { RUNS_READ_FOR_TREE } else { RUNS_READ })
         .await?;
-    let trail = runtime.trail(id).await?;
+    let trail = session.trees().trail(id).await?;
     let mut questions = Vec::new();
     for relative in family.runs.iter().filter(|it| it.is_asking).take(QUESTIONS_SHOWN) {
-        questions.push(runtime.waiting(relative.id, false, 0, QUESTIONS_SHOWN).await?);
+        questions.push(session.inbox().waiting(relative.id, false, 0, QUESTIONS_SHOWN).await?);
     }
     let from_others = match view {
         Some("tree") => Some(tree::view(visit, &family)?),
@@ -74,9 +75,9 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         let title =
             format!("{} ({})", run.start.name, Status::of_run(run.status, run.outcome()).word);
         let is_live = !run.is_over() && part.is_none();
-        Ok(Page { title, refresh: is_live.then(|| refresh(&family, runtime.now())), body })
+        Ok(Page { title, refresh: is_live.then(|| refresh(&family, visit.now())), body })
     };
-    runtime.read(id, page).await??.show(visit)
+    session.reader().read(id, page).await??.show(visit)
 }
 
 /// The longer a tree has been quiet, the less often it is asked about.

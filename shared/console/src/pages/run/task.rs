@@ -1,7 +1,6 @@
 //! One attempt of a task, beside its other attempts, with the form that forks the run there.
 
-use convoke_runtime::access::Scope;
-use convoke_runtime::{Plan, Run, Task, TaskNo};
+use convoke_runtime::{Plan, Run, Scope, Task, TaskNo};
 use maud::{Markup, html};
 
 use super::parts;
@@ -49,7 +48,7 @@ fn facts(visit: &Visit, run: &Run, number: TaskNo) -> Markup {
             @if let Some(model) = task.model() { (fact("Model", short(&model))) }
             @else if task.spec.name != task.spec.reference { (fact("Name", short(&task.spec.name))) }
             (fact("Scheduled", moment(task.scheduled)))
-            (fact("Took", took(task.scheduled, task.ended, visit.runtime.now())))
+            (fact("Took", took(task.scheduled, task.ended, visit.now())))
             @if task.is_reused() { (fact("Cost", "none, since the fork reused it")) }
             @else if let Some(usage) = task.usage { (fact("Cost", spend(usage))) }
             @if let Some(worker) = &task.worker { (fact("Worker", short(worker))) }

@@ -53,7 +53,7 @@ pub(super) fn panel(
         shape.is_none_or(|place| placed.tasks[place].binary_search(number).is_ok())
     };
     let mut tasks: Vec<_> = run.shown_tasks().filter(|(number, _)| of_shape(number)).collect();
-    let axis = Axis::of(tasks.iter().map(|(_, task)| *task), visit.runtime.now());
+    let axis = Axis::of(tasks.iter().map(|(_, task)| *task), visit.now());
     let (total, load) = (tasks.len(), load(&tasks, &axis));
     let mut tones = BTreeMap::<_, usize>::new();
     tasks.iter().for_each(|(_, task)| *tones.entry(Status::of_task(task).tone).or_default() += 1);

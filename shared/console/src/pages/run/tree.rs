@@ -2,7 +2,7 @@
 
 use convoke_api::gate::Answer;
 use convoke_runtime::Usage;
-use convoke_runtime::inspect::{Family, Relative};
+use convoke_service::inspect::{Family, Relative};
 use maud::{Markup, html};
 
 use crate::parts::paging::Paging;
@@ -40,7 +40,7 @@ fn row(visit: &Visit, run: &Relative) -> Markup {
             }
             td { (Status::of_run(run.status, run.outcome).unless_asking(run.is_asking)) }
             td.fill { (gist(run.reason.as_deref().unwrap_or_default())) }
-            td.figure { (took(run.created, run.ended, visit.runtime.now())) }
+            td.figure { (took(run.created, run.ended, visit.now())) }
             (figures(run.usage))
         }
     }

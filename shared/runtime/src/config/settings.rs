@@ -1,0 +1,117 @@
+//! What an operator can set.
+
+use std::collections::BTreeMap;
+
+use convoke_engine::Millis;
+use convoke_plan::Limits;
+
+use super::Config;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub limits: Limits,
+    /// The values of `${workflow.env.NAME}`.
+    pub env: BTreeMap<String, String>,
+    /// Whether any workflow is served over A2A.
+    pub serves_agents: bool,
+    /// Workflows to serve although they do not opt in; `*` stands for all.
+    pub also_served: Vec<String>,
+    /// The base path in agents' URLs. `A2A_PATH` answers as well.
+    pub a2a_path: String,
+    /// The model of a flow that names none, and its fallbacks.
+    pub models: Vec<String>,
+    /// The most requests in a minute from a caller with a named key or a token. 0 is no limit.
+    pub rate_limit: u32,
+    /// How long a tree is kept after it has ended. With none, for ever.
+    pub retention: Option<Millis>,
+    pub config: Config,
+}
+
+const USUAL_RATE_LIMIT: u32 = 30_000;
+pub const A2A_PATH: &str = "/a2a";
+/// Where Conductor serves agents, which answers too.
+pub const CONDUCTOR_A2A_PATH: &str = "/api/a2a/workflow";
+/// The first segments of the API's and the console's own paths.
+const TAKEN_PATHS: &[&str] =
+    &["api", "assets", "definitions", "health", "inbox", "metrics", "runs", "sign-in", "sign-out"];
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (limits, env, also_served, models, config) = Default::default();
+        Self {
+            limits,
+            env,
+            serves_agents: true,
+            also_served,
+            a2a_path: A2A_PATH.to_owned(),
+            models,
+            rate_limit: USUAL_RATE_LIMIT,
+            retention: None,
+            config,
+        }
+    }
+}
+
+impl Settings {
+    /// All but `config`, which each back end keeps in its own place.
+    pub fn from_env() -> Result<Self, String> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let with_prefix = |prefix| {
+            std::env::vars_os().filter_map(move |(name, value)| {
+                Some((name.to_str()?.strip_prefix(prefix)?.to_owned(), value.into_string().ok()?))
+            })
+        };
+        let list = |name| {
+            let written = variable(name).unwrap_or_default();
+            written.split_terminator(',').map(|item| item.trim().to_owned()).collect()
+        };
+        let number = |name| {
+            let refuse = |_| format!("{name} must be a whole number, 0 or more");
+            variable(name).map(|text| text.trim().parse::<u32>().map_err(refuse)).transpose()
+        };
+        Ok(Self {
+            limits: Limits::from_variables(variable)?,
+            env: with_prefix("CONDUCTOR_ENV_").chain(with_prefix("CONVOKE_ENV_")).collect(),
+            serves_agents: match variable("CONVOKE_A2A").as_deref() {
+                None | Some("on") => true,
+                Some("off") => false,
+                Some(other) => {
+                    return Err(format!("CONVOKE_A2A must be on or off, not \"{other}\""));
+                }
+            },
+            also_served: list("CONVOKE_A2A_SERVE"),
+            models: list("CONVOKE_MODEL"),
+            rate_limit: number("CONVOKE_RATE_LIMIT")?.unwrap_or(USUAL_RATE_LIMIT),
+            retention: variable("CONVOKE_RETENTION_DAYS").as_deref().map(retention).transpose()?,
+            config: Config::default(),
+            a2a_path: base_path(
+                &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),
+            )?,
+        })
+    }
+}
+
+/// 0 is refused, since it could be meant as "keep nothing" or as "keep everything".
+fn retention(days: &str) -> Result<Millis, String> {
+    let number = days.trim().parse().ok().filter(|days: &f64| days.is_finite() && *days > 0.0);
+    number.map(|days| (days * 86_400_000.0).ceil() as Millis).ok_or_else(|| {
+        format!("CONVOKE_RETENTION_DAYS must be a number above 0, or unset to keep every run, not \"{days}\"")
+    })
+}
+
+fn base_path(written: &str) -> Result<String, String> {
+    let path = written.trim_matches('/');
+    let is_plain = |segment: &str| {
+        !segment.is_empty()
+            && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    // Under these it would hide other routes.
+    let is_taken = path.split('/').next().is_some_and(|first| TAKEN_PATHS.contains(&first))
+        || path.starts_with("a2a/");
+    if path.split('/').all(is_plain) && (!is_taken || path == &CONDUCTOR_A2A_PATH[1..]) {
+        return Ok(format!("/{path}"));
+    }
+    Err(format!(
+        "CONVOKE_A2A_PATH must be a path like /agents, outside /api, /a2a and the console's pages, not \"{written}\""
+    ))
+}

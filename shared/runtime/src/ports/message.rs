@@ -1,0 +1,68 @@
+//! What travels on the queues.
+
+use convoke_engine::{CallNo, Millis, Outcome, RunId, TaskNo, Usage};
+use serde::{Deserialize, Serialize};
+
+use super::queues::Envelope;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    Signal { run: RunId, signal: Signal },
+    Dispatch(Dispatch),
+}
+
+/// An input for a run's next decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// Send all that is owed. Add this to a batch that is delivered again after a failure.
+    Resend,
+    /// From the sweeper: send what is owed and overdue, and say when to look again.
+    Nudge,
+    /// Go on where a decision ran out of fuel.
+    Continue,
+    Timer {
+        at: Millis,
+    },
+    Outcome {
+        call: CallNo,
+        outcome: Outcome,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        spent: Option<Usage>,
+    },
+    /// The agent or run that `task` delegated to has changed.
+    Prompt {
+        task: TaskNo,
+    },
+    /// With `settles`, the child has that many commits and owes nothing else, so its wake record
+    /// goes once this is in the parent's log.
+    ChildEnded {
+        task: TaskNo,
+        child: RunId,
+        outcome: Outcome,
+        settles: Option<u64>,
+    },
+}
+
+/// Asks a worker to make one of a run's calls. The details are in the run's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dispatch {
+    pub run: RunId,
+    pub call: CallNo,
+    /// How many times workers have tried it before, and found no change or no room.
+    #[serde(rename = "looks")]
+    pub tries: u32,
+}
+
+impl Signal {
+    pub fn to(self, run: RunId) -> Envelope {
+        Envelope { message: Message::Signal { run, signal: self }, delay: 0 }
+    }
+}
+
+impl Dispatch {
+    pub fn after(self, delay: Millis) -> Envelope {
+        Envelope { message: Message::Dispatch(self), delay }
+    }
+}

@@ -1,0 +1,120 @@
+//! Folded runs, kept so that a transaction reads only the commits that it has not seen.
+
+use std::sync::Arc;
+
+use convoke_engine::{CallNo, Outcome, RunId, Usage};
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot, watch};
+
+use super::journal::Journal;
+
+/// Budgets in bytes of log, which take several times that in memory. Runs with no call under way
+/// get little, as few are looked at again soon. Each shelf keeps its newest run whatever that weighs.
+const BUSY_BYTES: usize = 64 << 20;
+const IDLE_BYTES: usize = 256 << 10;
+const LEAST_WEIGHT: usize = 1 << 10;
+/// A run this large is slow to load again, so it counts as busy while it is open.
+const HEAVY_BYTES: usize = 32 << 10;
+
+/// What came of a call.
+#[derive(Clone)]
+pub(crate) struct CallResult {
+    pub call: CallNo,
+    pub outcome: Outcome,
+    pub spent: Option<Usage>,
+}
+
+/// A result, and the way to tell its worker that it is in the log.
+pub(super) type Report = (Arc<CallResult>, oneshot::Sender<()>);
+
+pub(super) struct Slot {
+    /// Taken out while it is being changed, so that work cut short leaves nothing half done.
+    pub journal: tokio::sync::Mutex<Option<Journal>>,
+    /// Signalled after each commit that this process makes.
+    pub commits: watch::Sender<()>,
+    /// Signalled when this process kills the run.
+    pub killed: Notify,
+    /// The results that wait for a transaction.
+    pub reports: Mutex<Vec<Report>>,
+    pub reported: Notify,
+    /// Held by the worker that commits the reports.
+    pub reporter: tokio::sync::Mutex<()>,
+}
+
+struct Shelf {
+    slots: LruCache<RunId, (Arc<Slot>, usize)>,
+    weight: usize,
+    budget: usize,
+}
+
+impl Shelf {
+    fn new(budget: usize) -> Self {
+        Self { slots: LruCache::unbounded(), weight: 0, budget }
+    }
+
+    fn take(&mut self, run: RunId) -> Option<Arc<Slot>> {
+        let (slot, weight) = self.slots.pop(&run)?;
+        self.weight -= weight;
+        Some(slot)
+    }
+
+    fn put(&mut self, run: RunId, slot: Arc<Slot>, weight: usize) {
+        self.slots.put(run, (slot, weight));
+        self.weight += weight;
+        // A few tries are enough, since every `put` makes some.
+        for _ in 0..8.min(self.slots.len() - 1) {
+            let Some((&oldest, (slot, _))) =
+                self.slots.peek_lru().filter(|_| self.weight > self.budget)
+            else {
+                return;
+            };
+            let is_in_use = Arc::strong_count(slot) > 1;
+            if is_in_use {
+                self.slots.promote(&oldest);
+            } else {
+                self.take(oldest);
+            }
+        }
+    }
+}
+
+pub(super) struct Cache {
+    /// Busy, then idle.
+    shelves: Mutex<[Shelf; 2]>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { shelves: Mutex::new([Shelf::new(BUSY_BYTES), Shelf::new(IDLE_BYTES)]) }
+    }
+}
+
+impl Cache {
+    pub fn slot(&self, run: RunId) -> Arc<Slot> {
+        let mut shelves = self.shelves.lock();
+        if let Some((slot, _)) = shelves.iter_mut().find_map(|shelf| shelf.slots.get(&run)) {
+            return Arc::clone(slot);
+        }
+        let slot = Arc::new(Slot {
+            journal: None.into(),
+            commits: watch::Sender::new(()),
+            killed: Notify::new(),
+            reports: Mutex::default(),
+            reported: Notify::new(),
+            reporter: ().into(),
+        });
+        shelves[1].put(run, Arc::clone(&slot), LEAST_WEIGHT);
+        slot
+    }
+
+    /// Files the journal's slot by its present size and state.
+    pub fn reweigh(&self, journal: &Journal) {
+        let (run, mut shelves) = (journal.run.id, self.shelves.lock());
+        if let Some(slot) = shelves.iter_mut().find_map(|shelf| shelf.take(run)) {
+            let is_heavy = journal.bytes >= HEAVY_BYTES && !journal.is_resting;
+            let is_idle = !is_heavy && !journal.run.is_busy();
+            shelves[usize::from(is_idle)].put(run, slot, journal.bytes.max(LEAST_WEIGHT));
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What a decision needs from this process: its settings, and answers to its expressions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Context, Decision, Millis};
+use convoke_plan::Plan;
+use tokio::time::Instant;
+
+use crate::config::Settings;
+use crate::ports::Evaluator;
+
+/// A transaction evaluates expressions for this long, then commits and leaves the rest to the next.
+const EVALUATION_FUEL: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub struct Decider {
+    settings: Arc<Settings>,
+    evaluator: Arc<dyn Evaluator>,
+}
+
+impl Decider {
+    pub(crate) fn new(settings: Arc<Settings>, evaluator: Arc<dyn Evaluator>) -> Self {
+        Self { settings, evaluator }
+    }
+
+    pub fn context<'a>(&'a self, plan: &'a Plan, now: Millis, history_bytes: usize) -> Context<'a> {
+        let Settings { limits, env, models, .. } = &*self.settings;
+        Context { plan, limits, env, models, now, history_bytes }
+    }
+
+    /// Moves the run on until it waits, or the fuel is used up.
+    pub async fn advance(&self, decision: &mut Decision<'_>) {
+        let started = Instant::now();
+        while let Some(question) = decision.advance() {
+            let answer = self.evaluator.evaluate(question.job).await;
+            decision.answer(question.task, answer);
+            if started.elapsed() >= EVALUATION_FUEL {
+                // It goes as far as it can without another answer.
+                decision.advance();
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Commits the results of a run's calls together, if this process has several in hand.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{CallNo, Outcome, Run, RunId, Step};
+use convoke_expr::snug_copy;
+use tokio::sync::oneshot;
+
+use super::Runs;
+use super::cache::{CallResult, Slot};
+use super::transaction::Purpose;
+use crate::ports::Dispatch;
+
+/// With more calls open than this, racing workers would mostly conflict.
+const MOST_OPEN_CALLS: usize = 8;
+/// How long an outcome waits for those of the calls that began with it, to share their commit.
+const LINGER: Duration = Duration::from_millis(1);
+
+impl Runs {
+    /// Whether workers in many processes would race for the run's log.
+    pub(crate) fn is_contended(&self, run: &Run) -> bool {
+        run.calls.len() > MOST_OPEN_CALLS && !self.shared.log.has_one_writer()
+    }
+
+    /// Commits the result, with any others for the run that this process has in hand. Gives the
+    /// calls that follow and have not been sent, or `None` if the transaction may not have finished.
+    pub(crate) async fn commit_result(
+        &self,
+        run: RunId,
+        result: Arc<CallResult>,
+    ) -> Option<Vec<Dispatch>> {
+        let (slot, (taken, mut was_taken)) = (self.shared.cache.slot(run), oneshot::channel());
+        let call = result.call;
+        slot.reports.lock().push((result, taken));
+        slot.reported.notify_one();
+        let _turn = slot.reporter.lock().await;
+        match was_taken.try_recv() {
+            Ok(()) => return Some(Vec::new()),
+            Err(oneshot::error::TryRecvError::Closed) => return None,
+            Err(oneshot::error::TryRecvError::Empty) => {}
+        }
+        wait_for_siblings(&slot, call).await;
+        let (all, workers): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut *slot.reports.lock()).into_iter().unzip();
+        let committed = self.transact_keeping_calls(run, Purpose::Report, |decision| {
+            for result in &all {
+                let outcome = match &result.outcome {
+                    Outcome::Completed(output) => Outcome::Completed(snug_copy(output)),
+                    other => other.clone(),
+                };
+                decision.outcome_at_cost(result.call, outcome, result.spent);
+            }
+            Ok(())
+        });
+        let ((), calls) = Box::pin(committed).await.ok()?;
+        // A worker that is no longer there need not be told.
+        workers.into_iter().for_each(|worker| worker.send(()).unwrap_or_default());
+        Some(calls)
+    }
+}
+
+async fn wait_for_siblings(slot: &Slot, call: CallNo) {
+    let Some(together) = open_with(slot, call) else { return };
+    let all_reported = async {
+        while slot.reports.lock().len() < together {
+            slot.reported.notified().await;
+        }
+    };
+    tokio::time::timeout(LINGER, all_reported).await.unwrap_or_default();
+}
+
+/// How many open calls began when `call` did. `None` in a wide fork, whose outcomes gather anyway.
+fn open_with(slot: &Slot, call: CallNo) -> Option<usize> {
+    let journal = slot.journal.try_lock().ok()?;
+    let calls =
+        Some(&journal.as_ref()?.run.calls).filter(|calls| calls.len() <= MOST_OPEN_CALLS)?;
+    let since = calls.get(&call)?.since;
+    let outside = calls.values().filter(|it| matches!(it.step, Step::Perform | Step::Send));
+    Some(outside.filter(|it| it.since == since).count())
+}

@@ -1,0 +1,141 @@
+//! A run's log as this process knows it: the commits, and the state that they fold to.
+
+use std::borrow::Cow;
+
+use convoke_engine::{Event, Millis, Run, RunId};
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, decode, encode};
+use crate::ports::{Log, Written};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Commit<'a> {
+    format: u32,
+    pub at: Millis,
+    pub events: Cow<'a, [Event]>,
+    /// From here the run's wake record may be distant or gone, so the next commit must set it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    rests: bool,
+    /// A tombstone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    removes: bool,
+    /// Freezes the run, or thaws it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    freezes: Option<bool>,
+}
+
+impl<'a> Commit<'a> {
+    pub fn new(at: Millis, events: &'a [Event], rests: bool) -> Self {
+        Self { rests, ..Self::resting(at, events.into()) }
+    }
+
+    pub fn resting(at: Millis, events: Cow<'a, [Event]>) -> Self {
+        Self { format: FORMAT, at, events, rests: true, removes: false, freezes: None }
+    }
+
+    pub fn freezing(at: Millis) -> Self {
+        Self { freezes: Some(true), ..Self::new(at, &[], true) }
+    }
+
+    pub fn thawing(at: Millis) -> Self {
+        Self { freezes: Some(false), ..Self::new(at, &[], false) }
+    }
+
+    pub fn tombstone(at: Millis) -> Self {
+        Self { removes: true, ..Self::new(at, &[], true) }
+    }
+
+    pub fn read(run: RunId, body: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        // Only a removed run has erased commits.
+        if body.is_empty() {
+            return Ok(Self::tombstone(0));
+        }
+        let what = format!("the log of run {run}");
+        let commit = decode::<Self>(&what, body);
+        let format = commit.as_ref().map(|commit| commit.format);
+        match format.or_else(|_| decode::<Head>(&what, body).map(|head| head.format))? {
+            FORMAT => commit,
+            newer => {
+                Err(Error::unreadable(what, format!("it has format {newer}; upgrade Convoke")))
+            }
+        }
+    }
+}
+
+pub struct Journal {
+    pub run: Run,
+    /// The number of commits, and so the number of the next.
+    pub seq: u64,
+    pub bytes: usize,
+    pub is_resting: bool,
+    pub is_removed: bool,
+    /// It has been moved away, or is yet to be wholly imported.
+    pub is_frozen: bool,
+}
+
+impl Journal {
+    pub fn new(id: RunId) -> Self {
+        Self {
+            run: Run::new(id),
+            seq: 0,
+            bytes: 0,
+            is_resting: true,
+            is_removed: false,
+            is_frozen: false,
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.run.is_started() && !self.is_removed
+    }
+
+    /// Folds in the commits that others have made. After an error the journal must be dropped.
+    pub(super) async fn catch_up(&mut self, log: &dyn Log) -> Result<(), Error> {
+        log.read(self.run.id, self.seq).await?.iter().try_for_each(|body| self.fold(body))
+    }
+
+    /// Folds in the next commit, as it is stored.
+    pub fn fold(&mut self, body: &[u8]) -> Result<(), Error> {
+        self.fold_commit(&Commit::read(self.run.id, body)?, body.len())
+    }
+
+    pub fn fold_commit(&mut self, commit: &Commit, length: usize) -> Result<(), Error> {
+        let id = self.run.id;
+        self.count(commit, length);
+        for event in commit.events.iter().filter(|_| !self.is_removed) {
+            let folded = self.run.fold(event, commit.at);
+            folded.map_err(|why| Error::unreadable(format!("the log of run {id}"), why))?;
+        }
+        Ok(())
+    }
+
+    /// Appends a commit whose events the run already shows. Unless that is `Done`, the journal
+    /// must be dropped. `wake` is used only if the wake record may be later than that.
+    pub(super) async fn append(
+        &mut self,
+        log: &dyn Log,
+        commit: Commit<'_>,
+        wake: Millis,
+    ) -> Result<Written, Error> {
+        let body = encode(&commit)?;
+        let length = body.len();
+        let written =
+            log.append(self.run.id, self.seq, body, self.is_resting.then_some(wake)).await?;
+        self.count(&commit, length);
+        Ok(written)
+    }
+
+    fn count(&mut self, commit: &Commit, length: usize) {
+        self.seq += 1;
+        self.bytes += length;
+        self.is_resting = commit.rests;
+        self.is_removed |= commit.removes;
+        self.is_frozen = commit.freezes.unwrap_or(self.is_frozen) && !self.is_removed;
+    }
+}

@@ -1,0 +1,104 @@
+//! `Runs`: the only type that locks, loads and appends to a run.
+
+mod cache;
+mod decider;
+mod group_commit;
+mod journal;
+mod listing;
+mod outbox;
+mod read;
+mod removal;
+mod transaction;
+mod transfer;
+mod tree;
+mod wake;
+
+use std::sync::Arc;
+
+use convoke_engine::Run;
+
+use self::cache::Cache;
+pub(crate) use self::cache::CallResult;
+pub use self::decider::Decider;
+pub use self::journal::{Commit, Journal};
+use self::outbox::Sender;
+pub use self::outbox::parent_notice;
+pub use self::transaction::Purpose;
+pub use self::transfer::{Imported, Presence, another_writer};
+pub use self::wake::GRACE;
+pub(crate) use self::wake::HORIZON;
+use crate::base::{Clock, Error};
+use crate::ports::{Backend, Index, Log, Observer, Wake};
+use crate::stores::{Catalog, Offers, PushConfigs};
+
+/// A handle on the runs of one namespace. To it, those of any other do not exist.
+#[derive(Clone)]
+pub struct Runs {
+    shared: Arc<Shared>,
+    visibility: Visibility,
+}
+
+#[derive(Clone)]
+enum Visibility {
+    Namespace(Arc<str>),
+    /// For the handlers, whose messages name a run and no namespace. It never leaves this crate.
+    EveryNamespace,
+}
+
+struct Shared {
+    log: Arc<dyn Log>,
+    wake: Arc<dyn Wake>,
+    index: Arc<dyn Index>,
+    cache: Cache,
+    catalog: Arc<Catalog>,
+    pushes: PushConfigs,
+    decider: Decider,
+    sender: Sender,
+    observer: Option<Arc<dyn Observer>>,
+    clock: Clock,
+}
+
+impl Runs {
+    pub(crate) fn of_every_namespace(
+        backend: &Backend,
+        catalog: Arc<Catalog>,
+        offers: Arc<Offers>,
+        decider: Decider,
+        observer: Option<Arc<dyn Observer>>,
+        clock: Clock,
+    ) -> Self {
+        let shared = Shared {
+            log: backend.log.clone(),
+            wake: backend.wake.clone(),
+            index: backend.index.clone(),
+            cache: Cache::default(),
+            pushes: PushConfigs::new(backend.documents.clone()),
+            sender: Sender::new(backend, offers),
+            catalog,
+            decider,
+            observer,
+            clock,
+        };
+        Self { shared: Arc::new(shared), visibility: Visibility::EveryNamespace }
+    }
+
+    pub(crate) fn within(&self, namespace: &str) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            visibility: Visibility::Namespace(namespace.into()),
+        }
+    }
+
+    fn sees(&self, run: &Run) -> bool {
+        match &self.visibility {
+            Visibility::Namespace(namespace) => **namespace == *run.namespace(),
+            Visibility::EveryNamespace => true,
+        }
+    }
+
+    /// Every read and every transaction passes here, which is what keeps namespaces apart.
+    fn visible<'j>(&self, journal: &'j Journal) -> Result<&'j Run, Error> {
+        let missing = || Error::NotFound(format!("there is no run {}", journal.run.id));
+        (journal.exists() && self.sees(&journal.run)).then_some(&journal.run).ok_or_else(missing)
+    }
+}

@@ -1,0 +1,133 @@
+//! Loading runs, and waiting for them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Run, RunId};
+use convoke_plan::Plan;
+use tokio::sync::futures::Notified;
+use tokio::time::{Instant, timeout_at};
+
+use super::Runs;
+use super::cache::Slot;
+use super::journal::Journal;
+use crate::base::Error;
+
+/// Keeps a run in the cache, so that a kill in this process reaches its holder.
+pub(crate) struct KillWatch(Arc<Slot>);
+
+impl KillWatch {
+    pub fn killed(&self) -> Notified<'_> {
+        self.0.killed.notified()
+    }
+}
+
+impl Runs {
+    /// The run as it stands now, from what is cached and the commits since.
+    pub(super) async fn caught_up(
+        &self,
+        id: RunId,
+        cached: Option<Journal>,
+    ) -> Result<Journal, Error> {
+        let mut journal = cached.unwrap_or_else(|| Journal::new(id));
+        let known = journal.seq;
+        journal.catch_up(&*self.shared.log).await?;
+        if journal.seq > known {
+            self.shared.cache.reweigh(&journal);
+        }
+        Ok(journal)
+    }
+
+    /// Looks at a run's present state, and its plan.
+    pub async fn read<T>(
+        &self,
+        id: RunId,
+        look: impl FnOnce(&Run, &Plan) -> T,
+    ) -> Result<T, Error> {
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let journal = self.caught_up(id, cached.take()).await?;
+        let run = self.visible(cached.insert(journal))?;
+        Ok(look(run, &*self.shared.catalog.plan_of(run).await?))
+    }
+
+    /// As `read`, but a run that does not exist gives `None`.
+    pub async fn find<T>(
+        &self,
+        id: RunId,
+        look: impl FnOnce(&Run, &Plan) -> T,
+    ) -> Result<Option<T>, Error> {
+        match self.read(id, look).await {
+            Err(Error::NotFound(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// As `find`, for work that the run is owed. A frozen run is owed none here.
+    pub async fn find_unfrozen<T>(
+        &self,
+        id: RunId,
+        look: impl FnOnce(&Run, &Plan) -> T,
+    ) -> Result<Option<T>, Error> {
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let journal = self.caught_up(id, cached.take()).await?;
+        let journal = cached.insert(journal);
+        match self.visible(journal) {
+            Ok(run) if !journal.is_frozen => {
+                Ok(Some(look(run, &*self.shared.catalog.plan_of(run).await?)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Looks at a journal, whoever's run it is and whether or not that exists.
+    pub(super) async fn peek<T>(
+        &self,
+        id: RunId,
+        look: impl FnOnce(&Journal) -> T,
+    ) -> Result<T, Error> {
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let journal = self.caught_up(id, cached.take()).await?;
+        Ok(look(cached.insert(journal)))
+    }
+
+    /// Looks at what this process holds of a run, unless that is locked. It loads nothing.
+    pub fn cached<T>(&self, id: RunId, look: impl FnOnce(&Journal) -> T) -> Option<T> {
+        let slot = self.shared.cache.slot(id);
+        let cached = slot.journal.try_lock().ok()?;
+        cached.as_ref().filter(|journal| !journal.exists() || self.sees(&journal.run)).map(look)
+    }
+
+    /// The run's commits as they are stored, from number `from` on.
+    pub async fn stored_commits(&self, id: RunId, from: u64) -> Result<Vec<Vec<u8>>, Error> {
+        self.read(id, |_, _| ()).await?;
+        Ok(self.shared.log.read(id, from).await?)
+    }
+
+    pub(crate) fn watch_for_kill(&self, id: RunId) -> KillWatch {
+        KillWatch(self.shared.cache.slot(id))
+    }
+
+    /// Waits until `is_ready` holds, which it says, or the time is up. It asks after each commit
+    /// that this process makes, and polls for those of others.
+    pub async fn wait(
+        &self,
+        id: RunId,
+        longest: Duration,
+        mut is_ready: impl FnMut(&Run) -> bool,
+    ) -> Result<bool, Error> {
+        let (slot, started) = (self.shared.cache.slot(id), Instant::now());
+        let mut commits = slot.commits.subscribe();
+        loop {
+            if self.read(id, |run, _| is_ready(run)).await? {
+                return Ok(true);
+            }
+            let waited = started.elapsed();
+            let Some(left) = longest.checked_sub(waited) else { return Ok(false) };
+            let pause = (waited / 8).clamp(Duration::from_millis(50), Duration::from_secs(1));
+            drop(timeout_at(Instant::now() + pause.min(left), commits.changed()).await);
+        }
+    }
+}

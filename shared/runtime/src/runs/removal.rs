@@ -1,0 +1,71 @@
+//! Erasing runs, and clearing the wake records of those that need none.
+
+use convoke_engine::RunId;
+
+use super::Runs;
+use super::journal::{Commit, Journal};
+use super::wake::GRACE;
+use crate::base::Error;
+use crate::ports::Written;
+
+impl Runs {
+    /// Erases the run if `may_erase` and no other writer comes first, and says whether it did.
+    pub async fn erase_if(
+        &self,
+        id: RunId,
+        may_erase: impl Fn(&Journal) -> bool,
+    ) -> Result<bool, Error> {
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let mut journal = self.caught_up(id, cached.take()).await?;
+        let (log, now) = (&*self.shared.log, self.shared.clock.now());
+        self.visible(&journal)?;
+        if !may_erase(&journal)
+            || journal.append(log, Commit::tombstone(now), now + GRACE).await? == Written::Conflict
+        {
+            return Ok(false);
+        }
+        // If this is cut short, the wake record has the sweeper finish it.
+        self.erase(id, journal.seq - 1).await?;
+        self.shared.wake.set(id, journal.seq, None).await?;
+        Ok(true)
+    }
+
+    async fn erase(&self, id: RunId, until: u64) -> Result<(), Error> {
+        self.shared.index.remove(id).await?;
+        self.shared.pushes.clear(id).await?;
+        Ok(self.shared.log.erase(id, until).await?)
+    }
+
+    /// Clears the wake record of a run that was removed, or whose start never committed.
+    pub(crate) async fn forget_absent(&self, id: RunId) -> Result<(), Error> {
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let mut journal = self.caught_up(id, cached.take()).await?;
+        let (log, now) = (&*self.shared.log, self.shared.clock.now());
+        // The empty commit fences off a start that is still on its way.
+        if journal.exists()
+            || journal.append(log, Commit::new(now, &[], true), now).await? == Written::Conflict
+        {
+            return Ok(());
+        }
+        if journal.is_removed {
+            self.erase(id, journal.seq).await?;
+        }
+        Ok(self.shared.wake.set(id, journal.seq, None).await?)
+    }
+
+    /// Clears the wake record that an interrupted freeze left.
+    pub(crate) async fn forget_frozen(&self, id: RunId) -> Result<(), Error> {
+        let journal = self.caught_up(id, None).await?;
+        if journal.is_frozen {
+            self.shared.wake.set(id, journal.seq, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Clears the wake record of a child whose ending, after `seq` commits, its parent has logged.
+    pub(crate) async fn forget_ended(&self, child: RunId, seq: u64) -> Result<(), Error> {
+        Ok(self.shared.wake.set(child, seq, None).await?)
+    }
+}

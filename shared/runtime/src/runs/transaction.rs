@@ -1,0 +1,178 @@
+//! A transaction on a run: load, decide, commit, act.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Decided, Decision, Millis, Refusal, RunId};
+use convoke_plan::Plan;
+
+use super::Runs;
+use super::journal::{Commit, Journal};
+use super::outbox::Outbox;
+use super::wake::{GRACE, OVERDUE, may_rest};
+use crate::base::Error;
+use crate::ports::{Dispatch, Written};
+
+const MOST_CONFLICTS: u32 = 40;
+
+pub enum Purpose {
+    /// A caller's request.
+    Command,
+    /// The run may not exist yet, and then gets this plan. With `is_fresh` it is known not to.
+    Start { plan: Arc<Plan>, is_fresh: bool },
+    /// The run changes to this plan.
+    Restart(Arc<Plan>),
+    /// Signals from a queue.
+    Delivery,
+    /// Outcomes that workers of this process hold. It gives way to any other writer.
+    Report,
+    /// Messages may have been lost, so all that is owed is sent.
+    Resend,
+    /// The run's wake record is due. With `resends` it is also a `Resend`.
+    Nudge { resends: bool },
+}
+
+impl Purpose {
+    /// A delivery that fails to send its effects returns the error, so that it comes again. A caller
+    /// that got the error would repeat a committed change, so there the sweeper sends them.
+    fn on_send_failure(&self, run: RunId, error: Error) -> Result<(), Error> {
+        match self {
+            Self::Delivery | Self::Report | Self::Resend | Self::Nudge { .. } => return Err(error),
+            Self::Command | Self::Start { .. } | Self::Restart(_) => {}
+        }
+        tracing::warn!(%run, %error, "a transaction was committed, and sending is left to the sweeper");
+        Ok(())
+    }
+}
+
+impl Runs {
+    /// Lets `change` give the run a signal or a command, moves the run on, and returns once that is durable.
+    /// `change` runs again if another writer commits first.
+    pub async fn transact<T>(
+        &self,
+        id: RunId,
+        purpose: Purpose,
+        change: impl FnMut(&mut Decision) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.transact_keeping_calls(id, purpose, change).await.map(|(result, _)| result)
+    }
+
+    /// A transaction that a caller asks for, and that the engine may refuse.
+    pub async fn command(
+        &self,
+        id: RunId,
+        command: impl Fn(&mut Decision) -> Result<(), Refusal>,
+    ) -> Result<(), Error> {
+        self.transact(id, Purpose::Command, |decision| Ok(command(decision)?)).await
+    }
+
+    /// For a `Report`, it also gives the calls that are left for the worker to make or send.
+    pub(super) async fn transact_keeping_calls<T>(
+        &self,
+        id: RunId,
+        purpose: Purpose,
+        mut change: impl FnMut(&mut Decision) -> Result<T, Error>,
+    ) -> Result<(T, Vec<Dispatch>), Error> {
+        let is_report = matches!(purpose, Purpose::Report);
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        for conflicts in 0..MOST_CONFLICTS {
+            let mut journal = match purpose {
+                Purpose::Start { is_fresh: true, .. } if conflicts == 0 => Journal::new(id),
+                _ => self.caught_up(id, cached.take()).await?,
+            };
+            if journal.is_frozen && (!journal.exists() || self.sees(&journal.run)) {
+                return Err(Error::Frozen(id));
+            }
+            let plan = match &purpose {
+                Purpose::Start { plan, .. } if !journal.run.is_started() && !journal.is_removed => {
+                    plan.clone()
+                }
+                Purpose::Restart(plan) if self.visible(&journal).is_ok() => plan.clone(),
+                _ => self.shared.catalog.plan_of(self.visible(&journal)?).await?,
+            };
+            let cx = self.shared.decider.context(&plan, self.shared.clock.now(), journal.bytes);
+            let mut decision = Decision::new(&mut journal.run, cx);
+            let result = change(&mut decision);
+            if result.is_ok() {
+                self.shared.decider.advance(&mut decision).await;
+            }
+            let (at, decided) = (decision.now(), decision.finish());
+            let result = match result {
+                Ok(result) => result,
+                Err(refusal) => {
+                    *cached = decided.events.is_empty().then_some(journal);
+                    return Err(refusal);
+                }
+            };
+            if let Some(mut outbox) =
+                self.commit(&mut journal, &plan, &purpose, at, decided).await?
+            {
+                self.shared.cache.reweigh(&journal);
+                if journal.run.is_killed {
+                    slot.killed.notify_waiters();
+                }
+                *cached = Some(journal);
+                drop(cached);
+                slot.commits.send_replace(());
+                let kept = if is_report { outbox.take_calls() } else { Vec::new() };
+                self.shared
+                    .sender
+                    .send(outbox)
+                    .await
+                    .or_else(|error| purpose.on_send_failure(id, error))?;
+                return Ok((result, kept));
+            }
+            if is_report {
+                break;
+            }
+            let jitter = fastrand::u64(..256);
+            tokio::time::sleep(Duration::from_millis(jitter * u64::from(conflicts.min(16)) / 16))
+                .await;
+        }
+        Err(Error::Unavailable(format!("run {id} is being changed by too many writers; try again")))
+    }
+
+    /// Gives what is to be sent, or `None` if another writer committed first.
+    async fn commit(
+        &self,
+        journal: &mut Journal,
+        plan: &Plan,
+        purpose: &Purpose,
+        at: Millis,
+        Decided { events, mut effects }: Decided,
+    ) -> Result<Option<Outbox>, Error> {
+        let now = self.shared.clock.now();
+        let is_nudge = matches!(purpose, Purpose::Nudge { .. });
+        let rests = (is_nudge || journal.run.is_over()) && may_rest(&journal.run, now);
+        // Resting takes a commit even with no events. That fences off a writer that has set the
+        // wake record and is yet to append.
+        let appends = !events.is_empty() || is_nudge && rests;
+        if appends {
+            let commit = Commit::new(at, &events, rests);
+            if journal.append(&*self.shared.log, commit, now + GRACE).await? == Written::Conflict {
+                return Ok(None);
+            }
+            if let Some(observer) = &self.shared.observer {
+                observer.committed(&journal.run, plan, &events);
+            }
+        }
+        let overdue = match purpose {
+            Purpose::Resend | Purpose::Nudge { resends: true } => Some(Millis::MAX),
+            Purpose::Nudge { resends: false } => Some(now.saturating_sub(OVERDUE)),
+            // An earlier transaction may have failed to send something, and no nudge will follow.
+            _ if rests && appends => Some(Millis::MAX),
+            _ => None,
+        };
+        if let Some(overdue) = overdue {
+            effects = journal.run.owed_besides(effects, overdue);
+        }
+        let mut outbox = Outbox::new(journal, effects, now);
+        if rests && journal.is_resting && overdue.is_some() {
+            outbox.rest(&journal.run);
+        } else if is_nudge {
+            outbox.wake_at(now + GRACE);
+        }
+        Ok(Some(outbox))
+    }
+}

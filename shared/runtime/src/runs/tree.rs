@@ -1,0 +1,88 @@
+//! Following the links between parents and children.
+
+use std::collections::{HashSet, VecDeque};
+
+use convoke_engine::{Decision, Run, RunId, RunStatus};
+use convoke_plan::Plan;
+use futures_util::future::try_join_all;
+
+use super::Runs;
+use super::transaction::Purpose;
+use crate::base::Error;
+
+const READ_AT_ONCE: usize = 16;
+
+impl Runs {
+    /// The run that started this one, if it is still there.
+    pub async fn origin(&self, id: RunId) -> Result<Option<RunId>, Error> {
+        match self.read(id, |run, _| run.start.origin).await? {
+            Some(origin) => self.find(origin.run, |run, _| run.id).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Looks at `root` and then at its descendants, level by level. With `only_awaited`, those whose
+    /// task has ended are left out.
+    pub async fn walk<T>(
+        &self,
+        root: RunId,
+        only_awaited: bool,
+        look: impl Fn(&Run, &Plan) -> T,
+    ) -> Result<Vec<T>, Error> {
+        Ok(self.walk_at_most(usize::MAX, root, only_awaited, look).await?.0)
+    }
+
+    /// As `walk`, but it stops after `most` runs. It also says whether it came to the end.
+    pub async fn walk_at_most<T>(
+        &self,
+        most: usize,
+        root: RunId,
+        only_awaited: bool,
+        look: impl Fn(&Run, &Plan) -> T,
+    ) -> Result<(Vec<T>, bool), Error> {
+        let visit = |run: &Run, plan: &Plan| {
+            let tasks = run.tasks.iter().filter(|task| !only_awaited || task.is_open());
+            let children = tasks.filter_map(|task| Some((run.possible_child(task)?, run.id)));
+            (run.id, look(run, plan), children.collect::<VecDeque<_>>())
+        };
+        let (_, first, mut pending) = self.read(root, visit).await?;
+        let (mut found, mut seen) = (vec![first], HashSet::from([root]));
+        while !pending.is_empty() && found.len() < most {
+            let mut reads = Vec::new();
+            for (id, parent) in
+                pending.drain(..READ_AT_ONCE.min(pending.len()).min(most - found.len()))
+            {
+                reads.push(self.find(id, move |run: &Run, plan: &Plan| {
+                    let is_ours = run.start.origin.is_some_and(|origin| origin.run == parent);
+                    is_ours.then(|| visit(run, plan))
+                }));
+            }
+            for (id, next, children) in try_join_all(reads).await?.into_iter().flatten().flatten() {
+                if seen.insert(id) {
+                    found.push(next);
+                    pending.extend(children);
+                }
+            }
+        }
+        Ok((found, pending.is_empty()))
+    }
+
+    /// A parent that failed on this run waits for it again, and so on upwards. The run also owes
+    /// this as a call, in case the caller's request is cut short.
+    pub async fn reopen_parents(&self, mut id: RunId) -> Result<(), Error> {
+        let may_succeed = |run: &Run| !run.status.is_final() || run.status == RunStatus::Completed;
+        while let (Some(parent), since) = self
+            .read(id, |run, _| (run.start.parent.filter(|_| may_succeed(run)), run.resumed))
+            .await?
+        {
+            let follow =
+                |decision: &mut Decision| Ok(decision.follow_reopened_child(parent.task, since));
+            match self.transact(parent.run, Purpose::Command, follow).await {
+                Ok(true) => id = parent.run,
+                Ok(false) | Err(Error::NotFound(_)) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! State that spans runs, each kind behind a type of its own.
+
+mod catalog;
+mod domains;
+mod ledger;
+mod offers;
+mod pushes;
+mod secrets;
+mod signature;
+
+pub use catalog::{Catalog, Entry, Record, Release};
+pub(crate) use domains::Route;
+pub use domains::queue_name;
+pub use ledger::Ledger;
+pub use offers::Offers;
+pub use pushes::PushConfigs;
+pub use secrets::{Revealed, SecretStore};
+pub use signature::SigningKey;

@@ -1,0 +1,81 @@
+//! The tasks that wait for workers to poll for them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use convoke_engine::{CallNo, Millis, RunId};
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+
+use super::domains::{Domains, Route};
+use crate::base::{Clock, Error, qualified};
+use crate::ports::{Board, Documents, Offer};
+
+pub struct Offers {
+    board: Arc<dyn Board>,
+    domains: Domains,
+    posted: Notify,
+    clock: Clock,
+}
+
+impl Offers {
+    pub(crate) fn new(board: Arc<dyn Board>, documents: Arc<dyn Documents>, clock: Clock) -> Self {
+        Self { board, domains: Domains::new(documents), posted: Notify::new(), clock }
+    }
+
+    pub(crate) async fn post(
+        &self,
+        run: RunId,
+        routed: Vec<(Route, Millis, CallNo)>,
+    ) -> Result<(), Error> {
+        let mut offers = Vec::with_capacity(routed.len());
+        for (route, since, call) in routed {
+            offers.push(Offer {
+                queue: self.domains.choose(&route, self.clock.now()).await?,
+                since,
+                run,
+                call,
+            });
+        }
+        self.board.post(offers).await?;
+        self.posted.notify_waiters();
+        Ok(())
+    }
+
+    /// Resolves when this process next posts an offer, so that a long poll can end early.
+    pub fn posted(&self) -> Notified<'_> {
+        self.posted.notified()
+    }
+
+    /// Marks the queue of a domain as having a worker.
+    pub async fn note_poll(&self, queue: &str) -> Result<(), Error> {
+        self.domains.note_poll(queue, self.clock.now()).await
+    }
+
+    /// Up to `most` of the oldest offers, which other polls then do not see for `hidden_for`.
+    pub async fn take(
+        &self,
+        queue: &str,
+        most: usize,
+        hidden_for: Millis,
+    ) -> Result<Vec<Offer>, Error> {
+        let now = self.clock.now();
+        Ok(self.board.take(queue, most, now, now + hidden_for).await?)
+    }
+
+    pub async fn give_back(&self, offer: &Offer) -> Result<(), Error> {
+        Ok(self.board.give_back(offer).await?)
+    }
+
+    pub async fn remove(&self, offers: Vec<Offer>) -> Result<(), Error> {
+        Ok(self.board.remove(offers).await?)
+    }
+
+    /// How many wait in each of the namespace's queues, which is named `NAME` or `DOMAIN:NAME`.
+    pub async fn sizes(&self, namespace: &str) -> Result<BTreeMap<String, u64>, Error> {
+        let (prefix, all) = (qualified(namespace, ""), self.board.sizes().await?.into_iter());
+        Ok(all
+            .filter_map(|(queue, size)| Some((queue.strip_prefix(&prefix)?.to_owned(), size)))
+            .collect())
+    }
+}

@@ -1,0 +1,113 @@
+//! Removing the trees that ended long ago, a batch in each sweep.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Millis, Run, RunId};
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::base::{Clock, Error};
+use crate::config::Settings;
+use crate::ports::Index;
+use crate::runs::Runs;
+use crate::stores::Ledger;
+
+const KEY: &str = "retention";
+const MOST_IN_A_SWEEP: usize = 2_000;
+const AT_ONCE: usize = 16;
+/// The sweeper function has 55 s.
+const TIME_IN_A_SWEEP: Duration = Duration::from_secs(30);
+/// Between passes, since each loads again the old runs that are still open.
+const LONGEST_PAUSE: Millis = 3_600_000;
+
+/// A pass goes through the old runs by their start times, so those that stay hold up no others.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Pass {
+    /// The start time that it has come to, or 0 between passes.
+    from: Millis,
+    last_ended: Millis,
+}
+
+pub(crate) struct Retention {
+    runs: Runs,
+    ledger: Arc<Ledger>,
+    index: Arc<dyn Index>,
+    settings: Arc<Settings>,
+    clock: Clock,
+}
+
+impl Retention {
+    pub fn new(
+        runs: Runs,
+        ledger: Arc<Ledger>,
+        index: Arc<dyn Index>,
+        settings: Arc<Settings>,
+        clock: Clock,
+    ) -> Self {
+        Self { runs, ledger, index, settings, clock }
+    }
+
+    pub async fn apply(&self) -> Result<(), Error> {
+        let Some(kept) = self.settings.retention else { return Ok(()) };
+        let (now, deadline) = (self.clock.now(), Instant::now() + TIME_IN_A_SWEEP);
+        let pass = self.ledger.revise(KEY, |pass: &mut Pass| pass.clone()).await?;
+        if pass.from == 0 && now < pass.last_ended + LONGEST_PAUSE.min(kept / 24) {
+            return Ok(());
+        }
+        let cutoff = now.saturating_sub(kept);
+        let old = self.index.oldest(pass.from..cutoff, MOST_IN_A_SWEEP).await?;
+        for group in old.chunks(AT_ONCE) {
+            if Instant::now() >= deadline {
+                return Ok(());
+            }
+            // First, so that a tree which takes too long cannot stop every sweep.
+            let from = group.last().map_or(0, |(started, _)| started + 1);
+            self.ledger.revise(KEY, |pass: &mut Pass| pass.from = from).await?;
+            let expire = async |&(_, run): &(Millis, RunId)| {
+                if let Err(error) = self.expire_tree(run, cutoff, deadline).await {
+                    tracing::warn!(%run, %error, "a tree is kept past its time");
+                }
+            };
+            join_all(group.iter().map(expire)).await;
+        }
+        if old.len() < MOST_IN_A_SWEEP {
+            let end = |pass: &mut Pass| *pass = Pass { from: 0, last_ended: now };
+            self.ledger.revise(KEY, end).await?;
+        }
+        Ok(())
+    }
+
+    /// From the top down, so that what an interruption leaves is smaller trees, each whole.
+    async fn expire_tree(
+        &self,
+        root: RunId,
+        cutoff: Millis,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let is_old = |run: &Run| run.is_over() && run.updated < cutoff;
+        if self.runs.find(root, |run, _| is_old(run)).await? != Some(true) {
+            return Ok(());
+        }
+        let walked = async {
+            match self.runs.origin(root).await? {
+                Some(_) => Ok(Vec::new()),
+                None => self.runs.walk(root, false, |run, _| is_old(run).then_some(run.id)).await,
+            }
+        };
+        let tree: Option<Vec<RunId>> = match walked.await {
+            // It has just gone with its own root.
+            Err(Error::NotFound(_)) => None,
+            other => other?.into_iter().collect(),
+        };
+        for id in tree.into_iter().flatten() {
+            match self.runs.erase_if(id, |journal| is_old(&journal.run)).await {
+                Ok(true) | Err(Error::NotFound(_)) if Instant::now() < deadline => {}
+                Ok(_) | Err(Error::NotFound(_)) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

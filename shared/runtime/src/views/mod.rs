@@ -1,0 +1,16 @@
+//! Runs in the shapes that others read. Each is a pure function of a run.
+
+pub mod a2a;
+mod a2a_output;
+mod approval;
+mod asks;
+mod child;
+mod conductor;
+mod summary;
+
+pub use approval::ApprovalView;
+pub use asks::{Asks, is_approval, questions};
+pub use child::child_outcome;
+pub(crate) use child::ended_outcome;
+pub use conductor::{RunView, TaskView};
+pub(crate) use summary::summary;

@@ -1,0 +1,42 @@
+//! What the index keeps of a run.
+
+use std::collections::BTreeSet;
+
+use convoke_engine::Run;
+
+use super::a2a;
+use super::asks::Asks;
+use super::conductor::failed;
+use crate::ports::Summary;
+
+/// The most characters of an input, output or reason that a summary keeps.
+const SUMMARY_TEXT: usize = 256;
+
+pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
+    const MOST_REFERENCES: usize = 20;
+    let clip = |text: &str| text.chars().take(SUMMARY_TEXT).collect::<String>();
+    let failed: BTreeSet<String> = failed(run).map(|task| run.full_reference(task)).collect();
+    let client = run.start.client.as_ref();
+    Summary {
+        run: run.id,
+        seq,
+        namespace: run.namespace().to_owned(),
+        name: run.start.name.clone(),
+        version: run.start.version,
+        status: run.status,
+        correlation_id: run.start.correlation_id.clone(),
+        parent: run.start.parent.map(|parent| parent.run),
+        priority: run.start.priority,
+        started: run.created,
+        updated: run.updated,
+        ended: run.ended.unwrap_or(0),
+        input: clip(&run.start.input.to_string()),
+        output: clip(&run.output.to_string()),
+        reason: run.reason.as_deref().map(clip),
+        failed_refs: failed.into_iter().take(MOST_REFERENCES).collect(),
+        client: client.cloned(),
+        state: client.map(|_| a2a::state(run).name().to_owned()),
+        changed: client.map_or(0, |_| a2a::changed(run)),
+        asks: Asks::of(run).map(str::to_owned),
+    }
+}

@@ -1,0 +1,164 @@
+//! Commands to a run that has started.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Rerun, Run, RunId, Start, TaskId};
+use convoke_runtime::base::check_label;
+use convoke_runtime::launch::{Launcher, Lineage};
+use convoke_runtime::runs::{Purpose, Runs, parent_notice};
+use convoke_runtime::stores::Catalog;
+use convoke_runtime::{Error, Identity, Orchestrator, Runtime, StartRequest};
+use serde_json::{Map, Value};
+
+use crate::access::{check_earlier_approvals, check_rerun, check_restart, check_skip};
+
+/// How long a removal waits for the run's children and remote tasks to be cancelled.
+const WINDING_DOWN: Duration = Duration::from_secs(10);
+
+pub struct Controls {
+    caller: Arc<Identity>,
+    runs: Runs,
+    launcher: Launcher,
+    catalog: Arc<Catalog>,
+}
+
+impl Controls {
+    pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
+        Self {
+            caller: Arc::clone(caller),
+            runs: runtime.runs(&caller.namespace),
+            launcher: runtime.launcher(caller),
+            catalog: runtime.catalog(),
+        }
+    }
+
+    pub async fn pause(&self, id: RunId) -> Result<(), Error> {
+        self.runs.command(id, |decision| decision.pause()).await
+    }
+
+    pub async fn resume(&self, id: RunId) -> Result<(), Error> {
+        self.runs.command(id, |decision| decision.resume()).await
+    }
+
+    pub async fn terminate(&self, id: RunId, reason: Option<String>) -> Result<(), Error> {
+        self.runs.command(id, |decision| decision.terminate(reason.clone())).await
+    }
+
+    pub async fn cancel(&self, id: RunId, reason: Option<String>) -> Result<(), Error> {
+        self.runs.command(id, |decision| decision.cancel(reason.as_deref())).await
+    }
+
+    pub async fn kill(&self, id: RunId, reason: Option<String>) -> Result<(), Error> {
+        self.runs.command(id, |decision| decision.kill(reason.as_deref())).await
+    }
+
+    pub async fn skip(
+        &self,
+        id: RunId,
+        reference: &str,
+        output: Option<Map<String, Value>>,
+    ) -> Result<(), Error> {
+        let output = output.map(|output| Value::Object(output).into());
+        self.runs
+            .transact(id, Purpose::Command, |decision| {
+                check_skip(&self.caller, decision.run())?;
+                Ok(decision.skip(reference, output.clone())?)
+            })
+            .await
+    }
+
+    /// With `into_children`, sub-workflows are retried in their own runs instead of being started again.
+    pub async fn retry(&self, id: RunId, into_children: bool) -> Result<(), Error> {
+        self.runs.command(id, |decision| decision.retry(into_children)).await?;
+        self.runs.reopen_parents(id).await
+    }
+
+    pub async fn restart(&self, id: RunId, uses_latest: bool) -> Result<(), Error> {
+        let allowed = |run: &Run| check_restart(&self.caller, run).map(|()| run.start.clone());
+        let start = self.runs.read(id, |run, _| allowed(run)).await??;
+        if uses_latest && start.mandate.is_pinned {
+            let why = "a flow's whole tree keeps to one release: restart its root instead";
+            return Err(Error::Conflict(why.to_owned()));
+        }
+        let (purpose, start) = if uses_latest {
+            let input = start.input.as_object().cloned().unwrap_or_default();
+            let request =
+                StartRequest { name: start.name.clone(), input, ..StartRequest::default() };
+            let latest = self.launcher.prepare(&request, Lineage::default()).await?;
+            let Start { version, definition, release, input, variables, timeout, terms, .. } =
+                latest.start;
+            (
+                Purpose::Restart(latest.plan),
+                Start { version, definition, release, input, variables, timeout, terms, ..start },
+            )
+        } else {
+            (Purpose::Restart(self.catalog.plan(&start.definition, &start.release).await?), start)
+        };
+        self.runs.transact(id, purpose, |decision| Ok(decision.restart(start.clone())?)).await?;
+        self.runs.reopen_parents(id).await
+    }
+
+    /// `from` is a task of this run, or `None` for the top.
+    pub async fn rerun(
+        &self,
+        id: RunId,
+        from: Option<TaskId>,
+        task_input: Option<Map<String, Value>>,
+        input: Option<Map<String, Value>>,
+        correlation_id: Option<String>,
+    ) -> Result<(), Error> {
+        let checked = self
+            .runs
+            .read(id, |_, plan| input.map(|input| self.launcher.checked_input(plan, input)));
+        let input = checked.await?.transpose()?;
+        if let Some(foreign) = from.filter(|from| from.run != id) {
+            return Err(Error::Invalid(format!(
+                "task {foreign} is not in run {id}: rerun its own run"
+            )));
+        }
+        correlation_id.iter().try_for_each(|id| check_label("correlationId", id))?;
+        if let Some(from) = from {
+            check_earlier_approvals(&self.caller, &self.runs, from).await?;
+        }
+        let (from, task_input) = (from.map(|from| from.task), task_input.map(Value::Object));
+        let rerun = Rerun { from, task_input, input, correlation_id };
+        self.runs
+            .transact(id, Purpose::Command, |decision| {
+                check_rerun(&self.caller, decision.run(), &rerun)?;
+                Ok(decision.rerun(rerun.clone())?)
+            })
+            .await?;
+        self.runs.reopen_parents(id).await
+    }
+
+    /// Terminates the run if it is open, and erases it. A tombstone keeps its id from being reused.
+    pub async fn remove(&self, id: RunId) -> Result<(), Error> {
+        match self.wind_down(id).await {
+            // Its children and remote tasks go on where it was moved to.
+            Err(Error::Frozen(_)) => {}
+            other => other?,
+        }
+        if self.runs.erase_if(id, |journal| journal.is_frozen || journal.run.is_over()).await? {
+            return Ok(());
+        }
+        Err(Error::Conflict(format!("run {id} still has work under way: try again shortly")))
+    }
+
+    async fn wind_down(&self, id: RunId) -> Result<(), Error> {
+        self.runs
+            .command(id, |decision| {
+                // A run that has completed needs no ending.
+                let _ = decision.terminate(Some("the run was removed".to_owned()));
+                decision.silence();
+                Ok(())
+            })
+            .await?;
+        self.runs.wait(id, WINDING_DOWN, Run::is_over).await?;
+        let if_over = |run: &Run| parent_notice(run, None).filter(|_| run.is_over());
+        if let Some((parent, signal)) = self.runs.read(id, |run, _| if_over(run)).await? {
+            Orchestrator::new(self.runs.clone()).orchestrate(parent, vec![signal]).await?;
+        }
+        Ok(())
+    }
+}

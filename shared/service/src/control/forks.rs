@@ -1,0 +1,165 @@
+//! Forking: a new run that keeps an old one's results up to a step.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use convoke_engine::{Bequests, Run, RunId, Start, TaskId, overlay};
+use convoke_plan::Plan;
+use convoke_runtime::base::Clock;
+use convoke_runtime::launch::{Launch, Launcher, Lineage};
+use convoke_runtime::limits::Budgets;
+use convoke_runtime::runs::Runs;
+use convoke_runtime::stores::Catalog;
+use convoke_runtime::{Error, Identity, Runtime, Scope, Settings, StartRequest};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::access::{check_earlier_approvals, check_restart};
+
+const MOST_NAMED: usize = 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ForkRequest {
+    /// The first step to run afresh. In a loop, `step__2` names a pass, and `step` the last.
+    pub from_task_ref: String,
+    /// Replaces the original's.
+    #[serde(default)]
+    pub input: Option<Map<String, Value>>,
+    /// A version as it is registered now, or 0 for the highest. Without it, the original's own.
+    #[serde(default)]
+    pub version: Option<u32>,
+    /// A second request with this key for the same run gives the first one's fork.
+    #[serde(default)]
+    pub idempotency_key: Option<String>,
+}
+
+struct Original {
+    start: Start,
+    created: u64,
+    target: TaskId,
+    /// The step of the definition that is, or holds, the target.
+    step: Option<String>,
+    bequests: Bequests,
+}
+
+pub struct Forks {
+    caller: Arc<Identity>,
+    runs: Runs,
+    launcher: Launcher,
+    catalog: Arc<Catalog>,
+    budgets: Budgets,
+    settings: Arc<Settings>,
+    clock: Clock,
+}
+
+impl Forks {
+    pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
+        Self {
+            caller: Arc::clone(caller),
+            runs: runtime.runs(&caller.namespace),
+            launcher: runtime.launcher(caller),
+            catalog: runtime.catalog(),
+            budgets: runtime.budgets(),
+            settings: runtime.settings(),
+            clock: runtime.clock(),
+        }
+    }
+
+    /// Gives the new run's id once it is durable. The original is only read.
+    pub async fn fork(&self, id: RunId, request: ForkRequest) -> Result<RunId, Error> {
+        let Original { start: old, created, target, step, bequests } =
+            self.runs.read(id, |run, plan| self.original(run, plan, &request)).await??;
+        check_earlier_approvals(&self.caller, &self.runs, target).await?;
+        let input = request.input.or_else(|| old.input.as_object().cloned()).unwrap_or_default();
+        let key = request.idempotency_key.as_deref().filter(|key| !key.is_empty());
+        let keyed = key.map(|key| RunId::derive(&["fork", &id.to_string(), key]));
+        let fork = keyed.unwrap_or_else(|| uuid::Uuid::now_v7().into());
+        let who = &self.caller;
+        let mut mandate =
+            old.mandate.clone().for_fork(fork, self.clock.now().saturating_sub(created));
+        let mut context = overlay(&mandate.context, &json!({ "actor": who.actor }));
+        if let Some(fields) = context.as_object_mut() {
+            fields.shift_remove("organization");
+            fields.extend(who.organization.iter().map(|it| ("organization".into(), json!(it))));
+        }
+        mandate.context = context.into();
+
+        let (plan, start) = if request.version.is_some() {
+            let (name, version) = (old.name.clone(), request.version);
+            let asked = StartRequest { name, version, input, ..StartRequest::default() };
+            let lineage = Lineage { mandate: Some(mandate), ..Lineage::default() };
+            let Launch { plan, start, .. } = self.launcher.prepare(&asked, lineage).await?;
+            (plan, start)
+        } else {
+            let plan = self.catalog.plan(&old.definition, &old.release).await?;
+            self.budgets.check_prices(&plan, &mandate.context)?;
+            let input = self.launcher.checked_input(&plan, input)?;
+            (plan, Start { input, mandate, ..old.clone() })
+        };
+        if let Some(step) = step.filter(|step| plan.find(step).is_none()) {
+            return Err(Error::Invalid(format!(
+                "version {} of \"{}\" has no step \"{step}\": fork from one that both have",
+                plan.version, plan.name
+            )));
+        }
+        let Start { correlation_id, priority, task_to_domain, depth, .. } = old;
+        let start = Start {
+            correlation_id,
+            priority,
+            task_to_domain,
+            depth,
+            parent: None,
+            origin: None,
+            client: None,
+            forked_from: Some(target),
+            trace: self.launcher.first_trace(None),
+            listeners: self.settings.config.listeners(&self.caller.namespace, &plan.name, true),
+            ..start
+        };
+        self.launcher
+            .launch(
+                fork,
+                &Launch { plan, start, bequests, cancel_reason: None },
+                keyed.is_none(),
+                None,
+            )
+            .await?;
+        Ok(fork)
+    }
+
+    fn original(&self, run: &Run, plan: &Plan, request: &ForkRequest) -> Result<Original, Error> {
+        let reference = request.from_task_ref.trim();
+        let target = run.latest(reference).ok_or_else(|| no_such_step(run, reference))?;
+        let bequests = run.bequests(plan, target);
+        check_restart(&self.caller, run)?;
+        if request.input.is_some() && !bequests.is_empty() && !self.caller.may(Scope::Admin) {
+            let why = "the steps that a fork keeps did not see its new input, and may be checks of it, \
+                       so this needs the scope admin";
+            return Err(Error::Forbidden(why.to_owned()));
+        }
+        let task = &run.tasks[target];
+        let owner = task.spec.role.and(task.spec.frame).map(|frame| &run.tasks[frame.owner]);
+        let step = &owner.unwrap_or(task).spec.reference;
+        Ok(Original {
+            start: run.start.clone(),
+            created: run.created,
+            target: run.task_id(target),
+            step: plan.find(step).map(|_| step.clone()),
+            bequests,
+        })
+    }
+}
+
+fn no_such_step(run: &Run, reference: &str) -> Error {
+    let mut seen = BTreeSet::new();
+    let reached = run.shown_tasks().filter(|(_, task)| seen.insert(&task.spec.reference));
+    let names: Vec<_> =
+        reached.map(|(_, task)| run.full_reference(task)).take(MOST_NAMED).collect();
+    Error::Invalid(format!(
+        "run {} did not come to a step \"{reference:.200}\": give fromTaskRef one such as {}",
+        run.id,
+        names.join(", ")
+    ))
+}

@@ -1,0 +1,13 @@
+//! Starting runs, and telling them what to do.
+
+mod approvals;
+mod commands;
+mod dry_run;
+mod forks;
+mod starts;
+
+pub use approvals::Approvals;
+pub use commands::Controls;
+pub use dry_run::{DryRuns, TestRequest};
+pub use forks::{ForkRequest, Forks};
+pub use starts::Starts;

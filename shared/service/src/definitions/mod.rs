@@ -1,0 +1,11 @@
+//! Workflows and TaskDefs: checking, registering, releasing and serving them.
+
+mod agent;
+mod registration;
+mod releases;
+mod served;
+
+pub use agent::Agent;
+pub use registration::{Checked, Definitions, Version, check_definition};
+pub use releases::{Application, Change, Difference, Releases, Rollback};
+pub use served::Agents;

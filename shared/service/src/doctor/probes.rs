@@ -1,0 +1,143 @@
+//! Small runs that take the same path as real ones, and are then removed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Run, RunId, RunStatus};
+use convoke_runtime::launch::{Launcher, Lineage};
+use convoke_runtime::runs::Runs;
+use convoke_runtime::stores::Catalog;
+use convoke_runtime::{Error, Identity, Runtime, Settings, StartRequest};
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::finding::{Finding, Health};
+use crate::control::Controls;
+
+const MOST_MODELS: usize = 20;
+/// OpenAI's newer models refuse fewer.
+const TOKENS: u32 = 16;
+
+pub(super) struct Probes {
+    caller: Arc<Identity>,
+    runs: Runs,
+    launcher: Launcher,
+    catalog: Arc<Catalog>,
+    settings: Arc<Settings>,
+    controls: Controls,
+    is_scripted: bool,
+}
+
+impl Probes {
+    pub fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
+        Self {
+            caller: Arc::clone(caller),
+            runs: runtime.runs(&caller.namespace),
+            launcher: runtime.launcher(caller),
+            catalog: runtime.catalog(),
+            settings: runtime.settings(),
+            controls: Controls::new(runtime, caller),
+            is_scripted: runtime.is_scripted(),
+        }
+    }
+
+    /// The worker starts a child, a timer ends it, and its end comes back through the results queue.
+    pub(super) async fn probe_runs(&self, patience: Duration) -> Result<Finding, Error> {
+        let timer = json!({ "type": "WAIT", "inputParameters": { "duration": "1s" } });
+        let child = json!({ "name": "convoke_doctor", "workflowDefinition": definition(timer) });
+        let task = json!({ "type": "SUB_WORKFLOW", "subWorkflowParam": child });
+        Ok(match self.probe(task, patience).await? {
+            Ok(()) => Finding::new("runs", Health::Ok, "one with a child and a timer completed"),
+            Err(why) => Finding::new("runs", Health::Failed, why),
+        })
+    }
+
+    pub(super) async fn probe_models(&self, patience: Duration) -> Result<Vec<Finding>, Error> {
+        if self.is_scripted {
+            let why = "a script answers for them, so none was tried: serve without --offline";
+            return Ok(vec![Finding::new("models", Health::Warning, why)]);
+        }
+        let lists = self.models_in_use().await?;
+        let models = BTreeSet::from_iter(lists.iter().flatten());
+        let probes = models.iter().take(MOST_MODELS).map(async |&model| {
+            let (provider, name) = model.split_once('/').unwrap_or((model, ""));
+            let messages = json!([{ "role": "user", "message": "Say OK." }]);
+            let input = json!({ "llmProvider": provider, "model": name, "messages": messages, "maxTokens": TOKENS });
+            let task = json!({ "type": "LLM_CHAT_COMPLETE", "inputParameters": input });
+            self.probe(task, patience).await.map(|verdict| (model, verdict))
+        });
+        let verdicts = BTreeMap::from_iter(try_join_all(probes).await?);
+        let is_served =
+            |list: &Vec<String>| list.iter().any(|it| verdicts.get(it) == Some(&Ok(())));
+        let findings = models.iter().map(|&model| {
+            let has_stand_ins = lists.iter().filter(|list| list.contains(model)).all(is_served);
+            let (health, detail) = match verdicts.get(model) {
+                Some(Ok(())) => (Health::Ok, "it answered".to_owned()),
+                Some(Err(why)) if has_stand_ins => {
+                    (Health::Warning, format!("a fallback answers for it: {why}"))
+                }
+                Some(Err(why)) => (Health::Failed, why.clone()),
+                None => (Health::Warning, format!("only the first {MOST_MODELS} are tried")),
+            };
+            Finding::new(format!("model {model}"), health, detail)
+        });
+        Ok(findings.collect())
+    }
+
+    /// The default list of fallbacks, and those of the latest definitions. Nothing lists the
+    /// namespaces, so these are of `default` and of those that `convoke.toml` names.
+    async fn models_in_use(&self) -> Result<BTreeSet<Vec<String>>, Error> {
+        let (config, default) = (&self.settings.config, &self.settings.models);
+        let named = config
+            .triggers()
+            .map(|it| it.namespace)
+            .chain(config.namespaces.keys().map(String::as_str));
+        let mut lists = BTreeSet::from([default.clone()]);
+        for namespace in BTreeSet::from_iter(named.chain([self.caller.namespace.as_str()])) {
+            let release = self.catalog.current_release(namespace).await?;
+            for name in release.workflows.keys() {
+                let plan =
+                    self.catalog.plan(&release.entry(name, None)?.hash, &release.hash).await?;
+                lists.extend(plan.named_models(default));
+            }
+        }
+        Ok(lists)
+    }
+
+    async fn probe(&self, task: Value, patience: Duration) -> Result<Result<(), String>, Error> {
+        let request = StartRequest { workflow_def: Some(definition(task)), ..Default::default() };
+        let mut launch = match self.launcher.prepare(&request, Lineage::default()).await {
+            Err(error) if error.is_refusal() => return Ok(Err(error.to_string())),
+            prepared => prepared?,
+        };
+        launch.start.listeners.clear();
+        let id = RunId::from(uuid::Uuid::now_v7());
+        self.launcher.launch(id, &launch, true, None).await?;
+        if !self.runs.wait(id, patience, Run::is_over).await? {
+            self.controls.cancel(id, Some("the check ran out of time".to_owned())).await?;
+            let seconds = patience.as_secs();
+            return Ok(Err(format!(
+                "run {id} did not end in {seconds} s: see the queues and the log"
+            )));
+        }
+        let verdict = |run: &Run| match (run.status, run.tasks.last()) {
+            (RunStatus::Completed, _) => Ok(()),
+            (_, task) => Err(task.map_or("it did not begin", |task| task.why()).to_owned()),
+        };
+        let children = |run: &Run| Vec::from_iter(run.tasks.iter().filter_map(|task| task.child()));
+        let (verdict, children) =
+            self.runs.read(id, |run, _| (verdict(run), children(run))).await?;
+        for run in [id].into_iter().chain(children) {
+            self.controls.remove(run).await?;
+        }
+        Ok(verdict)
+    }
+}
+
+fn definition(mut task: Value) -> Value {
+    task["name"] = "probe".into();
+    task["taskReferenceName"] = "probe".into();
+    task["taskDefinition"] = json!({ "name": "probe", "retryCount": 0 });
+    json!({ "name": "convoke_doctor", "tasks": [task] })
+}

@@ -1,0 +1,119 @@
+//! What waits for a person. The index says which runs to read, and their logs say the rest.
+
+use std::sync::Arc;
+
+use convoke_engine::{Json, Millis, Run, RunId, Task, TaskId, TaskNo};
+use convoke_plan::Plan;
+use convoke_runtime::ports::{Field, Search, Summary, Term};
+use convoke_runtime::runs::Runs;
+use convoke_runtime::views::{Asks, is_approval, questions};
+use convoke_runtime::{ApprovalView, Error, Identity, Runtime};
+use futures_util::future::try_join_all;
+
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub task: TaskId,
+    pub reference: String,
+    pub since: Millis,
+    pub input: Json,
+    /// `None` for a HUMAN task.
+    pub approval: Option<ApprovalView>,
+}
+
+/// Some of the questions of one run.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub run: RunId,
+    pub workflow: String,
+    pub total: usize,
+    pub questions: Vec<Question>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct InboxQuery {
+    pub only_approvals: bool,
+    pub workflow: Option<String>,
+    /// In runs, as is `most`.
+    pub skip: usize,
+    pub most: usize,
+    pub most_of_each: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct InboxPage {
+    /// Those that have waited longest come first.
+    pub runs: Vec<Waiting>,
+    pub total: u64,
+}
+
+pub struct Inbox {
+    runs: Runs,
+}
+
+impl Inbox {
+    pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
+        Self { runs: runtime.runs(&caller.namespace) }
+    }
+
+    /// The run's own questions, past the first `skip`.
+    pub async fn waiting(
+        &self,
+        id: RunId,
+        only_approvals: bool,
+        skip: usize,
+        most: usize,
+    ) -> Result<Waiting, Error> {
+        let look = |run: &Run, plan: &Plan| {
+            let wanted = || questions(run).filter(|(_, task)| !only_approvals || is_approval(task));
+            let question = |(number, task): (TaskNo, &Task)| Question {
+                task: run.task_id(number),
+                reference: run.full_reference(task),
+                since: task.updated,
+                input: task.spec.input.clone(),
+                approval: ApprovalView::of(run, plan, number),
+            };
+            let questions = wanted().skip(skip).take(most).map(question).collect();
+            Waiting {
+                run: id,
+                workflow: run.start.name.clone(),
+                total: wanted().count(),
+                questions,
+            }
+        };
+        self.runs.read(id, look).await
+    }
+
+    /// It reads the logs of only the runs that it gives.
+    pub async fn page(&self, query: &InboxQuery) -> Result<InboxPage, Error> {
+        let kinds =
+            if query.only_approvals { &[Asks::APPROVAL, Asks::BOTH][..] } else { &Asks::ANYTHING };
+        let mut terms = vec![Term::one_of(Field::Asks, kinds)];
+        terms.extend(query.workflow.iter().map(|name| Term::one_of(Field::Name, [name])));
+        let &InboxQuery { skip, most, .. } = query;
+        let search =
+            Search { terms, text: None, sort: Field::Updated, descending: false, skip, most };
+        let page = self.runs.search(&search).await?;
+        let mut reads = Vec::new();
+        for listed in &page.runs {
+            reads.push(self.still_waiting(listed, query));
+        }
+        let runs: Vec<_> = try_join_all(reads).await?.into_iter().flatten().collect();
+        let total = page.total.saturating_sub((page.runs.len() - runs.len()) as u64);
+        Ok(InboxPage { runs, total })
+    }
+
+    async fn still_waiting(
+        &self,
+        listed: &Summary,
+        query: &InboxQuery,
+    ) -> Result<Option<Waiting>, Error> {
+        match self.waiting(listed.run, query.only_approvals, 0, query.most_of_each).await {
+            Ok(waiting) if waiting.total > 0 => Ok(Some(waiting)),
+            // One run that cannot be read must not close the inbox to all the others.
+            Ok(_) | Err(Error::NotFound(_) | Error::Unreadable(_)) => {
+                self.runs.correct_summary(listed).await.map(|()| None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

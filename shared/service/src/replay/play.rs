@@ -1,0 +1,139 @@
+//! Drives the engine on recorded results, in the order in which they came. Its clock stands still.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use convoke_engine::{
+    Bequests, Cause, Context, Decision, Json, Question, Run, Start, Task, TaskNo, TaskStatus,
+    Terms, overlay,
+};
+use convoke_expr::Fault;
+use convoke_plan::{Kind, Plan};
+use convoke_runtime::Settings;
+use convoke_runtime::base::hash;
+use convoke_runtime::ports::Evaluator;
+use serde_json::{Value, json};
+
+use super::recording::Recording;
+
+/// A play that has this many more tasks than the record has diverged, and may never end.
+const MOST_EXTRA_TASKS: usize = 1_000;
+/// Stands in for the server's own default, which is no part of a definition.
+const USUAL_MODEL: &str = "server/default";
+
+#[derive(Clone)]
+enum Answer<'a> {
+    Recorded(&'a Task),
+    Evaluated(Result<Value, Fault>),
+}
+
+pub(super) struct Player<'a> {
+    recording: &'a Recording<'a>,
+    given: Bequests,
+    evaluator: &'a dyn Evaluator,
+    settings: &'a Settings,
+    /// By step, program and input. What was not edited gives what it gave, even if it is random.
+    answers: HashMap<String, Answer<'a>>,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(
+        recording: &'a Recording<'a>,
+        own: &Plan,
+        evaluator: &'a dyn Evaluator,
+        settings: &'a Settings,
+    ) -> Self {
+        let given = recording.run.given_results(own);
+        Self { recording, given, evaluator, settings, answers: HashMap::new() }
+    }
+
+    /// Plays until no open task has a recorded result. `is_own` if `plan` is what was recorded.
+    pub async fn play(&mut self, plan: &Plan, is_own: bool) -> Run {
+        let recorded = self.recording.run;
+        let (usual, Settings { limits, env, .. }) = ([USUAL_MODEL.to_owned()], self.settings);
+        let cx =
+            Context { plan, limits, env, models: &usual, now: recorded.created, history_bytes: 0 };
+        let (mut run, mut seen, mut due) = (Run::new(recorded.id), 0, BinaryHeap::new());
+        Decision::new(&mut run, cx).start_with(start_under(recorded, plan), self.given.clone());
+        while run.tasks.len() < recorded.tasks.len() + MOST_EXTRA_TASKS {
+            let mut decision = Decision::new(&mut run, cx);
+            if let Some(question) = decision.advance() {
+                self.answer(&mut decision, question, is_own).await;
+                continue;
+            }
+            let run = decision.run();
+            if run.can_move() {
+                continue;
+            }
+            let new = std::mem::replace(&mut seen, run.tasks.len())..run.tasks.len();
+            due.extend(
+                new.filter_map(|task| Some(Reverse((self.turn_of(run, plan, task)?, task)))),
+            );
+            let Some(Reverse((_, task))) = due.pop() else { break };
+            if let Some(result) = self.result_for(run, task).filter(|_| run.tasks[task].is_open()) {
+                decision.adopt(task, result);
+            }
+        }
+        run
+    }
+
+    fn result_for(&self, run: &Run, task: TaskNo) -> Option<&'a Task> {
+        self.recording.last(&run.full_reference(&run.tasks[task])).filter(|it| !it.is_open())
+    }
+
+    /// When the task is given its result, if it is to be. What was cancelled comes last, since the
+    /// engine cancels most of it again by itself.
+    fn turn_of(&self, run: &Run, plan: &Plan, task: TaskNo) -> Option<impl Ord + use<>> {
+        let result = self.result_for(run, task)?;
+        let is_canceled = result.status == TaskStatus::Canceled;
+        let ends_itself = run.node(plan, &run.tasks[task]).ok()?.kind.is_structure()
+            && result.outcome() != Some(Cause::TimedOut);
+        let is_given = !(ends_itself || is_canceled && self.recording.was_stopped());
+        is_given.then_some((is_canceled, result.ended_among, result.ended))
+    }
+
+    async fn answer(&mut self, decision: &mut Decision<'_>, question: Question, is_own: bool) {
+        let (Question { task, job }, run) = (question, decision.run());
+        let reference = run.full_reference(&run.tasks[task]);
+        let key = hash(json!([reference, job.source, job.input]).to_string().as_bytes());
+        let from_record = || self.recorded_answer(decision, task, &reference).filter(|_| is_own);
+        let answer = match self.answers.get(&key).cloned().or_else(from_record) {
+            Some(known) => known,
+            None => Answer::Evaluated(self.evaluator.evaluate(job).await),
+        };
+        self.answers.insert(key, answer.clone());
+        match answer {
+            Answer::Recorded(result) => decision.adopt(task, result),
+            Answer::Evaluated(value) => decision.answer(task, value),
+        }
+    }
+
+    fn recorded_answer(
+        &self,
+        decision: &Decision<'_>,
+        number: TaskNo,
+        reference: &str,
+    ) -> Option<Answer<'a>> {
+        let (run, recorded) = (decision.run(), self.recording.last(reference)?);
+        // Before a task begins, the question is a hook's.
+        let task = Some(&run.tasks[number]).filter(|task| task.started.is_some())?;
+        let is_loop = matches!(run.node(decision.plan(), task).ok()?.kind, Kind::Loop(_));
+        let goes_on = task.iteration() < recorded.iteration();
+        if is_loop && (goes_on || recorded.status == TaskStatus::Completed) {
+            return Some(Answer::Evaluated(Ok(goes_on.into())));
+        }
+        (!is_loop && !recorded.is_open()).then_some(Answer::Recorded(recorded))
+    }
+}
+
+fn start_under(recorded: &Run, plan: &Plan) -> Start {
+    let defaults =
+        plan.input_template.iter().filter(|(key, _)| recorded.start.input.get(key).is_none());
+    let defaults = defaults.map(|(key, value)| (key.clone(), value.clone())).collect();
+    Start {
+        input: overlay(&recorded.start.input, &Value::Object(defaults)).into(),
+        variables: Json::new(plan.variables.clone().into()),
+        terms: Terms::of(plan),
+        ..recorded.start.clone()
+    }
+}

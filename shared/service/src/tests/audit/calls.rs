@@ -1,0 +1,180 @@
+//! What other people's services may be asked, and how often.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoke_engine::Step;
+use convoke_runtime::ports::{Action, Claim, Request};
+use convoke_runtime::{CallKind, CallNo, Outcome, RunId, TaskId};
+
+use super::family::ORPHANS;
+use super::{Audit, require};
+use crate::tests::state::Handler;
+use crate::tests::weather::Weather;
+
+pub(super) const ONCE: &str = "no recorded call is made again";
+pub(super) const IN_DOUBT: &str = "no messageId changes in doubt";
+
+type Key = (RunId, CallNo);
+
+#[derive(Default)]
+struct History {
+    /// The handler that took its claim last.
+    holder: u64,
+    /// Each lease that lapses lets it be made once more.
+    lapses: usize,
+    made: usize,
+    is_recorded: bool,
+}
+
+/// What an agent has told Convoke of a message.
+#[derive(Default)]
+struct Told {
+    /// The handlers that were told of its remote task, each with its call.
+    named_to: Vec<(u64, Key)>,
+    /// The calls that got no answer, at least once.
+    unanswered: BTreeSet<Key>,
+    has_failed: bool,
+    /// Its end was reported, or it was asked to stop.
+    is_dealt_with: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    histories: BTreeMap<Key, History>,
+    /// The handlers whose call had its outcome, or was given up, before they claimed it.
+    pub forbidden: BTreeSet<u64>,
+    /// The handlers that recorded an outcome.
+    recorders: BTreeSet<u64>,
+    by_attempt: BTreeMap<TaskId, CallNo>,
+    /// By idempotency key, which all attempts of a task share.
+    message_ids: BTreeMap<String, BTreeSet<String>>,
+    messages: BTreeMap<String, Told>,
+}
+
+impl Calls {
+    pub fn is_held_by(&self, handler: Handler) -> bool {
+        key(handler).and_then(|key| self.histories.get(&key)).map(|it| it.holder)
+            == Some(handler.number)
+    }
+
+    pub fn has_lease_lapsed(&self) -> bool {
+        self.histories.values().any(|history| history.lapses > 0)
+    }
+
+    fn is_recorded(&self, key: &Key) -> bool {
+        self.histories.get(key).is_some_and(|history| history.is_recorded)
+    }
+}
+
+fn key(handler: Handler) -> Option<Key> {
+    handler.dispatch.map(|dispatch| (dispatch.run, dispatch.call))
+}
+
+fn current() -> Option<(Handler, Key)> {
+    Handler::current().and_then(|handler| Some((handler, key(handler)?)))
+}
+
+fn message_of(request: &Request) -> Option<&String> {
+    match &request.action {
+        Action::Perform => None,
+        Action::Send { message_id: id }
+        | Action::Poll { remote: id }
+        | Action::Cancel { remote: id } => Some(id),
+    }
+}
+
+impl Audit {
+    pub fn began(&mut self, handler: Handler) {
+        let Some(key @ (run, call)) = key(handler) else { return };
+        let step = self.run(run).and_then(|run| run.calls.get(&call)).map(|call| &call.step);
+        if self.calls.is_recorded(&key) || !matches!(step, Some(Step::Perform | Step::Send)) {
+            self.calls.forbidden.insert(handler.number);
+        }
+    }
+
+    pub fn claimed(&mut self, claim: &Claim, takes_over: bool, weather: &Weather) {
+        let Some((handler, key)) = current() else { return };
+        self.began(handler);
+        let history = self.calls.histories.entry(key).or_default();
+        if *claim == Claim::Taken {
+            history.holder = handler.number;
+        }
+        history.lapses += usize::from(takes_over);
+        let is_excused = !takes_over || weather.breaks_leases();
+        require!(self, ONCE, is_excused, "the lease on {key:?} lapsed, although nothing failed");
+    }
+
+    pub fn recorded(&mut self) {
+        if let Some((handler, key)) = current() {
+            self.calls.recorders.insert(handler.number);
+            self.calls.histories.entry(key).or_default().is_recorded = true;
+        }
+    }
+
+    pub fn called(&mut self, request: &Request) {
+        let Some((handler, key @ (_, call))) = current() else { return };
+        self.call_is_sent(key.0, call);
+        // These take no claim, and are safe to repeat.
+        let is_look = matches!(request.action, Action::Poll { .. } | Action::Cancel { .. });
+        if is_look || request.kind == CallKind::Webhook {
+            return;
+        }
+        let task = request.task;
+        let is_allowed = !self.calls.forbidden.contains(&handler.number);
+        require!(self, ONCE, is_allowed, "task {task} made a call that was answered or given up");
+        let history = self.calls.histories.entry(key).or_default();
+        history.made += 1;
+        let is_excused = history.made <= history.lapses + 1;
+        require!(self, ONCE, is_excused, "task {task} made its call again, and no lease lapsed");
+        let first = *self.calls.by_attempt.entry(task).or_insert(call);
+        require!(self, ONCE, first == call, "task {task} made both call {first} and call {call}");
+        if request.kind == CallKind::Model {
+            self.model_was_called(task);
+        }
+        if let Some(id) = message_of(request) {
+            let was_denied = self.was_denied(task);
+            let ids = self.calls.message_ids.entry(request.idempotency_key.clone()).or_default();
+            let has_failed = |id: &&String| self.calls.messages[*id].has_failed;
+            let live = ids.iter().find(|id| !has_failed(id)).filter(|_| !ids.contains(id));
+            require!(
+                self,
+                IN_DOUBT,
+                live.is_none() || was_denied,
+                "task {task} sent {id} after {live:?}"
+            );
+            ids.insert(id.clone());
+        }
+    }
+
+    pub fn replied(&mut self, request: &Request, outcome: &Outcome) {
+        let Some(id) = message_of(request) else { return };
+        let told = self.calls.messages.entry(id.clone()).or_default();
+        told.is_dealt_with |= matches!(request.action, Action::Cancel { .. });
+        match outcome {
+            Outcome::Working { .. } => {
+                told.named_to.extend(current().map(|(it, key)| (it.number, key)))
+            }
+            Outcome::Completed(_) => told.is_dealt_with = true,
+            Outcome::Failed(failure) if failure.confirmed => {
+                (told.has_failed, told.is_dealt_with) = (true, true)
+            }
+            Outcome::Failed(_) => told.unanswered.extend(current().map(|(_, key)| key)),
+            Outcome::Unchanged => {}
+        }
+    }
+
+    /// A remote task that only a lost reply named cannot be cancelled, and is not counted. A call
+    /// that a lapsed lease gave two outcomes loses one of them.
+    pub(super) fn check_remote_tasks(&mut self) {
+        let is_left = |told: &Told| {
+            let is_known = |(handler, key): &(u64, Key)| {
+                self.calls.recorders.contains(handler)
+                    && self.run(key.0).is_some()
+                    && !told.unanswered.contains(key)
+            };
+            !told.is_dealt_with && told.named_to.iter().any(is_known)
+        };
+        let left = self.calls.messages.iter().find(|(_, told)| is_left(told)).map(|(id, _)| id);
+        require!(self, ORPHANS, left.is_none(), "the remote task {left:?} was left running");
+    }
+}

@@ -1,0 +1,117 @@
+//! Permits and budgets: each entry is taken out again, and each limit is kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoke_engine::Step;
+use convoke_runtime::{Millis, RunId, TaskId};
+use serde::Deserialize;
+
+use super::{Audit, require};
+use crate::tests::state::Handler;
+
+const LEAKS: &str = "no permit or budget entry leaks";
+const LIMITS: &str = "limits are kept";
+/// A poll's permit lasts no longer than this until the log has it, and is left to lapse.
+const BRIEF: Millis = 30_000;
+
+/// What the audit reads of a ledger document.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Holders {
+    running: BTreeMap<String, Millis>,
+    open: Vec<String>,
+    tokens: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Entries {
+    /// By holder and document. An entry that came too late for its run to take it out is the duty
+    /// of the handler that is named.
+    held: BTreeMap<(TaskId, String), Option<u64>>,
+    taken_out: BTreeSet<(TaskId, String)>,
+    permits: BTreeMap<String, BTreeMap<String, Millis>>,
+    tokens: BTreeMap<String, u64>,
+    /// After that, a limit may rightly be passed.
+    has_permit_lapsed: bool,
+    /// By budget, the attempts that called a model.
+    model_calls: BTreeMap<String, BTreeSet<TaskId>>,
+}
+
+impl Audit {
+    pub fn document_is(&mut self, key: &str, body: &[u8], now: Millis, skew: Millis) {
+        if !key.starts_with("permits/") && !key.starts_with("budget/") {
+            return;
+        }
+        let Holders { running, open, tokens } = serde_json::from_slice(body).unwrap();
+        self.entries.tokens.insert(key.to_owned(), tokens);
+        let is_there = |holder: String| running.contains_key(&holder) || open.contains(&holder);
+        let gone = self
+            .entries
+            .held
+            .extract_if(.., |(task, name), _| name == key && !is_there(task.to_string()));
+        self.entries.taken_out.extend(gone.map(|(entry, _)| entry));
+        let lasting = running.iter().filter(|(_, until)| **until > now + skew + BRIEF);
+        for holder in lasting.map(|(holder, _)| holder).chain(&open) {
+            let entry @ (task, _) = &(holder.parse().unwrap(), key.to_owned());
+            let late = Handler::current().filter(|&handler| match open.is_empty() {
+                true => {
+                    self.task(*task).is_some_and(|task| !task.is_open())
+                        && (handler.dispatch.is_some() || !self.owes_release(*task))
+                }
+                // A lease lapsed, and two live workers have the one call.
+                false => {
+                    !self.calls.is_held_by(handler)
+                        || self.calls.has_lease_lapsed() && self.entries.taken_out.contains(entry)
+                }
+            });
+            self.entries.held.entry(entry.clone()).or_insert(late.map(|it| it.number));
+        }
+        let before = self.entries.permits.insert(key.to_owned(), running).unwrap_or_default();
+        self.entries.has_permit_lapsed |= before.values().any(|&until| until <= now + skew);
+    }
+
+    fn owes_release(&self, id: TaskId) -> bool {
+        let mut calls = self.run(id.run).into_iter().flat_map(|run| run.calls.values());
+        calls.any(|call| call.task == Some(id.task) && call.step == Step::Release)
+    }
+
+    pub(super) fn check_entries(&mut self, id: RunId) {
+        let Some(run) = self.run(id) else { return };
+        let is_done = run.is_over() && run.calls.is_empty();
+        let mut held = self.entries.held.iter().filter(|_| is_done);
+        let left = held.find(|((task, _), late)| task.run == id && late.is_none());
+        require!(self, LEAKS, left.is_none(), "run {id} is over, and left {left:?}");
+        // A TaskDef that is named `…-of-one` has a concurrency limit of 1.
+        let open = self.runs().flat_map(|run| run.open_tasks().map(|(_, task)| task));
+        let limited = open.filter(|it| it.started.is_some() && it.spec.name.ends_with("-of-one"));
+        let names: Vec<_> = limited.map(|task| task.spec.name.clone()).collect();
+        let is_kept = names.iter().collect::<BTreeSet<_>>().len() == names.len();
+        require!(self, LIMITS, is_kept || self.entries.has_permit_lapsed, "{names:?} all run");
+    }
+
+    pub(super) fn check_late_entries(&mut self, handler: Handler) {
+        let left = self.entries.held.iter().find(|(_, late)| **late == Some(handler.number));
+        require!(self, LEAKS, left.is_none(), "handler {} left {left:?}", handler.number);
+    }
+
+    /// After a lapsed lease a call may have two outcomes, and the log and the ledger one each.
+    pub(super) fn check_balances(&mut self) {
+        let runs = self.replicas.values().map(|replica| &replica.journal);
+        if self.calls.has_lease_lapsed() || runs.clone().any(|journal| journal.is_removed) {
+            return;
+        }
+        let owed = runs.map(|it| it.run.usage().tokens() * it.run.mandate.accounts.len() as u64);
+        let (owed, charged) = (owed.sum::<u64>(), self.entries.tokens.values().sum::<u64>());
+        require!(self, LIMITS, owed == charged, "{owed} tokens were used, and {charged} charged");
+    }
+
+    pub(super) fn model_was_called(&mut self, task: TaskId) {
+        let accounts = self.run(task.run).map(|run| run.mandate.accounts.clone());
+        for account in accounts.unwrap_or_default() {
+            let made = self.entries.model_calls.entry(account.holder.clone()).or_default();
+            made.insert(task);
+            let is_kept = account.budget.model_calls.is_none_or(|most| made.len() as u64 <= most);
+            require!(self, LIMITS, is_kept, "{} made {} model calls", account.holder, made.len());
+        }
+    }
+}

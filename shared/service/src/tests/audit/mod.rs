@@ -1,0 +1,166 @@
+//! The invariants, checked as each port call takes effect, against a replay of every log.
+
+mod calls;
+mod commits;
+mod entries;
+mod family;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoke_engine::Hold;
+use convoke_runtime::ports::Summary;
+use convoke_runtime::runs::{GRACE, Journal};
+use convoke_runtime::{CallNo, Error, Millis, Run, RunId, RunStatus, Task, TaskId};
+
+use super::jobs::Job;
+use super::state::Handler;
+
+const ENDS: &str = "every run ends";
+const WAKES: &str = "no run is forgotten";
+const REPLAYS: &str = "replay equals the live state";
+
+/// Notes that `$rule` is broken, unless the condition holds.
+macro_rules! require {
+    ($audit:expr, $rule:expr, $holds:expr, $($why:tt)*) => {
+        if !$holds && $audit.breach.is_none() {
+            $audit.breach = Some(format!("{}: {}", $rule, format!($($why)*)));
+        }
+    };
+}
+use require;
+
+/// A run as its log alone tells it.
+struct Replica {
+    journal: Journal,
+    /// After each commit.
+    statuses: Vec<RunStatus>,
+    last_call: Option<CallNo>,
+}
+
+#[derive(Default)]
+pub struct Audit {
+    pub commits: usize,
+    /// The tasks that wait for a person.
+    pub questions: BTreeSet<TaskId>,
+    replicas: BTreeMap<RunId, Replica>,
+    calls: calls::Calls,
+    entries: entries::Entries,
+    /// Each task that a worker was given, with its count of polls.
+    handouts: BTreeSet<(TaskId, u32)>,
+    /// The runs that a user asked to go on after their end.
+    reopened: BTreeSet<RunId>,
+    /// The first rule that was broken.
+    breach: Option<String>,
+}
+
+impl Audit {
+    pub fn assert_sound(&self) {
+        if let Some(breach) = &self.breach {
+            panic!("{breach}");
+        }
+    }
+
+    /// Those that have started and have not been removed.
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.replicas.values().filter(|it| it.journal.exists()).map(|it| &it.journal.run)
+    }
+
+    fn run(&self, id: RunId) -> Option<&Run> {
+        self.replicas.get(&id).filter(|it| it.journal.exists()).map(|it| &it.journal.run)
+    }
+
+    /// It outlasts its run's removal.
+    fn task(&self, id: TaskId) -> Option<&Task> {
+        self.replicas.get(&id.run)?.journal.run.tasks.get(id.task)
+    }
+
+    pub fn attempt(&self, id: TaskId) -> u64 {
+        self.task(id).map_or(0, |task| task.retry_count.into())
+    }
+
+    pub fn asks_for_input(&self, id: TaskId) -> bool {
+        self.task(id).is_some_and(|task| task.hold == Hold::Person)
+    }
+
+    pub fn appended(&mut self, id: RunId, body: &[u8]) {
+        let new = || Replica { journal: Journal::new(id), statuses: Vec::new(), last_call: None };
+        let replica = self.replicas.entry(id).or_insert_with(new);
+        let (was_started, ended) = (replica.journal.run.is_started(), replica.journal.run.ended);
+        let tasks = replica.journal.run.tasks.len();
+        // A test may store what cannot be read. A handler may not.
+        let folded = replica.journal.fold(body);
+        require!(self, REPLAYS, folded.is_ok() || Handler::current().is_none(), "{folded:?}");
+        let run = &replica.journal.run;
+        let is_by_user = Handler::current().is_none_or(|handler| handler.dispatch.is_none());
+        // A rerun can end within its commit, at the same time as before.
+        if is_by_user && ended.is_some() && (run.ended != ended || run.tasks.len() > tasks) {
+            self.reopened.insert(id);
+        }
+        replica.statuses.push(run.status);
+        replica.last_call = replica.last_call.max(run.calls.keys().next_back().copied());
+        let asking =
+            run.open_tasks().filter(|(_, it)| matches!(it.hold, Hold::Person | Hold::Approval(_)));
+        self.questions.retain(|task| task.run != id);
+        self.questions.extend(asking.map(|(task, _)| run.task_id(task)));
+        self.commits += 1;
+        if !was_started {
+            self.check_siblings(id);
+        }
+        self.check_orphans(id);
+        self.check_entries(id);
+    }
+
+    /// `now` is the latest that any process's clock shows.
+    pub fn wake_is(&mut self, id: RunId, wake: Option<Millis>, now: Millis) {
+        let Some(run) = self.run(id) else { return };
+        let due = if run.is_busy() { Some(now) } else { run.next_deadline() };
+        let Some(due) = due else { return };
+        let is_in_time = wake.is_some_and(|at| at <= due.max(now) + GRACE);
+        require!(self, WAKES, is_in_time, "run {id} has work due at {due}, and wakes at {wake:?}");
+    }
+
+    /// What a process holds of a run between handlers.
+    pub fn cached(&mut self, live: &Journal) {
+        let (id, seq) = (live.run.id, live.seq);
+        let replayed = self.replicas.get(&id).map(|replica| &replica.journal);
+        let stored = replayed.map_or(0, |journal| journal.seq);
+        require!(self, REPLAYS, seq <= stored, "run {id} has {stored} commits, and a cache {seq}");
+        if let Some(replayed) = replayed.filter(|it| it.seq == seq && !it.is_removed) {
+            let (live, replayed) = (&live.run, &replayed.run);
+            require!(self, REPLAYS, live == replayed, "\nlive   {live:?}\nreplay {replayed:?}");
+        }
+    }
+
+    pub fn ended(&mut self, handler: Handler, has_succeeded: bool) {
+        self.calls.forbidden.remove(&handler.number);
+        if has_succeeded {
+            self.check_late_entries(handler);
+        }
+    }
+
+    pub fn handler_failed(&mut self, job: &Job, error: &Error) {
+        require!(self, ENDS, false, "{job:?} failed for good: {error}");
+    }
+
+    /// What must hold once nothing more happens.
+    pub fn conclude(&mut self, has_rested: bool, index: &BTreeMap<RunId, Summary>) {
+        let describe = |run: &Run| {
+            let open = run.open_tasks().map(|(number, task)| (number, task.hold));
+            format!("run {} is {:?} with {:?}", run.id, run.status, open.collect::<Vec<_>>())
+        };
+        let open = self.runs().find(|run| !run.is_over() || run.is_busy()).map(describe);
+        require!(self, ENDS, open.is_none(), "{}", open.unwrap_or_default());
+        require!(self, ENDS, has_rested, "the runs ended, and the work did not");
+        let listed = |run: &Run| index.get(&run.id).map(|summary| summary.status);
+        let stale = self.runs().find(|run| listed(run) != Some(run.status)).map(|run| run.id);
+        require!(self, REPLAYS, stale.is_none(), "the index is wrong about {stale:?}");
+        self.check_remote_tasks();
+        self.check_balances();
+        self.replicas
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.check_entries(id));
+    }
+}

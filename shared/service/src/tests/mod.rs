@@ -1,0 +1,38 @@
+//! The real handlers over ports in memory and a clock of the test's own.
+
+mod agents;
+mod audit;
+mod children;
+mod durability;
+mod jobs;
+mod limits;
+mod memory;
+mod outside;
+mod process;
+mod secrets;
+mod simulator;
+mod state;
+mod weather;
+mod world;
+
+use convoke_runtime::*;
+use serde_json::{Value, json};
+use world::World;
+
+const HOUR: Millis = 3_600_000;
+const TIME_LEFT: std::time::Duration = std::time::Duration::from_millis(HOUR);
+const YEAR: Millis = 365 * 24 * HOUR;
+
+fn workflow(name: &str, type_name: &str, more: Value) -> Value {
+    let mut task = json!({ "name": "work", "taskReferenceName": "a", "type": type_name });
+    task.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    json!({ "name": name, "tasks": [task] })
+}
+
+fn parent_of(name: &str, child: &str) -> Value {
+    workflow(name, "SUB_WORKFLOW", json!({ "subWorkflowParam": { "name": child } }))
+}
+
+async fn statuses(world: &World) -> Vec<RunStatus> {
+    world.runs().await.iter().map(|run| run.status).collect()
+}

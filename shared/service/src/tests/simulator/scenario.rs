@@ -1,0 +1,123 @@
+//! One seed's story: its definitions, its weather, and what users do meanwhile.
+
+use std::collections::BTreeSet;
+
+use convoke_runtime::{Run, RunId, RunStatus};
+use fastrand::Rng;
+
+use super::{trees, workflows};
+use crate::tests::HOUR;
+use crate::tests::jobs::{Control, Job};
+use crate::tests::state::State;
+use crate::tests::weather::Weather;
+use crate::tests::world::{PATIENCE, World};
+
+pub struct Scenario {
+    rng: Rng,
+    pub world: World,
+    paused: BTreeSet<RunId>,
+}
+
+impl Scenario {
+    /// Panics if an invariant breaks. Gives the trace, which is empty unless `is_traced`.
+    pub async fn play(seed: u64, is_traced: bool) -> Vec<String> {
+        Self::played(seed, is_traced).await.world.memory.state().trace.take().unwrap_or_default()
+    }
+
+    pub async fn played(seed: u64, is_traced: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        // Most are small, since many small stories meet more races than a few long ones.
+        let size = if rng.u8(..40) == 0 { 10 } else { [1, 2, 2, 2, 3, 3, 4][rng.usize(..7)] };
+        let definitions = match rng.u8(..5) {
+            0..3 => workflows::random(&mut rng, size, true),
+            _ => trees::random(&mut rng, size),
+        };
+        let weather = Weather::random(&mut rng);
+        let mut world = World::empty(rng.u64(..), weather);
+        world.memory.state().trace = is_traced.then(|| vec![format!("{weather:?}")]);
+        world.install(&definitions).await;
+        let mut scenario = Self { rng, world, paused: BTreeSet::new() };
+        scenario.unfold(size).await;
+        scenario
+    }
+
+    async fn unfold(&mut self, size: usize) {
+        // Two runs contend for permits, and two starts with one key race.
+        let keys: &[&str] = match self.rng.u8(..10) {
+            0 => &["a", "b"],
+            1 => &["a", "a"],
+            _ => &["a"],
+        };
+        keys.iter().for_each(|key| self.ask(Job::Start((*key).to_owned())));
+        for _ in 0..self.rng.usize(..4) {
+            // By commits rather than by time, so that controls land in the thick of the work.
+            let commits = self.world.memory.state().audit.commits + self.rng.usize(1..=2 * size);
+            self.world.play_until(3 * 24 * HOUR, |state| state.audit.commits >= commits).await;
+            self.steer();
+        }
+        self.resume_all().await;
+        self.world.finish().await;
+    }
+
+    fn ask(&mut self, job: Job) {
+        let delay = [0, 0, 3, 10, 100, 5_000][self.rng.usize(..6)];
+        self.world.memory.state().plan(self.rng.u64(..=delay), job);
+    }
+
+    fn steer(&mut self) {
+        let state = self.world.memory.state();
+        let Some(run) = self.rng.choice(state.audit.runs().collect::<Vec<_>>()) else { return };
+        let (id, control) = (run.id, control_for(&mut self.rng, run));
+        drop(state);
+        if let Control::Pause = control {
+            self.paused.insert(id);
+        }
+        self.ask(Job::Control(id, control));
+    }
+
+    /// Only runs that a user paused are resumed. Those under them must follow by themselves.
+    async fn resume_all(&mut self) {
+        let paused = std::mem::take(&mut self.paused);
+        let first_paused = |state: &State| {
+            let is_meant = |run: &&Run| run.status == RunStatus::Paused && paused.contains(&run.id);
+            state.audit.runs().find(is_meant).map(|run| run.id)
+        };
+        while !paused.is_empty() {
+            self.world.play_until(PATIENCE, |state| first_paused(state).is_some()).await;
+            let Some(id) = first_paused(&self.world.memory.state()) else { return };
+            let pause = self.rng.choice([5, 100, 5_000, 400_000]).unwrap();
+            self.world.memory.state().plan(pause, Job::Control(id, Control::Resume));
+            self.world.play(pause + 1_000).await;
+        }
+    }
+}
+
+/// A failure prints all that led to it, if that was kept.
+impl Drop for Scenario {
+    fn drop(&mut self) {
+        if let Some(trace) = &self.world.memory.state().trace {
+            println!("{}", trace.join("\n"));
+        }
+    }
+}
+
+/// Mostly one that suits the run as it stands.
+fn control_for(rng: &mut Rng, run: &Run) -> Control {
+    let has_ended = run.status.is_final() != (rng.u8(..8) == 0);
+    let task = rng.choice(0..run.tasks.len()).map(|task| run.task_id(task));
+    match (has_ended, rng.u8(..10)) {
+        (false, 0..6) if run.status == RunStatus::Paused => Control::Resume,
+        (false, 0..3) => Control::Pause,
+        (false, 3) => Control::Skip(format!("t{}", rng.u8(1..6))),
+        (false, 4..6) => Control::Terminate,
+        (false, 6..8) => Control::Cancel,
+        (false, 8) => Control::Kill,
+        (true, 0..5) if run.status != RunStatus::Completed => {
+            Control::Retry { into_children: rng.bool() }
+        }
+        (true, 0 | 5) => Control::Restart { uses_latest: rng.bool() },
+        (true, 1..9) => Control::Rerun(task),
+        _ if rng.bool() => Control::Kill,
+        _ => Control::Remove,
+    }
+}

@@ -1,0 +1,120 @@
+//! A run's entries, in pieces that fit through any gateway.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use convoke_engine::{CallNo, Millis, Run, RunId, Step};
+use convoke_runtime::base::{Clock, decode, encode, hash};
+use convoke_runtime::limits::Budgets;
+use convoke_runtime::ports::{Claim, Claims, claim_key};
+use convoke_runtime::runs::Runs;
+use convoke_runtime::stores::Catalog;
+use convoke_runtime::{Error, Identity, Runtime};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::file::{Entry, RunEntry, pins};
+
+/// In Base64 it takes 4 MiB, and Lambda carries 6.
+const PIECE_BYTES: usize = 3 << 20;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ExportPiece")]
+pub struct Piece {
+    /// The length of the whole entry, in bytes.
+    pub length: usize,
+    /// Of the whole entry. Pieces with different digests do not belong together.
+    pub digest: String,
+    /// In Base64.
+    pub data: String,
+}
+
+pub(super) struct Recorded {
+    pub outcomes: BTreeMap<CallNo, Box<RawValue>>,
+    /// No worker holds a lease.
+    pub is_settled: bool,
+}
+
+pub(super) fn claimed_calls(run: &Run) -> Vec<CallNo> {
+    let takes_claim = |step: &Step| matches!(step, Step::Perform | Step::Send | Step::Collect);
+    run.calls.iter().filter(|(_, call)| takes_claim(&call.step)).map(|(&it, _)| it).collect()
+}
+
+pub struct Exports {
+    runs: Runs,
+    catalog: Arc<Catalog>,
+    budgets: Budgets,
+    claims: Arc<dyn Claims>,
+    clock: Clock,
+}
+
+impl Exports {
+    pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
+        Self {
+            runs: runtime.runs(&caller.namespace),
+            catalog: runtime.catalog(),
+            budgets: runtime.budgets(),
+            claims: runtime.claims(),
+            clock: runtime.clock(),
+        }
+    }
+
+    /// From byte `from` of the run's entry, or of that of a definition or release that it pins.
+    pub async fn export(&self, id: RunId, blob: Option<&str>, from: usize) -> Result<Piece, Error> {
+        let line = encode(&match blob {
+            Some(hash) => self.blob_entry(id, hash).await?,
+            None => Entry::Run(self.run_entry(id).await?),
+        })?;
+        let rest = line.get(from..).unwrap_or_default();
+        let data = BASE64_STANDARD.encode(&rest[..rest.len().min(PIECE_BYTES)]);
+        Ok(Piece { length: line.len(), digest: hash(&line), data })
+    }
+
+    async fn blob_entry(&self, id: RunId, hash: &str) -> Result<Entry, Error> {
+        let look = |run: &Run| (pins(run).any(|it| it == hash), run.start.release.clone());
+        let (is_pinned, release) = self.runs.read(id, |run, _| look(run)).await?;
+        if !is_pinned && self.catalog.release(&release).await?.definitions().all(|it| it != hash) {
+            return Err(Error::NotFound(format!("run {id} pins no such definition or release")));
+        }
+        Ok(Entry::Blob { hash: hash.to_owned(), body: self.catalog.fetch(hash).await? })
+    }
+
+    async fn run_entry(&self, id: RunId) -> Result<RunEntry, Error> {
+        let (journal, history) = self.runs.history(id).await?;
+        let run = &journal.run;
+        // At time 0 no lease has ended, so a run that goes on here loses none of them.
+        let now = if journal.is_frozen { self.clock.now() } else { 0 };
+        let Recorded { outcomes, is_settled } =
+            recorded(&*self.claims, id, claimed_calls(run), now).await?;
+        let mut balances = BTreeMap::new();
+        for account in &run.mandate.accounts {
+            balances.insert(account.holder.clone(), self.budgets.balance(&account.holder).await?);
+        }
+        let commits = history.iter().map(|body| decode("a commit", body));
+        let commits = commits.collect::<Result<_, _>>()?;
+        Ok(RunEntry { id, moved: journal.is_frozen && is_settled, commits, outcomes, balances })
+    }
+}
+
+pub(super) async fn recorded(
+    claims: &dyn Claims,
+    id: RunId,
+    calls: Vec<CallNo>,
+    now: Millis,
+) -> Result<Recorded, Error> {
+    let mut recorded = Recorded { outcomes: BTreeMap::new(), is_settled: true };
+    for call in calls {
+        // A lease that ends at time 0 keeps no worker out.
+        match claims.take(&claim_key(id, call), "export", now, 0).await? {
+            Claim::Taken => {}
+            Claim::Held => recorded.is_settled = false,
+            Claim::Done(outcome) => {
+                let what = format!("a recorded outcome of run {id}");
+                recorded.outcomes.insert(call, decode(&what, &outcome)?);
+            }
+        }
+    }
+    Ok(recorded)
+}

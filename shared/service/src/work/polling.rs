@@ -1,0 +1,203 @@
+//! Handing SIMPLE tasks to the workers that poll for them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Decision, Json, Millis, Run, RunId, Step, TaskNo};
+use convoke_expr::SecretSite;
+use convoke_plan::Plan;
+use convoke_runtime::base::{check_label, qualified};
+use convoke_runtime::limits::{Permit, Permits};
+use convoke_runtime::ports::Offer;
+use convoke_runtime::runs::{Purpose, Runs};
+use convoke_runtime::stores::{Offers, SecretStore, queue_name};
+use convoke_runtime::{Error, Identity, Runtime, TaskView};
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+/// How long a taken offer stays hidden if the poll that took it dies before it commits.
+const HIDDEN_FOR: Millis = 30_000;
+const BETWEEN_CHECKS: Duration = Duration::from_millis(250);
+const MOST_PER_POLL: usize = 1_000;
+
+#[derive(Clone, Debug)]
+pub struct Poll {
+    pub task_name: String,
+    pub domain: Option<String>,
+    pub worker: Option<String>,
+    pub most: usize,
+    /// How long to wait for a task when there is none.
+    pub patience: Duration,
+}
+
+/// An offer that the run still makes.
+struct Wanted {
+    offer: Offer,
+    input: Json,
+    secrets: Vec<SecretSite>,
+    permit: Option<Permit>,
+}
+
+impl Wanted {
+    /// Gives a stale offer back.
+    fn of(run: &Run, plan: &Plan, offer: Offer) -> Result<Self, Offer> {
+        let call = run.calls.get(&offer.call).filter(|call| call.step == Step::Offer);
+        let Some(task) = call.and_then(|call| call.task) else { return Err(offer) };
+        let (spec, permit) = (&run.tasks[task].spec, permit_of(run, plan, task));
+        Ok(Self { offer, input: spec.input.clone(), secrets: spec.secrets.clone(), permit })
+    }
+}
+
+pub(super) fn permit_of(run: &Run, plan: &Plan, number: TaskNo) -> Option<Permit> {
+    const UNTIMED: Millis = 24 * 3_600_000;
+    let task = run.tasks.get(number)?;
+    // The run gives the place back when the task times out, so this only covers a lost run.
+    let life = task.spec.timeouts.response.unwrap_or(UNTIMED) + HIDDEN_FOR;
+    let name = qualified(run.namespace(), &task.spec.name);
+    Permit::of(&name, run.task_id(number), &run.node(plan, task).ok()?.policy, life)
+}
+
+pub struct Polling {
+    caller: Arc<Identity>,
+    runs: Runs,
+    permits: Permits,
+    offers: Arc<Offers>,
+    secrets: SecretStore,
+}
+
+impl Polling {
+    pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
+        Self {
+            caller: Arc::clone(caller),
+            runs: runtime.runs(&caller.namespace),
+            permits: runtime.permits(&caller.namespace),
+            offers: runtime.offers(),
+            secrets: runtime.secrets(),
+        }
+    }
+
+    /// Hands out tasks, with their secrets filled in.
+    pub async fn poll(&self, poll: &Poll) -> Result<Vec<TaskView>, Error> {
+        let labels = [Some(&poll.task_name), poll.domain.as_ref(), poll.worker.as_ref()];
+        labels
+            .into_iter()
+            .flatten()
+            .try_for_each(|label| check_label("a task type, domain or worker id", label))?;
+        let (queue, started) = (
+            queue_name(&self.caller.namespace, &poll.task_name, poll.domain.as_deref()),
+            Instant::now(),
+        );
+        if poll.domain.is_some() {
+            self.offers.note_poll(&queue).await?;
+        }
+        loop {
+            let posted = self.offers.posted();
+            let most = poll.most.clamp(1, MOST_PER_POLL);
+            let mut by_run = BTreeMap::<RunId, Vec<Offer>>::new();
+            for offer in self.offers.take(&queue, most, HIDDEN_FOR).await? {
+                by_run.entry(offer.run).or_default().push(offer);
+            }
+            let (mut tasks, mut found_stale, mut fault) = (Vec::new(), false, None);
+            for handed in
+                join_all(by_run.into_iter().map(|(run, offers)| self.hand_out(run, offers, poll)))
+                    .await
+            {
+                match handed {
+                    Ok((views, stale)) => {
+                        tasks.extend(views);
+                        found_stale |= stale;
+                    }
+                    Err(error) => fault = Some(error),
+                }
+            }
+            // Tasks that are now this worker's go to it, even if another run failed.
+            if !tasks.is_empty() {
+                return Ok(tasks);
+            }
+            fault.map_or(Ok(()), Err)?;
+            let left = poll.patience.saturating_sub(started.elapsed());
+            if !found_stale && left.is_zero() {
+                return Ok(tasks);
+            }
+            if !found_stale {
+                drop(tokio::time::timeout(left.min(BETWEEN_CHECKS), posted).await);
+            }
+        }
+    }
+
+    /// How many tasks wait in each queue, which is named `NAME` or `DOMAIN:NAME`.
+    pub async fn queue_sizes(&self) -> Result<BTreeMap<String, u64>, Error> {
+        self.offers.sizes(&self.caller.namespace).await
+    }
+
+    /// Gives the tasks that the poll got, and whether any offer was stale.
+    async fn hand_out(
+        &self,
+        id: RunId,
+        offers: Vec<Offer>,
+        poll: &Poll,
+    ) -> Result<(Vec<TaskView>, bool), Error> {
+        let sort = |run: &Run, plan: &Plan| {
+            offers.iter().map(|offer| Wanted::of(run, plan, offer.clone())).collect()
+        };
+        let sorted: Option<Vec<_>> = self.runs.find_unfrozen(id, sort).await?;
+        let (mut granted, mut stale) = (Vec::new(), Vec::new());
+        for each in sorted.unwrap_or_else(|| offers.into_iter().map(Err).collect()) {
+            match each {
+                Ok(wanted) => granted.extend(self.make_ready(wanted).await?),
+                Err(offer) => stale.push(offer),
+            }
+        }
+        let found_stale = !stale.is_empty();
+        if found_stale {
+            self.offers.remove(stale).await?;
+        }
+        if granted.is_empty() {
+            return Ok((Vec::new(), found_stale));
+        }
+        let take_all = |decision: &mut Decision| {
+            let take = |wanted: &Wanted| {
+                let task = decision.hand_out(
+                    wanted.offer.call,
+                    poll.worker.clone(),
+                    poll.domain.clone(),
+                )?;
+                let view = TaskView::of(decision.run(), decision.plan(), task);
+                Some((TaskView { input_data: wanted.input.clone(), ..view }, wanted.permit.clone()))
+            };
+            Ok(granted.iter().filter_map(take).unzip())
+        };
+        let (views, permits): (Vec<_>, Vec<_>) =
+            match self.runs.transact(id, Purpose::Command, take_all).await {
+                // The run was removed meanwhile, which is no fault of the poll.
+                Err(Error::NotFound(_)) => Default::default(),
+                taken => taken?,
+            };
+        // The tasks are now this worker's, so nothing may keep them from it.
+        for permit in permits.into_iter().flatten() {
+            if let Err(error) = self.permits.renew(&permit).await {
+                tracing::warn!(task = %permit.holder, %error, "a permit was not extended");
+            }
+        }
+        Ok((views, found_stale))
+    }
+
+    /// Does all that can fail before the task is handed out. `None` if its limits hold it back.
+    async fn make_ready(&self, mut wanted: Wanted) -> Result<Option<Wanted>, Error> {
+        // The permit is brief until the log has it, as only then will the run give it back.
+        let brief = wanted.permit.clone().map(|permit| Permit { life: HIDDEN_FOR, ..permit });
+        if let Some(brief) = brief
+            && !self.permits.acquire(&brief).await?
+        {
+            self.offers.give_back(&wanted.offer).await?;
+            return Ok(None);
+        }
+        if !wanted.secrets.is_empty() {
+            self.secrets
+                .reveal(&self.caller.namespace, Json::make_mut(&mut wanted.input), &wanted.secrets)
+                .await?;
+        }
+        Ok(Some(wanted))
+    }
+}
