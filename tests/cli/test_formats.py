@@ -1,4 +1,7 @@
-"""Data that earlier builds recorded is opened whole, and newer data is refused."""
+"""Data that earlier builds recorded is opened whole, and newer data is refused.
+
+tests/backends/test_recordings.py opens the recordings that have a table too.
+"""
 
 import json
 import shutil
@@ -9,6 +12,7 @@ from support import Answer, eventually
 from support.commands import command
 from support.definitions import define, step
 from support.formats import RECORDINGS, facts, kinds_in, kinds_of_event, model
+from support.recordings import unpack
 
 FOLDERS = sorted(each.parent for each in RECORDINGS.glob("*/facts.json"))
 
@@ -60,7 +64,9 @@ def test_a_recording_reads_as_it_did_and_its_open_runs_finish(serve, mock, folde
 
 
 def test_the_recordings_hold_every_kind_of_event():
-    recorded = {kind for folder in FOLDERS for kind in kinds_in(folder / "runs.jsonl")}
+    exports = [file.read_bytes() for file in RECORDINGS.glob("*/*.jsonl")]
+    exports += map(unpack, RECORDINGS.glob("*/*.jsonl.xz"))
+    recorded = {kind for export in exports for kind in kinds_in(export)}
     assert recorded and recorded == kinds_of_event(), "record again: see docs/contributing.md"
 
 

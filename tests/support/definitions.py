@@ -4,6 +4,9 @@ import uuid
 
 from support.client import Client, Json
 
+# An HTTP task's own limits are 3 s each, and 0 is none.
+PATIENT = {"connectionTimeOut": 0, "readTimeOut": 0}
+
 
 def unique(name: str) -> str:
     """Tests share a deployment, so each has names of its own."""
@@ -22,8 +25,7 @@ def step(kind: str, ref: str, inputs: Json = None, **fields: Json) -> Json:
 
 def post(ref: str, url: str, body: Json = None, **request: Json) -> Json:
     """An HTTP task that allows for a busy machine."""
-    patient = {"connectionTimeOut": 60_000, "readTimeOut": 90_000}
-    return step("HTTP", ref, {"uri": url, "method": "POST", "body": body, **patient, **request})
+    return step("HTTP", ref, {"uri": url, "method": "POST", "body": body, **PATIENT, **request})
 
 
 def define(client: Client, *tasks: Json, output: Json = None, **fields: Json) -> str:

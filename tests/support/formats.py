@@ -1,13 +1,13 @@
 """What the recordings in tests/fixtures/formats are compared by."""
 
+import json
 import re
-from pathlib import Path
 
 from support.agents import calling, results_in, turn_of
 from support.client import Client, Json
 from support.mock import Answer, Call, openai
 from support.server import ROOT
-from support.transfer import entries, runs_in
+from support.transfer import runs_in
 
 RECORDINGS = ROOT / "tests/fixtures/formats"
 
@@ -41,7 +41,8 @@ def kinds_of_event() -> set[str]:
     return {re.sub(r"\B([A-Z])", r"_\1", name).lower() for name in names}
 
 
-def kinds_in(export: Path) -> set[str]:
-    commits = [commit for run in runs_in(entries(export)) for commit in run["commits"]]
+def kinds_in(export: bytes) -> set[str]:
+    runs = runs_in([json.loads(line) for line in export.splitlines()])
+    commits = [commit for run in runs for commit in run["commits"]]
     events = [event for commit in commits for event in commit["events"]]
     return {event if isinstance(event, str) else next(iter(event)) for event in events}

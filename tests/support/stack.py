@@ -8,8 +8,9 @@ import subprocess
 import tempfile
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -196,6 +197,17 @@ class Stack:
         found = aws("sqs").get_queue_attributes(QueueUrl=self[queue], AttributeNames=counts)
         return sum(map(int, found["Attributes"].values()))
 
+    def items(self) -> list[Json]:
+        pages = aws("dynamodb").get_paginator("scan")
+        return list(pages.paginate(TableName=self["Table"], ConsistentRead=True).search("Items[]"))
+
+    def objects(self) -> dict[str, bytes]:
+        """What the bucket holds, by key."""
+        s3, bucket = aws("s3"), self["Bucket"]
+        pages = s3.get_paginator("list_objects_v2").paginate(Bucket=bucket)
+        keys = [each["Key"] for page in pages for each in page.get("Contents", [])]
+        return {key: s3.get_object(Bucket=bucket, Key=key)["Body"].read() for key in keys}
+
     def awake(self) -> set[str]:
         """The runs that have a wake record."""
         pages = aws("dynamodb").get_paginator("scan")
@@ -204,13 +216,26 @@ class Stack:
         return {key.removeprefix("wake#") for key in found}
 
     def make_due(self, run_id: str) -> None:
-        """Spares a test the minute after which the run's wake record falls due."""
-        aws("dynamodb").update_item(
-            TableName=self["Table"],
-            Key=item_key(f"wake#{run_id}"),
-            UpdateExpression="SET time_ms = time_ms - :minute",
-            ExpressionAttributeValues={":minute": {"N": "60000"}},
-        )
+        """Spares a test the minute after which the run's wake record, if any, falls due."""
+        with suppress(aws("dynamodb").exceptions.ConditionalCheckFailedException):
+            aws("dynamodb").update_item(
+                TableName=self["Table"],
+                Key=item_key(f"wake#{run_id}"),
+                UpdateExpression="SET time_ms = time_ms - :minute",
+                ConditionExpression="attribute_exists(pk)",
+                ExpressionAttributeValues={":minute": {"N": "60000"}},
+            )
+
+    @contextmanager
+    def unswept(self) -> Iterator[None]:
+        """Only the test sweeps meanwhile. LocalStack fires a disabled rule, so its target goes."""
+        events, rule = aws("events"), self["SweeperEachMinute"]
+        [target] = events.list_targets_by_rule(Rule=rule)["Targets"]
+        events.remove_targets(Rule=rule, Ids=[target["Id"]])
+        try:
+            yield
+        finally:
+            events.put_targets(Rule=rule, Targets=[target])
 
     def logs(self, function: str) -> list[str]:
         """Oldest first. LocalStack ignores the template's log group, and makes one for each."""
