@@ -1,7 +1,6 @@
 //! Runs that start runs.
 
-use futures_util::FutureExt;
-
+use super::stalls::Read;
 use super::*;
 
 #[tokio::test(start_paused = true)]
@@ -74,16 +73,17 @@ async fn a_retry_that_overtakes_a_cancel_ends_the_pause_before_it() {
 #[tokio::test(start_paused = true)]
 async fn a_stalled_retry_does_not_reopen_a_child_that_was_cancelled_meanwhile() {
     let (world, parent, child) = cancelled_parent_and_child().await;
-    let [stalled, other, _] = &world.processes;
+    let [stalled, other, _] = world.processes.clone();
     other.session.controls().retry(parent, true).await.unwrap();
-    let stall = world.memory.stall_next_read(child);
-    let mut retry = Box::pin(stalled.worker.execute(last_call(&world, parent).await, TIME_LEFT));
-    assert!((&mut retry).now_or_never().is_none());
+    let (mut stall, call) =
+        (world.memory.stalls.before(Read::Log(child)), last_call(&world, parent).await);
+    let retry = tokio::spawn(async move { stalled.worker.execute(call, TIME_LEFT).await });
+    stall.reached().await;
 
     other.session.controls().cancel(parent, None).await.unwrap();
     other.worker.execute(last_call(&world, parent).await, TIME_LEFT).await.unwrap();
     drop(stall);
-    retry.await.unwrap();
+    retry.await.unwrap().unwrap();
     assert_eq!(statuses(&world).await, [RunStatus::Terminated; 2]);
 }
 

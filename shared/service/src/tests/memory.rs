@@ -9,8 +9,8 @@ use convoke_runtime::ports::*;
 use convoke_runtime::{Millis, RunId};
 use parking_lot::{Mutex, MutexGuard};
 use secrecy::SecretString;
-use tokio::sync::oneshot;
 
+use super::stalls::{Read, Stalls};
 use super::state::{Handler, State};
 
 impl State {
@@ -51,11 +51,14 @@ impl State {
 }
 
 #[derive(Default)]
-pub struct Memory(Mutex<State>);
+pub struct Memory {
+    state: Mutex<State>,
+    pub stalls: Stalls,
+}
 
 impl Memory {
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock()
+        self.state.lock()
     }
 
     pub fn backend(self: &Arc<Self>) -> Backend {
@@ -69,13 +72,6 @@ impl Memory {
             queues: self.clone(),
             secrets: self.clone(),
         }
-    }
-
-    /// The next read of the run's log does not begin until what this gives is dropped.
-    pub fn stall_next_read(&self, run: RunId) -> oneshot::Sender<()> {
-        let (stall, released) = oneshot::channel();
-        self.state().stalled_reads.insert(run, released);
-        stall
     }
 
     /// The way to or from a port. Other handlers run meanwhile, and this one may never arrive.
@@ -157,10 +153,7 @@ impl Log for Memory {
     }
 
     async fn read(&self, run: RunId, from: u64) -> PortResult<Vec<Vec<u8>>> {
-        let stall = self.state().stalled_reads.remove(&run);
-        if let Some(released) = stall {
-            released.await.unwrap_or_default();
-        }
+        self.stalls.pass(Read::Log(run)).await;
         self.call(|state| {
             state.logs.get(&run).map_or(Vec::new(), |log| log[from as usize..].to_vec())
         })
@@ -242,6 +235,9 @@ impl Claims for Memory {
 #[async_trait]
 impl Documents for Memory {
     async fn get(&self, key: &str) -> PortResult<Option<Document>> {
+        if key.starts_with("permits/") {
+            self.stalls.pass(Read::Permits).await;
+        }
         self.call(|state| state.documents.get(key).cloned()).await
     }
 

@@ -5,7 +5,6 @@ use std::task::Waker;
 
 use convoke_runtime::ports::{Document, Offer, Summary};
 use convoke_runtime::{Dispatch, Millis, RunId};
-use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
@@ -71,8 +70,6 @@ pub struct State {
     pub alive: BTreeMap<u64, (usize, AbortHandle)>,
     pub has_crashed: [bool; PROCESSES],
     pub throttled_until: Millis,
-    /// The next read of each of these logs waits for its receiver.
-    pub stalled_reads: BTreeMap<RunId, oneshot::Receiver<()>>,
 
     pub clock: Clock,
     pub rng: fastrand::Rng,

@@ -23,14 +23,6 @@ fn every_invariant_holds_whatever_fails_and_however_runs_are_steered() {
     for_each_seed(1, async |seed| drop(Scenario::play(seed, is_traced).await));
 }
 
-/// A poll and a renewal both stall past the end of their task, and leave a permit.
-#[test]
-fn races_that_few_seeds_meet_are_played_every_time() {
-    for seed in [314_945, 421_481] {
-        on_virtual_time(Scenario::play(seed, false));
-    }
-}
-
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
     let mut all = String::new();
