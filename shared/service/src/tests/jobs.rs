@@ -9,6 +9,7 @@ use serde_json::json;
 use super::memory::Memory;
 use super::outside::result;
 use super::process::Process;
+use crate::control::ForkRequest;
 use crate::work::Poll;
 
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub enum Job {
     Signals(RunId, Vec<Signal>),
     Dispatch(Dispatch),
     Sweep,
+    /// The one process has started again.
+    Recover,
     /// A worker polls this queue.
     Poll(String),
     Report(TaskId, Update),
@@ -24,6 +27,11 @@ pub enum Job {
     /// Of `main`, with this key.
     Start(String),
     Control(RunId, Control),
+    Fork {
+        original: RunId,
+        step: String,
+        key: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +75,7 @@ impl Job {
                 Ok(ports::Queues::send(memory, envelopes).await?)
             }
             Self::Sweep => process.runtime.sweeper().sweep().await,
+            Self::Recover => process.runtime.sweeper().recover().await,
             Self::Poll(queue) => work(process, memory, queue).await,
             Self::Report(task, update) => {
                 let is_last = update.status.is_final();
@@ -86,7 +95,22 @@ impl Job {
                 memory.state().audit.control_was_taken(run, &control, since);
                 Ok(())
             }
+            Self::Fork { original, step, key } => {
+                let request = ForkRequest {
+                    from_task_ref: step,
+                    idempotency_key: Some(key.clone()),
+                    ..ForkRequest::default()
+                };
+                let fork = process.session.forks().fork(original, request).await?;
+                memory.state().audit.fork_was_taken(original, key, fork);
+                Ok(())
+            }
         }
+    }
+
+    /// Whether it comes from one of Convoke's own queues.
+    pub fn is_message(&self) -> bool {
+        matches!(self, Self::Signals(..) | Self::Dispatch(_))
     }
 
     /// The run that it is about.
@@ -95,7 +119,8 @@ impl Job {
             Self::Signals(run, _) | Self::Control(run, _) => Some(*run),
             Self::Dispatch(dispatch) => Some(dispatch.run),
             Self::Report(task, _) | Self::Answer(task) => Some(task.run),
-            Self::Sweep | Self::Poll(_) | Self::Start(_) => None,
+            Self::Fork { original, .. } => Some(*original),
+            Self::Sweep | Self::Recover | Self::Poll(_) | Self::Start(_) => None,
         }
     }
 }

@@ -141,10 +141,11 @@ impl Log for Memory {
             let is_next = state.logs.get(&run).map_or(0, Vec::len) as u64 == seq;
             if !is_next {
                 state.note(|| format!("conflict on {run} {seq}"));
+                state.audit.conflicted(run, &state.weather);
                 return Written::Conflict;
             }
             state.note(|| format!("append {run} {seq} {}", String::from_utf8_lossy(&body)));
-            state.audit.appended(run, &body);
+            state.audit.appended(run, &body, state.now(), &state.weather);
             state.logs.entry(run).or_default().push(body);
             state.audit_wake(run);
             Written::Done
@@ -163,6 +164,10 @@ impl Log for Memory {
     async fn erase(&self, run: RunId, until: u64) -> PortResult<()> {
         self.call(|state| state.logs.entry(run).or_default()[..until as usize].fill(Vec::new()))
             .await
+    }
+
+    fn has_one_writer(&self) -> bool {
+        self.state().weather.has_one_writer
     }
 }
 
@@ -346,6 +351,7 @@ impl Queues for Memory {
             let mut is_whole = true;
             for Envelope { message, delay } in envelopes {
                 state.audit.sent(&message);
+                state.audit.queued(&message, &state.weather);
                 if Handler::current().is_some() && state.refuses() {
                     is_whole = false;
                 } else {

@@ -23,6 +23,8 @@ pub struct Weather {
     pub skew: Millis,
     /// Whether port calls, services, workers and people take time.
     pub is_slow: bool,
+    /// As on the embedded back end: one process, whose queues and leases die with it.
+    pub has_one_writer: bool,
 }
 
 pub const STORM: Weather = Weather {
@@ -36,6 +38,7 @@ pub const STORM: Weather = Weather {
     outages: 0.0,
     skew: 0,
     is_slow: true,
+    has_one_writer: false,
 };
 
 impl Weather {
@@ -53,6 +56,7 @@ impl Weather {
             outages: one_of([0.0, 0.0, 0.1, 0.3]),
             skew: [0, 0, 40, 3_000, 45_000][rng.usize(..5)],
             is_slow: true,
+            has_one_writer: rng.u8(..4) == 0,
         }
     }
 

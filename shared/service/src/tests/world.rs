@@ -1,4 +1,4 @@
-//! Three processes on one back end, with queues, a sweeper, workers and a person around them.
+//! Three processes on one back end, or one alone, with queues, a sweeper, workers and a person.
 //!
 //! Each job is a task on one thread, so handlers interleave at port calls, in an order that the
 //! seed alone decides.
@@ -80,7 +80,9 @@ impl World {
     /// Starts the processes again with other settings.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
         change(&mut self.settings);
-        self.processes = [(); PROCESSES].map(|()| Process::boot(&self.memory, &self.settings, 0));
+        self.memory.state().audit.retention = self.settings.retention;
+        self.processes = [(); PROCESSES]
+            .map(|()| Process::boot(&self.memory, &self.settings, self.weather.skew));
     }
 
     /// Registers without the checks, and compiles each plan once for all processes. Those two
@@ -172,6 +174,7 @@ impl World {
         let has_rested = self.play(PATIENCE).await;
         let state = &mut *self.memory.state();
         state.audit.conclude(has_rested, &state.index);
+        state.audit.check_erased(&state.logs, &state.index);
         state.audit.assert_sound();
     }
 
@@ -281,10 +284,11 @@ impl World {
 
     fn begin(&mut self, state: &mut State, job: Job) {
         let dispatch = if let Job::Dispatch(dispatch) = job { Some(dispatch) } else { None };
-        let (number, process) = (state.next_number(), state.rng.usize(..PROCESSES));
+        let processes = if state.weather.has_one_writer { 1 } else { PROCESSES };
+        let (number, process) = (state.next_number(), state.rng.usize(..processes));
         let handler = Handler { number, process, dispatch };
         state.note(|| format!("p{process} #{number} begins {job:?}"));
-        state.audit.began(handler);
+        state.audit.job_began(handler, &job);
         let (host, memory, copy) =
             (self.processes[process].clone(), self.memory.clone(), job.clone());
         let work = async move { copy.run(&host, &memory).await };
@@ -296,6 +300,7 @@ impl World {
 
     /// Does what a queue or a client would once a handler has ended.
     fn follow_up(&mut self, ending: Ending) {
+        let has_crashed = ending.is_err();
         let (id, result) = match ending {
             Ok(returned) => returned,
             Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
@@ -318,17 +323,22 @@ impl World {
         let pause = state.rng.u64(100..10_000);
         match (result, job) {
             (Ok(()), _) => {}
+            (Err(_), job) if has_crashed && state.weather.has_one_writer && job.is_message() => {}
             (Err(Error::Unavailable(_)), job) => match job {
                 Job::Signals(run, mut signals) => {
                     signals.extend((!signals.contains(&Signal::Resend)).then_some(Signal::Resend));
                     state.carry(pause, Job::Signals(run, signals));
                 }
                 Job::Dispatch(_) => state.carry(pause, job),
-                Job::Report(..) | Job::Start(_) => state.plan(pause, job),
+                Job::Report(..) | Job::Start(_) | Job::Fork { .. } | Job::Recover => {
+                    state.plan(pause, job)
+                }
                 Job::Sweep | Job::Poll(_) | Job::Answer(_) | Job::Control(..) => {}
             },
-            (Err(error), Job::Report(..) | Job::Answer(_) | Job::Control(..))
-                if error.is_refusal() => {}
+            (
+                Err(error),
+                Job::Report(..) | Job::Answer(_) | Job::Control(..) | Job::Fork { .. },
+            ) if error.is_refusal() => {}
             (Err(error), job) => state.audit.handler_failed(&job, &error),
         }
     }

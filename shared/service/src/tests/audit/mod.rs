@@ -4,6 +4,9 @@ mod calls;
 mod commits;
 mod entries;
 mod family;
+mod forks;
+mod one_writer;
+mod removals;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +17,7 @@ use convoke_runtime::{CallNo, Error, Millis, Run, RunId, RunStatus, Task, TaskId
 
 use super::jobs::Job;
 use super::state::Handler;
+use super::weather::Weather;
 
 const ENDS: &str = "every run ends";
 const WAKES: &str = "no run is forgotten";
@@ -29,6 +33,29 @@ macro_rules! require {
 }
 use require;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Situation {
+    OneWriterCommitsForWideFork,
+    ManyWritersQueueForWideFork,
+    RestartResumesRun,
+    ForkKeepsPaidStep,
+    ForkIsAskedForAgain,
+    UserRemovesRun,
+    RetentionRemovesChild,
+}
+
+impl Situation {
+    pub const ALL: [Self; 7] = [
+        Self::OneWriterCommitsForWideFork,
+        Self::ManyWritersQueueForWideFork,
+        Self::RestartResumesRun,
+        Self::ForkKeepsPaidStep,
+        Self::ForkIsAskedForAgain,
+        Self::UserRemovesRun,
+        Self::RetentionRemovesChild,
+    ];
+}
+
 /// A run as its log alone tells it.
 struct Replica {
     journal: Journal,
@@ -42,6 +69,15 @@ pub struct Audit {
     pub commits: usize,
     /// The tasks that wait for a person.
     pub questions: BTreeSet<TaskId>,
+    /// The situations that have come about. A rule for one that never does checks nothing.
+    pub met: BTreeSet<Situation>,
+    pub retention: Option<Millis>,
+    /// By number, the job of each handler that is under way.
+    jobs: BTreeMap<u64, Job>,
+    /// The runs whose summary was written after their tombstone.
+    listed_late: BTreeSet<RunId>,
+    forks: forks::Forks,
+    recoveries: one_writer::Recoveries,
     replicas: BTreeMap<RunId, Replica>,
     calls: calls::Calls,
     entries: entries::Entries,
@@ -82,7 +118,22 @@ impl Audit {
         self.task(id).is_some_and(|task| task.hold == Hold::Person)
     }
 
-    pub fn appended(&mut self, id: RunId, body: &[u8]) {
+    /// Of the handler that is making this port call.
+    fn job(&self) -> Option<&Job> {
+        self.jobs.get(&Handler::current()?.number)
+    }
+
+    pub fn job_began(&mut self, handler: Handler, job: &Job) {
+        self.jobs.insert(handler.number, job.clone());
+        self.began(handler);
+        self.forks.job_began(job);
+        if let Job::Recover = job {
+            self.recovery_began(handler);
+        }
+    }
+
+    pub fn appended(&mut self, id: RunId, body: &[u8], now: Millis, weather: &Weather) {
+        let existed = self.run(id).is_some();
         let new = || Replica { journal: Journal::new(id), statuses: Vec::new(), last_call: None };
         let replica = self.replicas.entry(id).or_insert_with(new);
         let (was_started, ended) = (replica.journal.run.is_started(), replica.journal.run.ended);
@@ -107,6 +158,11 @@ impl Audit {
             self.check_siblings(id);
         }
         self.check_orphans(id);
+        self.check_forks(id, was_started);
+        self.note_commit(id, weather);
+        if existed && self.run(id).is_none() {
+            self.check_removal(id, now + weather.skew);
+        }
         self.check_entries(id);
     }
 
@@ -133,6 +189,8 @@ impl Audit {
 
     pub fn ended(&mut self, handler: Handler, has_succeeded: bool) {
         self.calls.forbidden.remove(&handler.number);
+        self.jobs.remove(&handler.number);
+        self.recovery_ended(handler, has_succeeded);
         if has_succeeded {
             self.check_late_entries(handler);
         }

@@ -6,12 +6,16 @@ mod seeds;
 mod trees;
 mod workflows;
 
+use std::collections::BTreeSet;
+
 use convoke_runtime::{RunStatus, Settings};
 pub use expressions::known_answer;
 use fastrand::Rng;
+use parking_lot::Mutex;
 use scenario::Scenario;
 use seeds::on_virtual_time;
 
+use super::audit::Situation;
 use super::weather::{STORM, Weather};
 use super::world::World;
 
@@ -20,14 +24,20 @@ pub use seeds::for_each_seed;
 #[test]
 fn every_invariant_holds_whatever_fails_and_however_runs_are_steered() {
     let is_traced = std::env::var_os("CONVOKE_TRACE").is_some();
-    for_each_seed(1, async |seed| drop(Scenario::play(seed, is_traced).await));
+    let unmet = Mutex::new(BTreeSet::from(Situation::ALL));
+    for_each_seed(1, async |seed| {
+        let met = Scenario::play(seed, is_traced).await.met;
+        unmet.lock().retain(|situation| !met.contains(situation));
+    });
+    let unmet = unmet.into_inner();
+    assert!(unmet.is_empty() || !seeds::are_many(), "no seed came to {unmet:?}");
 }
 
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
     let mut all = String::new();
     for seed in 0..40 {
-        let trace = || on_virtual_time(Scenario::play(seed, true));
+        let trace = || on_virtual_time(Scenario::play(seed, true)).trace;
         // Another thread has other hash keys and other thread-local dice.
         let again = std::thread::scope(|scope| scope.spawn(trace).join().unwrap());
         let first = trace();
@@ -82,6 +92,7 @@ fn the_random_definitions_pass_the_checks_that_the_simulator_skips() {
     for_each_seed(25, async |seed| {
         let mut rng = Rng::with_seed(seed);
         World::new(seed, &workflows::random(&mut rng, 8, true)).await;
+        World::new(seed, &workflows::wide(&mut rng)).await;
         World::new(seed, &trees::random(&mut rng, 8)).await;
     });
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use convoke_runtime::{Run, RunId, RunStatus};
+use convoke_runtime::{Millis, Run, RunId, RunStatus};
 use fastrand::Rng;
 
 use super::{trees, workflows};
 use crate::tests::HOUR;
+use crate::tests::audit::Situation;
 use crate::tests::jobs::{Control, Job};
 use crate::tests::state::State;
 use crate::tests::weather::Weather;
@@ -18,23 +19,38 @@ pub struct Scenario {
     paused: BTreeSet<RunId>,
 }
 
+pub struct Story {
+    /// Empty unless it was asked for.
+    pub trace: Vec<String>,
+    pub met: BTreeSet<Situation>,
+}
+
 impl Scenario {
-    /// Panics if an invariant breaks. Gives the trace, which is empty unless `is_traced`.
-    pub async fn play(seed: u64, is_traced: bool) -> Vec<String> {
-        Self::played(seed, is_traced).await.world.memory.state().trace.take().unwrap_or_default()
+    /// Panics if an invariant breaks.
+    pub async fn play(seed: u64, is_traced: bool) -> Story {
+        let mut scenario = Self::played(seed, is_traced).await;
+        scenario.outlive_retention().await;
+        let state = &mut *scenario.world.memory.state();
+        Story { trace: state.trace.take().unwrap_or_default(), met: state.audit.met.clone() }
     }
 
+    /// Plays until every run has ended.
     pub async fn played(seed: u64, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         // Most are small, since many small stories meet more races than a few long ones.
         let size = if rng.u8(..40) == 0 { 10 } else { [1, 2, 2, 2, 3, 3, 4][rng.usize(..7)] };
-        let definitions = match rng.u8(..5) {
-            0..3 => workflows::random(&mut rng, size, true),
+        let definitions = match rng.u8(..50) {
+            0 => workflows::wide(&mut rng),
+            1..30 => workflows::random(&mut rng, size, true),
             _ => trees::random(&mut rng, size),
         };
         let weather = Weather::random(&mut rng);
         let mut world = World::empty(rng.u64(..), weather);
         world.memory.state().trace = is_traced.then(|| vec![format!("{weather:?}")]);
+        if rng.u8(..4) == 0 {
+            let kept = rng.choice([1, 1_000, 120_000, 24 * HOUR]);
+            world.configure(|settings| settings.retention = kept);
+        }
         world.install(&definitions).await;
         let mut scenario = Self { rng, world, paused: BTreeSet::new() };
         scenario.unfold(size).await;
@@ -53,10 +69,53 @@ impl Scenario {
             // By commits rather than by time, so that controls land in the thick of the work.
             let commits = self.world.memory.state().audit.commits + self.rng.usize(1..=2 * size);
             self.world.play_until(3 * 24 * HOUR, |state| state.audit.commits >= commits).await;
-            self.steer();
+            if self.rng.u8(..5) == 0 {
+                self.fork()
+            } else {
+                self.steer()
+            }
+            // The world sweeps only when a wake record is due, which retention does not wait for.
+            if self.retention().is_some() {
+                self.ask(Job::Sweep);
+            }
         }
         self.resume_all().await;
         self.world.finish().await;
+    }
+
+    fn retention(&self) -> Option<Millis> {
+        self.world.memory.state().audit.retention
+    }
+
+    /// Sweeps in the seed's weather, which may cut a removal short, and then in calm.
+    async fn outlive_retention(&mut self) {
+        let Some(kept) = self.retention() else { return };
+        let Weather { skew, has_one_writer, .. } = self.world.weather;
+        let calm = Weather { skew, has_one_writer, ..Weather::default() };
+        for weather in [self.world.weather, calm, calm] {
+            self.world.idle(kept + 2 * HOUR).await;
+            self.world.weather = weather;
+            self.ask(Job::Sweep);
+            self.world.finish().await;
+        }
+        let audit = &mut self.world.memory.state().audit;
+        audit.check_expired();
+        audit.assert_sound();
+    }
+
+    /// Mostly at a late step, so that there is something to keep. Now and then it is asked twice.
+    fn fork(&mut self) {
+        let state = self.world.memory.state();
+        let Some(run) = self.rng.choice(state.audit.runs().collect::<Vec<_>>()) else { return };
+        let mut any_task = || self.rng.choice(0..run.tasks.len());
+        let Some(task) = any_task().max(any_task()) else { return };
+        let (step, key) = (run.full_reference(&run.tasks[task]), task.to_string());
+        let job = Job::Fork { original: run.id, step, key };
+        drop(state);
+        if self.rng.u8(..4) == 0 {
+            self.ask(job.clone());
+        }
+        self.ask(job);
     }
 
     fn ask(&mut self, job: Job) {

@@ -16,6 +16,11 @@ fn chosen() -> Option<Range<u64>> {
     Some(range.expect("CONVOKE_SEEDS must read FROM..TO, as in 0..2000"))
 }
 
+/// Whether the seeds are enough to meet every situation, unlike the one that repeats a failure.
+pub fn are_many() -> bool {
+    chosen().is_none_or(|seeds| seeds.end - seeds.start >= USUAL.end)
+}
+
 /// Each gets a clock of its own, which starts paused.
 pub fn on_virtual_time<T>(work: impl Future<Output = T>) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();

@@ -24,6 +24,22 @@ pub fn random(rng: &mut Rng, size: usize, has_mishaps: bool) -> Vec<Value> {
     author.definitions
 }
 
+/// One named `main`, with more calls open at once than workers in many processes commit themselves.
+pub fn wide(rng: &mut Rng) -> Vec<Value> {
+    let mut author = Author {
+        rng,
+        references: 0,
+        size: 0,
+        has_mishaps: false,
+        may_ask: false,
+        definitions: Vec::new(),
+    };
+    let branches: Vec<_> = (0..11).map(|_| [author.call("HTTP", &json!(0))]).collect();
+    let (mut fork, join) = (author.task("FORK_JOIN", json!({})), author.task("JOIN", json!({})));
+    fork["forkTasks"] = json!(branches);
+    vec![json!({ "name": "main", "tasks": [fork, join] })]
+}
+
 fn extend(object: &mut Value, more: Value) {
     let Value::Object(more) = more else { return };
     object.as_object_mut().unwrap().extend(more);
