@@ -34,7 +34,14 @@ pub fn wide(rng: &mut Rng) -> Vec<Value> {
         may_ask: false,
         definitions: Vec::new(),
     };
-    let branches: Vec<_> = (0..11).map(|_| [author.call("HTTP", &json!(0))]).collect();
+    // With no limits: so many tasks that wait for permits would need too many handlers.
+    let call = |_| {
+        let mut task =
+            author.task("HTTP", json!({ "uri": "http://service.test", "method": "GET" }));
+        task["taskDefinition"] = author.policy(0);
+        [task]
+    };
+    let branches: Vec<_> = (0..11).map(call).collect();
     let (mut fork, join) = (author.task("FORK_JOIN", json!({})), author.task("JOIN", json!({})));
     fork["forkTasks"] = json!(branches);
     vec![json!({ "name": "main", "tasks": [fork, join] })]
