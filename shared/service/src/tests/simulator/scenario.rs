@@ -39,12 +39,23 @@ impl Scenario {
         let mut rng = Rng::with_seed(seed);
         // Most are small, since many small stories meet more races than a few long ones.
         let size = if rng.u8(..40) == 0 { 10 } else { [1, 2, 2, 2, 3, 3, 4][rng.usize(..7)] };
+        let mut weather = Weather::random(&mut rng);
         let definitions = match rng.u8(..50) {
-            0 => workflows::wide(&mut rng),
+            0 => {
+                // The rule for a wide fork is checked only where no port refuses a call.
+                if rng.bool() {
+                    weather = Weather {
+                        faults: 0.0,
+                        throttles: 0.0,
+                        has_one_writer: rng.u8(..4) > 0,
+                        ..weather
+                    };
+                }
+                workflows::wide(&mut rng)
+            }
             1..30 => workflows::random(&mut rng, size, true),
             _ => trees::random(&mut rng, size),
         };
-        let weather = Weather::random(&mut rng);
         let mut world = World::empty(rng.u64(..), weather);
         world.memory.state().trace = is_traced.then(|| vec![format!("{weather:?}")]);
         if rng.u8(..4) == 0 {
