@@ -122,7 +122,7 @@ def keyed_server(
     shared_mock: Mock, receiver: Receiver, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Server]:
     env = shared_mock.model_env | SECRETS | {"CONVOKE_API_KEY": "the-tests-own-key"}
-    env["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
+    env |= {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, "CONVOKE_LOG": "json"}
     del env["ANTHROPIC_API_KEY"]
     home = tmp_path_factory.mktemp("keyed")
     (home / "convoke.toml").write_text(config(shared_mock))

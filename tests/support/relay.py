@@ -48,6 +48,12 @@ class Relay:
         reply = self.stack.invoke(MAPPINGS[batch[0].queue], {"Records": records})
         assert reply == {"batchItemFailures": []}
 
+    def pass_on(self, *batch: Message) -> None:
+        """Does what the mapping would have done."""
+        self.deliver(*batch)
+        for message in batch:
+            self.delete(message)
+
     def fail_for_good(self, queue: str) -> Message:
         """Has the queue's one message fail as often as it may, which makes it a dead letter."""
         for _ in range(6):
@@ -75,16 +81,17 @@ class Relay:
 
 @contextmanager
 def relaying(stack: Stack) -> Iterator[Relay]:
-    """Turns the mappings off while the relay is in use."""
-    eventually(lambda: not any(map(stack.depth, CONSUMERS)), "earlier tests' messages to go")
-    try:
-        switch_mappings(stack, is_on=False)
-        # What is left is the timers of runs that have ended.
-        for queue in CONSUMERS:
-            aws("sqs").purge_queue(QueueUrl=stack[queue])
-        yield Relay(stack)
-    finally:
-        switch_mappings(stack, is_on=True)
+    """Turns the mappings and the scheduled sweeps off while the relay is in use."""
+    with stack.unswept():
+        eventually(lambda: not any(map(stack.depth, CONSUMERS)), "earlier tests' messages to go")
+        try:
+            switch_mappings(stack, is_on=False)
+            # What is left is the timers of runs that have ended.
+            for queue in CONSUMERS:
+                aws("sqs").purge_queue(QueueUrl=stack[queue])
+            yield Relay(stack)
+        finally:
+            switch_mappings(stack, is_on=True)
 
 
 def switch_mappings(stack: Stack, is_on: bool) -> None:
