@@ -40,7 +40,10 @@ def test_a_stream_is_taken_up_again_by_the_next_invocation(stack, agent):
     asked.release()
 
     assert stack.client.ended(asked.run)["output"]["text"] == "echo: held"
-    assert asked.calls() == ["stream", "get", "subscribe", "get"]
+    # Each 20 s that the task is held adds a subscription and a get.
+    first, *later = asked.calls()
+    assert (first, later[:2], later[-1]) == ("stream", ["get", "subscribe"], "get")
+    assert set(later) == {"get", "subscribe"}
 
 
 def signature(call, url, credentials):

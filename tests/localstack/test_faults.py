@@ -67,13 +67,13 @@ def test_the_sweeper_finishes_the_runs_when_every_queue_is_purged(stack, server,
         eventually(lambda: all(map(stack.depth, CONSUMERS)), "a message on every queue")
         for queue in CONSUMERS:
             aws("sqs").purge_queue(QueueUrl=stack[queue])
-    assert ([client.status(run) for run in (parent, napper)], after.calls) == (["RUNNING"] * 2, [])
+        assert {client.status(run) for run in (parent, napper)} == {"RUNNING"} and not after.calls
+        for run in (parent, below, napper):
+            stack.make_due(run)
 
-    for run in (parent, below, napper):
-        stack.make_due(run)
     stack.invoke("Sweeper", {})
 
     for run in (parent, below, napper):
-        eventually(lambda run=run: client.status(run) == "COMPLETED", "the runs to end", 30)
+        client.ended(run)
     # One call was cut off on the laptop. Its second outcome was committed, and so was not lost.
     assert [len(route.calls) for route in (done, lost, after)] == [1, 2, 2]

@@ -45,10 +45,9 @@ def test_the_sweeper_removes_an_old_runs_objects(stack, server, tmp_path):
     run = laptop.start(define(laptop, step("NOOP", "only")), {"text": large()})
     laptop.ended(run)
     command(laptop, "export", run, "-o", file)
-    aws("dynamodb").delete_item(TableName=stack["Table"], Key=item_key("doc#retention"))
-    stack.invoke("Sweeper", {})  # The scheduled sweeps now leave old runs alone for an hour.
-    command(stack.client, "import", age(file, 11 * 365 * 24 * 3600))
-    assert objects(stack, run) == 1
+    with stack.unswept():
+        command(stack.client, "import", age(file, 11 * 365 * 24 * 3600))
+        assert objects(stack, run) == 1
 
     aws("dynamodb").delete_item(TableName=stack["Table"], Key=item_key("doc#retention"))
     stack.invoke("Sweeper", {})
@@ -64,12 +63,16 @@ def test_the_orchestrator_has_a_failed_message_come_again_soon(stack, queue):
         aws("sqs").send_message(QueueUrl=stack[queue], MessageBody="not Base64", **extra)
 
         def junk():
-            return [it for it in relay.receive(queue) if it.record["body"] == "not Base64"]
+            received = relay.receive(queue)
+            # Another run's message would else stay hidden from the tests that follow.
+            for other in [it for it in received if it.record["body"] != "not Base64"]:
+                relay.pass_on(other)
+            return [it for it in received if it.record["body"] == "not Base64"]
 
         [first] = eventually(junk, "the message")
         stack.invoke("Orchestrator", {"Records": [first.record]})
-        # The queue would keep it hidden for 150 s.
-        [again] = eventually(junk, "the message to come again", seconds=60)
+        # The queue would keep it hidden for 150 s, which is longer than this waits.
+        [again] = eventually(junk, "the message to come again")
         relay.delete(again)
 
     assert again.record["attributes"]["ApproximateReceiveCount"] == "2"

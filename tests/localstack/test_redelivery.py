@@ -101,6 +101,7 @@ def test_every_message_comes_twice_and_again_after_the_end(stack, mock, deliver_
             for start in range(0, len(newest_first), 10):
                 relay.deliver(*newest_first[start : start + 10], receive_count=3)
         relay_until(relay, deliver_twice, lambda: True)
+        assert not stack.awake() & set(ids)
 
     assert [client.read(each) for each in ids] == before
     assert reviewed["output"] == ADVICE | FINDINGS
@@ -111,4 +112,3 @@ def test_every_message_comes_twice_and_again_after_the_end(stack, mock, deliver_
     failed = [each["referenceTaskName"] for each in tasks if each["status"] != "COMPLETED"]
     assert failed == ["flaky"]
     assert {each.queue for each in messages} == set(CONSUMERS)
-    assert not stack.awake() & set(ids)

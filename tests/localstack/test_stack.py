@@ -4,11 +4,14 @@ import base64
 import json
 import subprocess
 
-from support import Answer, eventually
+import pytest
+
+from support import Answer, eventually, task
 from support.definitions import define, post, step, unique
 from support.relay import CONSUMERS, relaying
 from support.server import built
 from support.stack import aws, endpoint, item_key
+from support.waiting import PATIENCE
 
 
 def test_an_event_reaches_a_real_queue(stack):
@@ -30,9 +33,9 @@ def test_the_sweeper_finishes_a_run_whose_timer_was_lost(stack, mock):
     with relaying(stack) as relay:
         run_id = stack.client.start(flow)
         relay.lose("TimersQueue")
-    assert (stack.client.status(run_id), after.calls) == ("RUNNING", [])
+        assert (stack.client.status(run_id), after.calls) == ("RUNNING", [])
+        stack.make_due(run_id)
 
-    stack.make_due(run_id)
     stack.invoke("Sweeper", {})
 
     after.called()
@@ -75,7 +78,7 @@ def refusal_to_start(stack, **changed):
         check=False,
         env=variables | local | credentials,
         capture_output=True,
-        timeout=60,
+        timeout=PATIENCE,
     )
     assert ended.returncode == 1
     return json.loads(ended.stdout)["error"]
@@ -106,18 +109,31 @@ def test_the_table_has_a_format_and_a_newer_one_is_refused(stack):
     dynamodb.delete_table(TableName=newer)
 
 
-# This one is last, so that it also covers every run that the other tests made.
-def test_runs_that_have_ended_leave_no_wake_record_and_no_dead_letter(stack):
+def test_a_run_and_its_child_clear_their_own_wake_records(stack):
     client = stack.client
     child = define(client, step("WAIT", "pause", {"duration": "1 second"}))
     below = step("SUB_WORKFLOW", "child", subWorkflowParam={"name": child})
-    run_id = client.start(define(client, step("HUMAN", "ask"), below))
-    assert run_id in stack.awake()
+    with stack.unswept():
+        run_id = client.start(define(client, step("HUMAN", "ask"), below))
+        assert run_id in stack.awake()
 
-    client.api("POST", f"/tasks/{run_id}/ask/COMPLETED", {})
-    client.ended(run_id)
+        client.api("POST", f"/tasks/{run_id}/ask/COMPLETED", {})
 
-    # Less than the minute after which the sweeper would tidy up.
-    eventually(lambda: not stack.awake(), "the wake records to go", seconds=40)
+        own = {run_id, task(client.ended(run_id), "child")["subWorkflowId"]}
+        eventually(lambda: not own & stack.awake(), "the wake records to go")
+
+
+@pytest.mark.last
+def test_after_a_sweep_no_run_of_any_test_has_a_wake_record_or_a_dead_letter(stack):
+    def is_swept():
+        # A nudge that meets a busy run postpones its record. If the run ends in between, that
+        # write comes after the record's removal, and stands until the next sweep.
+        awake = stack.awake()
+        for run_id in awake:
+            stack.make_due(run_id)
+        stack.invoke("Sweeper", {})
+        return not awake
+
+    eventually(is_swept, "the wake records to go", longest_pause=3)
     eventually(lambda: not any(map(stack.depth, CONSUMERS)), "the queues to drain")
     assert [stack.depth(queue) for queue in ("DeadResults", "DeadTimers", "DeadCalls")] == [0] * 3

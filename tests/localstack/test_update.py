@@ -60,7 +60,7 @@ class Update:
     def update_under_load(self):
         """Returns the runs whose starts were acknowledged."""
         start = {"name": self.flow(step("WAIT", "nap", {"duration": "2 seconds"}))}
-        replies = []
+        replies = [self.client.request("POST", "/api/workflow", start)]
         with ThreadPoolExecutor(1) as pool:
             updating = pool.submit(self.stack.update, {"Model": "openai/newer"})
             while wait([updating], timeout=1).not_done:
