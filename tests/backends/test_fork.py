@@ -4,7 +4,7 @@ import pytest
 
 from support import Answer, Client, agent_task, eventually, openai, task
 from support.agents import Tree, put_flow
-from support.definitions import define, post, step, unique
+from support.definitions import PATIENT, define, post, step, unique
 from support.review import ADVICE, FINDINGS, PROMPTS, Review, reviewer_runs
 
 
@@ -165,7 +165,7 @@ def test_a_route_is_kept_only_if_the_approval_before_it_is_answered_alike(
             "id": "pay",
             "type": "task",
             "task_type": "HTTP",
-            "input": {"uri": pay.url, "method": "POST"},
+            "input": {"uri": pay.url, "method": "POST", **PATIENT},
         },
     ]
     put_flow(convoke, flow, {"steps": steps})

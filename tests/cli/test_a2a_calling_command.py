@@ -3,6 +3,7 @@
 import signal
 
 from support import Answer, agent_task
+from support.waiting import LONGER_AND_LONGER
 
 
 def test_a_connection_and_a_header_go_with_the_message(cli, mock):
@@ -49,16 +50,29 @@ def test_bad_usage_and_a_bad_connection_are_status_2(cli, mock):
         assert "[connections.risk]: `url` must be" in cli(*args, env=env).exits(2).err
 
 
-def test_an_interrupt_or_a_timeout_cancels_the_agents_task(cli, mock):
+def busy_agent(mock):
+    """Gives its URL, and the route that gets its cancels."""
     agent = mock.agent("/busy", agent_task("working"))
     canceled = Answer({"jsonrpc": "2.0", "id": 1, "result": agent_task("canceled")})
-    cancels = mock.http("/busy", canceled, contains="tasks/cancel")
-    interrupted = cli("agent", "send", agent.url, "Go?")
-    late = cli("agent", "send", agent.url, "Go?", "--timeout", "2")
+    return agent.url, mock.http("/busy", canceled, contains="tasks/cancel")
+
+
+def test_an_interrupt_cancels_the_agents_task(cli, mock):
+    url, cancels = busy_agent(mock)
+    interrupted = cli("agent", "send", url, "Go?")
 
     interrupted.says("task-1 is working")
     interrupted.process.send_signal(signal.SIGINT)
 
     interrupted.exits(130)
-    assert "raise --timeout" in late.exits(1).err
-    assert len(cancels.calls) == 2
+    assert cancels.called() and len(cancels.calls) == 1
+
+
+def test_a_timeout_cancels_the_agents_task(cli, mock):
+    url, cancels = busy_agent(mock)
+    # There is a task to cancel only if the reply to the send came in time.
+    tries = (cli("agent", "send", url, "Go?", "--timeout", str(it)) for it in LONGER_AND_LONGER)
+    late = next(it for it in tries if "task-1 is working" in it.exits(1).err)
+
+    assert "raise --timeout" in late.err
+    assert cancels.called() and len(cancels.calls) == 1

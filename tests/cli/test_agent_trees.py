@@ -53,7 +53,7 @@ def test_a_kill_cuts_off_the_grandchilds_call(server, mock):
     assert [server.client.ended(run, "TERMINATED")["outcome"] for run in runs] == ["killed"] * 3
     # It is billed only once the worker has let go of it, and the model has not answered.
     usage = f"/workflow/{runs[2]}/usage"
-    eventually(lambda: server.client.api("GET", usage)["run"]["model_calls"], "the call to end", 30)
+    eventually(lambda: server.client.api("GET", usage)["run"]["model_calls"], "the call to end")
     assert server.client.api("GET", usage)["run"]["tokens"] == 0
 
 

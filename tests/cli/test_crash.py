@@ -2,9 +2,12 @@
 
 import time
 
+import pytest
+
 from support import EXAMPLES, Answer, agent_task, attempts, eventually, openai, task
 from support.definitions import define, post, step
 from support.mock import rpc_result
+from support.waiting import LONGER_AND_LONGER
 
 
 def ask(agent):
@@ -63,26 +66,36 @@ def test_of_two_served_agents_only_the_unfinished_one_asks_its_model_again(serve
     assert [len(route.calls) for route in (security, budget, chair)] == [1, 2, 1]
 
 
+def kill_in_mid_wait(server, mock):
+    """Gives the run, its wait's length and start, and the calls around it."""
+    client = server.client
+    for seconds in LONGER_AND_LONGER:
+        before, after = (mock.http(f"/{it}/{seconds}", Answer()) for it in ("before", "after"))
+        nap = step("WAIT", "nap", {"duration": f"{seconds}s"})
+        run = client.start(
+            define(client, post("before", before.url), nap, post("after", after.url))
+        )
+        [napping] = eventually(lambda run=run: attempts(client.read(run), "nap"), "the wait")
+        server.kill()
+        if time.time() * 1000 < napping["startTime"] + seconds * 1000:
+            return run, seconds, napping["startTime"], (before, after)
+        server.restart()
+    pytest.fail("each wait had ended before the server was killed")
+
+
 def test_a_timed_wait_keeps_its_deadline_and_what_follows_runs_once(server, mock):
-    before, after = mock.http("/before", Answer()), mock.http("/after", Answer())
-    nap = step("WAIT", "nap", {"duration": "3s"})
-    client = server.client
-    run = client.start(define(client, post("before", before.url), nap, post("after", after.url)))
-    began = client.reached(run, "nap", "IN_PROGRESS")["startTime"]
+    run, seconds, began, routes = kill_in_mid_wait(server, mock)
     server.restart()
-    (napped,) = attempts(client.ended(run), "nap")
-    assert napped["startTime"] == began <= napped["endTime"] - 3000
-    assert (len(before.calls), len(after.calls)) == (1, 1)
+    (napped,) = attempts(server.client.ended(run), "nap")
+    assert napped["startTime"] == began <= napped["endTime"] - seconds * 1000
+    assert [len(route.calls) for route in routes] == [1, 1]
 
 
-def test_a_wait_that_fell_due_while_the_server_was_down_ends(server):
-    client = server.client
-    run = client.start(define(client, step("WAIT", "nap", {"duration": "2s"})))
-    began = client.reached(run, "nap", "IN_PROGRESS")["startTime"]
-    server.kill()
-    eventually(lambda: time.time() * 1000 > began + 2000, "the wait to fall due")
+def test_a_wait_that_fell_due_while_the_server_was_down_ends(server, mock):
+    run, seconds, began, _ = kill_in_mid_wait(server, mock)
+    eventually(lambda: time.time() > began / 1000 + seconds, "the wait to fall due")
     server.restart()
-    assert task(client.ended(run), "nap")["startTime"] == began
+    assert task(server.client.ended(run), "nap")["startTime"] == began
 
 
 def test_a_person_and_a_worker_can_still_answer_afterwards(server):

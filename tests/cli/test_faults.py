@@ -130,7 +130,7 @@ def test_a_full_disk_refuses_starts_by_name_and_with_room_nothing_is_lost_or_rep
 
     resource.prlimit(*limit, usual)
 
-    eventually(lambda: server.client.status(paid) == "COMPLETED", "the run, with no sweep", 30)
+    server.client.ended(paid)
     load.assert_all_complete()
     assert {len(lives) for lives in load.calls.values()} == {len(slow.calls)} == {1}
     server.restart()
@@ -158,7 +158,7 @@ def test_a_poison_message_holds_up_only_its_run_which_can_be_seen_and_retried(se
     client.api("POST", f"/workflow/{poisoned}/retry")
     client.ended(poisoned)
     server.restart()  # Spares the wait for the sweep that gives the first call up.
-    eventually(lambda: not server.sql("SELECT * FROM wakes"), "the run to come to rest", 30)
+    eventually(lambda: not server.sql("SELECT * FROM wakes"), "the run to come to rest")
     assert len(pay.calls) == 2
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from support import Answer, Client, Server, task
+from support import Answer, Client, Server, eventually, task
 from support.definitions import define, post, step
 
 MIB = 1 << 20
@@ -104,13 +104,18 @@ def test_runaway_expressions_leave_room_for_others(client):
     def jq(query):
         return define(client, step("JSON_JQ_TRANSFORM", "jq", {"queryExpression": query}))
 
-    endless, quick, done = jq("last(repeat(1))"), jq("1"), 0
-    with ThreadPoolExecutor() as pool:
-        stuck = [pool.submit(client.start, endless) for _ in range(2)]
-        while done < 5 and not any(start.done() for start in stuck):
-            client.ended(client.start(quick))
-            done += 1
-    assert done == 5
+    endless, quick = jq("last(repeat(1))"), jq("1")
+
+    def is_overtaken():
+        """The endless ones are stopped after 4 s, so a slow machine may need several goes."""
+        with ThreadPoolExecutor() as pool:
+            stuck = [pool.submit(client.start, endless) for _ in range(2)]
+            *_, last = (client.start(quick) for _ in range(3))
+            is_first = not any(start.done() for start in stuck)
+        began = max(client.ended(start.result(), "FAILED")["startTime"] for start in stuck)
+        return is_first and client.ended(last)["startTime"] > began
+
+    eventually(is_overtaken, "a quick expression to pass two endless ones")
 
 
 @pytest.mark.parametrize(

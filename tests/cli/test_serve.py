@@ -100,7 +100,7 @@ def test_a_signal_ends_it_with_a_call_under_way_and_the_next_start_goes_on(serve
     run = server.client.start(name)
     agent.called()
     server.process.send_signal(how)
-    assert server.process.wait(PATIENCE / 2) == 0  # The agent answers only after PATIENCE.
+    assert server.process.wait(PATIENCE) == 0
     agent.release()
     server.restart()
     assert len(attempts(server.client.ended(run), "ask")) == 1

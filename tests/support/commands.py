@@ -14,7 +14,7 @@ def run(client: Client, *args: str | Path, status: int = 0) -> subprocess.Comple
     done = subprocess.run(
         [binary(), *args], check=False, env=env, capture_output=True, text=True, timeout=PATIENCE
     )
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done
 
 

@@ -17,9 +17,7 @@ UNTIL_LISTENING = "until curl -fs localhost:8080/health >/dev/null; do kill -0 $
 # And is slower than a run is at coming to its approval.
 APPROVING = """
 approving() {
-  for _ in {1..200}; do
-    [ "$(curl -fs "localhost:8080/api/workflow/$1/approvals")" = "[]" ] && sleep 0.1 || break
-  done
+  while [ "$(curl -fs "localhost:8080/api/workflow/$1/approvals")" = "[]" ]; do sleep 0.1; done
   convoke approve "$@"
 }
 """

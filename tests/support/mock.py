@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import TypeAlias
 
 from support.client import Json
-from support.waiting import PATIENCE, eventually
+from support.waiting import eventually
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Route:
         with self._lock:
             self.calls.append(call)
             step = self._script[min(len(self.calls), len(self._script)) - 1]
-        self._open.wait(PATIENCE)
+        self._open.wait()
         return step(call) if callable(step) else step
 
 

@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 # Only a failing test waits this long, so it can allow for a very busy machine.
 PATIENCE = 90.0
+# For a test that must act before a timer fires: if it was too late, it tries the next of these.
+LONGER_AND_LONGER = (2, 8, 32)
 
 
 def eventually(
