@@ -35,7 +35,7 @@ async function serve(name) {
 async function measure(name, input) {
   const began = Date.now();
   const id = await request(`${BASE}/api/workflow`, { name, input: { requestId: `job-${++jobs}`, ...input } });
-  // A run that ends in its first step has its end time before that step is committed.
+  // A run that ends in its first transaction has its end time before that is committed.
   const accepted = Date.now();
   while ((await json(`${BASE}/api/workflow/${id}/status`)).status === 'RUNNING') await sleep(50);
   const run = await json(`${BASE}/api/workflow/${id}?includeTasks=false`);

@@ -5,9 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
 use convoke_a2a::{Binding, ForeignCard};
+use convoke_calls::agent::{self, Action, Delegation};
+use convoke_calls::{
+    Call, Executor, Failure, Follow, Input, Millis, Namespace, Outcome, Request, RunId, TaskId,
+};
 use convoke_embedded::Environment;
-use convoke_runtime::ports::{Action, Executor, Request};
-use convoke_runtime::{CallKind, Failure, Follow, Outcome, RunId, Settings, TaskId};
+use convoke_runtime::Settings;
 use convoke_tasks::Calls;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -16,7 +19,7 @@ use crate::process::{Interrupts, block_on};
 use crate::say;
 use crate::stop::Stop;
 
-const LONGEST_LOOK: Duration = Duration::from_secs(30);
+const LONGEST_POLL: Duration = Duration::from_secs(30);
 const LONGEST_CANCEL: Duration = Duration::from_secs(5);
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -81,8 +84,8 @@ pub fn agent(command: &AgentCommand) -> Result<(), Stop> {
 }
 
 async fn card(address: &Address) -> Result<(), Stop> {
-    let client = Client::new(CallKind::AgentCard, address.input())?;
-    let card = output(client.call(Action::Perform, LONGEST_LOOK).await)?["agentCard"].take();
+    let client = Client::new(address.input())?;
+    let card = output(client.card().await)?["agentCard"].take();
     say::report(&card, format_args!("{card:#}"))?;
     let spoken = ForeignCard::read(card).map_or(Ok(Vec::new()), |card| card.interfaces());
     match spoken.as_deref() {
@@ -108,7 +111,7 @@ async fn send(args: &SendArgs) -> Result<(), Stop> {
     ] {
         input[key] = value;
     }
-    let (client, mut interrupts) = (Client::new(CallKind::Agent, input)?, Interrupts::catch()?);
+    let (client, mut interrupts) = (Client::new(input)?, Interrupts::catch()?);
     let (mut open_task, timeout) = (None, Duration::from_secs(args.timeout.into()));
     let stop = tokio::select! {
         biased;
@@ -119,7 +122,7 @@ async fn send(args: &SendArgs) -> Result<(), Stop> {
         outcome = client.converse(timeout * 2, &mut open_task) => return show(&output(outcome)?),
     };
     if let Some(remote) = open_task {
-        match client.call(Action::Cancel { remote: remote.clone() }, LONGEST_CANCEL).await {
+        match client.ask(Ok(Action::Cancel { remote: remote.clone() }), LONGEST_CANCEL).await {
             Outcome::Failed(failure) if !failure.confirmed => {
                 say::warning(format_args!("the task {remote} may still run: {}", failure.reason));
             }
@@ -159,40 +162,38 @@ fn in_our_words(reason: &str) -> String {
 /// Makes the calls of one task, with no run around it.
 struct Client {
     calls: Calls,
-    request: Request,
+    input: Value,
+    /// Serves as the message id too.
+    key: String,
+    started: Millis,
+    reply_limit: usize,
 }
 
 impl Client {
-    fn new(kind: CallKind, input: Value) -> Result<Self, Stop> {
+    fn new(input: Value) -> Result<Self, Stop> {
         let Settings { config, limits, .. } = crate::settings::read(&[])?;
-        let settings =
-            convoke_tasks::Settings { config, is_long_lived: true, ..Default::default() };
+        let settings = convoke_tasks::Settings {
+            connections: config.connections,
+            network: config.network,
+            is_long_lived: true,
+            ..Default::default()
+        };
         let calls = Calls::new(settings, Arc::new(Environment))
             .map_err(|why| Stop::Refused(why.to_string()))?;
         let key = Uuid::new_v4().to_string();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let request = Request {
-            trace: None,
-            kind,
-            action: Action::Perform,
+        Ok(Self {
+            calls,
             input,
-            metadata: Value::Null,
-            continued: Vec::new(),
-            history: Vec::new(),
-            task: TaskId { run: RunId::derive(&[&key]), task: 0 },
-            namespace: convoke_runtime::DEFAULT_NAMESPACE.to_owned(),
-            idempotency_key: key,
-            started: now.as_millis() as u64,
-            time_left: Duration::ZERO,
+            key,
+            started: now.as_millis() as Millis,
             reply_limit: limits.payload_bytes,
-        };
-        Ok(Self { calls, request })
+        })
     }
 
     /// Sends once, and polls until there is an answer. `open_task` is what there would be to cancel.
     async fn converse(&self, longest_send: Duration, open_task: &mut Option<String>) -> Outcome {
-        let message_id = self.request.idempotency_key.clone();
-        let mut outcome = self.call(Action::Send { message_id }, longest_send).await;
+        let mut outcome = self.ask(Action::send(Input(&self.input), &self.key), longest_send).await;
         let (mut pause, mut failures, mut shown) = (FIRST_POLL, 0, Value::Null);
         loop {
             let mut is_streaming = false;
@@ -206,7 +207,7 @@ impl Client {
                     open_task.insert(remote).clone()
                 }
                 (Outcome::Failed(it), Some(remote))
-                    if it.is_passing() && failures < MOST_POLL_FAILURES =>
+                    if it.is_transient() && failures < MOST_POLL_FAILURES =>
                 {
                     say::warning(in_our_words(&it.reason));
                     failures += 1;
@@ -218,12 +219,37 @@ impl Client {
                 tokio::time::sleep(pause).await;
                 pause = LONGEST_PAUSE.min(pause * 2);
             }
-            outcome = self.call(Action::Poll { remote }, LONGEST_LOOK).await;
+            outcome = self.ask(Ok(Action::Poll { remote }), LONGEST_POLL).await;
         }
     }
 
-    async fn call(&self, action: Action, time_left: Duration) -> Outcome {
-        let called = self.calls.call(Request { action, time_left, ..self.request.clone() });
+    async fn card(&self) -> Outcome {
+        let address = agent::Address::read(Input(&self.input), &Value::Null);
+        self.call(address.map(Call::AgentCard), LONGEST_POLL).await
+    }
+
+    async fn ask(&self, action: Result<Action, Failure>, time_left: Duration) -> Outcome {
+        let call = action.and_then(|it| Delegation::read(Input(&self.input), &Value::Null, it));
+        self.call(call.map(|it| Call::Agent(it.into())), time_left).await
+    }
+
+    async fn call(&self, call: Result<Call, Failure>, time_left: Duration) -> Outcome {
+        let request = call.map(|call| Request {
+            call,
+            task: TaskId { run: RunId::derive(&[&self.key]), task: 0 },
+            namespace: Namespace::default(),
+            idempotency_key: self.key.clone(),
+            started: self.started,
+            trace: None,
+            time_left,
+            reply_limit: self.reply_limit,
+        });
+        let called = async {
+            match request {
+                Ok(request) => self.calls.call(&request).await.outcome,
+                Err(failure) => failure.into(),
+            }
+        };
         tokio::time::timeout(time_left, called).await.unwrap_or_else(|_| {
             Failure::retryable(format!("no reply came within {} s", time_left.as_secs())).into()
         })

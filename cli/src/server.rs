@@ -88,7 +88,8 @@ impl Server {
         let calls = convoke_tasks::Settings {
             own,
             script,
-            config: settings.config.clone(),
+            connections: settings.config.connections.clone(),
+            network: settings.config.network,
             is_exposed: !address.ip().to_canonical().is_loopback(),
             is_long_lived: true,
             ..convoke_tasks::Settings::from_env()

@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use convoke_aws::{Aws, SqsBatchResponse, SqsEvent};
+use convoke_calls::{Executor, Reply, Request, Secrets};
 use convoke_runtime::config::Config;
-use convoke_runtime::ports::{Executor, HelperProcesses, Request, Secrets};
-use convoke_runtime::{Failure, Outcome, Parts, Runtime, Settings};
+use convoke_runtime::ports::HelperProcesses;
+use convoke_runtime::{Failure, Parts, Runtime, Settings};
 use convoke_service::Service;
 use convoke_tasks::plain_client;
 use convoke_telemetry::{Metrics, Telemetry};
@@ -96,7 +97,12 @@ pub(crate) struct NoCalls;
 
 #[async_trait]
 impl Executor for NoCalls {
-    async fn call(&self, _: Request) -> Outcome {
-        Failure::retryable("only the worker function makes calls: map the calls queue to it").into()
+    async fn call(&self, _: &Request) -> Reply {
+        let why = "only the worker function makes calls: map the calls queue to it";
+        Reply::not_called(Failure::retryable(why))
+    }
+
+    fn connection_price(&self, _: &Request) -> Option<f64> {
+        None
     }
 }

@@ -30,7 +30,8 @@ impl Worker {
                 a2a_path: self.stack.settings.a2a_path.clone(),
                 token,
             });
-            let settings = Settings { own, config: config.clone(), ..Settings::from_env() };
+            let (connections, network) = (config.connections.clone(), config.network);
+            let settings = Settings { own, connections, network, ..Settings::from_env() };
             let calls = Calls::new(settings, self.stack.secrets())?;
             Ok(self.stack.runtime_with(Arc::new(calls), config))
         });

@@ -40,7 +40,7 @@ impl Progress {
     pub fn new(run: &Run, plan: Option<&Plan>, depth: usize) -> Self {
         Self {
             columns: Columns::fitting(plan, depth),
-            is_flow: plan.map_or(run.mandate.is_pinned, |plan| plan.is_flow),
+            is_flow: plan.map_or(run.inheritance.is_pinned, |plan| plan.is_flow),
             seen: None,
             open: BTreeMap::new(),
         }

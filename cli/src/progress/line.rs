@@ -3,6 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use console::{StyledObject, truncate_str};
+use convoke_runtime::TaskKind;
 use convoke_runtime::{Millis, Plan, Role, Run, RunStatus, Task, TaskStatus};
 use serde_json::Value;
 
@@ -87,11 +88,11 @@ impl Columns {
     }
 
     fn row(self, run: &Run, task: &Task, status: StyledObject<&str>, time: &str) -> String {
-        let mut detail = match (task.remote_id(), &*task.spec.type_name) {
+        let mut detail = match (task.remote_id(), task.kind()) {
             _ if let Some(detail) = of_agents_call(run, task) => detail,
-            (Some(child), "SUB_WORKFLOW") => format!("run {child}"),
+            (Some(child), TaskKind::SubWorkflow) => format!("run {child}"),
             (Some(remote), _) => format!("taskId {remote}"),
-            (None, kind) => kind.to_owned(),
+            (None, _) => task.type_name().to_owned(),
         };
         if task.retry_count > 0 {
             detail = format!("retry {}, {detail}", task.retry_count);
@@ -106,7 +107,7 @@ impl Columns {
 /// An agent's tasks go by what they do.
 pub fn label(run: &Run, task: &Task) -> String {
     let agent = task.spec.reference.split(':').next().unwrap_or_default();
-    match (task.spec.role, run.tool_call(task).and_then(|call| call["name"].as_str())) {
+    match (task.spec.role, run.tool_call(task).map(|call| call.name)) {
         (Some(Role::Turn), _) => format!("{agent}: turn {}", task.iteration()),
         (_, Some(tool)) => format!("{agent}: {tool:.64}"),
         _ => run.full_reference(task),
@@ -117,9 +118,9 @@ fn of_agents_call(run: &Run, task: &Task) -> Option<String> {
     let short = |value: &Value| truncate_str(&value.to_string(), LONGEST_DATA, "…").into_owned();
     if let Some(call) = run.tool_call(task) {
         let result = task.output.get("result").map(|result| format!(" = {}", short(result)));
-        return Some(short(&call["arguments"]) + &result.unwrap_or_default());
+        return Some(short(&call.arguments) + &result.unwrap_or_default());
     }
-    let model = task.model().filter(|_| task.spec.type_name == "MODEL_CALL")?;
+    let model = task.model().filter(|_| task.has_fallbacks())?;
     let tokens = task.usage.map(|usage| usage.tokens()).filter(|tokens| *tokens > 0);
     Some(tokens.map_or(model.clone(), |tokens| format!("{model}, {tokens} tokens")))
 }

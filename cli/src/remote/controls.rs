@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use clap::Args;
+use convoke_runtime::TaskKind;
 use convoke_runtime::{RunId, TaskId};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -167,7 +168,7 @@ async fn topmost(
             return Ok(false);
         };
         match server.get::<Value>(&["tasks", &waiter.to_string()], &[]).await {
-            Ok(task) => Ok(task["taskType"] != "START_WORKFLOW"),
+            Ok(task) => Ok(task["kind"] != json!(TaskKind::StartWorkflow)),
             // Its waiter has been removed.
             Err(Stop::Refused(_)) => Ok(false),
             Err(stop) => Err(stop),

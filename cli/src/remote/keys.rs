@@ -2,6 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
+use convoke_runtime::Namespace;
 use convoke_runtime::Scope;
 use convoke_service::access::{AuditEntry, Grant, Key};
 use reqwest::Method;
@@ -33,7 +34,7 @@ enum Action {
         groups: Vec<String>,
         /// [default: your own]
         #[arg(long)]
-        namespace: Option<String>,
+        namespace: Option<Namespace>,
         #[arg(long)]
         organization: Option<String>,
         /// The most requests in a minute; 0 for no limit [default: the server's]
@@ -92,7 +93,7 @@ pub async fn keys(server: &Remote, args: &KeysArgs) -> Result<(), Stop> {
 
 fn describe_key(Key { id, created, grant }: &Key) -> String {
     let scopes: Vec<&str> = grant.scopes.iter().map(|scope| scope.name()).collect();
-    let (actor, namespace) = (&grant.actor, grant.namespace.as_deref().unwrap_or_default());
+    let (actor, namespace) = (&grant.actor, grant.namespace.as_ref().map_or("", Namespace::as_str));
     let (at, scopes, groups) = (say::time(*created), scopes.join(","), grant.groups.join(","));
     format!("{id}  {at}  {namespace:12}  {actor:20}  {scopes:20}  {groups}")
 }

@@ -56,7 +56,7 @@ fn facts(run: &Run) -> Vec<String> {
         field("version", Some(start.version)),
         field("started", Some(say::time(run.created))),
         field("took", run.ended.map(|ended| line::span(ended.saturating_sub(run.created)))),
-        field("by", start.mandate.context["actor"].as_str()),
+        field("by", Some(&start.inheritance.context.actor)),
         field("under", start.origin),
         field("fork of", start.forked_from),
         field("trace", start.trace.map(|trace| format!("{:032x}", trace.id))),

@@ -11,7 +11,7 @@ pub struct Assembly(Option<Task>);
 
 /// What one event was.
 #[derive(Debug, PartialEq)]
-pub enum Heard {
+pub enum Added {
     /// The whole answer: there will be no task.
     Message(Box<Message>),
     Snapshot,
@@ -27,18 +27,18 @@ impl Assembly {
     }
 
     /// Takes the `data` of one event, in any dialect and binding.
-    pub fn add(&mut self, data: &str) -> Result<Heard, Error> {
-        let Some(result) = read_result(data).transpose()? else { return Ok(Heard::Other) };
+    pub fn add(&mut self, data: &str) -> Result<Added, Error> {
+        let Some(result) = read_result(data).transpose()? else { return Ok(Added::Other) };
         let update = ["statusUpdate", "artifactUpdate"].map(|wrapper| field(&result, wrapper));
         let update = update.into_iter().find(|it| it.is_object()).unwrap_or(&result);
-        if let Some(heard) = self.update(update) {
-            return Ok(heard);
+        if let Some(added) = self.update(update) {
+            return Ok(added);
         }
         Ok(match (reply(&result), &mut self.0) {
-            (Some(Reply::Message(message)), None) => Heard::Message(message.into()),
+            (Some(Reply::Message(message)), None) => Added::Message(message.into()),
             (Some(Reply::Message(message)), Some(task)) => {
                 task.history.push(message);
-                Heard::Other
+                Added::Other
             }
             (Some(Reply::Task(mut snapshot)), earlier) => {
                 // Some agents close with a task that has only its status.
@@ -46,14 +46,14 @@ impl Assembly {
                     snapshot.artifacts = earlier.artifacts;
                 }
                 *earlier = Some(snapshot);
-                Heard::Snapshot
+                Added::Snapshot
             }
-            (None, _) => Heard::Other,
+            (None, _) => Added::Other,
         })
     }
 
     /// `None` unless this is an update. One may come with no task before it.
-    fn update(&mut self, update: &Value) -> Option<Heard> {
+    fn update(&mut self, update: &Value) -> Option<Added> {
         let (status, artifact) = (&update["status"], &update["artifact"]);
         let id =
             text(field(update, "taskId")).filter(|_| status.is_object() || artifact.is_object())?;
@@ -63,7 +63,7 @@ impl Assembly {
             let earlier = std::mem::replace(&mut task.status, read::status(status));
             task.history.extend(earlier.message);
             merge(&mut task.metadata, read::metadata(update));
-            return Some(Heard::Status);
+            return Some(Added::Status);
         }
         let chunk = read::artifact(artifact);
         match task.artifacts.iter_mut().rfind(|known| known.id == chunk.id) {
@@ -74,7 +74,7 @@ impl Assembly {
             Some(known) => *known = chunk,
             None => task.artifacts.push(chunk),
         }
-        Some(Heard::Other)
+        Some(Added::Other)
     }
 }
 

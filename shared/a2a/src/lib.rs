@@ -23,7 +23,7 @@ mod time;
 mod token;
 mod write;
 
-pub use assembly::{Assembly, Heard};
+pub use assembly::{Added, Assembly};
 pub use call::Call;
 pub use card::{Card, CardForm, Provider, Skill};
 pub use client::{Encoded, read_reply};
@@ -41,16 +41,22 @@ pub use token::push_token;
 /// Where an agent's card is, under its URL: the present name, then the one before 0.3.
 pub const CARD_PATHS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
 
+/// The base path of a deployment's agents, which always answers.
+pub const A2A_PATH: &str = "/a2a";
+
+/// Where Conductor serves agents, which answers too.
+pub const CONDUCTOR_A2A_PATH: &str = "/api/a2a/workflow";
+
 /// Names the dialect of a request.
 pub const VERSION_HEADER: &str = "a2a-version";
 
 /// On a push: the token that its receiver chose.
 pub const PUSH_TOKEN_HEADER: &str = "x-a2a-notification-token";
 
-/// Under a deployment's URL and before a task's id: where agents push their news for that task.
+/// Under a deployment's URL and before a task's id: where agents push their changes to that task.
 pub const PUSH_PATH: &str = "/api/push";
 
-/// On a send within one deployment: the id of the task to prompt when there is news.
+/// On a send within one deployment: the id of the task to send a hint to when the run changes.
 pub const WATCHER_HEADER: &str = "convoke-watcher";
 
 /// With the deployment's own token, the namespace of the run that is calling.

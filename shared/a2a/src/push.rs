@@ -1,4 +1,4 @@
-//! Where a client wants a task's news to be sent.
+//! Where a client wants a task's changes to be sent.
 
 use std::fmt;
 

@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use convoke_a2a::NAMESPACE_HEADER;
-use convoke_runtime::{DEFAULT_NAMESPACE, Identity, Scope};
+use convoke_runtime::{Error, Identity, Namespace, Scope};
 use convoke_service::Service;
 use convoke_service::access::{is_named_key, token_for};
 use secrecy::ExposeSecret;
@@ -61,11 +61,12 @@ pub(crate) async fn admit(
         check_local(request)?;
     }
     let Access::Needs(scopes) = access else {
-        return Ok((Caller::Api, Identity::new("", DEFAULT_NAMESPACE)));
+        return Ok((Caller::Api, Identity::new("", Namespace::default())));
     };
     let is_own = |given| is_same(given, settings.self_token.expose_secret());
     if scopes.contains(&Scope::A2a) && credentials(&request.headers).any(is_own) {
-        let namespace = header(&request.headers, NAMESPACE_HEADER).unwrap_or(DEFAULT_NAMESPACE);
+        let namespace = header(&request.headers, NAMESPACE_HEADER).map(str::parse).transpose();
+        let namespace = namespace.map_err(Error::Invalid)?.unwrap_or_default();
         return Ok((Caller::Own, Identity::new("self", namespace)));
     }
     let who = identify(service, settings, request).await?;

@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
+use convoke_runtime::TaskKind;
 use convoke_runtime::{RunId, Scope, StartRequest, TaskStatus, check_crowding};
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
@@ -70,7 +71,7 @@ pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
 pub(crate) async fn answer(visit: &Visit) -> Answer<Response> {
     let (id, output) = (task_id(&visit.subject)?, object(visit, "output")?.unwrap_or_default());
     let task = visit.session.tasks().get(id).await?.0;
-    if task.task_type != "HUMAN" || task.end_time > 0 {
+    if task.kind != TaskKind::Human || task.end_time > 0 {
         let why =
             format!("task {id} waits for no answer: it was answered, has ended, or needs none");
         return Err(Fault::new(StatusCode::CONFLICT, why));

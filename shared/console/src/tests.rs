@@ -11,9 +11,10 @@ use axum::http::{HeaderMap, Method, Request};
 use axum::response::Response;
 use convoke_api::gate::Access;
 use convoke_api::{Oidc, Settings};
+use convoke_calls::Reply;
 use convoke_embedded::Embedded;
-use convoke_runtime::ports::{self, Executor, HelperProcesses};
-use convoke_runtime::{Identity, Outcome, Parts, Runtime, Scope};
+use convoke_runtime::ports::{Executor, HelperProcesses};
+use convoke_runtime::{Identity, Parts, Runtime, Scope};
 use convoke_service::{Service, Session};
 use serde_json::json;
 use tempfile::TempDir;
@@ -31,8 +32,12 @@ struct Idle;
 
 #[async_trait]
 impl Executor for Idle {
-    async fn call(&self, _: ports::Request) -> Outcome {
+    async fn call(&self, _: &convoke_calls::Request) -> Reply {
         panic!("these tests start no run")
+    }
+
+    fn connection_price(&self, _: &convoke_calls::Request) -> Option<f64> {
+        None
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
 use convoke_api::gate::{Answer, Fault, authority, header};
-use convoke_runtime::{DEFAULT_NAMESPACE, Identity, Millis, RunId, Scope, TaskId};
+use convoke_runtime::{Identity, Millis, Namespace, RunId, Scope, TaskId};
 use convoke_service::Session;
 use form_urlencoded::Serializer;
 use url::{Position, Url};
@@ -60,7 +60,7 @@ impl Fields {
 impl Visit {
     pub fn new(console: Arc<Console>, request: Parts, subject: String) -> Self {
         Self {
-            session: console.service.session(Identity::new("", DEFAULT_NAMESPACE)),
+            session: console.service.session(Identity::new("", Namespace::default())),
             is_admitted: false,
             query: Fields::read(request.uri.query().unwrap_or_default().as_bytes()),
             form: Fields::default(),

@@ -13,7 +13,7 @@ pub struct Agent {
     /// The refs that `spawn_subagent` is held to, if any.
     pub flows: Vec<String>,
     pub presets: BTreeMap<String, Preset>,
-    /// What a call that is not run is recorded as: a `Noop` node.
+    /// What a call that is not run is recorded as: a `RefusedCall` node.
     pub refused: Node,
 }
 

@@ -9,7 +9,7 @@ use crate::fields::{Fields, Notes, sort};
 use crate::problem::{join, suggestion};
 use crate::{
     Branch, CallKind, Kind, Loop, Members, Node, NodeId, Policy, Problem, Selector, Switch,
-    TaskDefs, kinds,
+    TaskDefs, type_names,
 };
 
 pub(crate) struct Compiler<'a> {
@@ -20,13 +20,13 @@ pub(crate) struct Compiler<'a> {
     /// Each join, with the task before it. Its members are looked up once all nodes exist.
     joins: Vec<(NodeId, Option<NodeId>)>,
     /// Whether the task came from data, and so may read no secret.
-    is_forked: bool,
+    is_from_data: bool,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(task_defs: &'a TaskDefs, notes: &'a Notes) -> Self {
         let (nodes, by_reference, joins) = Default::default();
-        Self { task_defs, notes, nodes, by_reference, joins, is_forked: false }
+        Self { task_defs, notes, nodes, by_reference, joins, is_from_data: false }
     }
 
     pub fn workflow(mut self, workflow: &Fields) -> (Vec<Node>, HashMap<String, NodeId>) {
@@ -37,11 +37,11 @@ impl<'a> Compiler<'a> {
         (self.nodes, self.by_reference)
     }
 
-    pub fn lone_task(mut self, written: &Value, is_forked: bool) -> Option<Node> {
-        self.is_forked = is_forked;
+    pub fn lone_task(mut self, written: &Value, is_from_data: bool) -> Option<Node> {
+        self.is_from_data = is_from_data;
         let task = Fields::of(written, String::new(), "a task", self.notes)?;
         let id = self.task(&task, None, None);
-        if self.nodes[id].kind.is_structure() {
+        if self.nodes[id].kind.task_kind().is_structure() {
             let cure =
                 "a task made at run time cannot hold or join others: put it in a sub-workflow";
             task.refuse("type", cure);
@@ -99,7 +99,7 @@ impl<'a> Compiler<'a> {
     fn check_fork_is_joined(&self, node: NodeId, after: Option<NodeId>) {
         let node = &self.nodes[node];
         let is_joined = after.is_some_and(|id| matches!(self.nodes[id].kind, Kind::Join(_)));
-        if matches!(node.kind, Kind::Fork(_) | Kind::DynamicFork) && !is_joined {
+        if matches!(node.kind, Kind::ForkJoin(_) | Kind::ForkJoinDynamic) && !is_joined {
             let message =
                 format!("the fork \"{}\" needs a JOIN task right after it", node.reference);
             self.notes.add(Problem::new(&node.place, message));
@@ -120,16 +120,11 @@ impl<'a> Compiler<'a> {
         let written_type = task.text("type").unwrap_or_else(|| "SIMPLE".to_owned());
         // The node takes its place before those nested in it, and is completed after them.
         self.nodes.push(Node {
-            type_name: match written_type.as_str() {
-                "SIMPLE" => name.clone(),
-                "FORK_JOIN" | "FORK_JOIN_DYNAMIC" => "FORK".to_owned(),
-                other => other.to_owned(),
-            },
             reference,
             name,
             kind: Kind::Noop,
             input: Template::parse(&Value::Null),
-            forked_defaults: None,
+            template_defaults: None,
             optional: task.flag("optional").unwrap_or(false),
             permissive: task.flag("permissive").unwrap_or(false),
             async_complete: task.flag("asyncComplete").unwrap_or(false),
@@ -144,30 +139,30 @@ impl<'a> Compiler<'a> {
         let kind = self.kind(task, &written_type, id, before);
         let policy = self.policy(task, &self.nodes[id], &kind);
         let input = self.input(task, &kind, &policy);
-        self.nodes[id].forked_defaults = self.forked_defaults(task, &kind, &policy);
+        self.nodes[id].template_defaults = self.template_defaults(task, &kind, &policy);
         let node = &mut self.nodes[id];
         (node.kind, node.policy, node.input) = (kind, policy, input);
         id
     }
 
     fn template(&self, written: &Value) -> Template {
-        if self.is_forked { Template::parse_data(written) } else { Template::parse(written) }
+        if self.is_from_data { Template::parse_data(written) } else { Template::parse(written) }
     }
 
     /// Data may name any TaskDef and aim its task anywhere. So a forked task gets secrets only from
     /// a registered TaskDef, and only for the workers of that name.
-    fn forked_defaults(&self, task: &Fields, kind: &Kind, policy: &Policy) -> Option<Template> {
+    fn template_defaults(&self, task: &Fields, kind: &Kind, policy: &Policy) -> Option<Template> {
         let given = task.get("inputParameters");
         let mut absent = policy.input_template.clone();
-        absent.retain(|key, _| self.is_forked && given.get(key).is_none());
-        let is_trusted = matches!(kind, Kind::Worker) && task.get("taskDefinition").is_null();
+        absent.retain(|key, _| self.is_from_data && given.get(key).is_none());
+        let is_trusted = matches!(kind, Kind::Simple) && task.get("taskDefinition").is_null();
         let parse = if is_trusted { Template::parse } else { Template::parse_data };
         (!absent.is_empty()).then(|| parse(&absent.into()))
     }
 
     fn input(&self, task: &Fields, kind: &Kind, policy: &Policy) -> Template {
         let mut input = task.map("inputParameters");
-        for (key, value) in policy.input_template.iter().filter(|_| !self.is_forked) {
+        for (key, value) in policy.input_template.iter().filter(|_| !self.is_from_data) {
             input.entry(key).or_insert_with(|| value.clone());
         }
         if let (Kind::Call(CallKind::Agent), Some(schema)) = (kind, task.object("outputSchema")) {
@@ -184,7 +179,7 @@ impl<'a> Compiler<'a> {
         });
         let mut policy = match task.inner("taskDefinition").or(registered) {
             Some(def) => Policy::read(&def),
-            None => Policy::without_task_def(kind, self.is_forked),
+            None => Policy::without_task_def(kind, self.is_from_data),
         };
         if !task.get("retryCount").is_null() {
             policy.retries = task.number("retryCount").unwrap_or(policy.retries);
@@ -195,8 +190,8 @@ impl<'a> Compiler<'a> {
     fn kind(&mut self, task: &Fields, written: &str, id: NodeId, before: Option<NodeId>) -> Kind {
         match written {
             "SWITCH" | "DECISION" => Kind::Switch(self.switch(task, id, written == "DECISION")),
-            "FORK_JOIN" => Kind::Fork(self.fork(task, id)),
-            "FORK_JOIN_DYNAMIC" => Kind::DynamicFork,
+            "FORK_JOIN" => Kind::ForkJoin(self.fork(task, id)),
+            "FORK_JOIN_DYNAMIC" => Kind::ForkJoinDynamic,
             "JOIN" => {
                 self.joins.push((id, before));
                 Kind::Join(Members::Listed(Vec::new()))
@@ -214,8 +209,8 @@ impl<'a> Compiler<'a> {
                 let sink = task.required("sink", "\"conductor\" or \"sqs:QUEUE\"");
                 Kind::Event { sink: self.template(&sink.into()) }
             }
-            other => kinds::plain(other).unwrap_or_else(|| {
-                task.refuse("type", kinds::refusal(other));
+            other => type_names::plain(other).unwrap_or_else(|| {
+                task.refuse("type", type_names::refusal(other));
                 Kind::Noop
             }),
         }
@@ -302,8 +297,8 @@ impl<'a> Compiler<'a> {
                 [self.members(&task, "joinOn"), self.members(&task, "defaultExclusiveJoinTask")]
                     .concat(),
             ),
-            (_, Some((fork, Kind::DynamicFork))) => Kind::Join(Members::Forked(fork)),
-            (_, Some((_, Kind::Fork(branches))))
+            (_, Some((fork, Kind::ForkJoinDynamic))) => Kind::Join(Members::Forked(fork)),
+            (_, Some((_, Kind::ForkJoin(branches))))
                 if task.list("joinOn").is_empty() && !only_listed =>
             {
                 Kind::Join(Members::Listed(branches.iter().map(|branch| branch.last).collect()))

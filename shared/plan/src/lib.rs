@@ -5,12 +5,10 @@
 //! Convoke breaks no open run.
 
 mod agent;
-mod call_kind;
 mod compile;
 mod defaults;
 mod fields;
 mod flow;
-mod kinds;
 mod limits;
 mod lint;
 mod node;
@@ -20,15 +18,15 @@ mod problem;
 mod rules;
 mod schema;
 mod task_def;
+mod task_kind;
 #[cfg(test)]
 mod tests;
+mod type_names;
 mod wait;
 
 pub use agent::{Agent, Function, Operation, Preset, Tool, ToolSource};
-pub use call_kind::CallKind;
 pub use defaults::{task_def_with_defaults, workflow_with_defaults};
 pub use flow::{flow_definition, flow_schema, flow_text};
-pub use kinds::is_system_type;
 pub use limits::{Limits, check_crowding};
 pub use node::{
     Branch, Goto, Kind, Loop, Members, Node, NodeId, Selector, Switch, names_local_agent,
@@ -39,6 +37,10 @@ pub use problem::{Problem, Problems};
 pub use rules::{Act, Approval, Budget, Endpoint, Hook, Judge, Phase, Rules};
 pub use schema::Schema;
 pub use task_def::{OnTimeout, Policy, Rate, TaskDefs, Timeouts, check_task_def};
+pub use task_kind::{
+    CallKind, Form, OnFork, OnReplay, Payment, Retries, SecretUse, TaskKind, Traits,
+};
+pub use type_names::is_system_type;
 pub use wait::WaitFor;
 
 /// Milliseconds since the Unix epoch, or a span of them.

@@ -134,13 +134,13 @@ impl Lint<'_> {
             Kind::Loop(spec) => {
                 spec.condition.iter().for_each(|code| script("loopCondition", code))
             }
-            Kind::Fork(branches) => {
+            Kind::ForkJoin(branches) => {
                 self.check(node, "forkTasks", self.limits.check_fork_width(branches.len()));
             }
             Kind::Parallel(branches) => {
                 self.check(node, "branches", self.limits.check_fork_width(branches.len()));
             }
-            Kind::DynamicFork => self.dynamic_fork(node),
+            Kind::ForkJoinDynamic => self.dynamic_fork(node),
             Kind::Join(Members::Listed(members)) => self.join(id, node, members),
             Kind::SubWorkflow(_) => self.inline_child(node),
             Kind::Jq => self.jq(node),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use convoke_expr::Template;
 use serde_json::Value;
 
-use crate::{Agent, Approval, CallKind, Function, Millis, Policy};
+use crate::{Agent, Approval, CallKind, Function, Millis, Policy, SecretUse, TaskKind};
 
 /// A node's place in its plan. Events name nodes by reference, so this is never stored.
 pub type NodeId = usize;
@@ -14,13 +14,11 @@ pub type NodeId = usize;
 pub struct Node {
     pub reference: String,
     pub name: String,
-    /// The type as a run's record gives it: `FORK` for both forks, a worker's task's name.
-    pub type_name: String,
     pub kind: Kind,
     /// The task's inputs over its TaskDef's template.
     pub input: Template,
-    /// For a forked task or a flow's, whose inputs are not read as `${...}`, what its TaskDef's template adds to them.
-    pub forked_defaults: Option<Template>,
+    /// What the TaskDef's template adds, where `input` is data or a flow's and so cannot hold it.
+    pub template_defaults: Option<Template>,
     pub optional: bool,
     pub permissive: bool,
     pub async_complete: bool,
@@ -53,13 +51,14 @@ impl Branch {
     }
 }
 
+/// What a node does, with all that its definition says about that.
 #[derive(Clone, Debug)]
 pub enum Kind {
     Call(CallKind),
     Event {
         sink: Template,
     },
-    Worker,
+    Simple,
     Wait,
     Human,
     Jq,
@@ -69,8 +68,8 @@ pub enum Kind {
     SetVariable,
     Terminate,
     Switch(Switch),
-    Fork(Vec<Branch>),
-    DynamicFork,
+    ForkJoin(Vec<Branch>),
+    ForkJoinDynamic,
     Join(Members),
     ExclusiveJoin(Vec<NodeId>),
     Loop(Loop),
@@ -79,8 +78,10 @@ pub enum Kind {
     StartWorkflow,
     /// Holds the name of the input that names the task to run.
     Dynamic(String),
-    Agent(Box<Agent>),
+    AgentLoop(Box<Agent>),
     Function(Function),
+    /// A tool call that is not run.
+    RefusedCall,
     Approval(Approval),
     /// Each branch's name and first step.
     Parallel(Vec<(String, NodeId)>),
@@ -91,34 +92,51 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// What the log keeps of it.
+    pub fn task_kind(&self) -> TaskKind {
+        match self {
+            Self::Call(kind) => TaskKind::Call(*kind),
+            Self::Event { .. } => TaskKind::Event,
+            Self::Simple => TaskKind::Simple,
+            Self::Wait => TaskKind::Wait,
+            Self::Human => TaskKind::Human,
+            Self::Jq => TaskKind::Jq,
+            Self::Inline => TaskKind::Inline,
+            Self::Lambda => TaskKind::Lambda,
+            Self::Noop => TaskKind::Noop,
+            Self::SetVariable => TaskKind::SetVariable,
+            Self::Terminate => TaskKind::Terminate,
+            Self::Switch(Switch { is_decision: true, .. }) => TaskKind::Decision,
+            Self::Switch(_) | Self::Goto(_) => TaskKind::Switch,
+            Self::ForkJoin(_) | Self::ForkJoinDynamic => TaskKind::ForkJoin,
+            Self::Join(_) => TaskKind::Join,
+            Self::ExclusiveJoin(_) => TaskKind::ExclusiveJoin,
+            Self::Loop(_) => TaskKind::DoWhile,
+            Self::SubWorkflow(_) => TaskKind::SubWorkflow,
+            Self::StartWorkflow => TaskKind::StartWorkflow,
+            Self::Dynamic(_) => TaskKind::Dynamic,
+            Self::AgentLoop(_) => TaskKind::AgentLoop,
+            Self::Function(_) | Self::RefusedCall => TaskKind::Function,
+            Self::Approval(_) => TaskKind::Approval,
+            Self::Parallel(_) => TaskKind::Parallel,
+            Self::Return => TaskKind::Return,
+        }
+    }
+
     /// Such a task fails only by not knowing what to run, which ends the run even if it is optional.
     pub fn cannot_be_passed_over(&self) -> bool {
         matches!(
             self,
-            Self::DynamicFork | Self::Dynamic(_) | Self::Switch(Switch { is_decision: true, .. })
+            Self::ForkJoinDynamic
+                | Self::Dynamic(_)
+                | Self::Switch(Switch { is_decision: true, .. })
         )
     }
 
-    /// Such a task only routes others. It is never retried, and no dynamic task can be one.
-    pub fn is_structure(&self) -> bool {
-        use Kind::{DynamicFork, ExclusiveJoin, Fork, Goto, Join, Loop, Switch};
-        matches!(self, Switch(_) | Fork(_) | DynamicFork | Join(_) | ExclusiveJoin(_) | Loop(_))
-            || matches!(self, Goto(_))
-            || self.is_scope()
-    }
-
-    /// Whether its input goes only to the outside, and is neither computed on nor a child's input.
+    /// An agent of this deployment gets the input as its own, which is stored.
     pub(crate) fn may_send_secrets(&self, input: &Value) -> bool {
-        match self {
-            Self::Call(CallKind::Agent) => !names_local_agent(input),
-            Self::Call(_) | Self::Worker | Self::Dynamic(_) => true,
-            _ => false,
-        }
-    }
-
-    /// Such a task fails when one of its members does, and its members end when it does.
-    pub fn is_scope(&self) -> bool {
-        matches!(self, Self::Agent(_) | Self::Parallel(_))
+        let is_local = matches!(self, Self::Call(CallKind::Agent)) && names_local_agent(input);
+        self.task_kind().traits().secrets == SecretUse::Sent && !is_local
     }
 }
 

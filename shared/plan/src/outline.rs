@@ -78,7 +78,7 @@ impl Outline {
         }
         for (place, &id) in drawn.iter().enumerate() {
             tracer.trace(place, id, folded.remove(&id));
-            if let Kind::Agent(agent) = &plan.nodes[id].kind {
+            if let Kind::AgentLoop(agent) = &plan.nodes[id].kind {
                 tracer.add_tools(place, id, agent, widest);
             }
         }
@@ -139,10 +139,10 @@ impl Tracer<'_> {
                 let title = format!("{} branches", entries(node).len());
                 self.add_group(place, id, title, Covers::Branches(members));
             }
-            (Kind::DynamicFork, _) => {
+            (Kind::ForkJoinDynamic, _) => {
                 self.add_group(place, id, "each item".to_owned(), Covers::Items(id));
             }
-            (Kind::Fork(_) | Kind::Parallel(_), _) => {
+            (Kind::ForkJoin(_) | Kind::Parallel(_), _) => {
                 for (name, first) in entries(node) {
                     self.lead(place, id, Some(first), name);
                 }
@@ -192,7 +192,7 @@ impl Tracer<'_> {
 /// The name and the first node of each branch that runs beside others.
 fn entries(node: &Node) -> Vec<(&str, NodeId)> {
     match &node.kind {
-        Kind::Fork(branches) => branches.iter().map(|branch| ("", branch.first)).collect(),
+        Kind::ForkJoin(branches) => branches.iter().map(|branch| ("", branch.first)).collect(),
         Kind::Parallel(branches) => branches.iter().map(|(name, id)| (&**name, *id)).collect(),
         _ => Vec::new(),
     }
@@ -200,7 +200,7 @@ fn entries(node: &Node) -> Vec<(&str, NodeId)> {
 
 fn caption(node: &Node) -> String {
     match node.kind {
-        Kind::Worker => "worker".to_owned(),
-        _ => node.type_name.to_lowercase().replace('_', " "),
+        Kind::Simple => "worker".to_owned(),
+        _ => node.kind.task_kind().name().to_lowercase().replace('_', " "),
     }
 }

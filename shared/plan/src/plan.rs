@@ -154,7 +154,7 @@ impl Plan {
             param["workflowDefinition"].is_null().then_some((name, version.filter(|&v| v > 0)))
         });
         let tools = self.nodes.iter().flat_map(|node| match &node.kind {
-            Kind::Agent(agent) => agent.tools.as_slice(),
+            Kind::AgentLoop(agent) => agent.tools.as_slice(),
             _ => &[],
         });
         of_tasks.chain(tools.filter_map(|tool| match &tool.source {
@@ -166,7 +166,7 @@ impl Plan {
     /// The refs that its agents list for `spawn_subagent`.
     pub fn spawnable(&self) -> impl Iterator<Item = &String> {
         self.nodes.iter().flat_map(|node| match &node.kind {
-            Kind::Agent(agent) => agent.flows.as_slice(),
+            Kind::AgentLoop(agent) => agent.flows.as_slice(),
             _ => &[],
         })
     }
@@ -175,7 +175,7 @@ impl Plan {
     pub fn named_models(&self, default: &[String]) -> Vec<Vec<String>> {
         let mut named: Vec<Vec<String>> = Vec::new();
         for node in &self.nodes {
-            let node = if let Kind::Agent(agent) = &node.kind { &agent.turn } else { node };
+            let node = if let Kind::AgentLoop(agent) = &node.kind { &agent.turn } else { node };
             let input = &node.source["inputParameters"];
             match node.kind {
                 Kind::Call(CallKind::Model) => {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::fields::{Fields, Notes};
 use crate::limits::check_definition_depth;
-use crate::{CallKind, Kind, Millis, Problem, Problems, Schema};
+use crate::{Form, Kind, Millis, Problem, Problems, Retries, Schema};
 
 /// Registered TaskDefs by name, as they were written.
 pub type TaskDefs = BTreeMap<String, Value>;
@@ -91,18 +91,14 @@ impl Policy {
 
     /// Drops what has no meaning for this kind of task.
     pub(crate) fn fitted(mut self, kind: &Kind, async_complete: bool) -> Self {
-        if kind.is_structure() {
+        if kind.task_kind().is_structure() {
             self.retries = 0;
         }
-        let gives_signs_of_life = match kind {
-            Kind::Worker => true,
-            Kind::Call(call) => *call != CallKind::Agent,
-            _ => false,
-        };
+        let gives_signs_of_life = matches!(kind.task_kind().form(), Form::Polled | Form::Request);
         if async_complete || !gives_signs_of_life {
             self.timeouts.response = None;
         }
-        if !matches!(kind, Kind::Worker) {
+        if !matches!(kind, Kind::Simple) {
             self.timeouts.poll = None;
         }
         self
@@ -110,12 +106,12 @@ impl Policy {
 
     /// Applies a flow's `retries` and `timeout`.
     pub(crate) fn adjust(&mut self, retries: Option<u32>, timeout: Option<Millis>, kind: &Kind) {
-        if let Some(retries) = retries.filter(|_| !kind.is_structure()) {
+        if let Some(retries) = retries.filter(|_| !kind.task_kind().is_structure()) {
             (self.retries, self.backoff, self.delay) = (retries, Backoff::Linear, QUICK_RETRY);
         }
         if timeout.is_some() {
             self.timeouts.attempt = timeout;
-            self.timeouts.poll = timeout.filter(|_| matches!(kind, Kind::Worker));
+            self.timeouts.poll = timeout.filter(|_| matches!(kind, Kind::Simple));
             self.timeouts.response = self
                 .timeouts
                 .response
@@ -150,16 +146,12 @@ impl Policy {
         }
     }
 
-    pub(crate) fn without_task_def(kind: &Kind, is_forked: bool) -> Self {
-        use CallKind::{Agent, CallMcpTool, ChatComplete, ListMcpTools, Model, TextComplete};
+    pub(crate) fn without_task_def(kind: &Kind, is_from_data: bool) -> Self {
         let untimed = Self { timeouts: Timeouts::default(), ..Self::standard() };
-        match kind {
-            _ if is_forked => Self { retries: 0, ..untimed },
-            Kind::Worker => Self::standard(),
-            Kind::Call(
-                Agent | ChatComplete | TextComplete | Model | ListMcpTools | CallMcpTool,
-            ) => Self { backoff: Backoff::Linear, delay: QUICK_RETRY, ..untimed },
-            _ => Self { retries: 0, ..untimed },
+        match if is_from_data { Retries::Never } else { kind.task_kind().traits().retries } {
+            Retries::Never => Self { retries: 0, ..untimed },
+            Retries::Quick => Self { backoff: Backoff::Linear, delay: QUICK_RETRY, ..untimed },
+            Retries::Standard => Self::standard(),
         }
     }
 

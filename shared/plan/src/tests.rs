@@ -214,7 +214,7 @@ fn data_gets_a_task_defs_secret_only_into_that_task_defs_own_queue() {
     let forked_gets_it = |task: &Value| {
         let node =
             plan_of(&json!({ "name": "a", "taskReferenceName": "a" })).dynamic_node(task).unwrap();
-        node.forked_defaults.unwrap().references().iter().any(|found| found.is_secret)
+        node.template_defaults.unwrap().references().iter().any(|found| found.is_secret)
     };
     let for_workers = task("pay", json!({}));
     assert!(forked_gets_it(&for_workers) && !plan_of(&for_workers).reads_server_settings());

@@ -3,7 +3,7 @@
 //! A layer imports only from those before it:
 //!
 //! 1. [`ports`]: what a back end provides. `contract` tests it.
-//! 2. [`base`]: errors, callers, names and the clock.
+//! 2. [`base`]: errors, callers, labels and the clock.
 //! 3. [`config`]: settings and `convoke.toml`.
 //! 4. [`views`]: runs in the shapes that others read.
 //! 5. [`stores`]: the catalog, and other state that spans runs.
@@ -29,21 +29,22 @@ pub mod views;
 mod worker;
 
 pub use base::{Error, Identity, Scope};
-pub use config::{A2A_PATH, CONDUCTOR_A2A_PATH, Price, Settings};
+pub use config::{Price, Settings};
+pub use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 pub use convoke_engine::{
-    Answer, CallNo, Cause, DEFAULT_NAMESPACE, FAILURE_RUN, Failure, Follow, Hold, Json, LogLine,
-    Millis, Outcome, Role, Run, RunId, RunStatus, Task, TaskId, TaskNo, TaskStatus, Update, Usage,
+    Answer, CallNo, Cause, FAILURE_RUN, Failure, Follow, Hold, Json, LogLine, Millis, Namespace,
+    Outcome, Role, Run, RunId, RunStatus, Task, TaskId, TaskNo, TaskStatus, Update, Usage,
 };
 pub use convoke_expr::serve_if_helper;
 pub use convoke_plan::{
-    CallKind, Limits, Plan, Problem, Problems, TaskDefs, check_crowding, check_task_def,
-    flow_definition, flow_schema, flow_text, names_local_agent,
+    CallKind, Form, Limits, Plan, Problem, Problems, TaskDefs, TaskKind, check_crowding,
+    check_task_def, flow_definition, flow_schema, flow_text, names_local_agent,
 };
 pub use launch::StartRequest;
 pub use orchestrator::Orchestrator;
 pub use ports::{Dispatch, Message, Signal};
 pub use runtime::{Parts, Runtime};
-pub use stores::{Record, Revealed};
+pub use stores::Record;
 pub use sweeper::{LastSweep, Sweeper};
 pub use views::{ApprovalView, RunView, TaskView};
 pub use worker::Worker;

@@ -55,7 +55,7 @@ fn deliver(decision: &mut Decision, signal: &Signal) {
         Signal::Outcome { call, outcome, spent } => {
             decision.outcome_at_cost(*call, outcome.clone(), *spent)
         }
-        Signal::Prompt { task } => decision.prompt(*task),
+        Signal::Hint { task } => decision.hint(*task),
         Signal::ChildEnded { task, child, outcome, .. } => {
             decision.child_ended(*task, *child, outcome.clone())
         }

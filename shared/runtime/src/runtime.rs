@@ -14,6 +14,7 @@ use crate::sweeper::{LastSweep, Retention, Sweeper};
 use crate::worker::{
     ClaimedCalls, LocalCalls, Notifier, Outside, Performer, Pusher, Reporter, Rounds, Worker,
 };
+use convoke_engine::Namespace;
 
 /// What a runtime is made from.
 pub struct Parts {
@@ -94,12 +95,13 @@ impl Runtime {
     pub fn worker(&self) -> Worker {
         let runs = || self.0.all_runs.clone();
         let permits = Permits::new(runs(), self.ledger(), self.clock());
-        let performer = Arc::new(self.performer(permits.clone()));
+        let outside = Outside::new(self.0.executor.clone(), self.secrets(), self.settings());
+        let performer = Arc::new(self.performer(permits.clone(), outside.clone()));
         let claimed = Arc::new(ClaimedCalls::new(
             runs(),
             self.budgets(),
             self.claims(),
-            performer.clone(),
+            outside,
             self.clock(),
         ));
         let rounds = Rounds::new(permits, self.queues(), performer.clone(), self.clock());
@@ -107,17 +109,17 @@ impl Runtime {
         Worker::new(runs(), self.budgets(), performer, claimed, rounds, reporter)
     }
 
-    fn performer(&self, permits: Permits) -> Performer {
+    fn performer(&self, permits: Permits, outside: Outside) -> Performer {
         let (runs, runtime) = (|| self.0.all_runs.clone(), self.clone());
-        let launcher_for =
-            move |namespace: &str| runtime.launcher(&Arc::new(Identity::new("self", namespace)));
+        let launcher_for = move |namespace: &Namespace| {
+            runtime.launcher(&Arc::new(Identity::new("self", namespace.clone())))
+        };
         let local =
             LocalCalls::new(runs(), self.catalog(), self.settings(), Box::new(launcher_for));
-        let outside = Outside::new(self.0.executor.clone(), self.settings());
         let pusher = Pusher::new(runs(), self.pushes(), outside.clone());
         let notifier =
             Notifier::new(self.secrets(), outside.clone(), self.settings(), self.clock());
-        Performer::new(permits, self.secrets(), outside, self.settings(), local, pusher, notifier)
+        Performer::new(permits, outside, self.settings(), local, pusher, notifier)
     }
 
     pub fn sweeper(&self) -> Sweeper {
@@ -138,7 +140,7 @@ impl Runtime {
         )
     }
 
-    pub fn runs(&self, namespace: &str) -> Runs {
+    pub fn runs(&self, namespace: &Namespace) -> Runs {
         self.0.all_runs.within(namespace)
     }
 
@@ -155,7 +157,7 @@ impl Runtime {
         )
     }
 
-    pub fn permits(&self, namespace: &str) -> Permits {
+    pub fn permits(&self, namespace: &Namespace) -> Permits {
         Permits::new(self.runs(namespace), self.ledger(), self.clock())
     }
 

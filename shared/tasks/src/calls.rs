@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use convoke_engine::Outcome;
-use convoke_plan::CallKind;
-use convoke_runtime::ports::{Executor, Request, Secrets};
+use convoke_calls::{Call, Executor, Failure, Outcome, Reply, Request, Secrets};
 use serde_json::Value;
 
 use crate::agent::Agents;
@@ -29,7 +27,7 @@ impl Calls {
         let clients = Clients::new()?;
         Ok(Self {
             connections: Connections::new(
-                &settings.config,
+                &settings.connections,
                 settings.allows_private(),
                 &clients,
                 &secrets,
@@ -50,35 +48,36 @@ impl Calls {
 
 #[async_trait]
 impl Executor for Calls {
-    async fn call(&self, request: Request) -> Outcome {
+    async fn call(&self, request: &Request) -> Reply {
         let net = &Net::new(&self.clients, request.reply_limit).within(request.trace);
-        let request = &request;
         let link = &self.connections.link(net, request);
-        let done = Outcome::Completed;
-        // The large futures are boxed, so that every other call's stays small.
-        let result = match request.kind {
-            CallKind::Agent => Box::pin(self.agents.delegate(link, request)).await,
-            CallKind::AgentCard => Box::pin(self.agents.card(link, request)).await.map(done),
-            CallKind::CancelAgent => Box::pin(self.agents.cancel(link, request)).await.map(done),
-            CallKind::ChatComplete | CallKind::TextComplete => {
-                self.models.complete(net, request).await.map(done)
-            }
-            CallKind::Model => self.models.take_turn(net, request).await.map(done),
-            CallKind::Webhook => webhook::post(link, request).await.map(done),
-            CallKind::BusEvent => Box::pin(self.brokers.announce(request)).await.map(done),
-            CallKind::Http => http::call(link, request).await.map(done),
-            CallKind::ListMcpTools => Box::pin(mcp::list_tools(link, request)).await.map(done),
-            CallKind::CallMcpTool => Box::pin(mcp::call_tool(link, request)).await.map(done),
-            CallKind::Event => Box::pin(self.brokers.publish(request)).await.map(done),
+        let done = |output: Result<Value, Failure>| {
+            output.map(Outcome::Completed).map_or_else(Reply::unanswered, Reply::answered)
         };
-        match link.hide_credentials(result.unwrap_or_else(Outcome::from)) {
+        // The large futures are boxed, so that every other call's stays small.
+        let Reply { outcome, spent } = match &request.call {
+            Call::Model(call) => self.models.call(net, call, request.task).await,
+            Call::Agent(call) => Box::pin(self.agents.delegate(link, call, request)).await,
+            Call::AgentCard(at) => done(Box::pin(self.agents.card(link, at, request)).await),
+            Call::CancelAgent(call) => {
+                done(Box::pin(self.agents.cancel(link, call, request)).await)
+            }
+            Call::Http(call) => done(http::call(link, call, &request.idempotency_key).await),
+            Call::ListMcpTools(server) => done(Box::pin(mcp::list_tools(link, server)).await),
+            Call::CallMcpTool(call) => done(Box::pin(mcp::call_tool(link, call)).await),
+            Call::SqsMessage(message) => done(Box::pin(self.brokers.send(message, request)).await),
+            Call::Webhook(call) => done(webhook::post(link, call, &request.idempotency_key).await),
+            Call::BusEvent(event) => done(Box::pin(self.brokers.put(event)).await),
+        };
+        let outcome = match link.hide_credentials(outcome) {
             Outcome::Failed(failure) => net.censor(failure).into(),
             other => other,
-        }
+        };
+        Reply { outcome, spent }
     }
 
-    fn agent_price(&self, input: &Value) -> Option<f64> {
-        self.connections.agent_price(input)
+    fn connection_price(&self, request: &Request) -> Option<f64> {
+        self.connections.price(request)
     }
 
     fn is_scripted(&self) -> bool {

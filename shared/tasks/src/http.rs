@@ -1,32 +1,27 @@
 //! The HTTP task.
 
-use std::time::Duration;
-
-use convoke_engine::Failure;
-use convoke_runtime::ports::Request;
+use convoke_calls::http::{HttpCall, HttpResponse};
+use convoke_calls::json::as_text;
+use convoke_calls::{Failure, Input, bad_input};
 use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use url::form_urlencoded;
 
 use crate::connections::Link;
-use crate::input::{Input, bad_input};
-use crate::net::{Answer, MOST_REDIRECTS, Outgoing, header, parse_url};
-use crate::text::{json_or_text, render};
+use crate::net::{Answer, MOST_REDIRECTS, Outgoing, header, header_map, parse_url};
 
-const DEFAULT_TIMEOUT: u64 = 3000;
-const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
-pub(crate) async fn call(link: &Link<'_>, request: &Request) -> Result<Value, Failure> {
-    let mut outgoing = outgoing(request)?;
+pub(crate) async fn call(link: &Link<'_>, call: &HttpCall, key: &str) -> Result<Value, Failure> {
+    let mut outgoing = outgoing(call, key)?;
     let mut answer = link.fetch(outgoing.clone()).await?;
     for _ in 0..MOST_REDIRECTS {
         let Some(next) = redirected(outgoing, &answer) else { break };
         outgoing = next;
         answer = link.fetch(outgoing.clone()).await?;
     }
-    let output = output(&answer);
+    let output = response(&answer).output();
     if answer.status.is_success() {
         Ok(output)
     } else {
@@ -34,32 +29,20 @@ pub(crate) async fn call(link: &Link<'_>, request: &Request) -> Result<Value, Fa
     }
 }
 
-fn outgoing(request: &Request) -> Result<Outgoing, Failure> {
-    let input = Input(Input(&request.input).object("http_request")?.unwrap_or(&request.input));
-    let url = parse_url(&input.required("uri")?, "uri")?;
-    let method: Method = (input.required("method")?.trim().to_uppercase().parse())
+fn outgoing(call: &HttpCall, idempotency_key: &str) -> Result<Outgoing, Failure> {
+    let url = parse_url(&call.uri, "uri")?;
+    let method: Method = (call.method.parse())
         .map_err(|_| bad_input("method", "an HTTP method, such as GET or POST"))?;
-    let mut headers = input.headers()?;
-    for (name, key) in [(CONTENT_TYPE, "contentType"), (ACCEPT, "accept")] {
-        let types = input.texts(key).join(", ");
-        headers.entry(name).or_insert(header(if types.is_empty() { JSON } else { &types }, key)?);
-    }
+    let mut headers = header_map(&call.headers)?;
+    headers.entry(CONTENT_TYPE).or_insert(header(&call.content_type, "contentType")?);
+    headers.entry(ACCEPT).or_insert(header(&call.accept, "accept")?);
     if !matches!(method, Method::GET | Method::HEAD) {
-        let key = header(&request.idempotency_key, "idempotencyKey")?;
-        headers.entry("idempotency-key").or_insert(key);
+        headers.entry("idempotency-key").or_insert(header(idempotency_key, "idempotencyKey")?);
     }
-    let read_timeout = timeout(input, "readTimeOut")?;
     // A pooled client has no limit on connecting for one request alone.
-    let head_timeout = read_timeout.saturating_add(timeout(input, "connectionTimeOut")?);
-    let body = body(&input.0["body"], &headers);
-    Ok(Outgoing { method, url, headers, body, head_timeout, read_timeout })
-}
-
-fn timeout(input: Input, key: &str) -> Result<Duration, Failure> {
-    Ok(match input.count(key)?.unwrap_or(DEFAULT_TIMEOUT) {
-        0 => Duration::MAX,
-        millis => Duration::from_millis(millis),
-    })
+    let head_timeout = call.read_timeout.saturating_add(call.connect_timeout);
+    let body = body(&call.body, &headers);
+    Ok(Outgoing { method, url, headers, body, head_timeout, read_timeout: call.read_timeout })
 }
 
 fn body(written: &Value, headers: &HeaderMap) -> Option<String> {
@@ -73,7 +56,7 @@ fn body(written: &Value, headers: &HeaderMap) -> Option<String> {
             });
             Some(form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
         }
-        other => Some(render(other)),
+        other => Some(as_text(other)),
     }
 }
 
@@ -103,24 +86,15 @@ fn redirected(mut outgoing: Outgoing, answer: &Answer) -> Option<Outgoing> {
     Some(Outgoing { url, ..outgoing })
 }
 
-fn output(answer: &Answer) -> Value {
-    let values = |name| -> Value {
+fn response(answer: &Answer) -> HttpResponse<'_> {
+    let values = |name| {
         let values = answer.headers.get_all(name).iter();
-        values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect()
+        values.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect()
     };
-    let headers: Map<_, _> =
-        answer.headers.keys().map(|name| (capitalized(name.as_str()), values(name))).collect();
-    json!({"response": {
-        "statusCode": answer.status.as_u16(),
-        "reasonPhrase": answer.status.canonical_reason(),
-        "headers": headers,
-        "body": (!answer.body.is_empty()).then(|| json_or_text(&answer.body)),
-    }})
-}
-
-/// Definitions refer to `Content-Type`, but the client gives names in lower case.
-fn capitalized(name: &str) -> String {
-    let before = std::iter::once('-').chain(name.chars());
-    let letters = before.zip(name.chars());
-    letters.map(|(before, c)| if before == '-' { c.to_ascii_uppercase() } else { c }).collect()
+    HttpResponse {
+        status: answer.status.as_u16(),
+        reason: answer.status.canonical_reason(),
+        headers: answer.headers.keys().map(|name| (name.as_str(), values(name))).collect(),
+        body: &answer.body,
+    }
 }

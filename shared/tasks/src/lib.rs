@@ -7,7 +7,6 @@ mod calls;
 mod connections;
 mod event;
 mod http;
-mod input;
 mod mcp;
 mod model;
 mod net;
@@ -16,7 +15,6 @@ mod settings;
 mod sigv4;
 #[cfg(test)]
 mod tests;
-mod text;
 mod webhook;
 
 pub use calls::Calls;

@@ -3,8 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
-use convoke_engine::Failure;
-use convoke_runtime::ports::Request;
+use convoke_calls::Failure;
+use convoke_calls::mcp::{McpResult, McpServer, McpToolCall, McpTools};
 use jiff::Timestamp;
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ErrorCode, PaginatedRequestParams, ProtocolVersion,
@@ -17,59 +17,32 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::connections::{Link, NoCredential};
-use crate::input::{Input, bad_input};
-use crate::net::{causes, delay, origin, parse_url, transport_failure};
-use crate::text::{object, structure};
+use crate::net::{causes, delay, header_map, origin, parse_url, transport_failure};
 
 const MOST_PAGES: usize = 1000;
 /// A server that is slow to say goodbye must not hold up a result.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// The inputs that are not a tool's arguments. A dynamic fork adds `__index`.
-const OWN_INPUTS: [&str; 5] = ["mcpServer", "method", "headers", "arguments", "__index"];
 
-pub(crate) async fn list_tools(link: &Link<'_>, request: &Request) -> Result<Value, Failure> {
-    let session = Session::open(link, Input(&request.input)).await?;
+pub(crate) async fn list_tools(link: &Link<'_>, server: &McpServer) -> Result<Value, Failure> {
+    let session = Session::open(link, server).await?;
     let tools = session.tools().await;
     session.close().await;
-    Ok(json!({"tools": tools?}))
+    Ok(McpTools(tools?).output())
 }
 
-pub(crate) async fn call_tool(link: &Link<'_>, request: &Request) -> Result<Value, Failure> {
-    let input = Input(&request.input);
-    let call =
-        CallToolRequestParams::new(input.required("method")?).with_arguments(arguments(input)?);
-    let session = Session::open(link, input).await?;
-    let called = session.call(call).await;
+pub(crate) async fn call_tool(link: &Link<'_>, call: &McpToolCall) -> Result<Value, Failure> {
+    let params =
+        CallToolRequestParams::new(call.name.clone()).with_arguments(call.arguments.clone());
+    let session = Session::open(link, &call.server).await?;
+    let called = session.call(params).await;
     session.close().await;
-    let called = called?;
-    Ok(object([
-        ("content", called.content.iter().map(|item| with_parsed(json!(item))).collect()),
-        ("structuredContent", json!(called.structured_content)),
-        ("isError", json!(called.is_error)),
-    ]))
-}
-
-fn arguments(input: Input) -> Result<Map<String, Value>, Failure> {
-    let Some(written) = input.get("arguments") else {
-        let mut leftovers = input.0.as_object().cloned().unwrap_or_default();
-        leftovers.retain(|key, _| !OWN_INPUTS.contains(&key.as_str()));
-        return Ok(leftovers);
-    };
-    match written.as_str().and_then(structure).unwrap_or_else(|| written.clone()) {
-        Value::Object(arguments) => Ok(arguments),
-        _ => Err(bad_input("arguments", "an object")),
-    }
-}
-
-fn with_parsed(mut item: Value) -> Value {
-    if let Some(text) = item["text"].as_str() {
-        item["parsed"] = structure(text).unwrap_or_else(|| text.into());
-    }
-    item
+    let CallToolResult { content, structured_content: structured, is_error, .. } = called?;
+    let content = content.iter().map(|block| json!(block)).collect();
+    Ok(McpResult { content, structured, is_error }.output())
 }
 
 struct Session<'a> {
@@ -79,9 +52,9 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    async fn open(link: &'a Link<'a>, input: Input<'_>) -> Result<Self, Failure> {
-        let url = parse_url(&input.required("mcpServer")?, "mcpServer")?;
-        let mut headers = link.net.traced(input.headers()?);
+    async fn open(link: &'a Link<'a>, server: &McpServer) -> Result<Self, Failure> {
+        let url = parse_url(&server.url, "mcpServer")?;
+        let mut headers = link.net.traced(header_map(&server.headers)?);
         // The protocol fixes these.
         headers.remove(reqwest::header::ACCEPT);
         headers.remove(reqwest::header::CONTENT_TYPE);

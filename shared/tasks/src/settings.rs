@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use convoke_runtime::config::Config;
+use convoke_calls::connection::{Connection, Network};
 use secrecy::SecretString;
 use url::Url;
 
@@ -12,8 +12,8 @@ use crate::{ModelScript, model};
 #[derive(Clone, Default)]
 pub struct Settings {
     pub own: Option<OwnServer>,
-    /// Its connections and its network are read.
-    pub config: Config,
+    pub connections: BTreeMap<String, Connection>,
+    pub network: Network,
     /// Whether other machines reach it, although its own URL may be on loopback.
     pub is_exposed: bool,
     /// Whether the process goes on running between calls, and can keep an agent's stream open.
@@ -30,7 +30,7 @@ impl Settings {
         let own = self.own.iter().flat_map(|own| own.urls.first());
         let is_on_loopback = !self.is_exposed
             && own.map(|url| Url::parse(url)).all(|url| url.is_ok_and(|url| is_local(&url)));
-        self.config.network.allow_private.unwrap_or(is_on_loopback)
+        self.network.allow_private.unwrap_or(is_on_loopback)
     }
 
     /// Reads `model_variables`. An empty variable counts as unset.

@@ -14,7 +14,7 @@ use aws_sigv4::http_request::{
 use aws_sigv4::sign::v4::SigningParams;
 use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::net::{Outgoing, causes, secret_header};

@@ -2,33 +2,31 @@
 
 use std::time::Duration;
 
-use convoke_engine::Failure;
-use convoke_runtime::ports::Request;
-use serde_json::{Value, json};
+use convoke_calls::Failure;
+use convoke_calls::webhook::{Webhook, output};
+use serde_json::Value;
 
 use crate::connections::Link;
-use crate::input::Input;
-use crate::net::{Outgoing, header, origin, parse_url};
-use crate::text::json_or_text;
+use crate::net::{Outgoing, header, header_map, origin, parse_url};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-pub(crate) async fn post(link: &Link<'_>, request: &Request) -> Result<Value, Failure> {
-    let input = Input(&request.input);
-    let (url, mut headers) = (parse_url(&input.required("url")?, "url")?, input.headers()?);
-    headers.entry("idempotency-key").or_insert(header(&request.idempotency_key, "idempotencyKey")?);
-    let link = if input.flag("publicOnly")? { &link.outward() } else { link };
-    let outgoing = Outgoing::post_json(url.clone(), headers, &request.input["body"]);
+pub(crate) async fn post(link: &Link<'_>, call: &Webhook, key: &str) -> Result<Value, Failure> {
+    let (url, mut headers) = (parse_url(&call.url, "url")?, header_map(&call.headers)?);
+    headers.entry("idempotency-key").or_insert(header(key, "idempotencyKey")?);
+    let link = if call.is_public_only { &link.outward() } else { link };
+    let outgoing = Outgoing::post_json(url.clone(), headers, &call.body);
     let silent = |_| {
         Failure::retryable(format!(
             "{} did not answer within {} s",
             origin(&url),
-            PATIENCE.as_secs()
+            LONGEST_WAIT.as_secs()
         ))
     };
-    let answer = tokio::time::timeout(PATIENCE, link.fetch(outgoing)).await.map_err(silent)??;
+    let answer =
+        tokio::time::timeout(LONGEST_WAIT, link.fetch(outgoing)).await.map_err(silent)??;
     if !answer.status.is_success() {
         return Err(answer.failure(answer.is_transient(), "its `headers`"));
     }
-    Ok(json!({ "status": answer.status.as_u16(), "body": json_or_text(&answer.body) }))
+    Ok(output(&answer.body))
 }

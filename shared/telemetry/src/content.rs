@@ -1,7 +1,7 @@
 //! Prompts, answers and tools' data, for those who ask for them.
 
 use convoke_engine::{Run, Task};
-use convoke_plan::Plan;
+use convoke_plan::{CallKind, Plan, TaskKind};
 use serde_json::{Value, json};
 
 use crate::otlp::Span;
@@ -15,13 +15,13 @@ pub(crate) fn add(span: &mut Span, run: &Run, plan: &Plan, task: &Task) {
         span.text(key, text.filter(|text| text.len() <= LONGEST_BYTES));
     };
     if let Some(call) = run.tool_call(task) {
-        set("gen_ai.tool.call.arguments", call["arguments"].clone());
+        set("gen_ai.tool.call.arguments", call.arguments);
         return set("gen_ai.tool.call.result", (*task.output).clone());
     }
     let (input, output) = (&*task.spec.input, &*task.output);
-    let (request, answer) = match task.spec.type_name.as_str() {
-        "MODEL_CALL" => (run.model_request(plan, task), output.clone()),
-        "LLM_CHAT_COMPLETE" | "LLM_TEXT_COMPLETE" => {
+    let (request, answer) = match task.kind() {
+        TaskKind::Call(CallKind::Model) => (run.request_of(plan, task), output.clone()),
+        TaskKind::Call(CallKind::ChatComplete | CallKind::TextComplete) => {
             let asked = either(input, ["userInput", "prompt"]);
             let listed = input["messages"].as_array().into_iter().flatten().cloned();
             let last = (!asked.is_null()).then(|| json!({ "role": "user", "content": asked }));

@@ -12,6 +12,7 @@ mod totals;
 
 use std::sync::Arc;
 
+use convoke_engine::Namespace;
 use convoke_engine::{Event, Run};
 use convoke_plan::Plan;
 use convoke_runtime::ports::{Observer, Secrets};
@@ -90,7 +91,7 @@ impl Observer for Telemetry {
         self.exporter.is_some()
     }
 
-    fn metrics(&self, namespace: &str) -> Option<String> {
+    fn metrics(&self, namespace: &Namespace) -> Option<String> {
         self.prometheus.as_ref()?.render(namespace)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicU64;
 
+use convoke_engine::Namespace;
 use convoke_engine::{Millis, Run};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -19,7 +20,7 @@ type Labels<const N: usize> = [(&'static str, String); N];
 type Durations = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
 #[derive(Default)]
-pub(crate) struct Prometheus(Mutex<HashMap<String, Series>>);
+pub(crate) struct Prometheus(Mutex<HashMap<Namespace, Series>>);
 
 struct Series {
     registry: Registry,
@@ -42,7 +43,7 @@ impl Prometheus {
         }
     }
 
-    pub fn render(&self, namespace: &str) -> Option<String> {
+    pub fn render(&self, namespace: &Namespace) -> Option<String> {
         let (mut all, mut text) = (self.0.lock(), String::new());
         let registry = &all.entry(namespace.to_owned()).or_default().registry;
         prometheus_client::encoding::text::encode(&mut text, registry).ok().map(|()| text)
@@ -96,7 +97,7 @@ impl Series {
             }
             Happening::TaskEnded(task, status) => {
                 let task = &run.tasks[task];
-                let kind = [self.label("type", &task.spec.type_name)];
+                let kind = [self.label("type", task.type_name())];
                 if let Some(started) = task.started {
                     self.task_durations.get_or_create(&kind).observe(seconds(started));
                 }

@@ -1,6 +1,7 @@
 //! A span for each run and each attempt, named by OpenTelemetry's GenAI conventions.
 
 use convoke_engine::{Cause, Millis, Run, Task, TaskNo, Trace};
+use convoke_plan::TaskKind;
 use convoke_plan::{CallKind, Kind, Plan};
 use url::Url;
 
@@ -60,7 +61,7 @@ fn of_run(run: &Run, trace: Trace) -> Span {
     span.text("gen_ai.agent.name", Some(&start.name));
     span.text("gen_ai.conversation.id", start.correlation_id.as_ref());
     span.whole("convoke.workflow.version", Some(start.version.into()));
-    span.text("convoke.namespace", Some(run.namespace()));
+    span.text("convoke.namespace", Some(run.namespace().as_str()));
     span.text("convoke.status", Some(run.status.as_str()));
     span.text("convoke.forked_from", start.forked_from);
     span
@@ -76,12 +77,12 @@ fn of_task(run: &Run, plan: &Plan, number: TaskNo) -> Span {
     if let Some(call) = run.tool_call(task) {
         operation(&mut span, "execute_tool", Some(&task.spec.name));
         span.text("gen_ai.tool.name", Some(&task.spec.name));
-        span.text("gen_ai.tool.call.id", call["id"].as_str());
+        span.text("gen_ai.tool.call.id", Some(&call.id));
     } else if let Some(model) = task.model() {
         describe_model_call(&mut span, task, &model);
     } else {
         match node.as_ref().map(|node| &node.kind) {
-            Some(Kind::Agent(_)) => describe_agent(&mut span, &task.spec.reference),
+            Some(Kind::AgentLoop(_)) => describe_agent(&mut span, &task.spec.reference),
             Some(Kind::Call(CallKind::Agent)) => describe_delegation(&mut span, task),
             Some(Kind::Call(_)) => span.kind = CLIENT,
             _ => {}
@@ -89,7 +90,7 @@ fn of_task(run: &Run, plan: &Plan, number: TaskNo) -> Span {
     }
     span.text("convoke.task.id", Some(run.task_id(number)));
     span.text("convoke.task.reference", Some(run.full_reference(task)));
-    span.text("convoke.task.type", Some(&task.spec.type_name));
+    span.text("convoke.task.type", Some(task.type_name()));
     span.text("convoke.status", Some(task.status.as_str()));
     span.whole("convoke.task.retry", Some(task.retry_count.into()).filter(|count| *count > 0));
     span.text("convoke.remote.task_id", task.remote_id());
@@ -105,7 +106,7 @@ fn operation(span: &mut Span, name: &str, subject: Option<&str>) {
 fn describe_model_call(span: &mut Span, task: &Task, model: &str) {
     let ((provider, name), input) =
         (model.split_once('/').unwrap_or(("", model)), &task.spec.input);
-    let is_chat = task.spec.type_name != "LLM_TEXT_COMPLETE";
+    let is_chat = task.kind() != TaskKind::Call(CallKind::TextComplete);
     operation(span, if is_chat { "chat" } else { "text_completion" }, Some(name));
     span.kind = CLIENT;
     let provider = match provider {

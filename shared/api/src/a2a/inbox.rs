@@ -1,4 +1,4 @@
-//! Where other agents push their news. A push only prompts a poll, so its body is not believed.
+//! Where other agents push their tasks' changes. A push only brings a poll forward, so its body is not believed.
 
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
@@ -21,5 +21,5 @@ pub(crate) async fn receive(cx: Context, _: NoQuery, _: Discarded) -> Answer<()>
                        send `X-A2A-Notification-Token: TOKEN` or `Authorization: Bearer TOKEN`";
         return Err(Fault::new(StatusCode::UNAUTHORIZED, message));
     }
-    Ok(cx.service.callbacks().prompt(cx.task()?).await?)
+    Ok(cx.service.callbacks().hint(cx.task()?).await?)
 }

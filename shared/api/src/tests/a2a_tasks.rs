@@ -78,7 +78,7 @@ async fn callers_differ_by_actor_organization_and_namespace() {
     for stranger in [
         Identity { actor: "bob".into(), ..Identity::operator(true) },
         Identity { organization: Some("acme".into()), ..Identity::operator(true) },
-        Identity { namespace: "sales".into(), ..Identity::operator(true) },
+        Identity { namespace: "sales".parse().unwrap(), ..Identity::operator(true) },
     ] {
         let refused = exchange(stranger).await.get(&id, None).await.unwrap_err();
         assert_eq!(refused.code, Code::TASK_NOT_FOUND);

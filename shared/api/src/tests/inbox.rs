@@ -4,24 +4,37 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use convoke_a2a::{PUSH_TOKEN_HEADER, push_token};
-use convoke_runtime::ports::{Action, Executor, Request};
+use convoke_calls::agent::Action;
+use convoke_calls::{Call, Executor, Reply, Request, TaskId};
 use convoke_runtime::{Follow, Limits, Outcome};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::support::*;
 
-type Asked = (Request, oneshot::Sender<Outcome>);
+struct Sent {
+    task: TaskId,
+    polled: Option<String>,
+}
+
+type Asked = (Sent, oneshot::Sender<Outcome>);
 
 /// Hands each call to the test, which answers it.
 struct Relay(mpsc::UnboundedSender<Asked>);
 
 #[async_trait]
 impl Executor for Relay {
-    async fn call(&self, request: Request) -> Outcome {
+    async fn call(&self, request: &Request) -> Reply {
+        let Call::Agent(call) = &request.call else { panic!("only agents are called here") };
+        let polled =
+            if let Action::Poll { remote } = &call.action { Some(remote.clone()) } else { None };
         let (reply, replied) = oneshot::channel();
-        self.0.send((request, reply)).ok();
-        replied.await.unwrap_or(Outcome::Unchanged)
+        self.0.send((Sent { task: request.task, polled }, reply)).ok();
+        Reply::answered(replied.await.unwrap_or(Outcome::Unchanged))
+    }
+
+    fn connection_price(&self, _: &Request) -> Option<f64> {
+        None
     }
 }
 
@@ -59,7 +72,7 @@ impl Delegation {
 
     async fn answer_poll(&mut self, outcome: Outcome) {
         let (poll, reply) = next(&mut self.calls).await;
-        assert_eq!(poll.action, Action::Poll { remote: "t1".into() });
+        assert_eq!(poll.polled.as_deref(), Some("t1"));
         reply.send(outcome).unwrap();
     }
 

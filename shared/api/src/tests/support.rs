@@ -7,9 +7,10 @@ use async_trait::async_trait;
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::{HeaderMap, HeaderName, Request};
+use convoke_calls::{Call, Reply};
 use convoke_embedded::Embedded;
 use convoke_expr::{Fault, Job};
-use convoke_runtime::ports::{self, Evaluator, Executor};
+use convoke_runtime::ports::{Evaluator, Executor};
 use convoke_runtime::{Identity, Limits, Outcome, Parts, Runtime};
 use convoke_service::{Service, Session};
 use serde_json::{Value, json};
@@ -24,13 +25,18 @@ pub const NO_SUCH_RUN: &str = "00000000-0000-4000-8000-000000000000";
 /// Only a broken test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Answers every outside call with its input.
+/// Answers every HTTP task with its body.
 struct Echo;
 
 #[async_trait]
 impl Executor for Echo {
-    async fn call(&self, request: ports::Request) -> Outcome {
-        Outcome::Completed(request.input)
+    async fn call(&self, request: &convoke_calls::Request) -> Reply {
+        let body = if let Call::Http(call) = &request.call { call.body.clone() } else { json!({}) };
+        Reply::answered(Outcome::Completed(body))
+    }
+
+    fn connection_price(&self, _: &convoke_calls::Request) -> Option<f64> {
+        None
     }
 }
 
@@ -225,7 +231,7 @@ pub fn with(mut object: Value, fields: Value) -> Value {
 
 /// Its output is its input, after one outside call.
 pub fn echo(name: &str) -> Value {
-    let input = json!({"uri": "http://localhost/", "method": "GET", "seen": "${workflow.input}"});
+    let input = json!({"uri": "http://localhost/", "method": "POST", "body": {"seen": "${workflow.input}"}});
     let call = with(task("call", "HTTP"), json!({"inputParameters": input}));
     with(workflow(name, &[call]), json!({"outputParameters": {"seen": "${call.output.seen}"}}))
 }

@@ -211,13 +211,13 @@ fn a_preset_can_only_narrow_what_a_child_inherits() {
         Some(3),
     );
     for run in [&mut story.run, &mut story.replayed] {
-        (run.mandate.tools, run.mandate.max_iterations) = inherited.clone();
+        (run.inheritance.tools, run.inheritance.max_iterations) = inherited.clone();
     }
     story.calls_tools(&[(
         "spawn_subagent",
         json!({ "flow_ref": "other", "task": "Hi", "agent_type": "quick" }),
     )]);
-    let child = story.run.mandate_for_child(&story.plan, story.number("work:tool1"));
+    let child = story.run.inheritance_for_child(&story.plan, story.number("work:tool1"));
     assert_eq!((child.tools, child.max_iterations), (Some(vec!["power".to_owned()]), Some(3)));
     assert_eq!(
         (child.accounts[0].budget.model_calls, child.deadline),

@@ -115,7 +115,7 @@ fn a_repeated_reply_answers_one_question_only() {
     let watcher = TaskId { run: RunId::derive(&["watcher"]), task: 3 };
     story.decide(|decision| decision.watch(watcher));
     story.decide(|decision| decision.reply("m1", json!({}))).unwrap();
-    assert_eq!(story.effects, [Effect::Summarize, Effect::Prompt(watcher)]);
+    assert_eq!(story.effects, [Effect::Summarize, Effect::Hint(watcher)]);
     story.decide(|decision| decision.reply("m1", json!({}))).unwrap();
     assert_eq!(story.open(), ["b"]);
 }
@@ -158,5 +158,5 @@ fn a_retry_takes_a_success_that_came_after_the_cancel_and_not_a_failure() {
         (RunStatus::Completed, &json!({ "paid": 1 }))
     );
     let story = retried_after(Failure::retryable("503").with_output(json!({ "paid": 0 })).into());
-    assert_eq!(story.call("pay").1, Step::Perform);
+    assert_eq!(story.call("pay").1, Intent::Perform);
 }

@@ -25,12 +25,12 @@ fn impatient() -> Story {
 
 impl Story {
     fn sent_id(&self, reference: &str) -> String {
-        assert_eq!(self.call(reference).1, Step::Send);
+        assert_eq!(self.call(reference).1, Intent::Send);
         self.run.message_id(self.task(reference))
     }
 
     fn cancels(&self) -> usize {
-        self.run.calls.values().filter(|call| call.step == Step::Cancel).count()
+        self.run.calls.values().filter(|call| call.intent == Intent::Cancel).count()
     }
 }
 
@@ -82,7 +82,7 @@ fn after_a_timeout_the_next_attempt_settles_the_remote_task_first() {
         let mut story = impatient();
         story.answer("a", working("r1"));
         story.wait(10);
-        assert_eq!(story.call("a").1, Step::Cancel);
+        assert_eq!(story.call("a").1, Intent::Cancel);
         story
     };
     let mut adopted = timed_out();
@@ -99,7 +99,7 @@ fn after_a_timeout_the_next_attempt_settles_the_remote_task_first() {
 
     let mut unreachable = timed_out();
     unreachable.answer("a", Failure::retryable("refused"));
-    assert!(matches!(unreachable.call("a").1, Step::Poll { .. }));
+    assert!(matches!(unreachable.call("a").1, Intent::Poll { .. }));
 }
 
 #[test]
@@ -133,16 +133,16 @@ fn the_deadline_covers_the_send_and_a_task_revealed_late_is_cancelled() {
 #[test]
 fn a_prompt_brings_the_poll_forward_even_if_it_comes_early() {
     let prompting =
-        || Outcome::Working { remote: "r1".to_owned(), output: json!({}), follow: Follow::Prompt };
-    let at_once = Step::Poll { first: 0, every: 3_600_000 };
+        || Outcome::Working { remote: "r1".to_owned(), output: json!({}), follow: Follow::Hint };
+    let at_once = Intent::Poll { first: 0, every: 3_600_000 };
     let story = || Story::of([agent("a", json!({ "pollIntervalSeconds": 3600 }))]);
     let mut on_time = story();
     on_time.answer("a", prompting());
     assert!(!on_time.run.is_busy());
-    on_time.decide(|decision| decision.prompt(0));
+    on_time.decide(|decision| decision.hint(0));
     assert_eq!(on_time.call("a").1, at_once);
     let mut early = story();
-    early.decide(|decision| decision.prompt(0));
+    early.decide(|decision| decision.hint(0));
     early.answer("a", prompting());
     assert_eq!(early.call("a").1, at_once);
 }
@@ -207,7 +207,7 @@ fn a_pushed_task_keeps_its_slow_poll_after_a_look_that_found_it_working() {
     let mut story = Story::of([agent("a", json!({ "pushBackstopPollSeconds": 40 }))]);
     for follow in [Follow::Push, Follow::Poll] {
         story.answer("a", followed_by(follow));
-        assert_eq!(story.call("a").1, Step::Poll { first: 40_000, every: 40_000 });
+        assert_eq!(story.call("a").1, Intent::Poll { first: 40_000, every: 40_000 });
     }
 }
 
@@ -216,6 +216,33 @@ fn a_stream_is_listened_to_without_a_pause_and_a_cut_one_is_polled() {
     let mut story = Story::of([agent("a", json!({}))]);
     for (follow, first) in [(Follow::Stream, 0), (Follow::Stream, 0), (Follow::Poll, 5000)] {
         story.answer("a", followed_by(follow));
-        assert_eq!(story.call("a").1, Step::Poll { first, every: 5000 });
+        assert_eq!(story.call("a").1, Intent::Poll { first, every: 5000 });
     }
+}
+
+#[test]
+fn one_key_gives_each_namespace_a_message_id_of_its_own() {
+    for inputs in [json!({ "idempotencyKey": "k" }), json!({ "message": { "messageId": "k" } })] {
+        let sent = |namespace| {
+            let definition = json!({ "tasks": [agent("a", inputs.clone())] });
+            Story::in_namespace(namespace, definition, json!({}), Limits::default()).sent_id("a")
+        };
+        assert_eq!(sent("default"), "k");
+        assert_eq!(sent("alpha"), sent("alpha"));
+        assert!(sent("alpha").starts_with("k~") && sent("alpha") != sent("beta"));
+    }
+}
+
+#[test]
+fn a_join_whose_members_were_only_cancelled_terminates_the_run() {
+    let ending = |second: TaskStatus| {
+        let more = json!({ "permissive": true, "subWorkflowParam": { "name": "child" } });
+        let branches = ["a", "b"].map(|name| [task(name, "SUB_WORKFLOW", more.clone())]);
+        let mut story = Story::of(fork(json!(branches), &["a", "b"]));
+        story.answer("a", Failure::new(TaskStatus::Canceled, "terminated").confirmed());
+        story.answer("b", Failure::new(second, "ended").confirmed());
+        (story.task("join").status, story.run.status)
+    };
+    assert_eq!(ending(TaskStatus::Canceled), (TaskStatus::Canceled, RunStatus::Terminated));
+    assert_eq!(ending(TaskStatus::Failed), (TaskStatus::Failed, RunStatus::Failed));
 }

@@ -232,7 +232,7 @@ fn a_dynamic_task_becomes_what_its_input_names() {
             simple("after"),
         ])
     };
-    assert_eq!(dynamic(json!("ship")).task("d").spec.type_name, "ship");
+    assert_eq!(dynamic(json!("ship")).task("d").type_name(), "ship");
     let story = dynamic(json!("JSON_JQ_TRANSFORM"));
     assert_eq!(
         (&story.task("d").output["result"], story.open()),
@@ -281,7 +281,7 @@ fn a_chat_in_a_loop_is_told_its_earlier_answers_and_its_tools_results() {
         json!({ "role": "tool_call", "toolCalls": [call] }),
         json!({ "role": "tool", "toolCalls": [with(call.clone(), json!({ "output": { "seen": true } }))] }),
     ];
-    assert_eq!(chat_history(&story.run, story.task("chat")), expected);
+    assert_eq!(story.run.chat_history(story.task("chat")).later, expected);
 }
 
 #[test]
@@ -341,6 +341,6 @@ fn tool_calls_that_share_an_id_each_get_their_own_result() {
         );
         story.complete("call_0", json!({ "n": n }));
     }
-    let turns = chat_history(&story.run, story.task("chat"));
+    let turns = story.run.chat_history(story.task("chat")).later;
     assert_eq!([1, 3].map(|turn| &turns[turn]["toolCalls"][0]["output"]["n"]), [11, 22]);
 }

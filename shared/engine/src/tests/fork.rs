@@ -11,12 +11,12 @@ impl Story {
         let definition = with(definition, json!({ "name": "story" }));
         let (plan, _) = Plan::check(&definition, &Arc::default(), &self.limits).unwrap();
         let run = Run::new(RunId::derive(&["fork", &self.run.id.to_string()]));
-        let mandate = self.run.start.mandate.clone().for_fork(run.id, 0);
-        let start = Start { input: input.into(), mandate, ..self.run.start.clone() };
-        let bequests = self.run.bequests(&self.plan, self.number(reference));
+        let inheritance = self.run.start.inheritance.clone().for_fork(run.id, 0);
+        let start = Start { input: input.into(), inheritance, ..self.run.start.clone() };
+        let kept = self.run.kept_results(&self.plan, self.number(reference));
         let (limits, replayed) = (self.limits.clone(), run.clone());
         let mut fork = Story { plan, limits, replayed, run, now: self.now, effects: Vec::new() };
-        assert!(fork.decide(|decision| decision.start_with(start, bequests)));
+        assert!(fork.decide(|decision| decision.start_with(start, kept)));
         fork
     }
 
@@ -181,7 +181,7 @@ fn a_fixed_key_is_another_in_each_fork_and_in_the_runs_under_it() {
     let fork = story.fork_at("ask");
     let ids = [&story, &fork, &fork.fork_at("ask")].map(|it| it.run.message_id(it.task("ask")));
     assert!(ids[0] == "fixed" && ids[1] != ids[0] && ids[2] != ids[1], "{ids:?}");
-    assert_eq!(fork.run.mandate_for_child(&fork.plan, 0).fork, Some(fork.run.id));
+    assert_eq!(fork.run.inheritance_for_child(&fork.plan, 0).fork, Some(fork.run.id));
 }
 
 #[test]

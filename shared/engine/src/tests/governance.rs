@@ -52,7 +52,7 @@ impl Story {
 fn an_approval_is_for_one_call_and_its_arguments() {
     let mut story = governed(ASK);
     story.refunds(&[50, 500, 900]);
-    assert_eq!(story.call("work:tool1").1, Step::Offer);
+    assert_eq!(story.call("work:tool1").1, Intent::Offer);
     let digest = story.digest("work:tool2");
     assert!(matches!(
         story.approve_as("reviewer", "finance", "work:tool3", &digest),
@@ -61,7 +61,7 @@ fn an_approval_is_for_one_call_and_its_arguments() {
     for _ in 0..2 {
         story.approve_as("reviewer", "finance", "work:tool2", &digest).unwrap();
     }
-    assert_eq!(story.call("work:tool2").1, Step::Offer);
+    assert_eq!(story.call("work:tool2").1, Intent::Offer);
     assert!(matches!(story.task("work:tool3").hold, Hold::Approval(_)));
 }
 
@@ -190,7 +190,7 @@ fn a_spawn_hook_stops_a_call_to_the_deployments_own_agent() {
         Story::flow(&format!("hooks: [{{before: spawn, then: deny}}]\nsteps: [{step}]"), json!({}))
     };
     ask("/a2a/child").has_ended(RunStatus::Failed, "denied");
-    assert_eq!(ask("http://other.test").call("a").1, Step::Send);
+    assert_eq!(ask("http://other.test").call("a").1, Intent::Send);
 }
 
 #[test]

@@ -6,9 +6,12 @@ mod delegation;
 mod flow;
 mod fork;
 mod governance;
+mod kinds;
+mod late_answers;
 mod notices;
 mod policies;
 mod steps;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +19,6 @@ use std::sync::Arc;
 use convoke_plan::{Limits, Plan};
 use serde_json::{Value, json};
 
-use crate::fold::overlay;
 use crate::*;
 
 const START: Millis = 1_800_000_000_000;
@@ -75,6 +77,11 @@ impl Story {
     }
 
     fn new(definition: Value, input: Value, limits: Limits) -> Self {
+        Self::in_namespace("default", definition, input, limits)
+    }
+
+    fn in_namespace(namespace: &str, definition: Value, input: Value, limits: Limits) -> Self {
+        let namespace = namespace.parse().unwrap();
         let definition = with(definition, json!({ "name": "story" }));
         let (plan, _) = Plan::check(&definition, &Arc::default(), &limits).unwrap();
         let run = Run::new(RunId::derive(&["story"]));
@@ -83,11 +90,11 @@ impl Story {
             input: input.into(),
             variables: Json::new(plan.variables.clone().into()),
             timeout: plan.timeout,
-            mandate: Mandate {
-                context: json!({ "actor": "starter" }).into(),
-                ..Mandate::default()
+            inheritance: Inheritance {
+                context: RunContext { actor: "starter".into(), namespace, ..RunContext::default() },
+                ..Inheritance::default()
             },
-            terms: Terms::of(&plan),
+            own_rules: OwnRules::of(&plan),
             ..Start::default()
         };
         let mut story =
@@ -135,10 +142,10 @@ impl Story {
     }
 
     /// The call that the task waits for.
-    fn call(&self, reference: &str) -> (CallNo, Step) {
+    fn call(&self, reference: &str) -> (CallNo, Intent) {
         let (number, call) =
             self.run.awaited_call(self.number(reference)).expect("it awaits no call");
-        (number, call.step.clone())
+        (number, call.intent.clone())
     }
 
     fn answer(&mut self, reference: &str, outcome: impl Into<Outcome>) {
@@ -162,7 +169,7 @@ impl Story {
 
     /// What the agent `work` is asking its model.
     fn request(&self) -> Value {
-        self.run.model_request(&self.plan, self.task("work:model"))
+        self.run.model_request(&self.plan, self.task("work:model")).to_json()
     }
 
     /// The tool results in that request, errors with a `!` before them.

@@ -5,8 +5,8 @@ use super::*;
 impl Story {
     /// The one delivery that is owed, and its wait.
     fn delivery(&self) -> Option<(CallNo, Millis)> {
-        let mut owed = self.run.calls.iter().filter_map(|(&number, call)| match call.step {
-            Step::Deliver { after, .. } => Some((number, after)),
+        let mut owed = self.run.calls.iter().filter_map(|(&number, call)| match call.intent {
+            Intent::Deliver { after, .. } => Some((number, after)),
             _ => None,
         });
         owed.next().inspect(|_| assert_eq!(owed.next(), None))

@@ -11,7 +11,7 @@ fn delays(task: Value) -> Vec<Millis> {
     while !story.run.status.is_final() {
         story.wait(story.task("a").spec.delay / 1000);
         match story.call("a").1 {
-            Step::Offer => story.fail("a"),
+            Intent::Offer => story.fail("a"),
             _ => story.answer("a", Failure::retryable("busy")),
         }
     }
@@ -195,12 +195,12 @@ fn a_limited_call_begins_once_admitted_and_gives_its_room_back() {
     )]);
     story.wait(60);
     story.answer("a", Outcome::Unchanged);
-    assert_eq!((story.call("a").1, story.task("a").status), (Step::Admit, TaskStatus::Scheduled));
+    assert_eq!((story.call("a").1, story.task("a").status), (Intent::Admit, TaskStatus::Scheduled));
     story.answer("a", Outcome::Completed(Value::Null));
     story.answer("a", Outcome::Completed(json!({})));
     assert_eq!(
-        story.run.calls.values().map(|call| &call.step).collect::<Vec<_>>(),
-        [&Step::Release]
+        story.run.calls.values().map(|call| &call.intent).collect::<Vec<_>>(),
+        [&Intent::Release]
     );
 }
 
@@ -226,7 +226,7 @@ fn the_failure_workflow_starts_when_the_engine_fails_a_run_but_not_when_a_caller
     let mut failed = story();
     failed.fail("a");
     let (&call, owed) = failed.run.calls.first_key_value().unwrap();
-    assert_eq!(owed.step, Step::Compensate { name: "refund".to_owned(), version: None });
+    assert_eq!(owed.intent, Intent::Compensate { name: "refund".to_owned(), version: None });
     assert_eq!(
         failed.run.output["conductor.failure_workflow"],
         json!(failure_run_id(failed.run.id, call))

@@ -24,7 +24,7 @@ fn a_parallel_step_gives_the_last_output_of_each_branch() {
     assert_eq!(story.open(), ["both", "a", "c"]);
     story.complete("c", json!({ "n": 2 }));
     story.complete("a", json!({ "n": 1 }));
-    let request = story.run.model_request(&story.plan, story.task("b"));
+    let request = story.run.model_request(&story.plan, story.task("b")).to_json();
     assert_eq!(
         [&request["model"], &request["messages"][0]["content"]],
         ["openai/usual", "Sum up 1"]
@@ -101,6 +101,6 @@ fn a_pause_reaches_a_child_that_was_still_being_started() {
     story.decide(|decision| decision.pause()).unwrap();
     let remote = RunId::derive(&["child"]).to_string();
     story.answer("child", Outcome::Working { remote, output: json!({}), follow: Follow::Notice });
-    let steps: Vec<&Step> = story.run.calls.values().map(|call| &call.step).collect();
-    assert_eq!(steps, [&Step::Steer { task: 0, order: Order::Pause }]);
+    let steps: Vec<&Intent> = story.run.calls.values().map(|call| &call.intent).collect();
+    assert_eq!(steps, [&Intent::Steer { task: 0, order: Order::Pause }]);
 }

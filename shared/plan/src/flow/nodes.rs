@@ -8,7 +8,7 @@ use super::steps::{Builder, Listed};
 use super::written::{self, Common, Duration, Later, Models, Number, Step, Text};
 use crate::fields::Fields;
 use crate::problem::join;
-use crate::{CallKind, Goto, Kind, Node, Policy, Problem, Schema, kinds};
+use crate::{CallKind, Goto, Kind, Node, Policy, Problem, Schema, type_names};
 
 /// What a value may refer to, besides the run.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -22,12 +22,10 @@ impl Builder<'_> {
     /// The node but for its links.
     pub fn bare_node(&self, listed: &Listed) -> Node {
         let Listed { common: Common { id: Text(id), timeout, .. }, place, list, .. } = listed;
-        let plain = |type_name, kind, input: Value| {
-            self.new_node(id, type_name, kind, &input, place, Reach::Run)
-        };
-        let under = |key, type_name, kind, input: Value| Node {
+        let plain = |kind, input: Value| self.new_node(id, kind, &input, place, Reach::Run);
+        let under = |key, kind, input: Value| Node {
             place: place.clone(),
-            ..self.new_node(id, type_name, kind, &input, &join(place, key), Reach::Run)
+            ..self.new_node(id, kind, &input, &join(place, key), Reach::Run)
         };
         match &listed.step {
             Step::Agent(step) => {
@@ -45,7 +43,7 @@ impl Builder<'_> {
                 turn.policy.adjust(listed.retries.map(|it| it.0), None, &turn.kind);
                 let (goal, system_prompt) = (text(&step.goal), text(&step.system_prompt));
                 let input = json!({ "goal": goal, "system_prompt": system_prompt, "messages": step.messages });
-                plain("AGENT_LOOP", Kind::Agent(Box::new(self.agent(step, turn, place))), input)
+                plain(Kind::AgentLoop(Box::new(self.agent(step, turn, place))), input)
             }
             Step::Model(step) => {
                 let schema = self.schema(&step.output_schema, &join(place, "output_schema"));
@@ -69,12 +67,8 @@ impl Builder<'_> {
                         "must be keys with values, or one reference to them",
                     );
                 }
-                let mut node = under(
-                    "input",
-                    "SUB_WORKFLOW",
-                    Kind::SubWorkflow(Template::parse_flow(&param)),
-                    input,
-                );
+                let mut node =
+                    under("input", Kind::SubWorkflow(Template::parse_flow(&param)), input);
                 std::sync::Arc::make_mut(&mut node.source)["subWorkflowParam"] = param;
                 node
             }
@@ -88,11 +82,7 @@ impl Builder<'_> {
                 };
                 let cases = step.cases.iter().filter_map(case).collect();
                 let default = step.default.as_ref().and_then(|id| find(id, "default"));
-                plain(
-                    "SWITCH",
-                    Kind::Goto(Goto { cases, default }),
-                    json!({ "value": step.value.0 }),
-                )
+                plain(Kind::Goto(Goto { cases, default }), json!({ "value": step.value.0 }))
             }
             Step::Parallel(step) => {
                 if step.branches.is_empty() {
@@ -103,11 +93,7 @@ impl Builder<'_> {
                         serde_json::from_value(steps.first()?.value["id"].clone()).ok()?;
                     Some((name.clone(), *self.ids.get(&id)?))
                 };
-                plain(
-                    "PARALLEL",
-                    Kind::Parallel(step.branches.iter().filter_map(first).collect()),
-                    json!({}),
-                )
+                plain(Kind::Parallel(step.branches.iter().filter_map(first).collect()), json!({}))
             }
             Step::Approval(step) => {
                 let expires: Option<Duration> = step.expires.or(*timeout);
@@ -119,14 +105,10 @@ impl Builder<'_> {
                     place,
                     self.doubts,
                 );
-                plain(
-                    "APPROVAL",
-                    Kind::Approval(terms),
-                    json!({ "prompt": step.prompt.0, "args": step.args }),
-                )
+                plain(Kind::Approval(terms), json!({ "prompt": step.prompt.0, "args": step.args }))
             }
             Step::Return(step) => {
-                under("output", "RETURN", Kind::Return, step.output.clone().unwrap_or(json!({})))
+                under("output", Kind::Return, step.output.clone().unwrap_or(json!({})))
             }
         }
     }
@@ -144,7 +126,7 @@ impl Builder<'_> {
         input["models"] = json!(own.as_ref().or(self.model).map(Models::list));
         input["max_tokens"] = max_tokens.map(|it| it.0).into();
         input["temperature"] = temperature.map(|it| it.0).into();
-        self.new_node(id, "MODEL_CALL", Kind::Call(CallKind::Model), &input, place, Reach::Run)
+        self.new_node(id, Kind::Call(CallKind::Model), &input, place, Reach::Run)
     }
 
     pub fn check_models(&self, models: Option<&Models>, place: &str) {
@@ -169,17 +151,19 @@ impl Builder<'_> {
                 Err("an EVENT needs `sink`: \"conductor\" or \"sqs:QUEUE\"".to_owned())
             }
             (_, Some(_)) => Err("only an EVENT has a `sink`".to_owned()),
-            (other, None) => kinds::plain(other).ok_or_else(|| kinds::refusal_in_flow(other)),
+            (other, None) => {
+                type_names::plain(other).ok_or_else(|| type_names::refusal_in_flow(other))
+            }
         };
         let kind =
             kind.map_err(|why| self.refuse(&join(place, "task_type"), why)).unwrap_or(Kind::Noop);
         let reach = if kind.may_send_secrets(&input) { Reach::Secrets } else { Reach::Run };
         let name = step.name.as_ref().map_or(id, |name| &name.0);
-        let mut node = self.new_node(name, &written, kind, &input, &join(place, "input"), reach);
+        let mut node = self.new_node(name, kind, &input, &join(place, "input"), reach);
         self.apply_task_def(&mut node);
         let mut supplied = node.policy.input_template.clone();
         supplied.retain(|key, _| !step.input.contains_key(key));
-        node.forked_defaults = (!supplied.is_empty()).then(|| Template::parse(&supplied.into()));
+        node.template_defaults = (!supplied.is_empty()).then(|| Template::parse(&supplied.into()));
         Node { place: place.to_owned(), ..node }
     }
 
@@ -196,27 +180,25 @@ impl Builder<'_> {
     pub fn new_node(
         &self,
         name: &str,
-        type_name: &str,
         kind: Kind,
         input: &Value,
         place: &str,
         reach: Reach,
     ) -> Node {
         let mut input = input.clone();
-        if !matches!(kind, Kind::Return | Kind::SubWorkflow(_) | Kind::Worker | Kind::SetVariable) {
+        if !matches!(kind, Kind::Return | Kind::SubWorkflow(_) | Kind::Simple | Kind::SetVariable) {
             input
                 .as_object_mut()
                 .into_iter()
                 .for_each(|keys| keys.retain(|_, value| !value.is_null()));
         }
         let shown = if input.is_object() { input.clone() } else { json!({}) };
-        let source = json!({ "name": name, "taskReferenceName": name, "type": type_name, "inputParameters": shown });
+        let source = json!({ "name": name, "taskReferenceName": name, "type": kind.task_kind().name(), "inputParameters": shown });
         Node {
             reference: name.to_owned(),
             name: name.to_owned(),
-            type_name: if type_name == "SIMPLE" { name } else { type_name }.to_owned(),
             input: self.template(&input, place, reach),
-            forked_defaults: None,
+            template_defaults: None,
             optional: false,
             permissive: false,
             async_complete: false,

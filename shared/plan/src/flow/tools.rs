@@ -62,8 +62,7 @@ impl Builder<'_> {
                 Preset { tools: it.tools.clone(), max_iterations, budget: budget(it.budget) },
             )
         };
-        let refused =
-            self.new_node("refused", "FUNCTION", Kind::Noop, &json!({}), place, Reach::Run);
+        let refused = self.new_node("refused", Kind::RefusedCall, &json!({}), place, Reach::Run);
         Agent {
             turn,
             tools,
@@ -76,17 +75,16 @@ impl Builder<'_> {
 
     fn tool(&self, written: &Value, step: &AgentStep, place: &str) -> Option<Tool> {
         let (common, kind) = written::Tool::read(written, place, self.notes)?;
-        let node = |name: &str, type_name, kind, input: &Value| {
-            self.new_node(name, type_name, kind, input, place, Reach::Secrets)
+        let node = |name: &str, kind, input: &Value| {
+            self.new_node(name, kind, input, place, Reach::Secrets)
         };
-        let child = |name: &str| {
-            node(name, "SUB_WORKFLOW", Kind::SubWorkflow(Template::parse(&json!({}))), &json!({}))
-        };
+        let child =
+            |name: &str| node(name, Kind::SubWorkflow(Template::parse(&json!({}))), &json!({}));
         let mut tool = match kind {
             written::Tool::BuiltIn(built_in) => match arithmetic(built_in) {
                 Some((operation, about)) => {
                     let kind = Kind::Function(Function::Arithmetic(operation));
-                    let node = node(written.as_str()?, "FUNCTION", kind, &json!({}));
+                    let node = node(written.as_str()?, kind, &json!({}));
                     described(new_tool(ToolSource::Function, node, &operands(operation)), about)
                 }
                 None => described(
@@ -115,18 +113,17 @@ impl Builder<'_> {
                 // An endpoint with no card can still be called.
                 let card = common.description.is_none().then(|| Node {
                     optional: true,
-                    ..node(&it.name, "GET_AGENT_CARD", Kind::Call(CallKind::AgentCard), &input)
+                    ..node(&it.name, Kind::Call(CallKind::AgentCard), &input)
                 });
                 let schema = self.schema(&it.output_schema, &join(place, "output_schema"));
                 input["outputSchema"] = json!(schema.map(|schema| as_literal(schema.source())));
-                let call = node(&it.name, "AGENT", Kind::Call(CallKind::Agent), &input);
+                let call = node(&it.name, Kind::Call(CallKind::Agent), &input);
                 Tool { discovery: card, ..new_tool(ToolSource::A2a, call, &message_arguments()) }
             }
             written::Tool::Mcp(it) => {
                 let input = json!({ "mcpServer": it.mcp, "headers": it.headers });
-                let call = node("", "CALL_MCP_TOOL", Kind::Call(CallKind::CallMcpTool), &input);
-                let list =
-                    node("mcp", "LIST_MCP_TOOLS", Kind::Call(CallKind::ListMcpTools), &input);
+                let call = node("", Kind::Call(CallKind::CallMcpTool), &input);
+                let list = node("mcp", Kind::Call(CallKind::ListMcpTools), &input);
                 Tool {
                     discovery: Some(list),
                     ..new_tool(ToolSource::Mcp { only: it.only }, call, &Value::Null)
@@ -136,7 +133,7 @@ impl Builder<'_> {
         };
         let ToolCommon { description, retrieval, timeout, retries } = common;
         let has_task_def =
-            matches!(tool.node.kind, Kind::Worker) && self.apply_task_def(&mut tool.node);
+            matches!(tool.node.kind, Kind::Simple) && self.apply_task_def(&mut tool.node);
         let retries = retries.map(|it| it.0).or((!has_task_def).then_some(0));
         for (node, retries) in
             tool.discovery.iter_mut().map(|node| (node, None)).chain([(&mut tool.node, retries)])
@@ -154,25 +151,19 @@ impl Builder<'_> {
     }
 
     fn function(&self, it: FunctionTool, place: &str) -> Option<Tool> {
-        let node = |name: &str, type_name, kind| {
-            self.new_node(name, type_name, kind, &json!({}), place, Reach::Run)
-        };
+        let node = |name: &str, kind| self.new_node(name, kind, &json!({}), place, Reach::Run);
         let (source, node) = match (it.jq, it.http, it.worker) {
             (Some(written::Text(program)), None, None) => {
                 if let Err(why) = check_syntax(Language::Jq, &program) {
                     self.doubts
                         .add(Problem::new(join(place, "jq"), format!("does not compile: {why}")));
                 }
-                (
-                    ToolSource::Function,
-                    node(&it.name, "FUNCTION", Kind::Function(Function::Jq(program))),
-                )
+                (ToolSource::Function, node(&it.name, Kind::Function(Function::Jq(program))))
             }
             (None, Some(request), None) => {
                 let (kind, place) = (Kind::Call(CallKind::Http), join(place, "http"));
                 let node = self.new_node(
                     &it.name,
-                    "HTTP",
                     kind,
                     &http_input(request),
                     &place,
@@ -185,9 +176,7 @@ impl Builder<'_> {
                 let placed = node.input.references().into_iter().filter_map(name).collect();
                 (ToolSource::Http { placed }, node)
             }
-            (None, None, Some(queue)) => {
-                (ToolSource::Function, node(&queue, "SIMPLE", Kind::Worker))
-            }
+            (None, None, Some(queue)) => (ToolSource::Function, node(&queue, Kind::Simple)),
             _ => {
                 self.refuse(
                     place,

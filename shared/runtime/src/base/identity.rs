@@ -1,6 +1,6 @@
 //! A caller.
 
-use convoke_engine::DEFAULT_NAMESPACE;
+use convoke_engine::Namespace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ pub struct Identity {
     /// The ids of runs that messages start derive from it, so it outlives any one key.
     pub actor: String,
     pub organization: Option<String>,
-    pub namespace: String,
+    pub namespace: Namespace,
     /// What an approval's `approvers` may name, besides the actor.
     pub groups: Vec<String>,
     pub scopes: Vec<Scope>,
@@ -58,11 +58,11 @@ pub struct Identity {
 
 impl Identity {
     /// One who may do nothing yet.
-    pub fn new(actor: &str, namespace: &str) -> Self {
+    pub fn new(actor: &str, namespace: Namespace) -> Self {
         Self {
             actor: actor.to_owned(),
             organization: None,
-            namespace: namespace.to_owned(),
+            namespace,
             groups: Vec::new(),
             scopes: Vec::new(),
             credential: None,
@@ -77,7 +77,7 @@ impl Identity {
             scopes: vec![Scope::Admin],
             is_operator: true,
             is_keyless,
-            ..Self::new("api", DEFAULT_NAMESPACE)
+            ..Self::new("api", Namespace::default())
         }
     }
 

@@ -1,13 +1,13 @@
-//! What every layer uses: errors, callers, names, the clock and stored bytes.
+//! What every layer uses: errors, callers, labels, the clock and stored bytes.
 
 mod clock;
 mod error;
 mod identity;
-mod names;
+mod labels;
 mod stored;
 
 pub use clock::Clock;
 pub use error::Error;
 pub use identity::{Identity, Scope};
-pub use names::{check_label, check_namespace, qualified};
+pub use labels::check_label;
 pub use stored::{decode, encode, hash};

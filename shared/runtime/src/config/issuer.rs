@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use convoke_engine::DEFAULT_NAMESPACE;
+use convoke_engine::Namespace;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -19,7 +19,8 @@ pub struct Issuer {
     pub audience: String,
     /// By default, the one that the issuer's discovery document names.
     pub jwks_url: Option<String>,
-    pub namespace: Option<String>,
+    #[serde(default)]
+    pub namespace: Namespace,
     actor_claim: Option<String>,
     groups_claim: Option<String>,
     organization_claim: Option<String>,
@@ -50,7 +51,7 @@ impl Issuer {
                 .and_then(|claim| texts(&claims[claim]).pop()),
             credential: Some(self.issuer.clone()),
             groups,
-            ..Identity::new(&actor, self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))
+            ..Identity::new(&actor, self.namespace.clone())
         })
     }
 }

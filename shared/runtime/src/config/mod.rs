@@ -1,6 +1,5 @@
 //! What an operator can set: variables, and an environment's `convoke.toml`.
 
-mod connection;
 mod issuer;
 mod notify;
 mod prices;
@@ -12,18 +11,18 @@ mod triggers;
 
 use std::collections::BTreeMap;
 
+use convoke_calls::connection::{Connection, Network};
 use convoke_engine::Listener;
+use convoke_engine::Namespace;
 use serde::Deserialize;
 
-pub use self::connection::{Auth, ClientAuth, Connection, Network, OAuth2};
 pub use self::issuer::Issuer;
 pub use self::notify::{Destination, Notify};
 pub use self::prices::Price;
 pub(crate) use self::prices::price_of;
 pub use self::schedule::Schedule;
-pub use self::settings::{A2A_PATH, CONDUCTOR_A2A_PATH, Settings};
+pub use self::settings::Settings;
 pub use self::triggers::{EventRule, Scheme, Trigger, Webhook};
-use crate::base::check_namespace;
 
 const LONGEST_NAME: usize = 64;
 
@@ -32,7 +31,7 @@ const LONGEST_NAME: usize = 64;
 pub struct Config {
     /// By `provider/model`. These replace the built-in ones.
     pub prices: BTreeMap<String, Price>,
-    pub namespaces: BTreeMap<String, Namespace>,
+    pub namespaces: BTreeMap<Namespace, DailyCaps>,
     /// By a name that only messages use.
     pub connections: BTreeMap<String, Connection>,
     pub network: Network,
@@ -44,10 +43,10 @@ pub struct Config {
     pub notify: BTreeMap<String, Notify>,
 }
 
+/// What all of a namespace's runs together may spend in one UTC day.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Namespace {
-    /// What all of its runs together may spend in one UTC day.
+pub struct DailyCaps {
     pub daily_usd: Option<f64>,
     pub daily_tokens: Option<u64>,
     pub daily_model_calls: Option<u64>,
@@ -66,16 +65,14 @@ impl Config {
     }
 
     /// Who is told when a new run of `workflow` ends.
-    pub fn listeners(&self, namespace: &str, workflow: &str, is_root: bool) -> Vec<Listener> {
-        let here = self.notify.iter().filter(|(_, notify)| notify.namespace() == namespace);
+    pub fn listeners(&self, namespace: &Namespace, workflow: &str, is_root: bool) -> Vec<Listener> {
+        let here = self.notify.iter().filter(|(_, notify)| notify.namespace == *namespace);
         here.filter_map(|(name, notify)| notify.listener(name, workflow, is_root)).collect()
     }
 
     fn check(&self) -> Result<(), String> {
         for trigger in self.triggers() {
-            let checked =
-                check_name(trigger.name).and_then(|()| check_namespace(trigger.namespace));
-            checked.map_err(|why| format!("{trigger}: {why}"))?;
+            check_name(trigger.name).map_err(|why| format!("{trigger}: {why}"))?;
         }
         for (name, notify) in &self.notify {
             let checked = check_name(name).and_then(|()| notify.check());
@@ -91,18 +88,13 @@ impl Config {
             }
         }
         for (name, caps) in &self.namespaces {
-            check_namespace(name).map_err(|why| format!("[namespaces.{name}]: {why}"))?;
             if !caps.daily_usd.is_none_or(is_amount) {
                 return Err(format!(
                     "[namespaces.{name}]: `daily_usd` must be a number, 0 or more"
                 ));
             }
         }
-        let mut named =
-            self.oidc.iter().filter_map(|(name, it)| Some((name, it.namespace.as_ref()?)));
-        named.try_for_each(|(name, it)| {
-            check_namespace(it).map_err(|why| format!("[oidc.{name}]: {why}"))
-        })
+        Ok(())
     }
 }
 

@@ -1,11 +1,10 @@
 //! Who is told when a run ends.
 
-use convoke_engine::{DEFAULT_NAMESPACE, Listener, RunStatus};
+use convoke_engine::{Listener, Namespace, RunStatus};
 use serde::Deserialize;
 use url::Url;
 
 use super::secret_name;
-use crate::base::check_namespace;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +18,8 @@ pub struct Notify {
     pub workflows: Option<Vec<String>>,
     #[serde(default)]
     statuses: Vec<RunStatus>,
-    namespace: Option<String>,
+    #[serde(default)]
+    pub namespace: Namespace,
 }
 
 pub enum Destination<'a> {
@@ -40,10 +40,6 @@ impl Notify {
         secret_name("NOTIFY", name)
     }
 
-    pub fn namespace(&self) -> &str {
-        self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)
-    }
-
     pub fn listener(&self, name: &str, workflow: &str, is_root: bool) -> Option<Listener> {
         let is_named = |names: &Vec<String>| names.iter().any(|name| name == workflow);
         let listens = self.workflows.as_ref().map_or(is_root, is_named);
@@ -60,7 +56,7 @@ impl Notify {
             _ if !self.statuses.iter().all(|status| status.is_final()) => {
                 "`statuses` may hold only COMPLETED, FAILED, TIMED_OUT and TERMINATED"
             }
-            _ => return check_namespace(self.namespace()),
+            _ => return Ok(()),
         };
         Err(fault.to_owned())
     }

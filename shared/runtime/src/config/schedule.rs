@@ -1,6 +1,7 @@
 //! A cron expression in a time zone, and its ticks.
 
 use convoke_engine::Millis;
+use convoke_engine::Namespace;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
@@ -19,7 +20,8 @@ const USUAL_CATCH_UP: u8 = 10;
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
     workflow: String,
-    namespace: Option<String>,
+    #[serde(default)]
+    namespace: Namespace,
     #[serde(deserialize_with = "cron")]
     cron: Cron,
     #[serde(default, deserialize_with = "timezone")]

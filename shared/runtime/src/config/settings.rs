@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 use convoke_engine::Millis;
 use convoke_plan::Limits;
 
@@ -28,9 +29,6 @@ pub struct Settings {
 }
 
 const USUAL_RATE_LIMIT: u32 = 30_000;
-pub const A2A_PATH: &str = "/a2a";
-/// Where Conductor serves agents, which answers too.
-pub const CONDUCTOR_A2A_PATH: &str = "/api/a2a/workflow";
 /// The first segments of the API's and the console's own paths.
 const TAKEN_PATHS: &[&str] =
     &["api", "assets", "definitions", "health", "inbox", "metrics", "runs", "sign-in", "sign-out"];

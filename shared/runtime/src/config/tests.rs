@@ -73,7 +73,7 @@ fn a_bad_trigger_is_refused_with_its_place_and_cure() {
         ("[schedules.a]\nworkflow = 'w'", "missing field `cron`"),
         ("[webhooks.a_b]\nworkflow = 'w'", "[webhooks.a_b]: a name is"),
         ("[webhooks.a]\nworkflow = 'w'\nsignature = 'none'", "`standard`, `github`, `stripe`"),
-        ("[events.a]\nworkflow = 'w'\nnamespace = 'A'", "[events.a]: a namespace"),
+        ("[events.a]\nworkflow = 'w'\nnamespace = 'A'", "3 | namespace = 'A'"),
         ("[notify.a]\nsigned = true", "[notify.a]: give either"),
         ("[notify.a]\nurl = 'example.com'", "http or https"),
         ("[notify.a]\nevent_bus = 'b'\nstatuses = ['RUNNING']", "may hold only"),

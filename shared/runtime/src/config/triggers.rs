@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use convoke_engine::DEFAULT_NAMESPACE;
+use convoke_engine::Namespace;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -12,7 +12,8 @@ use super::{Config, secret_name};
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     workflow: String,
-    namespace: Option<String>,
+    #[serde(default)]
+    namespace: Namespace,
     #[serde(default)]
     pub signature: Scheme,
     #[serde(default, rename = "match")]
@@ -33,7 +34,8 @@ pub enum Scheme {
 #[serde(deny_unknown_fields)]
 pub struct EventRule {
     workflow: String,
-    namespace: Option<String>,
+    #[serde(default)]
+    namespace: Namespace,
     #[serde(default, rename = "match")]
     pub pattern: Pattern,
     /// The field that tells one event from another, with dots between nested names.
@@ -85,7 +87,7 @@ pub struct Trigger<'a> {
     pub table: &'static str,
     pub name: &'a str,
     pub workflow: &'a str,
-    pub namespace: &'a str,
+    pub namespace: &'a Namespace,
 }
 
 impl<'a> Trigger<'a> {
@@ -93,9 +95,9 @@ impl<'a> Trigger<'a> {
         table: &'static str,
         name: &'a str,
         workflow: &'a str,
-        namespace: &'a Option<String>,
+        namespace: &'a Namespace,
     ) -> Self {
-        Self { table, name, workflow, namespace: namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE) }
+        Self { table, name, workflow, namespace }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Bequests, Decision, Json, RunId, Start, TaskId, Terms, Trace};
+use convoke_engine::{Decision, Json, KeptResults, OwnRules, RunId, Start, TaskId, Trace};
 use convoke_plan::Plan;
 use serde_json::{Map, Value};
 
-use super::lineage::{Lineage, first_mandate};
+use super::lineage::{Lineage, root_inheritance};
 use super::request::{OnRepeat, StartRequest};
 use crate::base::{Error, Identity, check_label, decode, encode, hash};
 use crate::config::Settings;
@@ -22,7 +22,7 @@ const HIGHEST_PRIORITY: u8 = 99;
 pub struct Launch {
     pub plan: Arc<Plan>,
     pub start: Start,
-    pub bequests: Bequests,
+    pub kept: KeptResults,
     /// Cancels the run in its first commit, so that a start of the same id that is still on its way
     /// does nothing.
     pub cancel_reason: Option<&'static str>,
@@ -55,7 +55,13 @@ impl Launcher {
 
     /// `generation` counts the runs that `FAIL_ON_RUNNING` has started under the key before.
     pub fn keyed_id(&self, workflow: &str, key: &str, generation: u64) -> RunId {
-        RunId::derive(&["key", &self.caller.namespace, workflow, key, &generation.to_string()])
+        RunId::derive(&[
+            "key",
+            self.caller.namespace.as_str(),
+            workflow,
+            key,
+            &generation.to_string(),
+        ])
     }
 
     pub async fn prepare(&self, request: &StartRequest, lineage: Lineage) -> Result<Launch, Error> {
@@ -90,12 +96,13 @@ impl Launcher {
                 (entry.hash.clone(), self.catalog.plan(&entry.hash, &release.hash).await?)
             }
         };
-        let is_root = lineage.mandate.is_none();
+        let is_root = lineage.inheritance.is_none();
         let trace =
             if is_root { self.first_trace(request.traceparent.as_deref()) } else { lineage.trace };
-        let mandate =
-            lineage.mandate.map_or_else(|| first_mandate(request, &plan.name, &self.caller), Ok)?;
-        self.budgets.check_prices(&plan, &mandate.context)?;
+        let inheritance = lineage
+            .inheritance
+            .map_or_else(|| root_inheritance(request, &plan.name, &self.caller), Ok)?;
+        self.budgets.check_prices(&plan, &inheritance.context.namespace)?;
         let start = Start {
             name: plan.name.clone(),
             version: plan.version,
@@ -110,15 +117,16 @@ impl Launcher {
             parent: lineage.parent,
             origin: lineage.origin,
             depth: lineage.depth,
-            mandate,
-            terms: Terms::of(&plan),
+            inheritance,
+            has_unmarked_keys: false,
+            own_rules: OwnRules::of(&plan),
             client: lineage.client,
             forked_from: None,
             trace,
             listeners: self.settings.config.listeners(&self.caller.namespace, &plan.name, is_root),
         };
         self.settings.limits.check_variables(&start.variables).map_err(Error::Invalid)?;
-        Ok((Launch { plan, start, bequests: Bequests::new(), cancel_reason: None }, release))
+        Ok((Launch { plan, start, kept: KeptResults::new(), cancel_reason: None }, release))
     }
 
     /// The release that the request's names resolve in. A Conductor workflow may register a child
@@ -224,7 +232,7 @@ impl Launcher {
         }
     }
 
-    /// Starts run `id` unless it exists. `watcher` is prompted when it ends or asks for input.
+    /// Starts run `id` unless it exists. `watcher` gets a hint when it ends or asks for input.
     pub async fn launch(
         &self,
         id: RunId,
@@ -246,7 +254,7 @@ impl Launcher {
     ) -> Result<Launched, Error> {
         let purpose = Purpose::Start { plan: Arc::clone(&launch.plan), is_fresh };
         let launched = self.runs.transact(id, purpose, |decision| {
-            let is_new = decision.start_with(launch.start.clone(), launch.bequests.clone());
+            let is_new = decision.start_with(launch.start.clone(), launch.kept.clone());
             if is_new {
                 also(decision);
                 launch

@@ -1,8 +1,8 @@
 //! Where a run comes from, and so what it inherits.
 
-use convoke_engine::{Mandate, Run, TaskId, TaskNo, Trace, overlay};
+use convoke_engine::{Inheritance, Run, RunContext, TaskId, TaskNo, Trace};
 use convoke_plan::Plan;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::request::StartRequest;
 use crate::base::{Error, Identity};
@@ -18,7 +18,7 @@ pub struct Lineage {
     /// `None` for the current one.
     pub release: Option<String>,
     /// `None` for the root of a tree.
-    pub mandate: Option<Mandate>,
+    pub inheritance: Option<Inheritance>,
     /// The A2A caller whose task it is.
     pub client: Option<String>,
     /// Whether the request's `workflowDef` was checked with the definition that holds it.
@@ -33,17 +33,18 @@ impl Lineage {
             origin: run.tasks.get(task).map(|task| run.task_id(task.activation)),
             depth: run.start.depth + 1,
             release: Some(run.start.release.clone()),
-            mandate: Some(run.mandate_for_child(plan, task)),
+            inheritance: Some(run.inheritance_for_child(plan, task)),
             trace: run.trace_under(Some(task)),
             ..Self::default()
         }
     }
 
-    /// The undoing may take time that the budget no longer has.
+    /// It is not bound by the budget's time, which may be what ran out.
     pub fn of_failure_workflow(run: &Run) -> Self {
-        let mandate = Some(Mandate { deadline: None, ..run.mandate.clone() });
+        let inheritance = Some(Inheritance { deadline: None, ..run.inheritance.clone() });
         let (depth, release) = (run.start.depth + 1, Some(run.start.release.clone()));
-        Self { depth, release, mandate, trace: run.trace_under(None), ..Self::default() }.detached()
+        Self { depth, release, inheritance, trace: run.trace_under(None), ..Self::default() }
+            .detached()
     }
 
     /// For a run that nobody waits for. Unless a flow stands above it, it is of the current release,
@@ -53,16 +54,15 @@ impl Lineage {
     }
 
     pub(super) fn is_pinned(&self) -> bool {
-        self.mandate.as_ref().is_some_and(|mandate| mandate.is_pinned)
+        self.inheritance.as_ref().is_some_and(|inheritance| inheritance.is_pinned)
     }
 }
 
-/// The mandate of a tree's root.
-pub(super) fn first_mandate(
+pub(super) fn root_inheritance(
     request: &StartRequest,
     workflow: &str,
     caller: &Identity,
-) -> Result<Mandate, Error> {
+) -> Result<Inheritance, Error> {
     let given = Value::Object(request.context.clone());
     let fixed = ["actor", "organization", "namespace", "release"];
     if let Some(key) = fixed.iter().find(|key| given.get(key).is_some()) {
@@ -73,12 +73,13 @@ pub(super) fn first_mandate(
             "the context is over the limit of {LARGEST_CONTEXT} bytes or 8 levels: put data in the input"
         )));
     }
-    let mut context = overlay(
-        &json!({ "workload": workflow, "actor": caller.actor, "namespace": caller.namespace }),
-        &given,
-    );
-    if let Some(organization) = &caller.organization {
-        context["organization"] = organization.as_str().into();
-    }
-    Ok(Mandate { context: context.into(), ..Mandate::default() })
+    let mut labels = request.context.clone();
+    let context = RunContext {
+        workload: labels.shift_remove("workload").unwrap_or_else(|| workflow.into()),
+        actor: caller.actor.clone(),
+        namespace: caller.namespace.clone(),
+        labels,
+        organization: caller.organization.clone(),
+    };
+    Ok(Inheritance { context, ..Inheritance::default() })
 }

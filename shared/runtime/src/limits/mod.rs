@@ -1,8 +1,11 @@
 //! Budgets and permits, which hold across runs.
 
+mod balance;
 mod budgets;
+mod charge;
 mod permits;
 
-pub(crate) use budgets::Charge;
-pub use budgets::{Balance, Budgets};
+pub use balance::Balance;
+pub use budgets::Budgets;
+pub(crate) use charge::{Charge, Payer};
 pub use permits::{Permit, Permits};

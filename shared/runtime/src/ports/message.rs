@@ -32,7 +32,8 @@ pub enum Signal {
         spent: Option<Usage>,
     },
     /// The agent or run that `task` delegated to has changed.
-    Prompt {
+    #[serde(rename = "prompt")]
+    Hint {
         task: TaskNo,
     },
     /// With `settles`, the child has that many commits and owes nothing else, so its wake record

@@ -1,5 +1,6 @@
 //! Whatever reports on runs to the outside: traces, metrics and logs.
 
+use convoke_engine::Namespace;
 use convoke_engine::{Event, Run};
 use convoke_plan::Plan;
 
@@ -12,5 +13,5 @@ pub trait Observer: Send + Sync {
     fn traces(&self) -> bool;
 
     /// A namespace's metrics in the OpenMetrics format, if they are kept in this process.
-    fn metrics(&self, namespace: &str) -> Option<String>;
+    fn metrics(&self, namespace: &Namespace) -> Option<String>;
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{CallNo, Outcome, Run, RunId, Step};
+use convoke_engine::{CallNo, Intent, Outcome, Run, RunId};
 use convoke_expr::snug_copy;
 use tokio::sync::oneshot;
 
@@ -76,6 +76,6 @@ fn open_with(slot: &Slot, call: CallNo) -> Option<usize> {
     let calls =
         Some(&journal.as_ref()?.run.calls).filter(|calls| calls.len() <= MOST_OPEN_CALLS)?;
     let since = calls.get(&call)?.since;
-    let outside = calls.values().filter(|it| matches!(it.step, Step::Perform | Step::Send));
+    let outside = calls.values().filter(|it| matches!(it.intent, Intent::Perform | Intent::Send));
     Some(outside.filter(|it| it.since == since).count())
 }

@@ -2,19 +2,20 @@
 
 use std::borrow::Cow;
 
-use convoke_engine::{Event, Millis, Run, RunId};
+use convoke_engine::{Event, Millis, Run, RunId, upgrade_format_1};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::base::{Error, decode, encode};
 use crate::ports::{Log, Written};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
-pub struct Commit<'a> {
+pub struct Commit<'a, E: Clone = Event> {
     format: u32,
     pub at: Millis,
-    pub events: Cow<'a, [Event]>,
+    pub events: Cow<'a, [E]>,
     /// From here the run's wake record may be distant or gone, so the next commit must set it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     rests: bool,
@@ -61,10 +62,18 @@ impl<'a> Commit<'a> {
         let format = commit.as_ref().map(|commit| commit.format);
         match format.or_else(|_| decode::<Head>(&what, body).map(|head| head.format))? {
             FORMAT => commit,
+            1 => Self::upgraded(decode(&what, body)?).map_err(|why| Error::unreadable(what, why)),
             newer => {
                 Err(Error::unreadable(what, format!("it has format {newer}; upgrade Convoke")))
             }
         }
+    }
+
+    fn upgraded(old: Commit<Value>) -> Result<Self, serde_json::Error> {
+        let Commit { at, events, rests, removes, freezes, .. } = old;
+        let events =
+            events.into_owned().into_iter().map(upgrade_format_1).collect::<Result<_, _>>()?;
+        Ok(Self { format: FORMAT, at, events, rests, removes, freezes })
     }
 }
 

@@ -10,7 +10,7 @@ impl Runs {
     pub async fn search(&self, search: &Search) -> Result<Page, Error> {
         let mut search = search.clone();
         if let Visibility::Namespace(namespace) = &self.visibility {
-            search.terms.push(Term::one_of(Field::Namespace, [namespace]));
+            search.terms.push(Term::one_of(Field::Namespace, [namespace.as_str()]));
         }
         Ok(self.shared.index.search(&search).await?)
     }

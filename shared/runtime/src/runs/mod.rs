@@ -15,7 +15,7 @@ mod wake;
 
 use std::sync::Arc;
 
-use convoke_engine::Run;
+use convoke_engine::{Namespace, Run};
 
 use self::cache::Cache;
 pub(crate) use self::cache::CallResult;
@@ -40,7 +40,7 @@ pub struct Runs {
 
 #[derive(Clone)]
 enum Visibility {
-    Namespace(Arc<str>),
+    Namespace(Namespace),
     /// For the handlers, whose messages name a run and no namespace. It never leaves this crate.
     EveryNamespace,
 }
@@ -82,16 +82,16 @@ impl Runs {
         Self { shared: Arc::new(shared), visibility: Visibility::EveryNamespace }
     }
 
-    pub(crate) fn within(&self, namespace: &str) -> Self {
+    pub(crate) fn within(&self, namespace: &Namespace) -> Self {
         Self {
             shared: Arc::clone(&self.shared),
-            visibility: Visibility::Namespace(namespace.into()),
+            visibility: Visibility::Namespace(namespace.clone()),
         }
     }
 
     fn sees(&self, run: &Run) -> bool {
         match &self.visibility {
-            Visibility::Namespace(namespace) => **namespace == *run.namespace(),
+            Visibility::Namespace(namespace) => namespace == run.namespace(),
             Visibility::EveryNamespace => true,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Call, CallNo, Effect, Millis, Run, RunId, Step};
+use convoke_engine::{CallNo, Effect, Intent, Millis, PendingCall, Run, RunId};
 
 use super::journal::Journal;
 use super::wake::{HORIZON, LEAD};
@@ -54,8 +54,8 @@ impl Outbox {
                 Effect::Continue => outbox.envelopes.push(Signal::Continue.to(run.id)),
                 Effect::Summarize => outbox.summary = Some(summary(run, journal.seq)),
                 Effect::NotifyParent => outbox.notice = parent_notice(run, None),
-                Effect::Prompt(watcher) => {
-                    outbox.envelopes.push(Signal::Prompt { task: watcher.task }.to(watcher.run));
+                Effect::Hint(watcher) => {
+                    outbox.envelopes.push(Signal::Hint { task: watcher.task }.to(watcher.run));
                 }
             }
         }
@@ -65,11 +65,11 @@ impl Outbox {
     fn call(&mut self, run: &Run, number: CallNo, now: Millis) {
         let Some(call) = run.calls.get(&number) else { return };
         let dispatch = Dispatch { run: run.id, call: number, tries: 0 };
-        match (&call.step, call.task) {
-            (Step::Offer, Some(task)) => {
+        match (&call.intent, call.task) {
+            (Intent::Offer, Some(task)) => {
                 self.offers.push((Route::of(run, task), call.since, number))
             }
-            (Step::Poll { first, .. } | Step::Deliver { after: first, .. }, _) => {
+            (Intent::Poll { first, .. } | Intent::Deliver { after: first, .. }, _) => {
                 self.envelopes
                     .push(dispatch.after((call.since + first).saturating_sub(now).min(*first)));
             }
@@ -77,13 +77,13 @@ impl Outbox {
         }
     }
 
-    fn close(&mut self, run: &Run, number: CallNo, call: &Call) {
-        match (&call.step, call.task) {
-            (Step::Offer, Some(task)) => {
+    fn close(&mut self, run: &Run, number: CallNo, call: &PendingCall) {
+        match (&call.intent, call.task) {
+            (Intent::Offer, Some(task)) => {
                 let offer = |queue| Offer { queue, since: call.since, run: run.id, call: number };
                 self.withdrawn.extend(Route::of(run, task).queues().map(offer));
             }
-            (Step::Perform | Step::Send | Step::Collect, _) => {
+            (Intent::Perform | Intent::Send | Intent::Collect, _) => {
                 self.spent_claims.push(claim_key(run.id, number))
             }
             _ => {}

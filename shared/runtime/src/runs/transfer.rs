@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use convoke_engine::{Call, Run, RunId, Step};
+use convoke_engine::{Intent, PendingCall, Run, RunId};
+use convoke_plan::TaskKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -36,11 +37,11 @@ pub enum Presence {
 }
 
 /// Such a call may leave a run here that the log would never come to name.
-fn may_start_a_run(run: &Run, call: &Call) -> bool {
-    match call.step {
-        Step::Send | Step::Compensate { .. } => true,
-        Step::Perform => {
-            call.task.is_some_and(|it| run.tasks[it].spec.type_name == "START_WORKFLOW")
+fn may_start_a_run(run: &Run, call: &PendingCall) -> bool {
+    match call.intent {
+        Intent::Send | Intent::Compensate { .. } => true,
+        Intent::Perform => {
+            call.task.is_some_and(|it| run.tasks[it].kind() == TaskKind::StartWorkflow)
         }
         _ => false,
     }

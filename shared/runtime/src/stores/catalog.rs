@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use convoke_engine::Namespace;
 use convoke_engine::{Millis, Run};
 use convoke_plan::{Plan, TaskDefs};
 use lru::LruCache;
@@ -89,11 +90,15 @@ impl Catalog {
     }
 
     /// Number 0 before the first registration.
-    pub async fn current_record(&self, namespace: &str) -> Result<Record, Error> {
+    pub async fn current_record(&self, namespace: &Namespace) -> Result<Record, Error> {
         Ok(self.read_record(&format!("releases/{namespace}")).await?.unwrap_or_default())
     }
 
-    pub async fn record(&self, namespace: &str, number: u64) -> Result<Option<Record>, Error> {
+    pub async fn record(
+        &self,
+        namespace: &Namespace,
+        number: u64,
+    ) -> Result<Option<Record>, Error> {
         match self.current_record(namespace).await? {
             current if current.number == number && number > 0 => Ok(Some(current)),
             _ => self.read_record(&format!("releases/{namespace}/{number}")).await,
@@ -161,7 +166,7 @@ impl Catalog {
         Ok(hash)
     }
 
-    pub async fn current_release(&self, namespace: &str) -> Result<Arc<Release>, Error> {
+    pub async fn current_release(&self, namespace: &Namespace) -> Result<Arc<Release>, Error> {
         self.release(&self.current_record(namespace).await?.release).await
     }
 

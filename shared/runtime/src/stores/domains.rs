@@ -3,20 +3,21 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use convoke_engine::Namespace;
 use convoke_engine::{Millis, Run, TaskNo};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::base::{Error, decode, encode, hash, qualified};
+use crate::base::{Error, decode, encode, hash};
 use crate::ports::Documents;
 
 const ACTIVE_FOR: Millis = 10_000;
 const NOTED_EVERY: Millis = 3_000;
 const REMEMBERED_QUEUES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
 
-pub fn queue_name(namespace: &str, task_name: &str, domain: Option<&str>) -> String {
+pub fn queue_name(namespace: &Namespace, task_name: &str, domain: Option<&str>) -> String {
     let domain = domain.map(|domain| format!("{domain}:")).unwrap_or_default();
-    qualified(namespace, &format!("{domain}{task_name}"))
+    namespace.qualify(&format!("{domain}{task_name}"))
 }
 
 /// The queues that a task may go to.

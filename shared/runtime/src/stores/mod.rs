@@ -5,6 +5,7 @@ mod domains;
 mod ledger;
 mod offers;
 mod pushes;
+mod recorded;
 mod secrets;
 mod signature;
 
@@ -14,5 +15,7 @@ pub use domains::queue_name;
 pub use ledger::Ledger;
 pub use offers::Offers;
 pub use pushes::PushConfigs;
-pub use secrets::{Revealed, SecretStore};
+pub use recorded::decode_reply;
+pub(crate) use recorded::encode_reply;
+pub use secrets::SecretStore;
 pub use signature::SigningKey;

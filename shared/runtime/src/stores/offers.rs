@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use convoke_engine::Namespace;
 use convoke_engine::{CallNo, Millis, RunId};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
 use super::domains::{Domains, Route};
-use crate::base::{Clock, Error, qualified};
+use crate::base::{Clock, Error};
 use crate::ports::{Board, Documents, Offer};
 
 pub struct Offers {
@@ -72,8 +73,8 @@ impl Offers {
     }
 
     /// How many wait in each of the namespace's queues, which is named `NAME` or `DOMAIN:NAME`.
-    pub async fn sizes(&self, namespace: &str) -> Result<BTreeMap<String, u64>, Error> {
-        let (prefix, all) = (qualified(namespace, ""), self.board.sizes().await?.into_iter());
+    pub async fn sizes(&self, namespace: &Namespace) -> Result<BTreeMap<String, u64>, Error> {
+        let (prefix, all) = (namespace.qualify(""), self.board.sizes().await?.into_iter());
         Ok(all
             .filter_map(|(queue, size)| Some((queue.strip_prefix(&prefix)?.to_owned(), size)))
             .collect())

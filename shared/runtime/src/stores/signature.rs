@@ -1,10 +1,11 @@
 //! Webhooks' signatures, all HMAC-SHA256: Standard Webhooks', GitHub's and Stripe's.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use convoke_calls::Headers;
 use convoke_engine::Millis;
 use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::Sha256;
 
 use crate::base::hash;
@@ -31,11 +32,16 @@ impl SigningKey {
     }
 
     /// Standard Webhooks' three headers.
-    pub fn sign(&self, id: &str, now: Millis, body: &[u8]) -> Value {
+    pub fn sign(&self, id: &str, now: Millis, body: &[u8]) -> Headers {
         let time = (now / 1000).to_string();
         let tag = self.over(&format!("{id}.{time}."), body).finalize().into_bytes();
         let signature = format!("v1,{}", BASE64_STANDARD.encode(tag));
-        json!({ "webhook-id": id, "webhook-timestamp": time, "webhook-signature": signature })
+        let headers = [
+            ("webhook-id", id.to_owned()),
+            ("webhook-timestamp", time),
+            ("webhook-signature", signature),
+        ];
+        headers.map(|(name, value)| (name.to_owned(), value)).into()
     }
 
     /// Gives the event's id, which is signed too, so that a copy cannot pass for a new event.

@@ -3,6 +3,7 @@
 use convoke_a2a::{Artifact, Message, Part, Role, State, Status, Task, timestamp};
 use convoke_engine::{Millis, Run, RunStatus};
 use convoke_plan::Plan;
+use convoke_plan::TaskKind;
 
 use super::a2a_output::{self, Choice};
 
@@ -26,7 +27,7 @@ pub fn changed(run: &Run) -> Millis {
 fn working_since(run: &Run) -> Millis {
     let questions = run.tasks.iter().filter(|task| {
         let is_untimed = ["duration", "until"].iter().all(|key| task.spec.input[key].is_null());
-        task.spec.type_name == "HUMAN" || task.spec.type_name == "WAIT" && is_untimed
+        task.kind() == TaskKind::Human || task.kind() == TaskKind::Wait && is_untimed
     });
     questions.filter_map(|task| task.ended).chain(run.resumed).fold(run.created, Millis::max)
 }

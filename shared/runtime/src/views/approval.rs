@@ -37,7 +37,7 @@ impl ApprovalView {
             workflow: run.start.name.clone(),
             reference: run.full_reference(&run.tasks[task]),
             prompt: pending.prompt,
-            tool: pending.tool.map(str::to_owned),
+            tool: pending.tool,
             args: pending.args,
             output: pending.output.cloned(),
             approvers: pending.terms.approvers.clone(),

@@ -1,6 +1,7 @@
 //! What a run waits for from people.
 
 use convoke_engine::{Hold, Run, Task, TaskNo};
+use convoke_plan::TaskKind;
 
 /// The values of a summary's `asks`. They are stored.
 pub struct Asks;
@@ -24,6 +25,6 @@ pub fn is_approval(task: &Task) -> bool {
 
 /// The open approvals and HUMAN tasks.
 pub fn questions(run: &Run) -> impl Iterator<Item = (TaskNo, &Task)> {
-    let is_human = |task: &Task| task.hold == Hold::Person && task.spec.type_name == "HUMAN";
+    let is_human = |task: &Task| task.hold == Hold::Person && task.kind() == TaskKind::Human;
     run.open_tasks().filter(move |(_, task)| is_approval(task) || is_human(task))
 }

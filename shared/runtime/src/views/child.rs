@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 pub fn child_outcome(child: &Run, task: TaskId) -> Outcome {
     let mut output = Map::from_iter([("subWorkflowId".to_owned(), json!(child.id))]);
     if !child.status.is_final() {
-        let follow = if child.start.parent == Some(task) { Follow::Notice } else { Follow::Prompt };
+        let follow = if child.start.parent == Some(task) { Follow::Notice } else { Follow::Hint };
         return Outcome::Working { remote: child.id.to_string(), output: output.into(), follow };
     }
     output.extend(child.output.as_object().cloned().unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use convoke_engine::{Cause, Json, Millis, Run, Task, TaskNo};
-use convoke_plan::{Plan, workflow_with_defaults};
+use convoke_plan::{Plan, TaskKind, workflow_with_defaults};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -59,6 +59,9 @@ pub struct RunView {
 pub struct TaskView {
     pub task_id: String,
     pub task_type: String,
+    /// Such as `http`, `human`, or `simple` for a worker's task, whose `taskType` is its name.
+    #[schemars(with = "String")]
+    pub kind: TaskKind,
     pub task_def_name: String,
     pub reference_task_name: String,
     pub status: &'static str,
@@ -148,7 +151,8 @@ impl TaskView {
         let written = || plan.find(&task.spec.reference).map(|id| plan.nodes[id].source.clone());
         Self {
             task_id: run.task_id(number).to_string(),
-            task_type: task.spec.type_name.clone(),
+            task_type: task.type_name().to_owned(),
+            kind: task.kind(),
             task_def_name: task.spec.name.clone(),
             reference_task_name: run.full_reference(task),
             status: task.status.as_str(),
@@ -162,7 +166,7 @@ impl TaskView {
             retried_task_id: task.spec.retry_of.map(|earlier| run.task_id(earlier).to_string()),
             iteration: task.iteration(),
             poll_count: task.poll_count,
-            worker_id: task.worker.clone(),
+            worker_id: task.worker_id.clone(),
             domain: task.domain.clone(),
             scheduled_time: task.scheduled,
             start_time: task.started.unwrap_or(0),

@@ -20,7 +20,7 @@ pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
     Summary {
         run: run.id,
         seq,
-        namespace: run.namespace().to_owned(),
+        namespace: run.namespace().to_string(),
         name: run.start.name.clone(),
         version: run.start.version,
         status: run.status,

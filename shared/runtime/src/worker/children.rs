@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{CallNo, Decision, Failure, Order, Outcome, Run, RunId, Step, TaskId};
+use convoke_engine::{CallNo, Decision, Failure, Intent, Order, Outcome, Run, RunId, TaskId};
 use convoke_plan::Plan;
 use serde_json::{Value, json};
 
-use super::job::ChildJob;
+use super::child_job::ChildJob;
 use crate::base::Error;
 use crate::config::Settings;
 use crate::launch::{Launch, Launcher, Lineage, StartRequest};
@@ -24,7 +24,7 @@ impl ChildJob {
 
     /// A run that is to be cancelled before it is known to exist must never get going.
     pub(super) fn cancel_reason(&self) -> Option<&'static str> {
-        (self.step == Step::Cancel).then_some(NO_LONGER_NEEDED)
+        (self.intent == Intent::Cancel).then_some(NO_LONGER_NEEDED)
     }
 
     fn inherit(&self, mut request: StartRequest) -> StartRequest {
@@ -52,13 +52,13 @@ impl Children {
             Some(child) => child,
             None => self.start_child(job).await?,
         };
-        match job.step {
-            Step::Cancel => stop_child(&self.runs, child, job).await?,
-            Step::RetryChild => self.retry_child(child, job).await?,
+        match job.intent {
+            Intent::Cancel => stop_child(&self.runs, child, job).await?,
+            Intent::RetryChild => self.retry_child(child, job).await?,
             _ => {}
         }
         let parent = self.runs.read(child, |run, _| run.start.parent).await?;
-        if parent != Some(job.task) && !matches!(job.step, Step::Poll { .. }) {
+        if parent != Some(job.task) && !matches!(job.intent, Intent::Poll { .. }) {
             let watch = |decision: &mut Decision| {
                 decision.watch(job.task);
                 Ok(())
@@ -195,7 +195,7 @@ pub(super) async fn stop_child(runs: &Runs, id: RunId, job: &ChildJob) -> Result
     let stop = |decision: &mut Decision| {
         // A pause that is still on its way must not hold the run if it is reopened.
         if is_ours {
-            decision.heed(job.call);
+            decision.note_order(job.call);
         }
         let reason = Some(NO_LONGER_NEEDED);
         // One that has completed needs no ending.

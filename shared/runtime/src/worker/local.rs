@@ -8,9 +8,10 @@ use crate::config::Settings;
 use crate::launch::Launcher;
 use crate::runs::Runs;
 use crate::stores::Catalog;
+use convoke_engine::Namespace;
 
 /// Makes the launcher with which a namespace's runs start others.
-pub(crate) type LauncherFor = Box<dyn Fn(&str) -> Launcher + Send + Sync>;
+pub(crate) type LauncherFor = Box<dyn Fn(&Namespace) -> Launcher + Send + Sync>;
 
 pub(crate) struct LocalCalls {
     runs: Runs,
@@ -29,7 +30,7 @@ impl LocalCalls {
         Self { runs, catalog, settings, launcher_for }
     }
 
-    pub(super) fn children(&self, namespace: &str) -> Children {
+    pub(super) fn children(&self, namespace: &Namespace) -> Children {
         Children::new(
             self.runs.within(namespace),
             (self.launcher_for)(namespace),
@@ -37,7 +38,7 @@ impl LocalCalls {
         )
     }
 
-    pub(super) fn agents(&self, namespace: &str) -> LocalAgents {
+    pub(super) fn agents(&self, namespace: &Namespace) -> LocalAgents {
         LocalAgents::new(
             self.runs.within(namespace),
             (self.launcher_for)(namespace),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use convoke_engine::{
-    Decision, Failure, Follow, Outcome, Run, RunId, RunStatus, Step, as_count, text_input,
+    Decision, Failure, Follow, Intent, Outcome, Run, RunId, RunStatus, as_count, text_input,
 };
 use serde_json::{Map, Value, json};
 
+use super::child_job::ChildJob;
 use super::children::stop_child;
-use super::job::ChildJob;
 use crate::base::Error;
 use crate::launch::{Launch, Launcher, Lineage, StartRequest};
 use crate::runs::Runs;
@@ -31,9 +31,9 @@ impl LocalAgents {
         let waiting = input["executionId"].as_str().filter(|id| !id.is_empty()).map(|id| {
             id.parse::<RunId>().map_err(|_| Error::NotFound(format!("there is no run {id}")))
         });
-        let child = match (&job.step, job.remote.or(waiting.transpose()?)) {
-            (Step::Perform, named) => return self.cancel_local_agent(named, input).await,
-            (Step::Send, Some(child)) => {
+        let child = match (&job.intent, job.remote.or(waiting.transpose()?)) {
+            (Intent::Perform, named) => return self.cancel_local_agent(named, input).await,
+            (Intent::Send, Some(child)) => {
                 let answer = json!({ "result": required(input, "prompt")? });
                 let reply = |decision: &mut Decision| {
                     decision.reply(&job.message_id, answer.clone())?;
@@ -57,7 +57,7 @@ impl LocalAgents {
                 id
             }
         };
-        if job.step == Step::Cancel {
+        if job.intent == Intent::Cancel {
             stop_child(&self.runs, child, job).await?;
         }
         self.runs.read(child, |run, _| agent_outcome(run, job)).await
@@ -175,7 +175,7 @@ fn agent_outcome(child: &Run, job: &ChildJob) -> Outcome {
         return Outcome::Working {
             remote: child.id.to_string(),
             output: output.into(),
-            follow: Follow::Prompt,
+            follow: Follow::Hint,
         };
     }
     if let Some(task) = asking {

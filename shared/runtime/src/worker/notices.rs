@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use convoke_calls::Call;
+use convoke_calls::event::BusEvent;
+use convoke_calls::webhook::Webhook;
+use convoke_engine::Namespace;
 use convoke_engine::{Failure, Millis, Outcome, Run, RunId, RunStatus, TaskId};
-use convoke_plan::CallKind;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::outside::{Outside, post_request};
+use super::outside::{Origin, Outside};
 use crate::base::{Clock, Error};
 use crate::config::{Destination, Settings};
-use crate::ports::Request;
 use crate::stores::SecretStore;
 
 const KIND: &str = "run.ended";
@@ -76,14 +78,17 @@ impl Notifier {
     }
 
     /// The address is read now, so that a corrected one gets the notices that are still owed.
-    pub(super) async fn notify(&self, namespace: &str, notice: &Notice) -> Outcome {
+    pub(super) async fn notify(&self, namespace: &Namespace, notice: &Notice) -> Outcome {
         let notify = self.settings.config.notify.get(&notice.listener);
-        let notify = notify.filter(|notify| notify.namespace() == namespace);
+        let notify = notify.filter(|notify| notify.namespace == *namespace);
         let Some(destination) = notify.and_then(|notify| notify.destination()) else {
             return Outcome::Unchanged;
         };
         let outcome = match self.addressed(notice, destination).await {
-            Ok(request) => self.outside.call(namespace, request).await,
+            Ok(call) => {
+                let task = TaskId { run: notice.run, task: 0 };
+                self.outside.post(call, Origin::of_post(namespace, task, notice.id.clone())).await
+            }
             Err(error) => Failure::retryable(error.to_string()).into(),
         };
         let Outcome::Failed(Failure { reason, .. }) = outcome else {
@@ -94,23 +99,23 @@ impl Notifier {
         Failure::retryable(reason).into()
     }
 
-    async fn addressed(&self, notice: &Notice, to: Destination<'_>) -> Result<Request, Error> {
-        let Notice { run, id, ended, data, .. } = notice;
-        let request = |input| post_request(input, TaskId { run: *run, task: 0 }, id.clone());
+    async fn addressed(&self, notice: &Notice, to: Destination<'_>) -> Result<Call, Error> {
+        let Notice { id, ended, data, .. } = notice;
         let (url, is_signed) = match to {
             Destination::Bus(bus) => {
-                let input = json!({ "bus": bus, "type": KIND, "detail": data });
-                return Ok(Request { kind: CallKind::BusEvent, ..request(input) });
+                let event =
+                    BusEvent { bus: bus.to_owned(), detail_type: KIND, detail: data.clone() };
+                return Ok(Call::BusEvent(event));
             }
             Destination::Webhook { url, is_signed } => (url, is_signed),
         };
         let time = Timestamp::from_millisecond(*ended as i64).unwrap_or_default().to_string();
         let body = json!({ "type": KIND, "timestamp": time, "data": data });
-        let mut headers = json!({ "webhook-id": id });
+        let mut headers = vec![("webhook-id".to_owned(), id.clone())];
         if is_signed {
             let key = self.secrets.notice_key(&notice.listener).await?;
             headers = key.sign(id, self.clock.now(), body.to_string().as_bytes());
         }
-        Ok(request(json!({ "url": url, "headers": headers, "body": body })))
+        Ok(Call::Webhook(Webhook::new(url.to_owned(), headers, body)))
     }
 }

@@ -1,9 +1,11 @@
 //! Telling an A2A subscriber how a run stands.
 
+use convoke_calls::Call;
+use convoke_calls::webhook::Webhook;
+use convoke_engine::Namespace;
 use convoke_engine::{Outcome, RunId, TaskId};
-use serde_json::{Value, json};
 
-use super::outside::{Outside, post_request};
+use super::outside::{Origin, Outside};
 use crate::base::{Error, hash};
 use crate::runs::Runs;
 use crate::stores::PushConfigs;
@@ -23,26 +25,24 @@ impl Pusher {
     /// Does nothing if the configuration or the run is gone.
     pub(super) async fn push(
         &self,
-        namespace: &str,
+        namespace: &Namespace,
         run: RunId,
         subscriber: &str,
     ) -> Result<Outcome, Error> {
-        let Some((config, public_only)) = self.pushes.get(run, subscriber).await? else {
+        let Some((config, is_public_only)) = self.pushes.get(run, subscriber).await? else {
             return Ok(Outcome::Unchanged);
         };
         let runs = self.runs.within(namespace);
         let Some(task) = runs.find(run, |run, plan| a2a::task(run, plan, Some(0))).await? else {
             return Ok(Outcome::Unchanged);
         };
-        let input = json!({
-            "url": config.url,
-            "headers": config.headers().collect::<Value>(),
-            "body": config.body(task),
-            "publicOnly": public_only,
-        });
-        let key = hash(input["body"].to_string().as_bytes());
-        let request = post_request(input, TaskId { run, task: 0 }, key);
-        Ok(match self.outside.call(namespace, request).await {
+        let (headers, body) =
+            (config.headers().map(|(name, it)| (name.to_owned(), it)), config.body(task));
+        let origin =
+            Origin::of_post(namespace, TaskId { run, task: 0 }, hash(body.to_string().as_bytes()));
+        let (url, headers) = (config.url.clone(), headers.collect());
+        let call = Webhook { url, headers, body, is_callers: true, is_public_only };
+        Ok(match self.outside.post(Call::Webhook(call), origin).await {
             Outcome::Completed(_) => Outcome::Unchanged,
             failed => failed,
         })

@@ -13,6 +13,7 @@ use crate::runs::{CallResult, Runs};
 
 /// How long an outcome may wait for its transaction before it is recorded with its claim as well.
 const LONGEST_UNRECORDED: Duration = Duration::from_millis(250);
+
 pub(crate) struct Reporter {
     runs: Runs,
     queues: Arc<dyn Queues>,

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use convoke_engine::{Follow, Millis, Outcome, ROUND};
 use serde_json::Value;
 
-use super::job::Job;
+use super::job::{Poll, Work};
 use super::performer::Performer;
 use crate::base::{Clock, Error};
-use crate::limits::Permits;
+use crate::limits::{Permit, Permits};
 use crate::ports::{Dispatch, Queues};
 
 const CANCEL_RETRIES: u32 = 3;
@@ -37,31 +37,32 @@ impl Rounds {
     pub(super) async fn watch(
         &self,
         dispatch: Dispatch,
-        job: &Job,
-        first: Millis,
-        every: Millis,
+        since: Millis,
+        Poll { work, first, every, permit, known }: Poll,
     ) -> Result<Option<Outcome>, Error> {
-        if let Some(permit) = job.permit.as_ref().filter(|_| dispatch.tries == 0) {
+        if let Some(permit) = permit.as_ref().filter(|_| dispatch.tries == 0) {
             self.permits.renew(permit).await?;
         }
-        match self.performer.carry_out(job).await? {
+        match self.performer.carry_out(work).await? {
             // A stream stays open for a whole round.
             streamed @ Outcome::Working { follow: Follow::Stream, .. } => Ok(Some(streamed)),
-            Outcome::Working { output, .. } if job.known.as_deref() == Some(&output) => {
-                self.try_again(dispatch, job, if first == 0 { every } else { first }, every).await
+            Outcome::Working { output, .. } if known.as_deref() == Some(&output) => {
+                self.try_again(dispatch, since, if first == 0 { every } else { first }, every).await
             }
             changed => Ok(Some(changed)),
         }
     }
 
-    /// A passing fault must not leave a remote task running, so it is tried again for a few seconds.
+    /// A transient fault must not leave a remote task running, so it is tried again for a few seconds.
     pub(super) async fn cancel_remote(
         &self,
         dispatch: Dispatch,
-        job: &Job,
+        work: Work,
     ) -> Result<Option<Outcome>, Error> {
-        match self.performer.carry_out(job).await? {
-            Outcome::Failed(failure) if failure.is_passing() && dispatch.tries < CANCEL_RETRIES => {
+        match self.performer.carry_out(work).await? {
+            Outcome::Failed(failure)
+                if failure.is_transient() && dispatch.tries < CANCEL_RETRIES =>
+            {
                 // Not bound by the round, which a message that came late has already used up.
                 let tries = dispatch.tries + 1;
                 let again = Dispatch { tries, ..dispatch }.after(CANCEL_BACKOFF << tries);
@@ -75,12 +76,13 @@ impl Rounds {
     pub(super) async fn admit(
         &self,
         dispatch: Dispatch,
-        job: &Job,
+        since: Millis,
+        permit: Option<Permit>,
     ) -> Result<Option<Outcome>, Error> {
-        if let Some(permit) = &job.permit {
+        if let Some(permit) = &permit {
             if !self.permits.acquire(permit).await? {
                 return self
-                    .try_again(dispatch, job, FIRST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM)
+                    .try_again(dispatch, since, FIRST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM)
                     .await;
             }
             self.permits.release_if_ended(permit).await?;
@@ -88,17 +90,17 @@ impl Rounds {
         Ok(Some(Outcome::Completed(Value::Null)))
     }
 
-    /// The wait doubles from `first` with each try, up to `longest`.
+    /// The wait doubles from `first` with each try, up to `longest`. The round began at `since`.
     async fn try_again(
         &self,
         dispatch: Dispatch,
-        job: &Job,
+        since: Millis,
         first: Millis,
         longest: Millis,
     ) -> Result<Option<Outcome>, Error> {
         let tries = dispatch.tries + 1;
         let delay = first.saturating_mul(Millis::saturating_pow(2, tries)).min(longest);
-        if self.clock.now() + delay > job.since + ROUND {
+        if self.clock.now() + delay > since + ROUND {
             return Ok(Some(Outcome::Unchanged));
         }
         self.queues.send(vec![Dispatch { tries, ..dispatch }.after(delay)]).await?;

@@ -2,14 +2,16 @@
 
 use std::borrow::Cow;
 
-use convoke_engine::{CallNo, Recipient, Run, TaskId, TaskNo};
+use convoke_calls::Call;
+use convoke_calls::webhook::Webhook;
+use convoke_engine::{CallNo, Draft, Recipient, Run, TaskNo};
 use convoke_expr::Scope;
 use convoke_plan::{Endpoint, Judge, Plan};
 use serde_json::{Value, json};
 
-use super::job::Work;
+use super::job::{Internal, Work};
 use super::notices::Notice;
-use super::outside::post_request;
+use super::outside::{Origin, OutsideCall};
 use crate::views::ApprovalView;
 
 /// An endpoint reads secrets, and nothing else.
@@ -36,22 +38,23 @@ pub(super) fn consultation(
     hook: usize,
     call: CallNo,
 ) -> Work {
-    match run.mandate.hooks.get(hook).map(|hook| (hook, &hook.judge)) {
+    match run.inheritance.hooks.get(hook).map(|hook| (hook, &hook.judge)) {
         Some((hook, Judge::Http(endpoint))) => {
             let key = format!("{}/{call}", run.id);
-            post(endpoint, run.hook_subject(plan, task, hook), run.task_id(task), key)
+            post(run, task, endpoint, run.hook_subject(plan, task, hook), key)
         }
-        _ => Work::Impossible("the hook has no endpoint".to_owned()),
+        // With no answer, the hook denies.
+        _ => Work::Nothing,
     }
 }
 
 pub(super) fn delivery(run: &Run, plan: &Plan, to: &Recipient) -> Work {
     match to {
         Recipient::Subscriber(subscriber, _) => {
-            Work::Push { run: run.id, subscriber: subscriber.clone() }
+            Work::within(run, Internal::Push { run: run.id, subscriber: subscriber.clone() })
         }
         Recipient::Listener { name, status, ended, reopenings } => {
-            Work::Notify(Box::new(Notice::of(run, name, *status, *ended, *reopenings)))
+            Work::within(run, Internal::Notify(Notice::of(run, name, *status, *ended, *reopenings)))
         }
         Recipient::Approvers(task) => {
             let endpoint =
@@ -59,16 +62,16 @@ pub(super) fn delivery(run: &Run, plan: &Plan, to: &Recipient) -> Work {
             let Some((endpoint, view)) = endpoint.zip(ApprovalView::of(run, plan, *task)) else {
                 return Work::Nothing;
             };
-            post(endpoint, json!(view), run.task_id(*task), view.digest)
+            post(run, *task, endpoint, json!(view), view.digest)
         }
     }
 }
 
-fn post(endpoint: &Endpoint, body: Value, task: TaskId, key: String) -> Work {
-    let mut resolved = endpoint.template().resolve(&Nothing);
-    resolved.value["body"] = body;
-    Work::Outside {
-        request: Box::new(post_request(resolved.value, task, key)),
-        secrets: resolved.secrets,
-    }
+fn post(run: &Run, task: TaskNo, endpoint: &Endpoint, body: Value, key: String) -> Work {
+    let resolved = endpoint.template().resolve(&Nothing);
+    let draft = Draft::new(resolved.value.into(), resolved.secrets, |endpoint| {
+        Webhook::read(endpoint, body).map(Call::Webhook)
+    });
+    let origin = Origin::of_post(run.namespace(), run.task_id(task), key);
+    Work::Outside(Box::new(OutsideCall { draft, origin }))
 }

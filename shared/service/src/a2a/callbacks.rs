@@ -15,8 +15,8 @@ impl Callbacks {
         Self { queues: runtime.queues() }
     }
 
-    /// An agent says that its task has changed. That only prompts a poll, so it needs no caller.
-    pub async fn prompt(&self, task: TaskId) -> Result<(), Error> {
-        Ok(self.queues.send(vec![Signal::Prompt { task: task.task }.to(task.run)]).await?)
+    /// An agent says that its task has changed. That only brings a poll forward, so it needs no caller.
+    pub async fn hint(&self, task: TaskId) -> Result<(), Error> {
+        Ok(self.queues.send(vec![Signal::Hint { task: task.task }.to(task.run)]).await?)
     }
 }

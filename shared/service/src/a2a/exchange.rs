@@ -19,7 +19,7 @@ use crate::definitions::Agent;
 pub struct Peer {
     /// It is a task of this deployment.
     pub is_own: bool,
-    /// That task. The run that it starts stands under it, and prompts it when it ends or asks for input.
+    /// That task. The run that it starts stands under it, and sends it a hint when it ends or asks for input.
     pub watcher: Option<TaskId>,
     /// Its pushes may go to loopback and private addresses.
     pub is_local: bool,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use convoke_engine::Millis;
-use convoke_runtime::base::{Clock, decode, encode, qualified};
+use convoke_runtime::base::{Clock, decode, encode};
 use convoke_runtime::ports::Documents;
 use convoke_runtime::stores::Ledger;
 use convoke_runtime::{Error, Identity, Runtime};
@@ -94,7 +94,7 @@ impl AuditLog {
     }
 
     async fn add_line(&self, line: Line) -> Result<(), Error> {
-        let (key, mut filed) = (qualified(&self.caller.namespace, "audit"), None);
+        let (key, mut filed) = (self.caller.namespace.qualify("audit"), None);
         loop {
             // Gives a full page, which must be filed before the next is begun.
             let add = |newest: &mut Newest| {
@@ -126,7 +126,7 @@ impl AuditLog {
             Some(document) => decode::<Newest>("the audit log", &document.body),
             None => Ok(Newest::default()),
         };
-        let key = format!("log/{}", qualified(&self.caller.namespace, "audit"));
+        let key = format!("log/{}", self.caller.namespace.qualify("audit"));
         let (newest, before) = (read(key.clone()).await?, before.unwrap_or(u64::MAX));
         let (mut entries, mut results) = (Vec::new(), HashMap::new());
         // A result follows its request closely, so a few later pages are enough to find it.

@@ -2,12 +2,13 @@
 //! definition, so nothing here binds one. Anyone else must not get around the definition.
 
 use convoke_engine::{Rerun, Run, TaskId, TaskNo};
+use convoke_plan::TaskKind;
 use convoke_plan::{Kind, Plan};
 use convoke_runtime::runs::Runs;
 use convoke_runtime::{Error, Identity, Scope};
 
 fn is_governed(run: &Run) -> bool {
-    run.mandate.is_pinned || !run.mandate.hooks.is_empty()
+    run.inheritance.is_pinned || !run.inheritance.hooks.is_empty()
 }
 
 fn needs_admin(caller: &Identity, why: Option<&str>) -> Result<(), Error> {
@@ -32,7 +33,7 @@ pub(crate) fn check_restart(caller: &Identity, run: &Run) -> Result<(), Error> {
 
 pub(crate) fn check_rerun(caller: &Identity, run: &Run, rerun: &Rerun) -> Result<(), Error> {
     check_restart(caller, run)?;
-    let is_own_root = run.start.origin.is_none() && run.mandate.context["actor"] == *caller.actor;
+    let is_own_root = run.start.origin.is_none() && run.inheritance.context.actor == *caller.actor;
     needs_admin(
         caller,
         if rerun.task_input.is_some() {
@@ -56,11 +57,11 @@ pub(crate) fn check_update(
     let Some(node) = open.and_then(|task| run.node(plan, task).ok()) else { return Ok(()) };
     let scope = match node.kind {
         Kind::Wait | Kind::Human => Scope::Run,
-        Kind::Worker => Scope::Work,
+        Kind::Simple => Scope::Work,
         _ if node.async_complete => Scope::Work,
         _ => Scope::Admin,
     };
-    let (kind, name) = (&node.type_name, scope.name());
+    let (kind, name) = (node.kind.task_kind().name(), scope.name());
     let refusal = || Error::Forbidden(format!("updating a {kind} task needs the scope {name}"));
     caller.may(scope).then_some(()).ok_or_else(refusal)
 }
@@ -74,7 +75,7 @@ pub(crate) async fn check_earlier_approvals(
     if caller.may(Scope::Admin) {
         return Ok(());
     }
-    let asked = |run: &Run, _: &Plan| run.tasks.iter().any(|it| it.spec.type_name == "APPROVAL");
+    let asked = |run: &Run, _: &Plan| run.tasks.iter().any(|it| it.kind() == TaskKind::Approval);
     for child in runs.read(task.run, |run, _| run.children_before(task.task)).await? {
         let has_approval = match runs.walk(child, false, asked).await {
             Err(Error::NotFound(_)) => false,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use convoke_engine::Millis;
-use convoke_runtime::base::{Clock, check_label, check_namespace, decode, hash};
+use convoke_engine::Namespace;
+use convoke_runtime::base::{Clock, check_label, decode, hash};
 use convoke_runtime::ports::Documents;
 use convoke_runtime::stores::Ledger;
 use convoke_runtime::{Error, Identity, Runtime, Scope, Settings};
@@ -27,7 +28,8 @@ pub struct Grant {
     pub actor: String,
     pub scopes: Vec<Scope>,
     /// By default, that of whoever makes the key.
-    pub namespace: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub namespace: Option<Namespace>,
     pub organization: Option<String>,
     #[serde(default)]
     pub groups: Vec<String>,
@@ -94,7 +96,7 @@ impl KeyRing {
             scopes: grant.scopes,
             credential: Some(id),
             rate: grant.rate.or(Some(self.settings.rate_limit)),
-            ..Identity::new(&grant.actor, &grant.namespace.unwrap_or_default())
+            ..Identity::new(&grant.actor, grant.namespace.unwrap_or_default())
         }))
     }
 
@@ -122,7 +124,6 @@ impl Keys {
     /// Also gives the key's text, which is never shown again.
     pub async fn create(&self, mut grant: Grant) -> Result<(Key, String), Error> {
         let namespace = grant.namespace.get_or_insert_with(|| self.caller.namespace.clone());
-        check_namespace(namespace).map_err(Error::Invalid)?;
         if !self.manages(namespace) {
             let why =
                 format!("a key of the namespace {} makes keys only there", self.caller.namespace);
@@ -165,12 +166,12 @@ impl Keys {
         Ok(())
     }
 
-    fn manages(&self, namespace: &str) -> bool {
-        self.caller.is_operator || self.caller.namespace == namespace
+    fn manages(&self, namespace: &Namespace) -> bool {
+        self.caller.is_operator || self.caller.namespace == *namespace
     }
 
     fn manages_key(&self, stored: &Stored) -> bool {
-        self.manages(stored.key.grant.namespace.as_deref().unwrap_or_default())
+        self.manages(&stored.key.grant.namespace.clone().unwrap_or_default())
     }
 }
 

@@ -77,7 +77,7 @@ impl Controls {
     pub async fn restart(&self, id: RunId, uses_latest: bool) -> Result<(), Error> {
         let allowed = |run: &Run| check_restart(&self.caller, run).map(|()| run.start.clone());
         let start = self.runs.read(id, |run, _| allowed(run)).await??;
-        if uses_latest && start.mandate.is_pinned {
+        if uses_latest && start.inheritance.is_pinned {
             let why = "a flow's whole tree keeps to one release: restart its root instead";
             return Err(Error::Conflict(why.to_owned()));
         }
@@ -86,11 +86,21 @@ impl Controls {
             let request =
                 StartRequest { name: start.name.clone(), input, ..StartRequest::default() };
             let latest = self.launcher.prepare(&request, Lineage::default()).await?;
-            let Start { version, definition, release, input, variables, timeout, terms, .. } =
-                latest.start;
+            let Start {
+                version, definition, release, input, variables, timeout, own_rules, ..
+            } = latest.start;
             (
                 Purpose::Restart(latest.plan),
-                Start { version, definition, release, input, variables, timeout, terms, ..start },
+                Start {
+                    version,
+                    definition,
+                    release,
+                    input,
+                    variables,
+                    timeout,
+                    own_rules,
+                    ..start
+                },
             )
         } else {
             (Purpose::Restart(self.catalog.plan(&start.definition, &start.release).await?), start)

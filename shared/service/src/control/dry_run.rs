@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Decision, Hold, Millis, Outcome, Run, Step, TaskNo, TaskStatus, Update};
+use convoke_engine::{Decision, Hold, Intent, Millis, Outcome, Run, TaskNo, TaskStatus, Update};
 use convoke_runtime::base::Clock;
 use convoke_runtime::launch::{Launch, Launcher, Lineage, or_default, read_request};
 use convoke_runtime::runs::Decider;
@@ -132,14 +132,14 @@ impl<'a> DryRun<'a> {
             let (reference, plain) = (self.run.full_reference(task), &task.spec.reference);
             let call = if let Hold::Call(call) = task.hold { Some(call) } else { None };
             let step =
-                call.and_then(|call| self.run.calls.get(&call)).map(|call| call.step.clone());
+                call.and_then(|call| self.run.calls.get(&call)).map(|call| call.intent.clone());
             match (task.hold, call, step) {
                 (Hold::Nothing | Hold::Members, ..) => continue,
                 (Hold::Alarm(at), ..) if task.status == TaskStatus::Scheduled => {
                     next_start = Some(next_start.map_or(at, |other| at.min(other)));
                     continue;
                 }
-                (_, Some(call), Some(Step::Admit)) => {
+                (_, Some(call), Some(Intent::Admit)) => {
                     self.decide(0, |decision| {
                         decision.outcome(call, Outcome::Completed(Value::Null))
                     })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoke_engine::{Bequests, Run, RunId, Start, TaskId, overlay};
+use convoke_engine::{KeptResults, Run, RunId, Start, TaskId};
 use convoke_plan::Plan;
 use convoke_runtime::base::Clock;
 use convoke_runtime::launch::{Launch, Launcher, Lineage};
@@ -13,7 +13,7 @@ use convoke_runtime::stores::Catalog;
 use convoke_runtime::{Error, Identity, Runtime, Scope, Settings, StartRequest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::access::{check_earlier_approvals, check_restart};
 
@@ -41,7 +41,7 @@ struct Original {
     target: TaskId,
     /// The step of the definition that is, or holds, the target.
     step: Option<String>,
-    bequests: Bequests,
+    kept: KeptResults,
 }
 
 pub struct Forks {
@@ -69,7 +69,7 @@ impl Forks {
 
     /// Gives the new run's id once it is durable. The original is only read.
     pub async fn fork(&self, id: RunId, request: ForkRequest) -> Result<RunId, Error> {
-        let Original { start: old, created, target, step, bequests } =
+        let Original { start: old, created, target, step, kept } =
             self.runs.read(id, |run, plan| self.original(run, plan, &request)).await??;
         check_earlier_approvals(&self.caller, &self.runs, target).await?;
         let input = request.input.or_else(|| old.input.as_object().cloned()).unwrap_or_default();
@@ -77,26 +77,22 @@ impl Forks {
         let keyed = key.map(|key| RunId::derive(&["fork", &id.to_string(), key]));
         let fork = keyed.unwrap_or_else(|| uuid::Uuid::now_v7().into());
         let who = &self.caller;
-        let mut mandate =
-            old.mandate.clone().for_fork(fork, self.clock.now().saturating_sub(created));
-        let mut context = overlay(&mandate.context, &json!({ "actor": who.actor }));
-        if let Some(fields) = context.as_object_mut() {
-            fields.shift_remove("organization");
-            fields.extend(who.organization.iter().map(|it| ("organization".into(), json!(it))));
-        }
-        mandate.context = context.into();
+        let mut inheritance =
+            old.inheritance.clone().for_fork(fork, self.clock.now().saturating_sub(created));
+        inheritance.context.actor.clone_from(&who.actor);
+        inheritance.context.organization.clone_from(&who.organization);
 
         let (plan, start) = if request.version.is_some() {
             let (name, version) = (old.name.clone(), request.version);
             let asked = StartRequest { name, version, input, ..StartRequest::default() };
-            let lineage = Lineage { mandate: Some(mandate), ..Lineage::default() };
+            let lineage = Lineage { inheritance: Some(inheritance), ..Lineage::default() };
             let Launch { plan, start, .. } = self.launcher.prepare(&asked, lineage).await?;
             (plan, start)
         } else {
             let plan = self.catalog.plan(&old.definition, &old.release).await?;
-            self.budgets.check_prices(&plan, &mandate.context)?;
+            self.budgets.check_prices(&plan, &inheritance.context.namespace)?;
             let input = self.launcher.checked_input(&plan, input)?;
-            (plan, Start { input, mandate, ..old.clone() })
+            (plan, Start { input, inheritance, ..old.clone() })
         };
         if let Some(step) = step.filter(|step| plan.find(step).is_none()) {
             return Err(Error::Invalid(format!(
@@ -119,12 +115,7 @@ impl Forks {
             ..start
         };
         self.launcher
-            .launch(
-                fork,
-                &Launch { plan, start, bequests, cancel_reason: None },
-                keyed.is_none(),
-                None,
-            )
+            .launch(fork, &Launch { plan, start, kept, cancel_reason: None }, keyed.is_none(), None)
             .await?;
         Ok(fork)
     }
@@ -132,9 +123,9 @@ impl Forks {
     fn original(&self, run: &Run, plan: &Plan, request: &ForkRequest) -> Result<Original, Error> {
         let reference = request.from_task_ref.trim();
         let target = run.latest(reference).ok_or_else(|| no_such_step(run, reference))?;
-        let bequests = run.bequests(plan, target);
+        let kept = run.kept_results(plan, target);
         check_restart(&self.caller, run)?;
-        if request.input.is_some() && !bequests.is_empty() && !self.caller.may(Scope::Admin) {
+        if request.input.is_some() && !kept.is_empty() && !self.caller.may(Scope::Admin) {
             let why = "the steps that a fork keeps did not see its new input, and may be checks of it, \
                        so this needs the scope admin";
             return Err(Error::Forbidden(why.to_owned()));
@@ -147,7 +138,7 @@ impl Forks {
             created: run.created,
             target: run.task_id(target),
             step: plan.find(step).map(|_| step.clone()),
-            bequests,
+            kept,
         })
     }
 }

@@ -89,12 +89,9 @@ impl Probes {
     /// namespaces, so these are of `default` and of those that `convoke.toml` names.
     async fn models_in_use(&self) -> Result<BTreeSet<Vec<String>>, Error> {
         let (config, default) = (&self.settings.config, &self.settings.models);
-        let named = config
-            .triggers()
-            .map(|it| it.namespace)
-            .chain(config.namespaces.keys().map(String::as_str));
+        let named = config.triggers().map(|it| it.namespace).chain(config.namespaces.keys());
         let mut lists = BTreeSet::from([default.clone()]);
-        for namespace in BTreeSet::from_iter(named.chain([self.caller.namespace.as_str()])) {
+        for namespace in BTreeSet::from_iter(named.chain([&self.caller.namespace])) {
             let release = self.catalog.current_release(namespace).await?;
             for name in release.workflows.keys() {
                 let plan =

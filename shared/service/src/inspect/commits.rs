@@ -2,11 +2,10 @@
 
 use convoke_engine::{Event, Millis, Run, RunId};
 use convoke_runtime::Error;
-use convoke_runtime::base::decode;
 use convoke_runtime::runs::{Commit, Runs};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A page ends once it has this many bytes, so that it fits through any gateway.
 const PAGE_BYTES: usize = 2 << 20;
@@ -17,7 +16,7 @@ pub struct CommitView {
     /// From 0. A commit with no events is left out.
     pub number: u64,
     pub at: Millis,
-    /// As they are stored. Later releases add kinds and fields.
+    /// In the present format, whichever they are stored in. Later releases add kinds and fields.
     pub events: Vec<Value>,
 }
 
@@ -39,10 +38,6 @@ pub(super) async fn commit_page(
     from: u64,
     most: usize,
 ) -> Result<Vec<CommitView>, Error> {
-    #[derive(Deserialize)]
-    struct Stored {
-        events: Vec<Value>,
-    }
     let (mut page, mut bytes) = (Vec::new(), 0);
     for (body, number) in runs.stored_commits(id, from).await?.iter().zip(from..=u64::MAX) {
         bytes += body.len();
@@ -51,7 +46,7 @@ pub(super) async fn commit_page(
         }
         let commit = Commit::read(id, body)?;
         if !commit.events.is_empty() {
-            let Stored { events } = decode("a commit", body)?;
+            let events = commit.events.iter().map(|event| json!(event)).collect();
             page.push(CommitView { number, at: commit.at, events });
         }
     }

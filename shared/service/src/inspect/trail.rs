@@ -1,6 +1,7 @@
 //! Where a failure began.
 
 use convoke_engine::{Run, RunId, Task, TaskNo, TaskStatus};
+use convoke_plan::TaskKind;
 use convoke_runtime::Error;
 
 use super::trees::Trees;
@@ -58,8 +59,8 @@ fn blame(run: &Run) -> Option<(Blame, Option<RunId>)> {
 /// The task whose failure a JOIN, a loop, an agent or a parallel step only passed on.
 fn failed_member(run: &Run, owner: TaskNo) -> Option<TaskNo> {
     let holder = run.tasks.get(owner).filter(|task| task.status.is_bad())?;
-    let is_member = |task: &Task| match holder.spec.type_name.as_str() {
-        "JOIN" => task.spec.type_name != "JOIN" && task.spec.frame == holder.spec.frame,
+    let is_member = |task: &Task| match holder.kind() {
+        TaskKind::Join => task.kind() != TaskKind::Join && task.spec.frame == holder.spec.frame,
         // An agent goes on after a tool fails.
         _ => {
             let is_inside = |it: TaskNo, pass| it == owner && pass == holder.iteration();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoke_engine::{Run, RunId, TaskId};
+use convoke_plan::TaskKind;
 use convoke_runtime::runs::Runs;
 use convoke_runtime::{Error, Identity, Runtime};
 use tokio::time::Instant;
@@ -14,12 +15,12 @@ const MOST_CHILDREN: usize = 100;
 
 fn untimed_wait(run: &Run) -> Option<TaskId> {
     run.asking()
-        .find(|(_, task)| task.spec.type_name == "WAIT")
+        .find(|(_, task)| task.kind() == TaskKind::Wait)
         .map(|(number, _)| run.task_id(number))
 }
 
 fn any_wait(run: &Run) -> Option<TaskId> {
-    let open = run.open_tasks().find(|(_, task)| task.spec.type_name == "WAIT");
+    let open = run.open_tasks().find(|(_, task)| task.kind() == TaskKind::Wait);
     untimed_wait(run).or(open.map(|(number, _)| run.task_id(number)))
 }
 

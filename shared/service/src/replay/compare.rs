@@ -48,12 +48,9 @@ impl Subject<'_> {
             Kind::Approval(terms) => Some(terms),
             _ => None,
         });
-        let input = match task.spec.type_name.as_str() {
-            "MODEL_CALL" => run.model_request(self.plan, task),
-            _ => (*task.spec.input).clone(),
-        };
+        let input = run.request_of(self.plan, task);
         Some(
-            json!({ "type": task.spec.type_name, "input": input, "metadata": metadata, "approval": approval }),
+            json!({ "type": task.type_name(), "input": input, "metadata": metadata, "approval": approval }),
         )
     }
 

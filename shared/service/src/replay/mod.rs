@@ -28,7 +28,7 @@ pub async fn replay(
     settings: &Settings,
 ) -> Option<Divergence> {
     let recording = Recording::of(run);
-    let mut player = Player::new(&recording, own, evaluator, settings);
+    let mut player = Player::new(&recording, evaluator, settings);
     let control = player.play(own, true).await;
     let trial = player.play(edited, false).await;
     let (control, trial) = (Recording::of(&control), Recording::of(&trial));

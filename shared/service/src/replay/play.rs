@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
 use convoke_engine::{
-    Bequests, Cause, Context, Decision, Json, Question, Run, Start, Task, TaskNo, TaskStatus,
-    Terms, overlay,
+    Cause, Context, Decision, Json, KeptResults, OwnRules, Question, Run, Start, Task, TaskNo,
+    TaskStatus, overlay,
 };
 use convoke_expr::Fault;
-use convoke_plan::{Kind, Plan};
+use convoke_plan::{Plan, TaskKind};
 use convoke_runtime::Settings;
 use convoke_runtime::base::hash;
 use convoke_runtime::ports::Evaluator;
@@ -29,7 +29,7 @@ enum Answer<'a> {
 
 pub(super) struct Player<'a> {
     recording: &'a Recording<'a>,
-    given: Bequests,
+    given: KeptResults,
     evaluator: &'a dyn Evaluator,
     settings: &'a Settings,
     /// By step, program and input. What was not edited gives what it gave, even if it is random.
@@ -39,11 +39,10 @@ pub(super) struct Player<'a> {
 impl<'a> Player<'a> {
     pub fn new(
         recording: &'a Recording<'a>,
-        own: &Plan,
         evaluator: &'a dyn Evaluator,
         settings: &'a Settings,
     ) -> Self {
-        let given = recording.run.given_results(own);
+        let given = recording.run.given_results();
         Self { recording, given, evaluator, settings, answers: HashMap::new() }
     }
 
@@ -66,9 +65,7 @@ impl<'a> Player<'a> {
                 continue;
             }
             let new = std::mem::replace(&mut seen, run.tasks.len())..run.tasks.len();
-            due.extend(
-                new.filter_map(|task| Some(Reverse((self.turn_of(run, plan, task)?, task)))),
-            );
+            due.extend(new.filter_map(|task| Some(Reverse((self.turn_of(run, task)?, task)))));
             let Some(Reverse((_, task))) = due.pop() else { break };
             if let Some(result) = self.result_for(run, task).filter(|_| run.tasks[task].is_open()) {
                 decision.adopt(task, result);
@@ -83,11 +80,11 @@ impl<'a> Player<'a> {
 
     /// When the task is given its result, if it is to be. What was cancelled comes last, since the
     /// engine cancels most of it again by itself.
-    fn turn_of(&self, run: &Run, plan: &Plan, task: TaskNo) -> Option<impl Ord + use<>> {
+    fn turn_of(&self, run: &Run, task: TaskNo) -> Option<impl Ord + use<>> {
         let result = self.result_for(run, task)?;
         let is_canceled = result.status == TaskStatus::Canceled;
-        let ends_itself = run.node(plan, &run.tasks[task]).ok()?.kind.is_structure()
-            && result.outcome() != Some(Cause::TimedOut);
+        let ends_itself =
+            run.tasks[task].kind().is_structure() && result.outcome() != Some(Cause::TimedOut);
         let is_given = !(ends_itself || is_canceled && self.recording.was_stopped());
         is_given.then_some((is_canceled, result.ended_among, result.ended))
     }
@@ -117,7 +114,7 @@ impl<'a> Player<'a> {
         let (run, recorded) = (decision.run(), self.recording.last(reference)?);
         // Before a task begins, the question is a hook's.
         let task = Some(&run.tasks[number]).filter(|task| task.started.is_some())?;
-        let is_loop = matches!(run.node(decision.plan(), task).ok()?.kind, Kind::Loop(_));
+        let is_loop = task.kind() == TaskKind::DoWhile;
         let goes_on = task.iteration() < recorded.iteration();
         if is_loop && (goes_on || recorded.status == TaskStatus::Completed) {
             return Some(Answer::Evaluated(Ok(goes_on.into())));
@@ -133,7 +130,7 @@ fn start_under(recorded: &Run, plan: &Plan) -> Start {
     Start {
         input: overlay(&recorded.start.input, &Value::Object(defaults)).into(),
         variables: Json::new(plan.variables.clone().into()),
-        terms: Terms::of(plan),
+        own_rules: OwnRules::of(plan),
         ..recorded.start.clone()
     }
 }

@@ -1,6 +1,6 @@
 //! Trees of agents, three levels deep, in bad weather.
 
-use convoke_runtime::config::Namespace;
+use convoke_runtime::config::DailyCaps;
 
 use super::simulator::for_each_seed;
 use super::weather::{STORM, Weather};
@@ -68,8 +68,8 @@ async fn a_namespaces_cap_covers_all_its_runs_and_is_new_each_day() {
     let mut world = World::new(1, &tree("", 0)).await;
     world.configure(|settings| {
         // A call costs $0.00021, so the third reaches this.
-        let cap = Namespace { daily_usd: Some(0.0005), ..Namespace::default() };
-        settings.config.namespaces.insert("default".into(), cap);
+        let cap = DailyCaps { daily_usd: Some(0.0005), ..DailyCaps::default() };
+        settings.config.namespaces.insert(Namespace::default(), cap);
     });
     let mut outcomes = Vec::new();
     for (key, wait) in [("a", 0), ("b", 0), ("c", 24 * HOUR)] {

@@ -109,7 +109,7 @@ async fn a_child_that_its_parent_retries_does_not_reopen_that_parent() {
     world.process().worker.execute(last_call(&world, parent).await, TIME_LEFT).await.unwrap();
     let child = world.run(child).await;
     assert_eq!(child.status, RunStatus::Running);
-    assert!(child.calls.values().all(|call| call.step != convoke_engine::Step::ReopenParent));
+    assert!(child.calls.values().all(|call| call.intent != convoke_engine::Intent::ReopenParent));
 }
 
 #[tokio::test(start_paused = true)]

@@ -41,7 +41,7 @@ async fn polling_a_slow_agent_takes_about_one_commit_a_minute_and_nudges_add_no_
 
 #[tokio::test(start_paused = true)]
 async fn calls_that_begin_and_end_together_share_a_commit() {
-    let call = |name| json!([{ "name": name, "taskReferenceName": name, "type": "HTTP" }]);
+    let call = |name| json!([{ "name": name, "taskReferenceName": name, "type": "HTTP", "inputParameters": least_input("HTTP") }]);
     let fork = json!({ "name": "w", "tasks": [
         { "name": "f", "taskReferenceName": "f", "type": "FORK_JOIN", "forkTasks": [call("a"), call("b")] },
         { "name": "j", "taskReferenceName": "j", "type": "JOIN", "joinOn": ["a", "b"] },
@@ -117,9 +117,9 @@ async fn a_wake_record_whose_start_never_committed_is_cleared_and_the_key_still_
 #[tokio::test(start_paused = true)]
 async fn a_log_of_a_newer_format_is_refused_by_name() {
     let (world, id) = (World::new(1, &[]).await, RunId::derive(&["new"]));
-    let _ = world.memory.append(id, 0, br#"{"format":2,"events":7}"#.to_vec(), None).await;
+    let _ = world.memory.append(id, 0, br#"{"format":3,"events":7}"#.to_vec(), None).await;
     let refusal = world.session().reader().read(id, |_, _| ()).await.unwrap_err();
-    assert!(refusal.to_string().contains("it has format 2; upgrade Convoke"));
+    assert!(refusal.to_string().contains("it has format 3; upgrade Convoke"));
 }
 
 #[tokio::test(start_paused = true)]

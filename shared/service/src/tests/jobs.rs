@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke_runtime::base::qualified;
+use convoke_runtime::Namespace;
 use convoke_runtime::*;
 use serde_json::json;
 
@@ -149,7 +149,7 @@ impl Control {
 }
 
 async fn work(process: &Process, memory: &Memory, queue: String) -> Result<(), Error> {
-    let task_name = queue.strip_prefix(&qualified(DEFAULT_NAMESPACE, "")).unwrap().to_owned();
+    let task_name = queue.strip_prefix(&Namespace::default().qualify("")).unwrap().to_owned();
     let poll = Poll { task_name, domain: None, worker: None, most: 2, patience: Duration::ZERO };
     for task in process.session.polling().poll(&poll).await? {
         let (state, id) = (&mut *memory.state(), task.task_id.parse().unwrap());

@@ -17,6 +17,7 @@ mod state;
 mod weather;
 mod world;
 
+use convoke_engine::overlay;
 use convoke_runtime::*;
 use serde_json::{Value, json};
 use world::World;
@@ -28,7 +29,20 @@ const YEAR: Millis = 365 * 24 * HOUR;
 fn workflow(name: &str, type_name: &str, more: Value) -> Value {
     let mut task = json!({ "name": "work", "taskReferenceName": "a", "type": type_name });
     task.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    task["inputParameters"] = overlay(&least_input(type_name), &task["inputParameters"]);
     json!({ "name": name, "tasks": [task] })
+}
+
+/// What a task of this type needs in order to make its call.
+fn least_input(type_name: &str) -> Value {
+    match type_name {
+        "AGENT" => json!({ "agentUrl": "http://agent.test", "text": "Go." }),
+        "HTTP" => json!({ "uri": "http://service.test", "method": "GET" }),
+        "LLM_CHAT_COMPLETE" => {
+            json!({ "llmProvider": "openai", "model": "gpt-4o-mini", "userInput": "Go." })
+        }
+        _ => json!({}),
+    }
 }
 
 fn parent_of(name: &str, child: &str) -> Value {

@@ -1,12 +1,16 @@
 //! Stand-ins for other people's services. Each answers `{n}` with `{n: n + 1}`.
+//! A test tells them what to do through further inputs of the task, which they read from its log.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use convoke_calls::agent::Action;
+use convoke_calls::model::{Completion, ModelCall, Role, ToolCall};
+use convoke_calls::{Call, Executor, Reply, Request, Spent, Tokens};
 use convoke_expr::Fault;
-use convoke_runtime::ports::{Action, Evaluator, Executor, Request};
-use convoke_runtime::{CallKind, Failure, Follow, Millis, Outcome, Signal, TaskId};
+use convoke_runtime::ports::Evaluator;
+use convoke_runtime::{Failure, Follow, Millis, Outcome, Signal, TaskId};
 use serde_json::{Value, json};
 
 use super::jobs::Job;
@@ -16,7 +20,7 @@ use super::state::State;
 /// The input `fails` is how many attempts fail before one succeeds.
 pub fn result(input: &Value, attempt: u64) -> Option<Value> {
     let succeeds = attempt >= input["fails"].as_u64().unwrap_or(0);
-    succeeds.then(|| json!({ "n": input["n"].as_u64().unwrap_or(0) + 1, "echo": input["echo"] }))
+    succeeds.then(|| json!({ "n": input["n"].as_u64().unwrap_or(0) + 1 }))
 }
 
 fn planned(result: Option<Value>) -> Outcome {
@@ -26,12 +30,32 @@ fn planned(result: Option<Value>) -> Outcome {
     )
 }
 
-/// The model first makes the calls that its system prompt lists, and then answers.
-fn turn(request: &Value) -> Value {
-    let is_first = request["messages"][1].is_null();
-    let listed = request["system"].as_str().filter(|_| is_first).unwrap_or("[]");
-    let usage = json!({ "input_tokens": 1000, "output_tokens": 100 });
-    json!({ "content": "Done.", "tool_calls": listed.parse::<Value>().unwrap(), "usage": usage })
+const TOKENS: Tokens = Tokens { input: 1000, cached: 0, cache_write: 0, output: 100, reasoning: 0 };
+
+/// A flow's model first makes the calls that its system prompt lists, and then answers.
+fn turn(call: &ModelCall) -> Completion {
+    let listed = match call.prompt.messages() {
+        [system, _] if system.role == Role::System => system.text().parse().unwrap(),
+        _ => json!([]),
+    };
+    let read = |it: &Value| ToolCall {
+        id: it["id"].as_str().unwrap_or_default().to_owned(),
+        name: it["name"].as_str().unwrap().to_owned(),
+        arguments: it["arguments"].clone(),
+    };
+    let calls = listed.as_array().unwrap().iter().map(read).collect();
+    Completion { text: "Done.".into(), calls, usage: Some(TOKENS), ..Completion::default() }
+}
+
+/// What an AGENT task's request does, if it is one.
+pub fn action(request: &Request) -> Option<&Action> {
+    if let Call::Agent(call) = &request.call { Some(&call.action) } else { None }
+}
+
+/// Such a request takes no claim, and has a short time limit.
+pub fn is_safe_to_repeat(request: &Request) -> bool {
+    matches!(request.call, Call::Webhook(_))
+        || matches!(action(request), Some(Action::Poll { .. } | Action::Cancel { .. }))
 }
 
 /// An A2A agent's task. It has the id of the message that began it.
@@ -50,33 +74,55 @@ pub struct Outside {
 }
 
 impl State {
-    fn serve(&mut self, request: &Request) -> Outcome {
-        let (input, attempt) = (&request.input, self.audit.attempt(request.task));
-        if request.kind == CallKind::Webhook {
-            return Outcome::Completed(json!({ "body": { "decision": "allow" } }));
+    fn serve(&mut self, request: &Request) -> Reply {
+        if let Call::Webhook(_) = request.call {
+            return Reply::answered(Outcome::Completed(json!({ "body": { "decision": "allow" } })));
         }
-        if let Action::Perform | Action::Send { .. } = request.action {
+        if !is_safe_to_repeat(request) {
             let made = self.outside.calls.entry(request.idempotency_key.clone()).or_default();
             made.push(request.task);
         }
-        let (now, takes) = (self.now(), self.think());
-        match &request.action {
-            Action::Perform if request.kind == CallKind::Model => {
+        let task = self.audit.task(request.task).cloned();
+        let input = task.as_ref().map(|task| task.spec.input.clone()).unwrap_or_default();
+        let planned = planned(result(&input, self.audit.attempt(request.task)));
+        match &request.call {
+            Call::Model(call) if task.is_some_and(|task| task.has_fallbacks()) => {
                 self.outside.model_calls += 1;
-                Outcome::Completed(turn(input))
+                call.reply(turn(call), request.task)
             }
-            Action::Perform if input["as_key"] == true => {
-                Outcome::Completed(json!({ input["echo"].as_str().unwrap(): 1 }))
+            Call::Model(call) => {
+                let asked = call.prompt.messages()[0].text();
+                let outcome = match input["echoes"].as_str() {
+                    Some("value") => Outcome::Completed(json!({ "echo": asked })),
+                    Some(_) => Outcome::Completed(json!({ asked: 1 })),
+                    None => planned,
+                };
+                Reply { outcome, spent: Spent::Known(TOKENS) }
             }
-            Action::Perform => planned(result(input, attempt)),
-            Action::Send { message_id } => {
+            Call::Agent(call) => {
+                Reply::answered(self.serve_agent(request, &call.action, &input, planned))
+            }
+            _ => Reply::answered(planned),
+        }
+    }
+
+    fn serve_agent(
+        &mut self,
+        request: &Request,
+        action: &Action,
+        input: &Value,
+        outcome: Outcome,
+    ) -> Outcome {
+        let (now, takes) = (self.now(), self.think());
+        match action {
+            Action::Send { message, .. } => {
                 let ends = if input["endless"] == true { Millis::MAX } else { now + 1 + takes };
-                let remote = Remote { ends, outcome: planned(result(input, attempt)) };
-                self.outside.remotes.entry(message_id.clone()).or_insert(remote);
-                match self.look_at(message_id) {
+                let remote = Remote { ends, outcome };
+                self.outside.remotes.entry(message.id.clone()).or_insert(remote);
+                match self.look_at(&message.id) {
                     Outcome::Working { remote, output, .. } if input["pushes"] == true => {
                         let TaskId { run, task } = request.task;
-                        self.enqueue(1 + takes, Job::Signals(run, vec![Signal::Prompt { task }]));
+                        self.enqueue(1 + takes, Job::Signals(run, vec![Signal::Hint { task }]));
                         Outcome::Working { remote, output, follow: Follow::Push }
                     }
                     other => other,
@@ -85,7 +131,7 @@ impl State {
             Action::Poll { remote } => self.look_at(remote),
             Action::Cancel { remote } => {
                 self.outside.cancels += 1;
-                // The input `deaf` is how many cancels meet a passing fault.
+                // The input `deaf` is how many cancels meet a transient fault.
                 if Some(self.outside.cancels) <= input["deaf"].as_u64() {
                     return Failure::retryable("503").into();
                 }
@@ -109,32 +155,30 @@ impl State {
 
 #[async_trait]
 impl Executor for Memory {
-    async fn call(&self, request: Request) -> Outcome {
+    async fn call(&self, request: &Request) -> Reply {
         self.travel().await;
-        let (outcome, takes) = {
+        let (reply, takes) = {
             let state = &mut *self.state();
-            state.audit.called(&request);
+            state.audit.called(request);
             let is_out = state.happens(state.weather.outages);
-            let served = (!is_out || state.rng.bool()).then(|| state.serve(&request));
-            let outcome =
-                served.filter(|_| !is_out).unwrap_or_else(|| Failure::retryable("503").into());
-            state.note(|| format!("CALL {} {:?}: {outcome:?}", request.task, request.action));
-            state.audit.replied(&request, &outcome);
-            // These have short time limits.
-            let is_quick = request.kind == CallKind::Webhook
-                || matches!(request.action, Action::Poll { .. } | Action::Cancel { .. });
+            let served = (!is_out || state.rng.bool()).then(|| state.serve(request));
+            let reply = served
+                .filter(|_| !is_out)
+                .unwrap_or_else(|| Reply::unanswered(Failure::retryable("503")));
+            state.note(|| format!("CALL {}: {reply:?}", request.task));
+            state.audit.replied(request, &reply.outcome);
             let takes = state.think();
-            (outcome, if is_quick && !is_out { takes % 1_000 } else { takes })
+            (reply, if is_safe_to_repeat(request) && !is_out { takes % 1_000 } else { takes })
         };
         if takes > 0 {
             tokio::time::sleep(Duration::from_millis(takes)).await;
         }
         self.travel().await;
-        outcome
+        reply
     }
 
-    fn agent_price(&self, input: &Value) -> Option<f64> {
-        input["price"].as_f64()
+    fn connection_price(&self, request: &Request) -> Option<f64> {
+        self.state().audit.task(request.task)?.spec.input["price"].as_f64()
     }
 }
 

@@ -5,7 +5,7 @@ use super::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_secret_reaches_its_call_and_no_log_even_when_it_is_echoed() {
-    let inputs = json!({ "inputParameters": { "echo": "Bearer ${workflow.secrets.TOKEN}" } });
+    let inputs = json!({ "inputParameters": { "userInput": "Bearer ${workflow.secrets.TOKEN}", "echoes": "value" } });
     let mut world = World::new(1, &[workflow("w", "LLM_CHAT_COMPLETE", inputs)]).await;
     let id = world.start("w", "k").await;
     world.play(HOUR).await;
@@ -31,7 +31,7 @@ async fn a_definition_that_comes_from_data_may_not_read_a_secret() {
 #[tokio::test(start_paused = true)]
 async fn a_secret_that_is_echoed_as_a_key_is_hidden_too() {
     let inputs =
-        json!({ "inputParameters": { "echo": "${workflow.secrets.TOKEN}", "as_key": true } });
+        json!({ "inputParameters": { "userInput": "${workflow.secrets.TOKEN}", "echoes": "key" } });
     let mut world = World::new(1, &[workflow("w", "LLM_CHAT_COMPLETE", inputs)]).await;
     let id = world.start("w", "k").await;
     world.play(HOUR).await;

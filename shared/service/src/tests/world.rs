@@ -11,9 +11,7 @@ use std::time::Duration;
 use convoke_runtime::base::encode;
 use convoke_runtime::runs::Journal;
 use convoke_runtime::stores::Entry;
-use convoke_runtime::{
-    DEFAULT_NAMESPACE, Error, Millis, Plan, Run, RunId, Settings, Signal, TaskId,
-};
+use convoke_runtime::{Error, Millis, Namespace, Plan, Run, RunId, Settings, Signal, TaskId};
 use serde_json::Value;
 use tokio::task::{Id, JoinError, JoinSet};
 
@@ -99,7 +97,7 @@ impl World {
             Ok(())
         });
         amended.await.unwrap();
-        let release = catalog.current_release(DEFAULT_NAMESPACE).await.unwrap();
+        let release = catalog.current_release(&Namespace::default()).await.unwrap();
         for Entry { hash, .. } in release.workflows.values().flat_map(BTreeMap::values) {
             let plan = catalog.plan(hash, &release.hash).await.unwrap();
             self.plans.push((hash.clone(), release.hash.clone(), plan));
@@ -314,7 +312,7 @@ impl World {
         }
         state.audit.ended(handler, result.is_ok());
         if let Some(run) = job.subject() {
-            let runs = self.processes[handler.process].runtime.runs(DEFAULT_NAMESPACE);
+            let runs = self.processes[handler.process].runtime.runs(&Namespace::default());
             runs.cached(run, |live| state.audit.cached(live));
         }
         if let Job::Answer(task) = job {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use convoke_engine::{CallNo, Millis, Run, RunId, Step};
+use convoke_engine::{CallNo, Intent, Millis, Run, RunId};
 use convoke_runtime::base::{Clock, decode, encode, hash};
 use convoke_runtime::limits::Budgets;
 use convoke_runtime::ports::{Claim, Claims, claim_key};
@@ -38,8 +38,9 @@ pub(super) struct Recorded {
 }
 
 pub(super) fn claimed_calls(run: &Run) -> Vec<CallNo> {
-    let takes_claim = |step: &Step| matches!(step, Step::Perform | Step::Send | Step::Collect);
-    run.calls.iter().filter(|(_, call)| takes_claim(&call.step)).map(|(&it, _)| it).collect()
+    let takes_claim =
+        |intent: &Intent| matches!(intent, Intent::Perform | Intent::Send | Intent::Collect);
+    run.calls.iter().filter(|(_, call)| takes_claim(&call.intent)).map(|(&it, _)| it).collect()
 }
 
 pub struct Exports {
@@ -89,8 +90,8 @@ impl Exports {
         let Recorded { outcomes, is_settled } =
             recorded(&*self.claims, id, claimed_calls(run), now).await?;
         let mut balances = BTreeMap::new();
-        for account in &run.mandate.accounts {
-            balances.insert(account.holder.clone(), self.budgets.balance(&account.holder).await?);
+        for account in &run.inheritance.accounts {
+            balances.insert(account.id.clone(), self.budgets.balance(&account.id).await?);
         }
         let commits = history.iter().map(|body| decode("a commit", body));
         let commits = commits.collect::<Result<_, _>>()?;

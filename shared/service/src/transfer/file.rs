@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use convoke_engine::{CallNo, Outcome, Run, RunId};
+use convoke_engine::{AccountId, CallNo, Run, RunId};
 use convoke_plan::TaskDefs;
 use convoke_runtime::Error;
 use convoke_runtime::base::{decode, hash};
 use convoke_runtime::limits::Balance;
 use convoke_runtime::runs::{Commit, Journal};
 use convoke_runtime::stores::Release;
+use convoke_runtime::stores::decode_reply;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub const EXPORT_FORMAT: u32 = 1;
+pub const EXPORT_FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,16 +43,16 @@ pub struct RunEntry {
     pub commits: Vec<Box<RawValue>>,
     /// Of the calls that were made, and that the commits do not yet tell of.
     pub(super) outcomes: BTreeMap<CallNo, Box<RawValue>>,
-    /// By the holder of each budget that the run is under.
-    pub(super) balances: BTreeMap<String, Balance>,
+    /// Of each budget that the run is under.
+    pub(super) balances: BTreeMap<AccountId, Balance>,
 }
 
 pub fn check_export_format(found: u32) -> Result<(), Error> {
-    if found <= EXPORT_FORMAT {
+    if (1..=EXPORT_FORMAT).contains(&found) {
         return Ok(());
     }
     Err(Error::Invalid(format!(
-        "the export has format {found}, and this Convoke reads format {EXPORT_FORMAT}; upgrade Convoke"
+        "the export has format {found}, and this Convoke reads formats 1 to {EXPORT_FORMAT}; upgrade Convoke"
     )))
 }
 
@@ -104,7 +105,7 @@ impl RunEntry {
                 return refuse("has a commit with no events, or one before its start");
             }
             let present = journal.run.namespace();
-            if *namespace.get_or_insert_with(|| present.to_owned()) != present {
+            if namespace.get_or_insert_with(|| present.clone()) != present {
                 return refuse("changes its namespace");
             }
         }
@@ -114,12 +115,12 @@ impl RunEntry {
         }
         for (call, outcome) in &self.outcomes {
             let what = format!("an outcome of run {id}");
-            decode::<Outcome>(&what, outcome.get().as_bytes()).map_err(as_invalid)?;
+            decode_reply(&what, outcome.get().as_bytes()).map_err(as_invalid)?;
             if !run.calls.contains_key(call) {
                 return refuse("has an outcome of a call that it does not wait for");
             }
         }
-        let is_above = |holder: &String| run.mandate.accounts.iter().any(|it| it.holder == *holder);
+        let is_above = |id: &AccountId| run.inheritance.accounts.iter().any(|it| it.id == *id);
         if !self.balances.keys().all(is_above) {
             return refuse("has the balance of a budget that it is not under");
         }

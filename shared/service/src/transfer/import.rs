@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use convoke_engine::{Run, RunId};
-use convoke_runtime::base::{Clock, hash, qualified};
+use convoke_engine::Run;
+use convoke_runtime::base::{Clock, hash};
 use convoke_runtime::limits::Budgets;
 use convoke_runtime::ports::{Claim, Claims, Documents, Written, claim_key};
 use convoke_runtime::runs::{Imported, Presence, Runs, another_writer};
@@ -44,11 +44,6 @@ fn from_base64(data: &str) -> Result<Vec<u8>, Error> {
     BASE64_STANDARD
         .decode(data)
         .map_err(|why| Error::Invalid(format!("`data` is not Base64: {why}")))
-}
-
-/// The run in "run ID" or "task ID.NUMBER".
-fn holding_run(holder: &str) -> Option<RunId> {
-    holder.split([' ', '.']).nth(1)?.parse().ok()
 }
 
 pub struct Imports {
@@ -94,7 +89,7 @@ impl Imports {
     }
 
     fn part_key(&self, id: &str) -> String {
-        format!("part/{}", hash(qualified(&self.caller.namespace, id).as_bytes()))
+        format!("part/{}", hash(self.caller.namespace.qualify(id).as_bytes()))
     }
 
     async fn replace_part(&self, id: &str, body: Vec<u8>) -> Result<(), Error> {
@@ -155,7 +150,7 @@ impl Imports {
             )));
         }
         let foreign = || Error::Forbidden(format!("run {id} is tied to a run outside \"{ours}\""));
-        let holders = run.mandate.accounts.iter().map(|account| holding_run(&account.holder));
+        let holders = run.inheritance.accounts.iter().map(|account| account.id.run());
         let above = run.start.parent.into_iter().chain(run.start.origin).map(|it| Some(it.run));
         for other in holders.chain(above).filter(|other| *other != Some(id)) {
             if self.runs.presence(other.ok_or_else(foreign)?).await? == Presence::Foreign {
@@ -193,15 +188,15 @@ impl Imports {
 
     /// A later entry has the later balance. That of a run which goes on here is left alone.
     async fn import_balances(&self, entry: &RunEntry) -> Result<(), Error> {
-        for (holder, balance) in &entry.balances {
-            let Some(run) = holding_run(holder) else { continue };
+        for (account, balance) in &entry.balances {
+            let Some(run) = account.run() else { continue };
             let takes_it = match self.runs.presence(run).await? {
                 Presence::Frozen => true,
-                Presence::Absent => self.budgets.balance(holder).await? == Default::default(),
+                Presence::Absent => self.budgets.balance(account).await? == Default::default(),
                 Presence::Live | Presence::Foreign => false,
             };
             if takes_it {
-                self.budgets.set_balance(holder, balance).await?;
+                self.budgets.set_balance(account, balance).await?;
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use convoke_engine::Namespace;
 use convoke_runtime::config::{Destination, Notify, Trigger};
 use convoke_runtime::stores::{Catalog, SecretStore};
 use convoke_runtime::{Error, Runtime, Settings};
@@ -58,7 +59,7 @@ impl TriggerCheck {
 
     async fn check_notify(&self, name: &str, notify: &Notify) -> Result<(), Error> {
         for workflow in notify.workflows.iter().flatten() {
-            self.check_registered(notify.namespace(), workflow).await?;
+            self.check_registered(&notify.namespace, workflow).await?;
         }
         match notify.destination() {
             Some(Destination::Webhook { is_signed: true, .. }) => {
@@ -68,7 +69,7 @@ impl TriggerCheck {
         }
     }
 
-    async fn check_registered(&self, namespace: &str, workflow: &str) -> Result<(), Error> {
+    async fn check_registered(&self, namespace: &Namespace, workflow: &str) -> Result<(), Error> {
         self.catalog.current_release(namespace).await?.entry(workflow, None).map(drop)
     }
 }

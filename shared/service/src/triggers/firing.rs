@@ -26,7 +26,7 @@ impl Firing {
     ) -> Result<Self, Error> {
         check_label("the event's id", event)?;
         let Trigger { table, name, workflow, namespace } = trigger;
-        let session = sessions.open(Identity::new(&format!("{table}.{name}"), namespace));
+        let session = sessions.open(Identity::new(&format!("{table}.{name}"), namespace.clone()));
         let request = StartRequest {
             name: workflow.to_owned(),
             input,

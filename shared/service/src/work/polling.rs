@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Decision, Json, Millis, Run, RunId, Step, TaskNo};
+use convoke_engine::{Decision, Intent, Json, Millis, Run, RunId, TaskNo};
 use convoke_expr::SecretSite;
 use convoke_plan::Plan;
-use convoke_runtime::base::{check_label, qualified};
+use convoke_runtime::base::check_label;
 use convoke_runtime::limits::{Permit, Permits};
 use convoke_runtime::ports::Offer;
 use convoke_runtime::runs::{Purpose, Runs};
@@ -42,7 +42,7 @@ struct Wanted {
 impl Wanted {
     /// Gives a stale offer back.
     fn of(run: &Run, plan: &Plan, offer: Offer) -> Result<Self, Offer> {
-        let call = run.calls.get(&offer.call).filter(|call| call.step == Step::Offer);
+        let call = run.calls.get(&offer.call).filter(|call| call.intent == Intent::Offer);
         let Some(task) = call.and_then(|call| call.task) else { return Err(offer) };
         let (spec, permit) = (&run.tasks[task].spec, permit_of(run, plan, task));
         Ok(Self { offer, input: spec.input.clone(), secrets: spec.secrets.clone(), permit })
@@ -54,7 +54,7 @@ pub(super) fn permit_of(run: &Run, plan: &Plan, number: TaskNo) -> Option<Permit
     let task = run.tasks.get(number)?;
     // The run gives the place back when the task times out, so this only covers a lost run.
     let life = task.spec.timeouts.response.unwrap_or(UNTIMED) + HIDDEN_FOR;
-    let name = qualified(run.namespace(), &task.spec.name);
+    let name = run.namespace().qualify(&task.spec.name);
     Permit::of(&name, run.task_id(number), &run.node(plan, task).ok()?.policy, life)
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoke_a2a::{CARD_PATHS, ForeignCard};
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 use reqwest::StatusCode;
 use url::Url;
 

@@ -1,10 +1,11 @@
 //! What this process has learnt of agents' routes. Losing it costs a request or two.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Failure, RunId};
+use convoke_calls::{Failure, RunId};
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -13,15 +14,20 @@ use super::routes::Routes;
 use super::target::Target;
 use crate::connections::Link;
 
-const MOST_AGENTS: usize = 1024;
+const MOST_AGENTS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 const KEPT: Duration = Duration::from_secs(300);
 /// For an agent whose card could not be had just now.
 const KEPT_IN_DOUBT: Duration = Duration::from_secs(2);
 
 type Entry = Arc<tokio::sync::Mutex<Option<(Routes, Instant)>>>;
 
-#[derive(Default)]
-pub(super) struct Directory(Mutex<HashMap<RunId, Entry>>);
+pub(super) struct Directory(Mutex<LruCache<RunId, Entry>>);
+
+impl Default for Directory {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(MOST_AGENTS)))
+    }
+}
 
 impl Directory {
     pub async fn routes(&self, link: &Link<'_>, target: &Target<'_>) -> Result<Routes, Failure> {
@@ -50,10 +56,6 @@ impl Directory {
     }
 
     fn entry(&self, target: &Target) -> Entry {
-        let (key, mut all) = (target.key(), self.0.lock());
-        if all.len() >= MOST_AGENTS && !all.contains_key(&key) {
-            all.clear();
-        }
-        all.entry(key).or_default().clone()
+        self.0.lock().get_or_insert(target.key(), Entry::default).clone()
     }
 }

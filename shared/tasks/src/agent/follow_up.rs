@@ -4,26 +4,24 @@
 //! `input-required` until the agent reports another.
 
 use convoke_a2a::{Role, Task};
-use convoke_runtime::ports::{Action, Request};
+use convoke_calls::Millis;
+use convoke_calls::agent::{Action, Delegation};
 use jiff::Timestamp;
 
-pub(super) fn shows_old_question(task: &Task, request: &Request) -> bool {
-    let input = &request.input;
-    let is_follow_up =
-        [&input["taskId"], &input["message"]["taskId"], &input["message"]["task_id"]]
-            .into_iter()
-            .any(|continued| continued == task.id.as_str());
-    if !is_follow_up || !task.status.state.is_interrupted() || is_newer(task, request) {
+/// `started` is when the attempt that sent the follow-up began.
+pub(super) fn shows_old_question(task: &Task, call: &Delegation, started: Millis) -> bool {
+    let is_follow_up = call.continues.as_ref() == Some(&task.id);
+    if !is_follow_up || !task.status.state.is_interrupted() || is_newer(task, started) {
         return false;
     }
     // Doubting the reply to the send costs one poll. Doubting a poll needs evidence, or the task
     // would wait for ever.
-    matches!(request.action, Action::Send { .. }) || ends_on_the_answer(task)
+    matches!(call.action, Action::Send { .. }) || ends_on_the_answer(task)
 }
 
-fn is_newer(task: &Task, request: &Request) -> bool {
+fn is_newer(task: &Task, started: Millis) -> bool {
     let changed = task.status.timestamp.as_ref().and_then(|at| at.parse::<Timestamp>().ok());
-    changed.is_some_and(|at| i128::from(at.as_millisecond()) > i128::from(request.started))
+    changed.is_some_and(|at| i128::from(at.as_millisecond()) > i128::from(started))
 }
 
 /// The history ends on the caller's message, and the status says nothing that came after it.

@@ -2,31 +2,30 @@
 
 mod card;
 mod directory;
+mod exchange;
 mod follow_up;
 mod own;
 mod refusal;
 mod remote;
-mod report;
 mod routes;
 mod send;
 mod stream;
 mod target;
-mod turn;
 
-use convoke_a2a::{Call, Dialect};
-use convoke_engine::{Failure, Outcome, TaskStatus};
-use convoke_runtime::ports::{Action, Request};
-use serde_json::{Value, json};
+use convoke_a2a::Call;
+use convoke_calls::agent::{
+    Action, Address, AgentReply, CancelAgent, Delegation, cancel_output, card_output,
+};
+use convoke_calls::{Failure, Reply, Request, TaskStatus};
+use serde_json::Value;
 
 use self::directory::Directory;
+use self::exchange::Exchange;
 use self::own::Own;
 use self::remote::Remote;
-use self::report::Report;
 use self::stream::Shelf;
 use self::target::Target;
-use self::turn::Turn;
 use crate::connections::Link;
-use crate::input::Input;
 use crate::{OwnServer, SetupError};
 
 pub(crate) struct Agents {
@@ -41,79 +40,82 @@ impl Agents {
         Ok(Self { own, directory: Directory::default(), shelf: Shelf::new(is_long_lived) })
     }
 
-    pub async fn card(&self, link: &Link<'_>, request: &Request) -> Result<Value, Failure> {
-        let (link, target) = self.aim(link, request)?;
-        Ok(json!({"agentCard": card::search(&link, &target).await?.into_v03()}))
+    pub async fn card(
+        &self,
+        link: &Link<'_>,
+        address: &Address,
+        request: &Request,
+    ) -> Result<Value, Failure> {
+        let (link, target) = self.target(link, address, request)?;
+        card::search(&link, &target).await.map(card_output)
     }
 
-    pub async fn cancel(&self, link: &Link<'_>, request: &Request) -> Result<Value, Failure> {
-        let id = Input(&request.input).required("taskId")?;
-        let task = self.reach(link, request).await?.ask_for_task(&Call::Cancel { id }).await;
+    pub async fn cancel(
+        &self,
+        link: &Link<'_>,
+        call: &CancelAgent,
+        request: &Request,
+    ) -> Result<Value, Failure> {
+        let mut remote = self.locate(link, &call.address, request).await?;
+        let task = remote.ask_for_task(&Call::Cancel { id: call.remote.clone() }).await;
         // Whatever the agent objects to, this task is open to a retry.
         let task = task.map_err(|refusal| match refusal.code {
             Some(_) => Failure { status: TaskStatus::Failed, ..refusal.into() },
             None => refusal.into(),
         })?;
-        Ok(json!({"task": task.to_json(Dialect::V03)}))
+        Ok(cancel_output(&task))
     }
 
-    pub async fn delegate(&self, link: &Link<'_>, request: &Request) -> Result<Outcome, Failure> {
-        match &request.action {
-            Action::Send { message_id } => {
-                let input = Input(&request.input);
-                let (message, wants_push) =
-                    (send::message(input, message_id)?, input.flag("pushNotification")?);
-                let turn = self.turn(link, request).await?;
-                let may_push = turn.remote.routes.pushes != Some(false) && !turn.remote.is_own();
-                let own = self.own.as_ref().filter(|_| wants_push && may_push && !turn.is_streamed);
-                let push = own.and_then(|own| own.inbox(request.task, turn.remote.url()));
-                turn.send(message, push).await
+    pub async fn delegate(&self, link: &Link<'_>, call: &Delegation, request: &Request) -> Reply {
+        let outcome = |it: AgentReply| it.outcome(call, request.started, link.session.as_deref());
+        self.ask(link, call, request)
+            .await
+            .map(outcome)
+            .map_or_else(Reply::unanswered, Reply::answered)
+    }
+
+    async fn ask(
+        &self,
+        link: &Link<'_>,
+        call: &Delegation,
+        request: &Request,
+    ) -> Result<AgentReply, Failure> {
+        let remote = self.locate(link, &call.address, request).await?;
+        let is_foreign = !remote.is_own();
+        let is_streamed = call.wants_stream && remote.routes.streams != Some(false) && is_foreign;
+        let may_push = remote.routes.pushes != Some(false) && is_foreign && !is_streamed;
+        let exchange = Exchange { remote, call, request, shelf: &self.shelf, is_streamed };
+        match &call.action {
+            Action::Send { message, wants_push } => {
+                let own = self.own.as_ref().filter(|_| *wants_push && may_push);
+                let push = own.and_then(|own| own.inbox(request.task, exchange.remote.url()));
+                exchange.send((**message).clone(), push).await
             }
-            Action::Poll { remote } => self.turn(link, request).await?.poll(remote).await,
-            Action::Cancel { remote } => self.turn(link, request).await?.cancel(remote).await,
-            Action::Perform => Err(Failure::terminal("an AGENT call needs an action")),
+            Action::Poll { remote } => exchange.poll(remote).await,
+            Action::Cancel { remote } => exchange.cancel(remote).await,
         }
     }
 
-    async fn turn<'a>(
+    async fn locate<'a>(
         &'a self,
         link: &Link<'a>,
-        request: &'a Request,
-    ) -> Result<Turn<'a>, Failure> {
-        let input = Input(&request.input);
-        let (schema, session) = (input.output_schema()?, link.session.clone());
-        let history_length = input.count("historyLength")?.map(|length| length as usize);
-        let wants_stream = input.flag("streaming")?;
-        let remote = self.reach(link, request).await?;
-        Ok(Turn {
-            is_streamed: wants_stream && remote.routes.streams != Some(false) && !remote.is_own(),
-            report: Report { schema, started: request.started, session },
-            shelf: &self.shelf,
-            remote,
-            request,
-            history_length,
-        })
-    }
-
-    async fn reach<'a>(
-        &'a self,
-        link: &Link<'a>,
-        request: &'a Request,
+        address: &Address,
+        request: &Request,
     ) -> Result<Remote<'a>, Failure> {
-        let (link, target) = self.aim(link, request)?;
-        Remote::locate(link, &self.directory, target, request).await
+        let (link, target) = self.target(link, address, request)?;
+        Remote::locate(link, &self.directory, target, &address.card, request.task).await
     }
 
-    fn aim<'a>(
+    fn target<'a>(
         &'a self,
         link: &Link<'a>,
+        address: &Address,
         request: &Request,
     ) -> Result<(Link<'a>, Target<'a>), Failure> {
-        let target = Target::read(request, self.own.as_ref())?;
+        let target = Target::new(address, request.namespace.clone(), self.own.as_ref())?;
         // An endpoint, or a card in the definition, could lead anywhere.
-        let stays_here = target.is_own(&target.url)
-            && target.endpoint.is_none()
-            && request.metadata["agent"]["a2a"]["agentCard"].is_null();
+        let stays_here =
+            target.is_own(&target.url) && target.endpoint.is_none() && address.card.is_null();
         Ok((if stays_here { link.inward() } else { link.clone() }, target))
     }
 }

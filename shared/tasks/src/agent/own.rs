@@ -1,8 +1,8 @@
 //! The built-in connection, through which a deployment calls the workflows that it serves.
 
+use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 use convoke_a2a::{Dialect, PUSH_PATH, PushConfig, push_token};
-use convoke_engine::TaskId;
-use convoke_runtime::{A2A_PATH, CONDUCTOR_A2A_PATH};
+use convoke_calls::TaskId;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -29,7 +29,7 @@ impl Own {
         Some(format!("{}{path}", self.bases.first()?.as_str().trim_end_matches('/')))
     }
 
-    /// Where the agent at `agent` may push its news for `task`, unless it could not get there.
+    /// Where the agent at `agent` may push its changes for `task`, unless it could not get there.
     pub fn inbox(&self, task: TaskId, agent: &Url) -> Option<PushConfig> {
         if is_local(self.bases.first()?) && !is_local(agent) {
             return None;

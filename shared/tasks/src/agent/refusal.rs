@@ -1,7 +1,7 @@
 //! A call that an agent did not carry out, and what that says about the way it was made.
 
 use convoke_a2a::{Code, Error, Reply, read_reply};
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 use url::Url;
 
 use crate::net::{Answer, origin};

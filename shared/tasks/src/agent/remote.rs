@@ -1,9 +1,9 @@
 //! Calls to one agent, by whichever of its routes it answers on.
 
 use convoke_a2a::{Call, Code, Encoded, ForeignCard, Reply, Task, VERSION_HEADER, WATCHER_HEADER};
-use convoke_engine::Failure;
-use convoke_runtime::ports::Request;
+use convoke_calls::{Failure, TaskId};
 use reqwest::header::{ACCEPT, HeaderValue};
+use serde_json::Value;
 use url::Url;
 
 use super::card;
@@ -24,27 +24,29 @@ pub(super) enum Received {
 pub(super) struct Remote<'a> {
     link: Link<'a>,
     target: Target<'a>,
-    request: &'a Request,
+    task: TaskId,
     /// `None` if the routes owe nothing to a request for a card.
     directory: Option<&'a Directory>,
     pub routes: Routes,
 }
 
 impl<'a> Remote<'a> {
+    /// `written` is the card that the definition holds, or null.
     pub async fn locate(
         link: Link<'a>,
         directory: &'a Directory,
         target: Target<'a>,
-        request: &'a Request,
+        written: &Value,
+        task: TaskId,
     ) -> Result<Self, Failure> {
-        let written = ForeignCard::read(request.metadata["agent"]["a2a"]["agentCard"].clone());
+        let written = ForeignCard::read(written.clone());
         let written = written.filter(|card| card.urls().next().is_some());
         let is_known = written.is_some() || target.is_own(&target.url) && !target.names_card();
         let routes = match is_known {
             true => Routes::of(&target, written.as_ref(), true)?,
             false => directory.routes(&link, &target).await?,
         };
-        Ok(Self { link, target, request, directory: (!is_known).then_some(directory), routes })
+        Ok(Self { link, target, task, directory: (!is_known).then_some(directory), routes })
     }
 
     pub fn url(&self) -> &Url {
@@ -93,7 +95,7 @@ impl<'a> Remote<'a> {
         let Some(directory) = self.directory else { return Err(refusal) };
         let card = match card::search(&self.link, &self.target).await {
             Ok(card) => card,
-            Err(failure) if failure.is_passing() => return Err(failure.into()),
+            Err(failure) if failure.is_transient() => return Err(failure.into()),
             Err(_) => return Err(refusal),
         };
         let found = Routes::of(&self.target, Some(&card), self.target.names_card())?;
@@ -122,7 +124,7 @@ impl<'a> Remote<'a> {
                 }
             }
         }
-        // An agent's own word says more than a 404.
+        // An A2A error explains more than a 404 does.
         let telling =
             refusals.into_iter().map(|(_, refusal)| refusal).min_by_key(|it| it.is_absent);
         Err(telling.unwrap_or_else(|| Failure::terminal("the agent has no endpoint").into()))
@@ -166,7 +168,7 @@ impl<'a> Remote<'a> {
             headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         }
         if matches!(call, Call::Send { .. }) && self.target.is_own(&url) {
-            headers.insert(WATCHER_HEADER, header(&self.request.task.to_string(), "taskId")?);
+            headers.insert(WATCHER_HEADER, header(&self.task.to_string(), "taskId")?);
         }
         Ok(match body {
             Some(body) => Outgoing::post_json(url, headers, &body),

@@ -1,7 +1,7 @@
 //! The ways in which an agent may take calls, from its card or without one.
 
 use convoke_a2a::{Binding, Dialect, ForeignCard, Interface};
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 use url::{Position, Url};
 
 use super::target::Target;

@@ -1,11 +1,10 @@
 //! Sends a task's message, and does without what the agent turns out not to offer.
 
-use convoke_a2a::{Call, Code, Message, Part, PushConfig, Reply, Role, State};
-use convoke_engine::Failure;
+use convoke_a2a::{Call, Code, Message, PushConfig, Reply, State};
+use convoke_calls::Failure;
 
 use super::refusal::Refusal;
 use super::remote::{Received, Remote};
-use crate::input::Input;
 
 /// The ways in which the official servers refuse a message to a task that has ended.
 const HAS_ENDED: [Code; 3] =
@@ -35,7 +34,7 @@ impl Sending {
             };
             let task = match remote.get(&continued, None).await {
                 Ok(task) => task,
-                Err(failure) if failure.is_passing() => return Err(failure),
+                Err(failure) if failure.is_transient() => return Err(failure),
                 Err(_) => return Err(refusal.into()),
             };
             // An earlier try, whose reply was lost, may be what ended the task.
@@ -80,28 +79,4 @@ impl Sending {
             is_streamed,
         }
     }
-}
-
-pub(super) fn message(input: Input, id: &str) -> Result<Message, Failure> {
-    let of_parts = |parts| Message::new(id, Role::User, parts);
-    let mut message = if let Some(whole) = input.get("message").filter(|it| it.is_object()) {
-        Message::read(whole)
-            .map_err(|fault| Failure::terminal(format!("in the input `message`, {fault}")))?
-    } else if input.get("message").is_none() && input.asks_for("parts") {
-        let parts = Part::read_list(&input.0["parts"]);
-        of_parts(parts.map_err(|fault| Failure::terminal(format!("the input {fault}")))?)
-    } else {
-        let text = ["message", "text", "prompt"].into_iter().find_map(|key| input.text(key));
-        of_parts(vec![Part::text(text.ok_or_else(|| {
-            Failure::terminal("there is nothing to send; set `text`, `parts` or `message`")
-        })?)])
-    };
-    message.reference_task_ids.extend(input.texts("referenceTaskIds"));
-    Ok(Message {
-        id: id.to_owned(),
-        context_id: message.context_id.or_else(|| input.text("contextId")),
-        task_id: message.task_id.or_else(|| input.text("taskId")),
-        metadata: message.metadata.or(input.object("metadata")?.cloned()),
-        ..message
-    })
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_a2a::{Assembly, Heard, Reply, Role, State, Task};
-use convoke_engine::{Failure, TaskId};
+use convoke_a2a::{Added, Assembly, Reply, Role, State, Task};
+use convoke_calls::{Failure, TaskId};
 use futures_util::stream::{BoxStream, StreamExt};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -21,7 +21,7 @@ const LONGEST_SHELVED: Duration = Duration::from_secs(10);
 pub(super) struct Stream {
     events: BoxStream<'static, Result<String, Failure>>,
     assembly: Assembly,
-    last: Heard,
+    last: Added,
     /// It began with the task, so no event was missed.
     pub is_from_start: bool,
     /// It answers a follow-up, so a snapshot may still show the question that was answered.
@@ -43,7 +43,7 @@ impl Stream {
         let (mut events, mut assembly) = (opened.events(), Assembly::default());
         while let Some(data) = events.next().await {
             match assembly.add(&data?).map_err(|error| Refusal::of_error(&url, &error))? {
-                Heard::Message(message) => return Ok(Received::Whole(Reply::Message(*message))),
+                Added::Message(message) => return Ok(Received::Whole(Reply::Message(*message))),
                 last if assembly.task().is_some() => {
                     let (is_from_start, is_follow_up) = (false, false);
                     let stream = Self { events, assembly, last, is_from_start, is_follow_up };
@@ -76,7 +76,7 @@ impl Stream {
             }
             match tokio::time::timeout_at(until, self.events.next()).await {
                 Ok(Some(Ok(data))) => match self.assembly.add(&data) {
-                    Ok(heard) => self.last = heard,
+                    Ok(added) => self.last = added,
                     Err(_) => return Ending::Cut,
                 },
                 Ok(_) => return Ending::Cut,
@@ -88,7 +88,7 @@ impl Stream {
 
     fn has_stopped(&self) -> bool {
         let state = self.assembly.task().map(|task| task.status.state).unwrap_or_default();
-        let is_fresh = !self.is_follow_up || self.last == Heard::Status;
+        let is_fresh = !self.is_follow_up || self.last == Added::Status;
         state.is_terminal() || state.is_interrupted() && is_fresh
     }
 }

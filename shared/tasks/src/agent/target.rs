@@ -1,15 +1,14 @@
 //! The agent that a task names, and which credentials may go where.
 
 use convoke_a2a::{NAMESPACE_HEADER, WATCHER_HEADER};
-use convoke_engine::{Failure, RunId};
-use convoke_runtime::ports::Request;
+use convoke_calls::agent::Address;
+use convoke_calls::{Failure, Namespace, RunId};
 use reqwest::header::{AUTHORIZATION, HOST, HeaderMap};
 use secrecy::ExposeSecret;
 use url::Url;
 
 use super::own::Own;
-use crate::input::Input;
-use crate::net::{header, parse_url, secret_header};
+use crate::net::{header, header_map, parse_url, secret_header};
 
 pub(super) struct Target<'a> {
     pub url: Url,
@@ -17,19 +16,16 @@ pub(super) struct Target<'a> {
     pub endpoint: Option<Url>,
     headers: HeaderMap,
     own: Option<&'a Own>,
-    namespace: String,
+    namespace: Namespace,
 }
 
 impl<'a> Target<'a> {
-    pub fn read(request: &Request, own: Option<&'a Own>) -> Result<Self, Failure> {
-        let (input, namespace) = (Input(&request.input), request.namespace.clone());
-        let kind = input.text("agentType");
-        if let Some(kind) = kind.filter(|kind| !kind.trim().eq_ignore_ascii_case("a2a")) {
-            return Err(Failure::terminal(format!(
-                "the agentType {kind:?} is not supported here; use \"a2a\" with an `agentUrl`"
-            )));
-        }
-        let mut url = input.required("agentUrl")?;
+    pub fn new(
+        address: &Address,
+        namespace: Namespace,
+        own: Option<&'a Own>,
+    ) -> Result<Self, Failure> {
+        let mut url = address.url.clone();
         if url.starts_with('/') && !url.starts_with("//") {
             url = own.and_then(|own| own.absolute(&url)).ok_or_else(|| {
                 Failure::terminal(
@@ -39,11 +35,11 @@ impl<'a> Target<'a> {
             })?;
         }
         let endpoint =
-            input.text("agentEndpoint").map(|url| parse_url(&url, "agentEndpoint")).transpose()?;
+            address.endpoint.as_ref().map(|url| parse_url(url, "agentEndpoint")).transpose()?;
         Ok(Self {
             url: parse_url(&url, "agentUrl")?,
             endpoint,
-            headers: input.headers()?,
+            headers: header_map(&address.headers)?,
             own,
             namespace,
         })
@@ -55,8 +51,11 @@ impl<'a> Target<'a> {
 
     /// The same for tasks that would be shown the same card, and would call the same endpoint.
     pub fn key(&self) -> RunId {
-        let urls =
-            [self.url.as_str(), self.endpoint.as_ref().map_or("", Url::as_str), &self.namespace];
+        let urls = [
+            self.url.as_str(),
+            self.endpoint.as_ref().map_or("", Url::as_str),
+            self.namespace.as_str(),
+        ];
         let headers = (self.headers.iter())
             .flat_map(|(name, value)| [name.as_str(), value.to_str().unwrap_or_default()]);
         RunId::derive(&Vec::from_iter(urls.into_iter().chain(headers)))
@@ -84,7 +83,7 @@ impl<'a> Target<'a> {
             headers.remove(HOST);
             // The server believes these of whoever has the token, so a task may not write them.
             headers.remove(WATCHER_HEADER);
-            headers.insert(NAMESPACE_HEADER, header(&self.namespace, "namespace")?);
+            headers.insert(NAMESPACE_HEADER, header(self.namespace.as_str(), "namespace")?);
         }
         Ok(headers)
     }

@@ -2,12 +2,11 @@
 
 use aws_sdk_eventbridge::Client;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
-use convoke_engine::Failure;
-use serde_json::Value;
+use convoke_calls::Failure;
+use convoke_calls::event::BusEvent;
 use tokio::sync::OnceCell;
 
 use super::failure;
-use crate::input::Input;
 use crate::sigv4::aws_config;
 
 const SOURCE: &str = "convoke";
@@ -16,14 +15,13 @@ const SOURCE: &str = "convoke";
 pub(crate) struct Buses(OnceCell<Client>);
 
 impl Buses {
-    /// `event` is `{bus, type, detail}`.
-    pub async fn put(&self, event: &Value) -> Result<(), Failure> {
+    pub async fn put(&self, event: &BusEvent) -> Result<(), Failure> {
         let client = self.0.get_or_init(async || Client::new(&aws_config().await)).await;
-        let bus = Input(event).required("bus")?;
+        let bus = &event.bus;
         let target = format!("the event bus {bus}");
         let entry = PutEventsRequestEntry::builder().event_bus_name(bus).source(SOURCE);
-        let entry = entry.detail_type(Input(event).required("type")?);
-        let put = client.put_events().entries(entry.detail(event["detail"].to_string()).build());
+        let entry = entry.detail_type(event.detail_type);
+        let put = client.put_events().entries(entry.detail(event.detail.to_string()).build());
         let reply = put.send().await.map_err(|error| failure(&target, &error))?;
         // The request succeeds even if its entry fails.
         match reply.entries().iter().find_map(|entry| entry.error_code()) {

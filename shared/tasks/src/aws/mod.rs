@@ -4,7 +4,7 @@ mod eventbridge;
 mod sqs;
 
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 
 pub(crate) use self::eventbridge::Buses;
 pub(crate) use self::sqs::Sqs;

@@ -1,8 +1,9 @@
 //! An EVENT task's message, on SQS.
 
 use aws_sdk_sqs::Client;
-use convoke_engine::{Failure, RunId};
-use convoke_runtime::ports::Request;
+use convoke_calls::Request;
+use convoke_calls::event::SqsMessage;
+use convoke_calls::{Failure, RunId};
 use tokio::sync::OnceCell;
 
 use super::failure;
@@ -11,8 +12,8 @@ use super::failure;
 pub(crate) struct Sqs(pub(crate) OnceCell<Client>);
 
 impl Sqs {
-    /// `queue` is a name or a URL.
-    pub async fn send(&self, queue: &str, request: &Request) -> Result<(), Failure> {
+    pub async fn send(&self, message: &SqsMessage, request: &Request) -> Result<(), Failure> {
+        let queue = message.queue.as_str();
         let client = self.0.get_or_init(connect).await;
         let target = format!("the SQS queue {queue}");
         let url = if queue.contains("://") {
@@ -23,7 +24,7 @@ impl Sqs {
         };
         // Of the characters that SQS refuses, JSON leaves these two unescaped.
         let body =
-            request.input.to_string().replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff");
+            message.body.to_string().replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff");
         let mut send = client.send_message().set_queue_url(url).message_body(body);
         if queue.ends_with(".fifo") {
             // Hashed, because SQS limits the id's length and alphabet.

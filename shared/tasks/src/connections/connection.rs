@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use convoke_engine::Failure;
-use convoke_runtime::ports::Secrets;
-use convoke_runtime::{DEFAULT_NAMESPACE, config};
+use convoke_calls::Failure;
+use convoke_calls::Secrets;
+use convoke_calls::{Namespace, connection as written};
 use reqwest::header::{CONTENT_LENGTH, HOST, HeaderMap, HeaderName, TRANSFER_ENCODING};
 
 use super::credential::Credential;
@@ -26,7 +26,7 @@ pub(super) struct Connection {
 impl Connection {
     pub fn new(
         name: &str,
-        written: &config::Connection,
+        written: &written::Connection,
         allows_private: bool,
         open: &Clients,
         secrets: &Arc<dyn Secrets>,
@@ -49,7 +49,7 @@ impl Connection {
             namespaces: written
                 .namespaces
                 .clone()
-                .unwrap_or_else(|| vec![DEFAULT_NAMESPACE.to_owned()]),
+                .unwrap_or_else(|| vec![Namespace::default().to_string()]),
             clients: Clients::confined(reach, move |url| within.covers(url))?,
             credential: credential.transpose().map_err(bad)?,
             headers: fixed_headers(written).map_err(bad)?,
@@ -57,8 +57,8 @@ impl Connection {
         })
     }
 
-    pub fn serves(&self, namespace: &str) -> bool {
-        self.namespaces.iter().any(|listed| listed == "*" || listed == namespace)
+    pub fn serves(&self, namespace: &Namespace) -> bool {
+        self.namespaces.iter().any(|listed| listed == "*" || listed == namespace.as_str())
     }
 
     pub fn has_sessions(&self) -> bool {
@@ -93,7 +93,7 @@ impl Connection {
     }
 }
 
-fn fixed_headers(written: &config::Connection) -> Result<HeaderMap, String> {
+fn fixed_headers(written: &written::Connection) -> Result<HeaderMap, String> {
     let read = |(name, value): (&String, &String)| {
         let place = format!("headers.{name}");
         Ok((header_name(name, &place)?, header(value, &place).map_err(|fault| fault.reason)?))

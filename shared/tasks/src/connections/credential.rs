@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use convoke_engine::{Failure, Outcome};
-use convoke_runtime::Revealed;
-use convoke_runtime::config::Auth;
-use convoke_runtime::ports::Secrets;
+use convoke_calls::Revealed;
+use convoke_calls::Secrets;
+use convoke_calls::connection::Auth;
+use convoke_calls::{Failure, Outcome};
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use secrecy::{ExposeSecret, SecretString};

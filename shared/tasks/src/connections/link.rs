@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Failure, Outcome};
+use convoke_calls::{Failure, Outcome};
 use reqwest::StatusCode;
 use reqwest::header::{HOST, HeaderMap};
 use url::Url;

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use convoke_engine::Failure;
-use convoke_runtime::Revealed;
-use convoke_runtime::config::{ClientAuth, OAuth2};
+use convoke_calls::Failure;
+use convoke_calls::Revealed;
+use convoke_calls::connection::{ClientAuth, OAuth2};
 use reqwest::Method;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
@@ -14,8 +14,8 @@ use tokio::sync::Mutex;
 use url::{Url, form_urlencoded};
 
 use super::credential::Secret;
-use crate::input::Input;
 use crate::net::{Clients, Net, Outgoing, origin, parse_url, secret_header};
+use convoke_calls::Input;
 
 const LARGEST_REPLY: usize = 64 * 1024;
 const LONGEST_WAIT: Duration = Duration::from_secs(15);

@@ -1,11 +1,12 @@
 //! Anthropic's Messages API.
 
+use convoke_calls::Tokens;
+use convoke_calls::model::{
+    Completion, Ending, Message, Part, Prompt, Role, Tool, ToolCall, wire_name,
+};
 use serde_json::{Value, json};
 
-use super::completion::{Completion, Ending, Tokens, ToolCall};
-use super::conversation::{ToolUse, Turn};
-use super::prompt::{Prompt, Tool, wire_name};
-use crate::text::{items, object};
+use convoke_calls::json::{items, object};
 
 const WIRE: &str = "anthropic";
 
@@ -17,7 +18,7 @@ pub(super) fn request(prompt: &Prompt) -> Value {
     object([
         ("model", json!(prompt.model)),
         ("system", (!system.is_empty()).then(|| system.join("\n\n")).into()),
-        ("messages", prompt.turns.iter().flat_map(messages).collect()),
+        ("messages", prompt.messages().iter().filter_map(message).collect()),
         ("max_tokens", json!(prompt.limit())),
         ("temperature", json!(prompt.temperature)),
         ("top_p", json!(prompt.top_p)),
@@ -29,34 +30,33 @@ pub(super) fn request(prompt: &Prompt) -> Value {
 }
 
 /// The API joins neighbouring messages of one role into one turn.
-fn messages(turn: &Turn) -> Vec<Value> {
-    let said = |role: &str, content: Value| json!({"role": role, "content": content});
-    match turn {
-        Turn::System(_) => Vec::new(),
-        Turn::User(text) => vec![said("user", json!(text))],
-        Turn::Assistant(text) => vec![said("assistant", json!(text))],
-        Turn::Tools { remark, uses, raw } => {
-            let remark = (!remark.is_empty()).then(|| json!({"type": "text", "text": remark}));
-            let rebuilt = || remark.into_iter().chain(uses.iter().map(call)).collect();
-            let results =
-                (!uses.is_empty()).then(|| said("user", uses.iter().map(result).collect()));
-            let asked = said("assistant", raw.get(WIRE).cloned().unwrap_or_else(rebuilt));
-            std::iter::once(asked).chain(results).collect()
+fn message(message: &Message) -> Option<Value> {
+    let role = match message.role {
+        Role::System => return None,
+        Role::User | Role::Tool => "user",
+        Role::Assistant => "assistant",
+    };
+    let content = match (message.native(WIRE), &message.parts[..]) {
+        (Some(blocks), _) => blocks.clone(),
+        (None, [Part::Text(text)]) => json!(text),
+        (None, parts) => parts.iter().filter_map(block).collect(),
+    };
+    Some(json!({"role": role, "content": content}))
+}
+
+fn block(part: &Part) -> Option<Value> {
+    Some(match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::ToolCall(ToolCall { id, name, arguments }) => {
+            json!({"type": "tool_use", "id": wire_name(id), "name": wire_name(name), "input": arguments})
         }
-    }
-}
-
-fn call(used: &ToolUse) -> Value {
-    let name = wire_name(&used.name);
-    json!({"type": "tool_use", "id": wire_name(&used.id), "name": name, "input": used.arguments})
-}
-
-fn result(used: &ToolUse) -> Value {
-    json!({
-        "type": "tool_result",
-        "tool_use_id": wire_name(&used.id),
-        "content": used.result(),
-        "is_error": used.has_failed(),
+        Part::ToolResult(result) => json!({
+            "type": "tool_result",
+            "tool_use_id": wire_name(&result.call.id),
+            "content": result.content(),
+            "is_error": result.has_failed(),
+        }),
+        Part::Native(_) => return None,
     })
 }
 
@@ -83,21 +83,22 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         Some(other) => Ending::Other(other.to_owned()),
     };
     let read_call = |block: &Value| {
-        let (id, name) = (block["id"].as_str().map(str::to_owned), block["name"].as_str()?);
+        let (id, name) =
+            (block["id"].as_str().unwrap_or_default().to_owned(), block["name"].as_str()?);
         Some(ToolCall { id, name: name.to_owned(), arguments: block["input"].clone() })
     };
     let has_more = blocks("text").count() + blocks("tool_use").count() < items(content).len();
     let counts =
         ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-    let reasoning = body["usage"]["output_tokens_details"]["thinking_tokens"].as_u64();
+    let reasoning = body["usage"]["output_tokens_details"]["thinking_tokens"].as_u64().unwrap_or(0);
     Some(Completion {
         text: joined("text"),
         calls: blocks("tool_use").map(read_call).collect::<Option<_>>()?,
         ending,
         id: body["id"].as_str().map(str::to_owned),
         reasoning: Some(joined("thinking")),
-        usage: Tokens::with_cache_apart(&body["usage"], counts)
+        usage: super::tokens_with_cache_apart(&body["usage"], counts)
             .map(|it| Tokens { reasoning, ..it }),
-        raw: has_more.then(|| json!({ WIRE: content })).into(),
+        native: has_more.then(|| json!({ WIRE: content })).into(),
     })
 }

@@ -1,11 +1,11 @@
 //! Amazon Bedrock's Converse API.
 
+use convoke_calls::model::{
+    BEGIN, Completion, Ending, Message, Part, Prompt, Role, Tool, ToolCall, ToolResult, wire_name,
+};
 use serde_json::{Value, json};
 
-use super::completion::{Completion, Ending, Tokens, ToolCall};
-use super::conversation::{BEGIN, ToolUse, Turn};
-use super::prompt::{Prompt, Tool, wire_name};
-use crate::text::{items, object};
+use convoke_calls::json::{items, object};
 
 const WIRE: &str = "converse";
 const LONGEST_ID: usize = 64;
@@ -40,22 +40,11 @@ fn messages(prompt: &Prompt) -> Value {
             _ => joined.push((role, blocks)),
         }
     };
-    for turn in &prompt.turns {
-        match turn {
-            Turn::System(_) => {}
-            Turn::User(text) => say("user", vec![json!({ "text": text })]),
-            Turn::Assistant(text) => say("assistant", vec![json!({ "text": text })]),
-            // Blocks for calls and results are refused unless tools are on offer.
-            Turn::Tools { remark, uses, .. } if prompt.tools.is_empty() => {
-                say("assistant", vec![json!({ "text": remark })]);
-                say("user", uses.iter().map(in_words).collect());
-            }
-            Turn::Tools { remark, uses, raw } => {
-                let remark = [json!({ "text": remark })];
-                let rebuilt = || remark.into_iter().chain(uses.iter().map(call)).collect();
-                say("assistant", raw[WIRE].as_array().cloned().unwrap_or_else(rebuilt));
-                say("user", uses.iter().map(|used| result(used, &prompt.model)).collect());
-            }
+    for message in prompt.messages() {
+        match message.role {
+            Role::System => {}
+            Role::User | Role::Tool => say("user", blocks(message, prompt)),
+            Role::Assistant => say("assistant", blocks(message, prompt)),
         }
     }
     if joined.first().is_none_or(|(role, _)| *role != "user") {
@@ -69,28 +58,44 @@ fn is_blank(block: &Value) -> bool {
     block["text"].as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-fn in_words(used: &ToolUse) -> Value {
-    let ToolUse { name, arguments, .. } = used;
-    json!({ "text": format!("You called the tool {name} with {arguments}. It gave: {}", used.result()) })
+fn blocks(message: &Message, prompt: &Prompt) -> Vec<Value> {
+    // Blocks for calls and results are refused unless tools are on offer.
+    let has_tools = !prompt.tools.is_empty();
+    if let Some(native) = message.native(WIRE).and_then(Value::as_array).filter(|_| has_tools) {
+        return native.clone();
+    }
+    let block = |part: &Part| match part {
+        Part::Text(text) => Some(json!({ "text": text })),
+        Part::ToolCall(it) => has_tools.then(|| call(it)),
+        Part::ToolResult(it) if has_tools => Some(result(it, &prompt.model)),
+        Part::ToolResult(it) => Some(in_words(it)),
+        Part::Native(_) => None,
+    };
+    message.parts.iter().filter_map(block).collect()
+}
+
+fn in_words(result: &ToolResult) -> Value {
+    let ToolCall { name, arguments, .. } = &result.call;
+    json!({ "text": format!("You called the tool {name} with {arguments}. It gave: {}", result.content()) })
 }
 
 /// Bedrock's own ids stay as they are, since they may go back in its own blocks.
-fn id(used: &ToolUse) -> String {
+fn id(call: &ToolCall) -> String {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.:-".contains(c);
-    used.id.chars().take(LONGEST_ID).map(|c| if is_allowed(c) { c } else { '_' }).collect()
+    call.id.chars().take(LONGEST_ID).map(|c| if is_allowed(c) { c } else { '_' }).collect()
 }
 
-fn call(used: &ToolUse) -> Value {
-    json!({ "toolUse": { "toolUseId": id(used), "name": wire_name(&used.name), "input": used.arguments } })
+fn call(call: &ToolCall) -> Value {
+    json!({ "toolUse": { "toolUseId": id(call), "name": wire_name(&call.name), "input": call.arguments } })
 }
 
-fn result(used: &ToolUse, model: &str) -> Value {
+fn result(result: &ToolResult, model: &str) -> Value {
     // Other models refuse the field.
     let takes_status = ["claude", "nova"].iter().any(|family| model.contains(family));
     let result = object([
-        ("toolUseId", json!(id(used))),
-        ("content", json!([{ "text": used.result() }])),
-        ("status", (used.has_failed() && takes_status).then_some("error").into()),
+        ("toolUseId", json!(id(&result.call))),
+        ("content", json!([{ "text": result.content() }])),
+        ("status", (result.has_failed() && takes_status).then_some("error").into()),
     ]);
     json!({ "toolResult": result })
 }
@@ -115,7 +120,8 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         other => Ending::Other(other.to_owned()),
     };
     let read_call = |block: &Value| {
-        let (id, name) = (block["toolUseId"].as_str().map(str::to_owned), block["name"].as_str()?);
+        let (id, name) =
+            (block["toolUseId"].as_str().unwrap_or_default().to_owned(), block["name"].as_str()?);
         Some(ToolCall { id, name: name.to_owned(), arguments: block["input"].clone() })
     };
     let has_more = blocks("text").count() + blocks("toolUse").count() < items(content).len();
@@ -129,8 +135,8 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
                 .filter_map(|it| it["reasoningText"]["text"].as_str())
                 .collect(),
         ),
-        usage: Tokens::with_cache_apart(&body["usage"], counts),
-        raw: has_more.then(|| json!({ WIRE: content })).into(),
+        usage: super::tokens_with_cache_apart(&body["usage"], counts),
+        native: has_more.then(|| json!({ WIRE: content })).into(),
         ..Completion::default()
     })
 }

@@ -1,32 +1,25 @@
 //! Model calls: a flow's, LLM_CHAT_COMPLETE and LLM_TEXT_COMPLETE.
 
 mod anthropic;
-mod completion;
-mod conversation;
 mod converse;
 mod openai;
-mod prompt;
 mod provider;
 mod script;
-mod turn;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use convoke_engine::Failure;
-use convoke_runtime::ports::{Request, Secrets};
+use convoke_calls::model::{Completion, ModelCall, Prompt};
+use convoke_calls::{Failure, Reply, Secrets, TaskId, Tokens};
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
 
-use self::completion::Completion;
-use self::prompt::Prompt;
 pub(crate) use self::provider::variables;
 use self::provider::{Provider, REGIONS, Wire};
 pub use self::script::ModelScript;
-use crate::input::Input;
 use crate::net::{Answer, Net, Outgoing, header, parse_url, secret_header, under};
 
 pub(crate) struct Models {
@@ -38,33 +31,22 @@ pub(crate) struct Models {
 }
 
 impl Models {
-    pub async fn complete(&self, net: &Net<'_>, request: &Request) -> Result<Value, Failure> {
-        let provider = Provider::named(&Input(&request.input).required("llmProvider")?)?;
-        let prompt = Prompt::read(request, provider)?;
+    pub async fn call(&self, net: &Net<'_>, call: &ModelCall, task: TaskId) -> Reply {
+        let provider = Provider::named(&call.provider);
+        if let Ok(Err(failure)) = provider.as_ref().map(|provider| provider.check(&call.prompt)) {
+            return Reply::not_called(failure);
+        }
         let completion = match &self.script {
-            Some(script) => script.answer(&prompt)?,
-            None => self.ask(net, provider, &prompt).await?,
+            Some(script) => script.answer(&call.prompt).map_err(Reply::not_called),
+            None => match async { self.prepare(provider?, &call.prompt).await }.await {
+                Ok(prepared) => prepared.send(net).await.map_err(Reply::unanswered),
+                Err(failure) => Err(Reply::not_called(failure)),
+            },
         };
-        completion.into_output(&prompt, request.task)
+        completion.map_or_else(|failed| failed, |completion| call.reply(completion, task))
     }
 
-    pub async fn take_turn(&self, net: &Net<'_>, request: &Request) -> Result<Value, Failure> {
-        let input = Input(&request.input);
-        let (provider, name) = turn::model(input)?;
-        let prompt = turn::prompt(input, name)?;
-        let completion = match &self.script {
-            Some(script) => script.answer(&prompt)?,
-            None => self.ask(net, Provider::named(&provider)?, &prompt).await?,
-        };
-        completion.into_turn(&prompt, request.task)
-    }
-
-    async fn ask(
-        &self,
-        net: &Net<'_>,
-        provider: &Provider,
-        prompt: &Prompt,
-    ) -> Result<Completion, Failure> {
+    async fn prepare(&self, provider: &Provider, prompt: &Prompt) -> Result<Prepared, Failure> {
         let (body, read): (_, fn(&Value) -> _) = match provider.wire {
             Wire::OpenAi => (openai::request(prompt, provider.limit_field), openai::read),
             Wire::Anthropic => (anthropic::request(prompt), anthropic::read),
@@ -72,17 +54,13 @@ impl Models {
         };
         let (headers, key) = self.headers(provider).await?;
         let mut outgoing = Outgoing::post_json(self.url(provider, &prompt.model)?, headers, &body);
-        let key = match (key, provider.wire, provider.keys.first()) {
+        let credential = match (key, provider.wire, provider.keys.first()) {
             (Some(key), ..) => key,
             (None, Wire::Converse, _) => self.sign(&mut outgoing).await?,
             (None, _, None) => provider.base_variable,
             (None, _, Some(key)) => return Err(self.missing(provider.name, key.variable)),
         };
-        let answer = net.fetch(outgoing).await?;
-        if !answer.status.is_success() {
-            return Err(answer.failure(is_retryable(&answer), key));
-        }
-        read(&answer.json()).ok_or_else(|| answer.garbled("a model's reply"))
+        Ok(Prepared { outgoing, credential, read })
     }
 
     fn url(&self, provider: &Provider, model: &str) -> Result<Url, Failure> {
@@ -107,7 +85,7 @@ impl Models {
             .ok_or_else(|| Failure::terminal("the provider bedrock needs a region: set AWS_REGION"))
     }
 
-    /// Gives what a refusal would call in question.
+    /// Gives what to check if the provider refuses the signature.
     #[cfg(feature = "aws")]
     async fn sign(&self, outgoing: &mut Outgoing) -> Result<&'static str, Failure> {
         self.signer.sign(outgoing, "bedrock", self.region()?).await?;
@@ -123,7 +101,7 @@ impl Models {
 
     fn missing(&self, provider: &str, key: &str) -> Failure {
         let why = format!("the provider {provider} needs {key}: {}", self.secrets.cure(key));
-        Failure::terminal(why).before_calling()
+        Failure::terminal(why)
     }
 
     /// Also gives the name of the key that was used.
@@ -151,6 +129,33 @@ impl Models {
     fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str)
     }
+}
+
+/// A request that is ready to go. Until it is sent, nothing has been spent.
+struct Prepared {
+    outgoing: Outgoing,
+    /// What to check after a 401 or 403.
+    credential: &'static str,
+    read: fn(&Value) -> Option<Completion>,
+}
+
+impl Prepared {
+    async fn send(self, net: &Net<'_>) -> Result<Completion, Failure> {
+        let answer = net.fetch(self.outgoing).await?;
+        if !answer.status.is_success() {
+            return Err(answer.failure(is_retryable(&answer), self.credential));
+        }
+        (self.read)(&answer.json()).ok_or_else(|| answer.garbled("a model's reply"))
+    }
+}
+
+/// For a wire that counts cached tokens apart from the rest of the input. `keys` name the plain
+/// input, the cache's reads, its writes and the output.
+fn tokens_with_cache_apart(usage: &Value, keys: [&str; 4]) -> Option<Tokens> {
+    let [plain, others @ ..] = keys.map(|key| usage[key].as_u64());
+    let [cached, cache_write, output] = others.map(|count| count.unwrap_or(0));
+    let input = plain?.saturating_add(cached).saturating_add(cache_write);
+    Some(Tokens { input, cached, cache_write, output, reasoning: 0 })
 }
 
 /// OpenAI's words, in the `type` or the `code` of a 429, for an account that cannot pay.

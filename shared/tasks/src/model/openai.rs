@@ -1,12 +1,10 @@
 //! OpenAI's Chat Completions, which many other servers speak too.
 
-use convoke_engine::overlay;
+use convoke_calls::Tokens;
+use convoke_calls::model::{Completion, Ending, Message, Prompt, Role, Tool, ToolCall, wire_name};
 use serde_json::{Value, json};
 
-use super::completion::{Completion, Ending, Tokens, ToolCall};
-use super::conversation::{ToolUse, Turn};
-use super::prompt::{Prompt, Tool, wire_name};
-use crate::text::{items, json_or_text, object};
+use convoke_calls::json::{items, json_or_text, object, overlay};
 
 const WIRE: &str = "openai";
 
@@ -21,11 +19,12 @@ pub(super) fn request(prompt: &Prompt, limit_field: &str) -> Value {
         None if prompt.json_output => (json!({"type": "json_object"}), prompt.mentions("json")),
         Some(_) | None => (Value::Null, false),
     };
-    let instruction = prompt.format_instruction().filter(|_| !is_format_enough).map(Turn::System);
+    let instruction = prompt.format_instruction().filter(|_| !is_format_enough);
+    let instruction = instruction.map(|text| Message::of_text(Role::System, text));
     let tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
     object([
         ("model", json!(prompt.model)),
-        ("messages", instruction.iter().chain(&prompt.turns).flat_map(messages).collect()),
+        ("messages", instruction.iter().chain(prompt.messages()).flat_map(messages).collect()),
         (limit_field, json!(prompt.limit())),
         ("temperature", json!(prompt.temperature)),
         ("top_p", json!(prompt.top_p)),
@@ -39,28 +38,27 @@ pub(super) fn request(prompt: &Prompt, limit_field: &str) -> Value {
     ])
 }
 
-fn messages(turn: &Turn) -> Vec<Value> {
-    let said = |role: &str, text: &str| vec![json!({"role": role, "content": text})];
-    match turn {
-        Turn::System(text) => said("system", text),
-        Turn::User(text) => said("user", text),
-        Turn::Assistant(text) => said("assistant", text),
-        Turn::Tools { remark, uses, .. } if uses.is_empty() => said("assistant", remark),
-        Turn::Tools { remark, uses, raw } => {
-            let calls: Vec<Value> = uses.iter().map(call).collect();
-            let remark = (!remark.is_empty()).then_some(remark);
-            let results = uses
-                .iter()
-                .map(|it| json!({"role": "tool", "tool_call_id": it.id, "content": it.result()}));
-            let asked = json!({"role": "assistant", "content": remark, "tool_calls": calls});
-            std::iter::once(overlay(&asked, &raw[WIRE])).chain(results).collect()
+fn messages(message: &Message) -> Vec<Value> {
+    let (text, calls) = (message.text(), message.calls().map(call).collect::<Vec<_>>());
+    let plain = |role: &str| vec![json!({"role": role, "content": text})];
+    match message.role {
+        Role::System => plain("system"),
+        Role::User => plain("user"),
+        Role::Assistant if calls.is_empty() => plain("assistant"),
+        Role::Assistant => {
+            let content = (!text.is_empty()).then_some(&text);
+            let asked = json!({"role": "assistant", "content": content, "tool_calls": calls});
+            vec![overlay(&asked, message.native(WIRE).unwrap_or(&Value::Null))]
         }
+        Role::Tool => (message.results())
+            .map(|it| json!({"role": "tool", "tool_call_id": it.call.id, "content": it.content()}))
+            .collect(),
     }
 }
 
-fn call(used: &ToolUse) -> Value {
-    let function = json!({"name": wire_name(&used.name), "arguments": used.arguments.to_string()});
-    json!({"id": used.id, "type": "function", "function": function})
+fn call(call: &ToolCall) -> Value {
+    let function = json!({"name": wire_name(&call.name), "arguments": call.arguments.to_string()});
+    json!({"id": call.id, "type": "function", "function": function})
 }
 
 fn tool(tool: &Tool) -> Value {
@@ -98,7 +96,7 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         cached: details["cached_tokens"].as_u64().unwrap_or(0),
         cache_write: details["cache_write_tokens"].as_u64().unwrap_or(0),
         output: usage["completion_tokens"].as_u64().unwrap_or(0),
-        reasoning: usage["completion_tokens_details"]["reasoning_tokens"].as_u64(),
+        reasoning: usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0),
     });
     // Compatible servers keep a model's reasoning here, and want it back with the tools' results.
     let is_signed =
@@ -115,7 +113,7 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         id: body["id"].as_str().map(str::to_owned),
         reasoning: message["reasoning_content"].as_str().map(str::to_owned),
         usage: tokens,
-        raw: (kept != json!({})).then(|| json!({ WIRE: kept })).into(),
+        native: (kept != json!({})).then(|| json!({ WIRE: kept })).into(),
     })
 }
 
@@ -127,5 +125,5 @@ fn read_call(call: &Value) -> Option<ToolCall> {
         parsed => parsed.clone(),
     };
     let name = call["function"]["name"].as_str()?.to_owned();
-    Some(ToolCall { id: call["id"].as_str().map(str::to_owned), name, arguments })
+    Some(ToolCall { id: call["id"].as_str().unwrap_or_default().to_owned(), name, arguments })
 }

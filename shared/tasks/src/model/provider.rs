@@ -1,6 +1,7 @@
 //! The model providers: where each is, how it is addressed, and which inputs it acts on.
 
-use convoke_engine::Failure;
+use convoke_calls::Failure;
+use convoke_calls::model::Prompt;
 
 #[derive(Clone, Copy)]
 pub(super) enum Wire {
@@ -121,7 +122,7 @@ const PROVIDERS: &[Provider] = &[
 
 impl Provider {
     pub fn named(name: &str) -> Result<&'static Self, Failure> {
-        PROVIDERS.iter().find(|it| it.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        PROVIDERS.iter().find(|it| it.name == name).ok_or_else(|| {
             let known: Vec<&str> = PROVIDERS.iter().map(|provider| provider.name).collect();
             Failure::terminal(format!(
                 "the provider {name:?} is not supported; use one of {}. For any server with \
@@ -129,6 +130,17 @@ impl Provider {
                 known.join(", ")
             ))
         })
+    }
+
+    /// Dropping an input that it does not act on would change the answer unseen.
+    pub fn check(&self, prompt: &Prompt) -> Result<(), Failure> {
+        let Some(key) = prompt.extras.iter().find(|key| !self.extras.contains(key)) else {
+            return Ok(());
+        };
+        Err(Failure::terminal(format!(
+            "the input `{key}` is not supported with the provider {}; remove it",
+            self.name
+        )))
     }
 }
 

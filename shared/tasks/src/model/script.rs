@@ -1,13 +1,11 @@
 //! Canned model replies, for running with no key and no network.
 
-use convoke_engine::Failure;
+use convoke_calls::model::{Completion, Prompt, Role, ToolCall};
+use convoke_calls::{Failure, Tokens};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::completion::{Completion, Tokens, ToolCall};
-use super::conversation::Turn;
-use super::prompt::Prompt;
-use crate::text::render;
+use convoke_calls::json::as_text;
 
 const SUGGESTED_CHARACTERS: usize = 60;
 
@@ -56,7 +54,11 @@ impl ModelScript {
     }
 
     pub(super) fn answer(&self, prompt: &Prompt) -> Result<Completion, Failure> {
-        let turns: Vec<String> = prompt.turns.iter().map(Turn::text).collect();
+        // Tools' results are one turn with the message that called them.
+        let turns = prompt.messages().chunk_by(|_, next| next.role == Role::Tool);
+        let turns: Vec<String> = turns
+            .map(|turn| turn.iter().map(|it| it.text()).collect::<Vec<_>>().join("\n"))
+            .collect();
         let matches = |entry: &&Entry| {
             turns.iter().any(|turn| turn.contains(&entry.when))
                 && turns.last().is_some_and(|turn| turn.contains(&entry.last))
@@ -70,12 +72,12 @@ impl ModelScript {
             ))
         })?;
         let call = |call: &Call| ToolCall {
-            id: None,
+            id: String::new(),
             name: call.name.clone(),
             arguments: call.arguments.clone().into(),
         };
         Ok(Completion {
-            text: entry.reply.as_ref().map(render).unwrap_or_default(),
+            text: entry.reply.as_ref().map(as_text).unwrap_or_default(),
             calls: entry.tools.iter().map(call).collect(),
             usage: Some(Tokens::default()),
             ..Completion::default()

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
@@ -117,7 +117,7 @@ fn check(address: IpAddr, reach: Reach) -> Result<(), Barred> {
 // Nothing is ever sent to the addresses below.
 #[cfg(test)]
 mod tests {
-    use convoke_engine::TaskStatus;
+    use convoke_calls::TaskStatus;
 
     use super::*;
 

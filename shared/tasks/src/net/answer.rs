@@ -1,6 +1,6 @@
 //! A whole HTTP reply, and what its status says about trying again.
 
-use convoke_engine::{Failure, Millis};
+use convoke_calls::{Failure, Millis};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::StatusCode;

@@ -10,9 +10,9 @@ mod tls;
 use std::error::Error;
 use std::time::Duration;
 
-use convoke_engine::{Failure, Trace};
+use convoke_calls::{Failure, Headers, Trace, bad_input};
 use parking_lot::Mutex;
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
 use reqwest::{Client, Method};
 use url::Url;
 
@@ -156,6 +156,21 @@ pub(crate) fn secret_header(value: &str, source: &str) -> Result<HeaderValue, Fa
     let mut value = header(value, source)?;
     value.set_sensitive(true);
     Ok(value)
+}
+
+/// A task's `headers`, each marked as a credential.
+pub(crate) fn header_map(written: &Headers) -> Result<HeaderMap, Failure> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in written {
+        let place = format!("headers.{name}");
+        let name = HeaderName::try_from(name)
+            .map_err(|_| bad_input(&place, "named without spaces or separators"))?;
+        // The client frames the body itself.
+        if name != CONTENT_LENGTH && name != TRANSFER_ENCODING {
+            headers.append(name, secret_header(value, &place)?);
+        }
+    }
+    Ok(headers)
 }
 
 /// Gives only the innermost cause, because the outer ones quote the whole URL.

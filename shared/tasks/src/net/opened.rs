@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke_engine::Failure;
+use convoke_calls::Failure;
 use convoke_plan::check_crowding;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};

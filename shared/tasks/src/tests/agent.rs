@@ -1,4 +1,4 @@
-use convoke_engine::Follow;
+use convoke_calls::Follow;
 
 use super::*;
 
@@ -217,7 +217,7 @@ async fn a_lost_reply_leaves_the_send_in_doubt_and_its_repeat_is_the_same_messag
     let agent = Mock::agent([lost, answered(json!([{"text": "Done."}]))]).await;
     let calls = calls(Settings::default(), &[]);
     // Being unconfirmed is what keeps the message's id for the next attempt.
-    assert!(retryable(calls.call(send(&agent, json!({}))).await, "no reply from").is_passing());
+    assert!(retryable(calls.call(send(&agent, json!({}))).await, "no reply from").is_transient());
     assert_eq!(agent.calls().len(), 1, "only the engine may send again");
     assert_eq!(completed(calls.call(send(&agent, json!({}))).await)["text"], "Done.");
     assert_eq!(agent.calls()[0].body, agent.calls()[1].body);
@@ -229,7 +229,7 @@ async fn a_restart_is_waited_out_but_a_task_that_it_lost_is_not_sent_again() {
     let agent =
         Mock::agent([Reply::result(remote_task("working")), down, Reply::error(-32001)]).await;
     assert!(matches!(perform(send(&agent, json!({}))).await, Outcome::Working { .. }));
-    assert!(retryable(perform(poll(&agent, json!({}))).await, "502").is_passing());
+    assert!(retryable(perform(poll(&agent, json!({}))).await, "502").is_transient());
     terminal(perform(poll(&agent, json!({}))).await, "forgot its task t1");
     assert_eq!(agent.methods(), ["message/send", "tasks/get", "tasks/get"]);
 }

@@ -69,7 +69,9 @@ async fn an_event_is_published_again_only_after_an_error_that_the_sdk_would_retr
             .region(Region::new("eu-west-1"))
             .credentials_provider(credentials());
         let sqs = Sqs(aws_sdk_sqs::Client::from_conf(config.build()).into());
-        let failure = sqs.send("orders", &request(CallKind::Event, json!({}))).await.unwrap_err();
-        assert_eq!((failure.is_passing(), mock.seen().len()), (may_pass, 1), "{code}");
+        let event = request(CallKind::Event, json!({"sink": "sqs:orders"})).read().unwrap();
+        let message = convoke_calls::event::SqsMessage { queue: "orders".into(), body: json!({}) };
+        let failure = sqs.send(&message, &event).await.unwrap_err();
+        assert_eq!((failure.is_transient(), mock.seen().len()), (may_pass, 1), "{code}");
     }
 }

@@ -1,15 +1,15 @@
 //! Which requests get a connection's credential, and which never do.
 
-use convoke_runtime::config::Config;
-
 use super::agent::send;
 use super::*;
 
 const BEARER: &str = r#"auth = { type = "bearer", secret = "BLUE_KEY" }"#;
 
 fn set_up(toml: &str) -> Result<Calls, String> {
-    let settings = Settings { config: Config::parse(toml)?, ..Settings::default() };
-    Calls::new(settings, Arc::new(Keys(&["BLUE_KEY"]))).map_err(|why| why.to_string())
+    let settings = configured(toml)?;
+    crate::Calls::new(settings, Arc::new(Keys(&["BLUE_KEY"])))
+        .map(Calls)
+        .map_err(|why| why.to_string())
 }
 
 /// Has the connection `blue`, with these further lines.
@@ -116,8 +116,7 @@ async fn a_card_neither_leads_a_credential_out_of_its_prefix_nor_borrows_one() {
 async fn a_post_to_a_url_that_a_caller_chose_gets_no_credential_and_can_be_kept_public() {
     let server = Mock::replying([Reply::ok(json!({}))]).await;
     let calls = connected(&server.url, &format!("{BEARER}\nallow_private = true"));
-    let post =
-        |url: &str, only| request(CallKind::Webhook, json!({"url": url, "publicOnly": only}));
+    let post = |url: &str, only| request(CallKind::Push, json!({"url": url, "publicOnly": only}));
     completed(calls.call(post(&server.url, false)).await);
     for url in [server.url.clone(), server.url.replace("127.0.0.1", "localhost")] {
         terminal(calls.call(post(&url, true)).await, "its address is private");
@@ -158,13 +157,17 @@ async fn a_session_lasts_for_a_task_and_a_follow_up_can_resume_it() {
 }
 
 #[test]
-fn an_agent_costs_what_its_connection_says() {
-    let calls = connected("https://agents.test/blue", "price_usd = 0.25");
-    let price = |url| calls.agent_price(&json!({"agentUrl": url}));
-    assert_eq!(
-        ["https://agents.test/blue/x", "https://agents.test/red", "/a2a/blue"].map(price),
-        [Some(0.25), None, None]
-    );
+fn an_agent_costs_what_its_namespaces_connection_says() {
+    let toml = "[connections.ours]\nurl = 'https://agents.test/blue'\nprice_usd = 0.25\n\
+        [connections.theirs]\nurl = 'https://agents.test/blue'\nprice_usd = 5\nnamespaces = ['sales']";
+    let calls = calls(configured(toml).unwrap(), &[]);
+    let price = |namespace, url: &str| {
+        let send = request(CallKind::Agent, json!({"agentUrl": url, "text": "Hello"}));
+        calls.0.connection_price(&Request { namespace, ..send }.read().unwrap())
+    };
+    let urls = ["https://agents.test/blue/x", "https://agents.test/red", "/a2a/blue"];
+    assert_eq!(urls.map(|url| price("default", url)), [Some(0.25), None, None]);
+    assert_eq!(["sales", "other"].map(|namespace| price(namespace, urls[0])), [Some(5.0), None]);
 }
 
 #[tokio::test]

@@ -2,8 +2,6 @@
 
 use std::net::SocketAddr;
 
-use convoke_runtime::config::Config;
-
 use super::connections::get;
 use super::*;
 
@@ -16,10 +14,7 @@ pub async fn lookup(name: &str) -> std::io::Result<Vec<SocketAddr>> {
 }
 
 fn exposed(toml: &str) -> Calls {
-    calls(
-        Settings { config: Config::parse(toml).unwrap(), is_exposed: true, ..Settings::default() },
-        &["BLUE_KEY"],
-    )
+    calls(Settings { is_exposed: true, ..configured(toml).unwrap() }, &["BLUE_KEY"])
 }
 
 fn allowing(prefix: &str) -> String {
@@ -67,10 +62,12 @@ async fn a_connection_serves_hooks_but_no_callers_push_and_only_its_own_namespac
     let server = Mock::replying([Reply::ok(json!({}))]).await;
     let toml = allowing(&server.url) + "auth = { type = 'bearer', secret = 'BLUE_KEY' }\n";
     let post = |is_push: bool| {
-        let more = if is_push { json!({"publicOnly": true}) } else { json!({}) };
-        request(CallKind::Webhook, with(json!({"url": server.url}), more))
+        request(
+            if is_push { CallKind::Push } else { CallKind::Webhook },
+            json!({"url": server.url, "publicOnly": is_push}),
+        )
     };
-    let of_sales = || Request { namespace: "sales".into(), ..post(false) };
+    let of_sales = || Request { namespace: "sales", ..post(false) };
     terminal(exposed(&toml).call(post(true)).await, "its address is private");
     terminal(exposed(&toml).call(of_sales()).await, "its address is private");
     assert!(server.seen().is_empty());

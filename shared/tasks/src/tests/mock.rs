@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::task::yield_now;
 
-use crate::text::{json_or_text, render};
+use convoke_calls::json::{as_text, json_or_text};
 
 #[derive(Clone)]
 pub struct Reply(StatusCode, HeaderMap, String, Then);
@@ -49,7 +49,7 @@ fn body(first: String, then: Then, release: Arc<Notify>) -> Body {
 
 impl Reply {
     pub fn new(status: u16, body: Value) -> Self {
-        Self(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), render(&body), Then::End)
+        Self(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), as_text(&body), Then::End)
             .header("content-type", "application/json")
     }
 

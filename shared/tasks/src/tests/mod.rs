@@ -18,19 +18,19 @@ mod own;
 mod push;
 mod stream;
 mod turn;
+mod written;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use convoke_engine::{Failure, Outcome, RunId, TaskId, TaskStatus};
-use convoke_plan::CallKind;
-use convoke_runtime::ports::{Action, Executor, PortResult, Request, Secrets};
+use convoke_calls::{Executor, Failure, Outcome, PortResult, Secrets, Spent, TaskStatus, Unknown};
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use self::mock::{Mock, Reply, Then};
-use crate::{Calls, Settings};
+use self::written::{Action, CallKind, Request, request};
+use crate::Settings;
 
 /// 2030-01-01T00:00:00Z.
 const STARTED: u64 = 1_893_456_000_000;
@@ -50,27 +50,35 @@ impl Secrets for Keys {
     }
 }
 
-fn calls(settings: Settings, keys: &'static [&'static str]) -> Calls {
-    Calls::new(settings, Arc::new(Keys(keys))).unwrap()
+struct Calls(crate::Calls);
+
+impl Calls {
+    async fn reply(&self, written: Request) -> convoke_calls::Reply {
+        match written.read() {
+            Ok(request) => self.0.call(&request).await,
+            Err(failure) => convoke_calls::Reply::not_called(failure),
+        }
+    }
+
+    async fn call(&self, written: Request) -> Outcome {
+        self.reply(written).await.outcome
+    }
 }
 
-fn request(kind: CallKind, input: Value) -> Request {
-    let send = Action::Send { message_id: "message-1".into() };
-    Request {
-        kind,
-        action: if kind == CallKind::Agent { send } else { Action::Perform },
-        input,
-        metadata: Value::Null,
-        continued: Vec::new(),
-        history: Vec::new(),
-        task: TaskId { run: RunId::derive(&["test"]), task: 4 },
-        namespace: "default".into(),
-        idempotency_key: "once-1".into(),
-        started: STARTED,
-        trace: None,
-        time_left: Duration::from_secs(60),
-        reply_limit: 10_000,
+fn calls(settings: Settings, keys: &'static [&'static str]) -> Calls {
+    Calls(crate::Calls::new(settings, Arc::new(Keys(keys))).unwrap())
+}
+
+/// From the `connections` and the `network` of a `convoke.toml`.
+fn configured(toml: &str) -> Result<Settings, String> {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(default)]
+    struct Config {
+        connections: std::collections::BTreeMap<String, convoke_calls::connection::Connection>,
+        network: convoke_calls::connection::Network,
     }
+    let Config { connections, network } = toml::from_str(toml).map_err(|why| why.to_string())?;
+    Ok(Settings { connections, network, ..Settings::default() })
 }
 
 async fn perform(request: Request) -> Outcome {

@@ -1,4 +1,4 @@
-use convoke_engine::Follow;
+use convoke_calls::Follow;
 
 use super::*;
 use crate::OwnServer;
@@ -27,7 +27,7 @@ async fn a_delegation_to_an_own_workflow_is_keyed_watched_and_one_deeper() {
     let watcher = send.task.to_string();
     for (request, watcher) in [(send, Some(watcher.as_str())), (poll, None)] {
         let outcome = calls.call(request).await;
-        assert!(matches!(outcome, Outcome::Working { follow: Follow::Prompt, .. }));
+        assert!(matches!(outcome, Outcome::Working { follow: Follow::Hint, .. }));
         let seen = server.last();
         assert_eq!((seen.path.as_str(), seen.header("authorization")), ("/prod/a2a/risk", BEARER));
         assert_eq!(seen.header("convoke-watcher"), watcher);

@@ -1,8 +1,7 @@
 //! Asking an agent to push. What a push then does is tested with the route that takes it.
 
 use convoke_a2a::push_token;
-use convoke_engine::Follow;
-use convoke_runtime::config::Config;
+use convoke_calls::Follow;
 
 use super::agent::send;
 use super::*;
@@ -13,8 +12,8 @@ const BASE: &str = "https://convoke.test/prod";
 async fn follow(agent: &Mock, more: Value) -> Follow {
     let own =
         OwnServer { urls: vec![BASE.into()], a2a_path: "/a2a".into(), token: "own-token".into() };
-    let config = Config::parse("network.allow_private = true").unwrap();
-    let calls = calls(Settings { own: Some(own), config, ..Settings::default() }, &[]);
+    let open = configured("network.allow_private = true").unwrap();
+    let calls = calls(Settings { own: Some(own), ..open }, &[]);
     match calls.call(send(agent, with(json!({"pushNotification": true}), more))).await {
         Outcome::Working { follow, .. } => follow,
         other => panic!("not working: {other:?}"),

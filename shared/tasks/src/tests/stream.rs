@@ -1,6 +1,6 @@
 //! `streaming`, and what it falls back to.
 
-use convoke_engine::Follow;
+use convoke_calls::Follow;
 
 use super::agent::{answered, poll, said, send};
 use super::*;
@@ -110,7 +110,8 @@ async fn a_stream_may_be_one_message_but_not_nothing() {
         Mock::agent([Reply::stream(&[said("agent", "a", "Hello.")]), Reply::stream(&[])]).await;
     assert_eq!(completed(perform(send(&agent, streaming())).await)["text"], "Hello.");
     assert!(
-        retryable(perform(send(&agent, streaming())).await, "before it named a task").is_passing()
+        retryable(perform(send(&agent, streaming())).await, "before it named a task")
+            .is_transient()
     );
     assert_eq!(agent.methods(), ["message/stream"; 2]);
 }

@@ -206,8 +206,46 @@ async fn a_webhook_is_posted_once_and_follows_no_redirect() {
     .await;
     let post =
         || perform(request(CallKind::Webhook, json!({ "url": mock.url, "body": { "a": 1 } })));
-    assert_eq!(completed(post().await), json!({ "status": 200, "body": { "decision": "allow" } }));
+    assert_eq!(completed(post().await), json!({ "body": { "decision": "allow" } }));
     terminal(post().await, "not followed");
     retryable(post().await, "503");
     assert_eq!((mock.seen().len(), mock.last().header("idempotency-key")), (3, Some("once-1")));
+}
+
+#[tokio::test]
+async fn a_flows_call_and_conductors_spend_alike() {
+    let answer = |usage| {
+        let choice = json!({ "message": { "content": "Hi" }, "finish_reason": "stop" });
+        Reply::ok(json!({ "choices": [choice], "usage": usage }))
+    };
+    let details = json!({ "cached_tokens": 20 });
+    let counted =
+        json!({ "prompt_tokens": 25, "completion_tokens": 3, "prompt_tokens_details": details });
+    let tokens = convoke_calls::Tokens { input: 25, cached: 20, output: 3, ..Default::default() };
+    let messages = json!([{ "role": "user", "content": "Go." }]);
+    for written in [
+        request(CallKind::Model, json!({ "model": "openai/any", "messages": messages })),
+        request(
+            CallKind::ChatComplete,
+            json!({ "llmProvider": "openai", "model": "any", "userInput": "Go." }),
+        ),
+        request(
+            CallKind::TextComplete,
+            json!({ "llmProvider": "openai", "model": "any", "prompt": "Go." }),
+        ),
+    ] {
+        let replies = [answer(counted.clone()), answer(Value::Null), Reply::new(500, json!({}))];
+        let mock = Mock::replying(replies).await;
+        let model_variables = [("OPENAI_BASE_URL".to_owned(), mock.url.clone())].into();
+        let settings = Settings { model_variables, ..Settings::default() };
+        for (keys, spent) in [
+            (&[][..], Spent::NotCalled),
+            (KEYS, Spent::Known(tokens)),
+            (KEYS, Spent::Unknown(Unknown::NoCount)),
+            (KEYS, Spent::Unknown(Unknown::NoReply)),
+        ] {
+            let reply = calls(settings.clone(), keys).reply(written.clone()).await;
+            assert_eq!(reply.spent, spent, "{:?}", written.kind);
+        }
+    }
 }

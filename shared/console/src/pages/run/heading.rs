@@ -46,7 +46,7 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
                 (fact("Forked from", html! { a href=(visit.task_url(original)) { "run " (tail(original.run)) } }))
                 (fact("Reused at no cost", count(reused, "result")))
             }
-            @if let Some(actor) = run.mandate.context["actor"].as_str() { (fact("Started by", short(actor))) }
+            (fact("Started by", short(&run.inheritance.context.actor)))
             @if let Some(id) = &start.correlation_id { (fact("Correlation id", short(id))) }
             (fact("Definition", html! { a href=(definition) { @if plan.is_flow { "flow" } @else { "version " (version) } } }))
         }

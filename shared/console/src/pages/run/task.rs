@@ -1,5 +1,7 @@
 //! One attempt of a task, beside its other attempts, with the form that forks the run there.
 
+use convoke_runtime::CallKind;
+use convoke_runtime::TaskKind;
 use convoke_runtime::{Plan, Run, Scope, Task, TaskNo};
 use maud::{Markup, html};
 
@@ -37,21 +39,21 @@ fn facts(visit: &Visit, run: &Run, number: TaskNo) -> Markup {
     let task = &run.tasks[number];
     let delegation = task.delegation.as_deref().filter(|it| !it.is_local);
     let remote = delegation.and_then(|it| it.remote.as_deref().or(task.output["taskId"].as_str()));
-    let agent = if task.spec.type_name == "AGENT_LOOP" {
+    let agent = if task.kind() == TaskKind::AgentLoop {
         Some(number)
     } else {
         task.spec.role.and(task.spec.frame).map(|it| it.owner)
     };
     html! {
         dl #task-facts.facts {
-            (fact("Type", spoken(&task.spec.type_name)))
+            (fact("Type", spoken(task.type_name())))
             @if let Some(model) = task.model() { (fact("Model", short(&model))) }
             @else if task.spec.name != task.spec.reference { (fact("Name", short(&task.spec.name))) }
             (fact("Scheduled", moment(task.scheduled)))
             (fact("Took", took(task.scheduled, task.ended, visit.now())))
             @if task.is_reused() { (fact("Cost", "none, since the fork reused it")) }
             @else if let Some(usage) = task.usage { (fact("Cost", spend(usage))) }
-            @if let Some(worker) = &task.worker { (fact("Worker", short(worker))) }
+            @if let Some(worker) = &task.worker_id { (fact("Worker", short(worker))) }
             @if let Some(remote) = remote { (fact("Remote taskId", html! { code { (clip(remote, 400)) } })) }
             @if let Some(child) = child(run, task) {
                 (fact("Child", html! { a href=(visit.run_url(child)) { "run " (tail(child)) } }))
@@ -66,8 +68,8 @@ fn facts(visit: &Visit, run: &Run, number: TaskNo) -> Markup {
 
 /// A remote agent's task id can look like a run's, so only a run of this deployment counts.
 pub(super) fn child(run: &Run, task: &Task) -> Option<convoke_runtime::RunId> {
-    let is_remote =
-        task.spec.type_name == "AGENT" && task.delegation.as_ref().is_none_or(|it| !it.is_local);
+    let is_remote = task.kind() == TaskKind::Call(CallKind::Agent)
+        && task.delegation.as_ref().is_none_or(|it| !it.is_local);
     if is_remote { task.followed_run() } else { run.possible_child(task) }
 }
 

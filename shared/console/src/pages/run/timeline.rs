@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use convoke_api::gate::Answer;
+use convoke_runtime::Form;
 use convoke_runtime::{Millis, Role, Run, Task, TaskNo};
 use maud::{Markup, html};
 
@@ -123,8 +124,7 @@ fn row(visit: &Visit, run: &Run, number: TaskNo, axis: &Axis, chosen: Option<Tas
 
 /// It only waits for other tasks of the run.
 fn is_holder(task: &Task) -> bool {
-    task.last_member().is_some()
-        || ["JOIN", "EXCLUSIVE_JOIN"].contains(&task.spec.type_name.as_str())
+    task.last_member().is_some() || task.kind().form() == Form::Joining
 }
 
 /// The most tasks that were open at one moment, in each column of the axis.

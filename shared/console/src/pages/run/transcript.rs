@@ -1,6 +1,7 @@
 //! What an agent was told, said and called.
 
 use convoke_api::gate::Answer;
+use convoke_runtime::TaskKind;
 use convoke_runtime::{Plan, Run, TaskNo};
 use maud::{Markup, html};
 use serde_json::Value;
@@ -18,7 +19,7 @@ const MOST_LISTED: usize = 100;
 
 pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
     let agents: Vec<_> =
-        run.shown_tasks().filter(|(_, task)| task.spec.type_name == "AGENT_LOOP").collect();
+        run.shown_tasks().filter(|(_, task)| task.kind() == TaskKind::AgentLoop).collect();
     let wanted = chosen_task(visit, run)?;
     let Some(&(owner, agent)) =
         agents.iter().find(|(it, _)| Some(*it) == wanted).or(agents.first())
@@ -27,7 +28,7 @@ pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
             p.card.empty { "No agent step has run here. A single model call shows its messages as its task's input and output." }
         });
     };
-    let (messages, paging) = (run.conversation(plan, owner, usize::MAX), Paging::of(visit, PAGE)?);
+    let (messages, paging) = (run.transcript(plan, owner, usize::MAX), Paging::of(visit, PAGE)?);
     let (system, own_url) =
         (&agent.spec.input["system_prompt"], visit.task_url(run.task_id(owner)));
     Ok(html! {
@@ -42,7 +43,7 @@ pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
             @if paging.skip == 0 && !data::is_blank(system) {
                 li { span.speaker { "system" } div { (data::block(system, GLIMPSE, &own_url)) } }
             }
-            @for (source, message) in paging.cut(&messages) { (said(visit, run, source.unwrap_or(owner), message, owner)) }
+            @for (source, message) in paging.cut(&messages) { (item(visit, run, source.unwrap_or(owner), &message.to_json(), owner)) }
             @if paging.skip + PAGE >= messages.len() && !agent.status.is_successful() {
                 li #ending {
                     span.speaker { (Status::of_task(agent)) }
@@ -54,7 +55,7 @@ pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
     })
 }
 
-fn said(visit: &Visit, run: &Run, source: TaskNo, message: &Value, owner: TaskNo) -> Markup {
+fn item(visit: &Visit, run: &Run, source: TaskNo, message: &Value, owner: TaskNo) -> Markup {
     let (task, url) = (&run.tasks[source], visit.task_url(run.task_id(source)));
     let role = message["role"].as_str().unwrap_or_default();
     let calls = message["tool_calls"].as_array().into_iter().flatten();
@@ -73,7 +74,7 @@ fn said(visit: &Visit, run: &Run, source: TaskNo, message: &Value, owner: TaskNo
                         @if let Some(usage) = task.usage { span.muted.end { (spend(usage)) } }
                     }
                 }
-                @if let Some(call) = run.tool_call(task) { (data::block(&call["arguments"], GLIMPSE, &url)) }
+                @if let Some(call) = run.tool_call(task) { (data::block(&call.arguments, GLIMPSE, &url)) }
                 @if !data::is_blank(&message["content"]) && (source == owner || !task.is_open()) {
                     @if run.tool_call(task).is_some() { h3 { "The model was told" } }
                     (data::block(&message["content"], GLIMPSE, &url))

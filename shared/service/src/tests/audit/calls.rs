@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_engine::Step;
-use convoke_runtime::ports::{Action, Claim, Request};
-use convoke_runtime::{CallKind, CallNo, Outcome, RunId, TaskId};
+use convoke_calls::agent::Action;
+use convoke_calls::{Call, Request};
+use convoke_engine::Intent;
+use convoke_runtime::ports::Claim;
+use convoke_runtime::{CallNo, Outcome, RunId, TaskId};
 
 use super::family::ORPHANS;
 use super::{Audit, require};
+use crate::tests::outside::{action, is_safe_to_repeat};
 use crate::tests::state::Handler;
 use crate::tests::weather::Weather;
 
@@ -28,7 +31,7 @@ struct History {
 
 /// What an agent has told Convoke of a message.
 #[derive(Default)]
-struct Told {
+struct Reported {
     /// The handlers that were told of its remote task, each with its call.
     named_to: Vec<(u64, Key)>,
     /// The calls that got no answer, at least once.
@@ -48,7 +51,7 @@ pub(super) struct Calls {
     by_attempt: BTreeMap<TaskId, CallNo>,
     /// By idempotency key, which all attempts of a task share.
     message_ids: BTreeMap<String, BTreeSet<String>>,
-    messages: BTreeMap<String, Told>,
+    messages: BTreeMap<String, Reported>,
 }
 
 impl Calls {
@@ -75,19 +78,17 @@ fn current() -> Option<(Handler, Key)> {
 }
 
 fn message_of(request: &Request) -> Option<&String> {
-    match &request.action {
-        Action::Perform => None,
-        Action::Send { message_id: id }
-        | Action::Poll { remote: id }
-        | Action::Cancel { remote: id } => Some(id),
-    }
+    action(request).map(|action| match action {
+        Action::Send { message, .. } => &message.id,
+        Action::Poll { remote } | Action::Cancel { remote } => remote,
+    })
 }
 
 impl Audit {
     pub fn began(&mut self, handler: Handler) {
         let Some(key @ (run, call)) = key(handler) else { return };
-        let step = self.run(run).and_then(|run| run.calls.get(&call)).map(|call| &call.step);
-        if self.calls.is_recorded(&key) || !matches!(step, Some(Step::Perform | Step::Send)) {
+        let intent = self.run(run).and_then(|run| run.calls.get(&call)).map(|call| &call.intent);
+        if self.calls.is_recorded(&key) || !matches!(intent, Some(Intent::Perform | Intent::Send)) {
             self.calls.forbidden.insert(handler.number);
         }
     }
@@ -114,9 +115,7 @@ impl Audit {
     pub fn called(&mut self, request: &Request) {
         let Some((handler, key @ (_, call))) = current() else { return };
         self.call_is_sent(key.0, call);
-        // These take no claim, and are safe to repeat.
-        let is_look = matches!(request.action, Action::Poll { .. } | Action::Cancel { .. });
-        if is_look || request.kind == CallKind::Webhook {
+        if is_safe_to_repeat(request) {
             return;
         }
         let task = request.task;
@@ -128,7 +127,7 @@ impl Audit {
         require!(self, ONCE, is_excused, "task {task} made its call again, and no lease lapsed");
         let first = *self.calls.by_attempt.entry(task).or_insert(call);
         require!(self, ONCE, first == call, "task {task} made both call {first} and call {call}");
-        if request.kind == CallKind::Model {
+        if let Call::Model(_) = request.call {
             self.model_was_called(task);
         }
         if let Some(id) = message_of(request) {
@@ -148,17 +147,17 @@ impl Audit {
 
     pub fn replied(&mut self, request: &Request, outcome: &Outcome) {
         let Some(id) = message_of(request) else { return };
-        let told = self.calls.messages.entry(id.clone()).or_default();
-        told.is_dealt_with |= matches!(request.action, Action::Cancel { .. });
+        let reported = self.calls.messages.entry(id.clone()).or_default();
+        reported.is_dealt_with |= matches!(action(request), Some(Action::Cancel { .. }));
         match outcome {
             Outcome::Working { .. } => {
-                told.named_to.extend(current().map(|(it, key)| (it.number, key)))
+                reported.named_to.extend(current().map(|(it, key)| (it.number, key)))
             }
-            Outcome::Completed(_) => told.is_dealt_with = true,
+            Outcome::Completed(_) => reported.is_dealt_with = true,
             Outcome::Failed(failure) if failure.confirmed => {
-                (told.has_failed, told.is_dealt_with) = (true, true)
+                (reported.has_failed, reported.is_dealt_with) = (true, true)
             }
-            Outcome::Failed(_) => told.unanswered.extend(current().map(|(_, key)| key)),
+            Outcome::Failed(_) => reported.unanswered.extend(current().map(|(_, key)| key)),
             Outcome::Unchanged => {}
         }
     }
@@ -166,15 +165,16 @@ impl Audit {
     /// A remote task that only a lost reply named cannot be cancelled, and is not counted. A call
     /// that a lapsed lease gave two outcomes loses one of them.
     pub(super) fn check_remote_tasks(&mut self) {
-        let is_left = |told: &Told| {
+        let is_left = |reported: &Reported| {
             let is_known = |(handler, key): &(u64, Key)| {
                 self.calls.recorders.contains(handler)
                     && self.run(key.0).is_some()
-                    && !told.unanswered.contains(key)
+                    && !reported.unanswered.contains(key)
             };
-            !told.is_dealt_with && told.named_to.iter().any(is_known)
+            !reported.is_dealt_with && reported.named_to.iter().any(is_known)
         };
-        let left = self.calls.messages.iter().find(|(_, told)| is_left(told)).map(|(id, _)| id);
+        let left =
+            self.calls.messages.iter().find(|(_, reported)| is_left(reported)).map(|(id, _)| id);
         require!(self, ORPHANS, left.is_none(), "the remote task {left:?} was left running");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_engine::Step;
+use convoke_engine::Intent;
 use convoke_runtime::{Millis, RunId, TaskId};
 use serde::Deserialize;
 
@@ -72,7 +72,7 @@ impl Audit {
 
     fn owes_release(&self, id: TaskId) -> bool {
         let mut calls = self.run(id.run).into_iter().flat_map(|run| run.calls.values());
-        calls.any(|call| call.task == Some(id.task) && call.step == Step::Release)
+        calls.any(|call| call.task == Some(id.task) && call.intent == Intent::Release)
     }
 
     pub(super) fn check_entries(&mut self, id: RunId) {
@@ -100,18 +100,19 @@ impl Audit {
         if self.calls.has_lease_lapsed() || runs.clone().any(|journal| journal.is_removed) {
             return;
         }
-        let owed = runs.map(|it| it.run.usage().tokens() * it.run.mandate.accounts.len() as u64);
+        let owed =
+            runs.map(|it| it.run.usage().tokens() * it.run.inheritance.accounts.len() as u64);
         let (owed, charged) = (owed.sum::<u64>(), self.entries.tokens.values().sum::<u64>());
         require!(self, LIMITS, owed == charged, "{owed} tokens were used, and {charged} charged");
     }
 
     pub(super) fn model_was_called(&mut self, task: TaskId) {
-        let accounts = self.run(task.run).map(|run| run.mandate.accounts.clone());
+        let accounts = self.run(task.run).map(|run| run.inheritance.accounts.clone());
         for account in accounts.unwrap_or_default() {
-            let made = self.entries.model_calls.entry(account.holder.clone()).or_default();
+            let made = self.entries.model_calls.entry(account.id.stored_name()).or_default();
             made.insert(task);
             let is_kept = account.budget.model_calls.is_none_or(|most| made.len() as u64 <= most);
-            require!(self, LIMITS, is_kept, "{} made {} model calls", account.holder, made.len());
+            require!(self, LIMITS, is_kept, "{} made {} model calls", account.id, made.len());
         }
     }
 }

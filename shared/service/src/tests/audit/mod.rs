@@ -106,7 +106,7 @@ impl Audit {
     }
 
     /// It outlasts its run's removal.
-    fn task(&self, id: TaskId) -> Option<&Task> {
+    pub fn task(&self, id: TaskId) -> Option<&Task> {
         self.replicas.get(&id.run)?.journal.run.tasks.get(id.task)
     }
 

@@ -1,9 +1,11 @@
 //! Random nested Conductor definitions. Each task's `n` depends on the task before it, and on no race.
 
+use convoke_engine::overlay;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::expressions::{ADD_TWO, PARITY, fewer_passes_than};
+use crate::tests::least_input;
 
 struct Author<'a> {
     rng: &'a mut Rng,
@@ -127,17 +129,15 @@ impl Author<'_> {
     }
 
     fn call(&mut self, type_name: &str, n: &Value) -> Value {
-        let inputs = match type_name {
+        let mut task = self.task(type_name, least_input(type_name));
+        let more = match type_name {
             "AGENT" => {
-                json!({ "agentUrl": "http://agent.test", "text": "Go.", "price": 0.01, "pushes": self.rng.bool(), "pollIntervalSeconds": 30 })
+                json!({ "price": 0.01, "pushes": self.rng.bool(), "pollIntervalSeconds": 30 })
             }
-            "HTTP" => json!({ "uri": "http://service.test", "method": "GET" }),
-            "LLM_CHAT_COMPLETE" => {
-                json!({ "llmProvider": "openai", "model": "gpt-4o-mini", "messages": [] })
-            }
-            _ => json!({ "is_flaky": true }),
+            "SIMPLE" => json!({ "is_flaky": true }),
+            _ => json!({}),
         };
-        let mut task = self.task(type_name, inputs);
+        extend(&mut task["inputParameters"], more);
         let (is_optional, is_doomed) = (self.rng.u8(..10) == 0, self.mishap(8));
         let fails = if is_optional || is_doomed { 99 } else { self.rng.u8(..4) / 3 };
         extend(&mut task["inputParameters"], json!({ "n": n, "fails": fails }));
@@ -210,7 +210,8 @@ impl Author<'_> {
             }
             6 => {
                 join = Some(Vec::new());
-                let items = vec![json!({ "n": n }); self.rng.usize(..4)];
+                let items =
+                    vec![overlay(&least_input("HTTP"), &json!({ "n": n })); self.rng.usize(..4)];
                 let inputs = json!({ "forkTaskType": "HTTP", "forkTaskName": reference, "forkTaskInputs": items });
                 json!({ "type": "FORK_JOIN_DYNAMIC", "inputParameters": inputs })
             }

@@ -1,0 +1,7 @@
+//! AGENT, GET_AGENT_CARD and CANCEL_AGENT. Their outputs have the shapes of A2A 0.3.
+
+mod reply;
+mod request;
+
+pub use reply::{AgentReply, cancel_output, card_output, text_in};
+pub use request::{Action, Address, CancelAgent, Delegation};

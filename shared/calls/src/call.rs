@@ -1,0 +1,51 @@
+//! Every kind of request to the outside.
+
+use crate::agent::{Address, CancelAgent, Delegation};
+use crate::event::{BusEvent, SqsMessage};
+use crate::http::HttpCall;
+use crate::mcp::{McpServer, McpToolCall};
+use crate::model::ModelCall;
+use crate::webhook::Webhook;
+
+/// The large ones are boxed, since a wide fork holds thousands of calls at once.
+pub enum Call {
+    Model(Box<ModelCall>),
+    Agent(Box<Delegation>),
+    AgentCard(Address),
+    CancelAgent(CancelAgent),
+    Http(HttpCall),
+    ListMcpTools(McpServer),
+    CallMcpTool(McpToolCall),
+    SqsMessage(SqsMessage),
+    Webhook(Webhook),
+    BusEvent(BusEvent),
+}
+
+impl Call {
+    /// The URLs that a definition chose for it, in order of preference. Only these bring a
+    /// connection's credential and price into play.
+    pub fn urls(&self) -> Vec<&str> {
+        match self {
+            Self::Agent(call) => call.address.urls(),
+            Self::AgentCard(address) | Self::CancelAgent(CancelAgent { address, .. }) => {
+                address.urls()
+            }
+            Self::Http(call) => vec![&call.uri],
+            Self::ListMcpTools(server) | Self::CallMcpTool(McpToolCall { server, .. }) => {
+                vec![&server.url]
+            }
+            Self::Webhook(Webhook { url, is_callers: false, .. }) => vec![url],
+            Self::Webhook(_) | Self::Model(_) | Self::SqsMessage(_) | Self::BusEvent(_) => vec![],
+        }
+    }
+
+    /// As `provider/name`, if it is charged by a model's tokens.
+    pub fn model(&self) -> Option<String> {
+        match self {
+            Self::Model(call) => Some(format!("{}/{}", call.provider, call.prompt.model)),
+            Self::Agent(_) | Self::AgentCard(_) | Self::CancelAgent(_) => None,
+            Self::Http(_) | Self::ListMcpTools(_) | Self::CallMcpTool(_) => None,
+            Self::SqsMessage(_) | Self::Webhook(_) | Self::BusEvent(_) => None,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a call came to.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Cause, Millis, TaskStatus};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The work is done, and this is the task's output.
+    Completed(Value),
+    /// The other side took the work on as its task `remote`, and is still at it.
+    Working {
+        remote: String,
+        output: Value,
+        follow: Follow,
+    },
+    Failed(Failure),
+    /// There is no result: a round of waiting saw no change, or the call has none to give.
+    Unchanged,
+}
+
+/// How the end of remote work becomes known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Follow {
+    /// Only by asking.
+    Poll,
+    /// The other side sends a hint when its task changes, so polls are only a backstop.
+    #[serde(rename = "prompt")]
+    Hint,
+    /// As `Hint`, by A2A push notifications.
+    Push,
+    /// Each poll listens to an A2A stream for a while, so the next one is due at once.
+    Stream,
+    /// The other side is a child run, which owes its parent the result.
+    Notice,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// `Failed` and `TimedOut` are retried; `FailedWithTerminalError` and `Canceled` are not.
+    pub status: TaskStatus,
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The least wait before a retry, as the other side asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Millis>,
+    /// The remote task is known to have ended without a usable answer. Only then may a retry
+    /// use a new message id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirmed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+}
+
+impl Failure {
+    pub fn new(status: TaskStatus, reason: impl Into<String>) -> Self {
+        Self {
+            status,
+            reason: reason.into(),
+            output: None,
+            retry_after: None,
+            confirmed: false,
+            cause: None,
+        }
+    }
+
+    /// A failure that another attempt may not meet.
+    pub fn retryable(reason: impl Into<String>) -> Self {
+        Self::new(TaskStatus::Failed, reason)
+    }
+
+    /// A failure that every attempt would meet.
+    pub fn terminal(reason: impl Into<String>) -> Self {
+        Self::new(TaskStatus::FailedWithTerminalError, reason)
+    }
+
+    pub fn with_output(self, output: Value) -> Self {
+        Self { output: Some(output), ..self }
+    }
+
+    pub fn with_retry_after(self, retry_after: Option<Millis>) -> Self {
+        Self { retry_after, ..self }
+    }
+
+    /// Whether it says nothing of the remote task, and may be gone at the next try.
+    pub fn is_transient(&self) -> bool {
+        !self.confirmed && self.status.is_retryable()
+    }
+
+    pub fn confirmed(self) -> Self {
+        Self { confirmed: true, ..self }
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}

@@ -1,0 +1,34 @@
+//! What a call used. It is stored with the call's claim, and priced by whoever keeps the budgets.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Spent {
+    /// Nothing was sent.
+    NotCalled,
+    Unknown(Unknown),
+    /// The other side took the call. Only a model's has any tokens.
+    Known(Tokens),
+}
+
+/// Why it is not known what a call used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unknown {
+    /// It was sent, and met an error or silence.
+    NoReply,
+    /// A model answered, and did not count its tokens.
+    NoCount,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// Those read from the cache and written to it included.
+    pub input: u64,
+    pub cached: u64,
+    pub cache_write: u64,
+    pub output: u64,
+    /// Those of the output that were reasoning.
+    pub reasoning: u64,
+}

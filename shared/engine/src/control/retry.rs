@@ -1,0 +1,217 @@
+//! Starting a run, and running parts of it again: retry, restart, rerun and skip.
+
+use convoke_calls::{Cause, Millis, RunStatus, TaskNo, TaskStatus};
+use convoke_plan::{Form, Kind, TaskKind};
+use serde_json::Value;
+
+use crate::decide::{Attempt, Decision, Ending, Refusal};
+use crate::log::Event;
+use crate::state::{Intent, Json, KeptResults, Start, Task, empty};
+
+#[derive(Clone, Debug, Default)]
+pub struct Rerun {
+    /// `None` for the top.
+    pub from: Option<TaskNo>,
+    pub task_input: Option<Value>,
+    pub input: Option<Json>,
+    pub correlation_id: Option<String>,
+}
+
+impl Decision<'_> {
+    /// Starts a run, unless it has been started. True if this did.
+    pub fn start(&mut self, start: Start) -> bool {
+        self.start_with(start, KeptResults::new())
+    }
+
+    pub(crate) fn begin(&mut self) {
+        let depth = self.run.start.depth;
+        let Some(deepest) = self.run.inheritance.deepest.filter(|&deepest| depth > deepest) else {
+            return self.enter(0, None);
+        };
+        let why = format!("it would run {depth} levels down, and `max_depth` allows {deepest}");
+        self.end_run(Ending { compensates: false, ..Ending::caused(Cause::DepthExceeded, &why) });
+    }
+
+    /// Gives every task whose last attempt ended badly another. With `into_children`, a sub-workflow
+    /// is retried in its own run instead of being started again.
+    pub fn retry(&mut self, into_children: bool) -> Result<(), Refusal> {
+        self.check_retry()?;
+        self.reopen();
+        self.retry_failed_tasks(into_children);
+        Ok(())
+    }
+
+    /// A retry that the parent has ordered. The parent already waits for this run, and need not be reopened.
+    pub fn retry_for_parent(&mut self) -> Result<(), Refusal> {
+        self.check_retry()?;
+        self.emit(Event::Resumed);
+        self.retry_failed_tasks(true);
+        Ok(())
+    }
+
+    fn check_retry(&self) -> Result<(), Refusal> {
+        if !self.run.status.is_final() || self.run.status == RunStatus::Completed {
+            return Err(self.wrong_status("be retried"));
+        }
+        let is_by_terminate_task =
+            self.run.culprit.is_some_and(|task| self.task(task).status.is_successful());
+        let has_work = !self.failed_tasks().is_empty()
+            || !self.run.index.unpassed.is_empty() && self.run.status != RunStatus::Failed;
+        if is_by_terminate_task || !has_work {
+            let message = "the run ended on a TERMINATE task, on its output, or on a task of a finished loop pass, so it has no task to retry: rerun it";
+            return Err(Refusal::Conflict(message.to_owned()));
+        }
+        Ok(())
+    }
+
+    fn retry_failed_tasks(&mut self, into_children: bool) {
+        for task in self.failed_tasks().into_iter().filter(|_| into_children) {
+            if self.task(task).child().is_some() {
+                self.reopen_delegation(task, true);
+            }
+        }
+        self.revive_failed_tasks();
+    }
+
+    /// Reopens the task whose child run was reopened at `since`, and this run with it. False if the
+    /// run has gone on without that child, or has given it up since then.
+    pub fn follow_reopened_child(&mut self, task: TaskNo, since: Option<Millis>) -> bool {
+        let is_failed_child = |state: &Task| state.delegation.as_ref().is_some_and(|d| d.is_local);
+        if !self.failed_tasks().contains(&task) || !is_failed_child(self.task(task)) {
+            return false;
+        }
+        let Task { status, ended, .. } = self.task(task);
+        if matches!(status, TaskStatus::Canceled | TaskStatus::TimedOut) && *ended > since {
+            return false;
+        }
+        let had_ended = self.run.status.is_final();
+        if had_ended {
+            self.reopen();
+        }
+        self.reopen_delegation(task, false);
+        if had_ended {
+            self.revive_failed_tasks();
+        }
+        true
+    }
+
+    /// Runs it again from the top. `start` may name a newer definition, which is then this
+    /// decision's plan.
+    pub fn restart(&mut self, start: Start) -> Result<(), Refusal> {
+        if !self.run.status.is_final() {
+            return Err(self.wrong_status("be restarted"));
+        }
+        if self.run.status == RunStatus::Completed && !self.cx.plan.restartable {
+            return Err(Refusal::Conflict(
+                "the run completed, and is not `restartable`".to_owned(),
+            ));
+        }
+        self.rewind_to(0, start);
+        self.begin();
+        Ok(())
+    }
+
+    pub fn rerun(&mut self, rerun: Rerun) -> Result<(), Refusal> {
+        if !self.run.status.is_final() {
+            return Err(self.wrong_status("be rerun"));
+        }
+        let mut start = self.run.start.clone();
+        start.input = rerun.input.unwrap_or(start.input);
+        start.correlation_id = rerun.correlation_id.or(start.correlation_id);
+        let Some(from) = rerun.from else {
+            self.rewind_to(0, start);
+            self.begin();
+            return Ok(());
+        };
+        let target =
+            self.existing(from).map_err(|refusal| Refusal::Invalid(refusal.to_string()))?;
+        let (first, frame) = (target.activation, target.spec.frame);
+        let is_approval =
+            |task: &Task| !task.dropped && task.rulings.iter().any(|(_, it)| it.hook.is_none());
+        if self.run.tasks[..first].iter().any(is_approval) {
+            let why = "an earlier approval was for one go: rerun from that approval";
+            return Err(Refusal::Conflict(why.to_owned()));
+        }
+        if target.kind() == TaskKind::Approval && rerun.task_input.is_some() {
+            let why = "an approval must show what the run will do: give `workflowInput` instead";
+            return Err(Refusal::Invalid(why.to_owned()));
+        }
+        if target.spec.role.is_some() {
+            if rerun.task_input.is_some() {
+                let why =
+                    "an agent decides the input of its own tasks: rerun from the agent's step";
+                return Err(Refusal::Invalid(why.to_owned()));
+            }
+            // The agent makes again whichever of its tasks are missing.
+            self.rewind_to(first, start);
+            self.revive_failed_tasks();
+            return Ok(());
+        }
+        // A DYNAMIC task chooses afresh, but a forked one has only the definition it was given.
+        let is_forked = self.cx.plan.find(&target.spec.reference).is_none();
+        let definition = target.spec.definition.clone().filter(|_| is_forked);
+        let node = match self.cx.plan.find(&target.spec.reference) {
+            Some(id) => std::borrow::Cow::Borrowed(&self.cx.plan.nodes[id]),
+            None => (self.run.node(self.cx.plan, target))
+                .map_err(|why| Refusal::Invalid(why.to_string()))?,
+        };
+        self.rewind_to(first, start);
+        self.schedule(
+            &node,
+            Attempt { frame, definition, input: rerun.task_input, ..Attempt::default() },
+        );
+        self.revive_failed_tasks();
+        Ok(())
+    }
+
+    /// Has the run skip a task that it has not come to yet.
+    pub fn skip(&mut self, reference: &str, output: Option<Json>) -> Result<(), Refusal> {
+        if self.run.status != RunStatus::Running {
+            return Err(self.wrong_status("skip a task"));
+        }
+        let Some(node) = self.cx.plan.find(reference) else {
+            return Err(Refusal::NotFound(format!("the workflow has no task \"{reference}\"")));
+        };
+        if matches!(self.cx.plan.nodes[node].kind, Kind::Approval(_)) {
+            return Err(Refusal::Forbidden("an approval cannot be skipped: approve it".to_owned()));
+        }
+        if self.run.current(reference).is_some() {
+            return Err(Refusal::Conflict(format!("task \"{reference}\" is already scheduled")));
+        }
+        let output = output.unwrap_or_else(empty);
+        self.weigh("the task's output", &output).map_err(Refusal::Invalid)?;
+        self.emit(Event::SkipOrdered { reference: reference.to_owned(), output });
+        Ok(())
+    }
+
+    fn rewind_to(&mut self, from: TaskNo, start: Start) {
+        self.cancel_open_tasks(false);
+        self.emit(Event::Rewound { from, by_name: false });
+        self.emit(Event::Started(Box::new(start)));
+        self.reopen();
+    }
+
+    fn reopen(&mut self) {
+        self.emit(Event::Resumed);
+        if self.run.start.parent.is_some() {
+            self.emit(Event::Called(None, Intent::ReopenParent));
+        }
+    }
+
+    fn failed_tasks(&self) -> Vec<TaskNo> {
+        let is_current =
+            |&task: &TaskNo| self.run.current(&self.task(task).spec.reference) == Some(task);
+        self.run.failures().filter(is_current).collect()
+    }
+
+    fn revive_failed_tasks(&mut self) {
+        for task in self.failed_tasks() {
+            let Some(node) = self.node(task) else { return };
+            if self.task(task).kind().form() == Form::Joining || self.task(task).passes.is_some() {
+                self.emit(Event::Reopened(task));
+            } else {
+                self.retry_task(task, &node, 0);
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The controls that reach every descendant: pause, resume, cancel and kill.
+
+use convoke_calls::{CallNo, Cause, RunStatus, TaskNo, TaskStatus};
+
+use crate::decide::{Decision, Ending, Refusal};
+use crate::log::Event;
+use crate::state::{Intent, Order};
+
+impl Decision<'_> {
+    pub fn pause(&mut self) -> Result<(), Refusal> {
+        match self.run.status {
+            RunStatus::Running => self.emit(Event::Paused),
+            RunStatus::Paused => {}
+            _ => return Err(self.wrong_status("be paused")),
+        }
+        self.steer_children(Order::Pause);
+        Ok(())
+    }
+
+    pub fn resume(&mut self) -> Result<(), Refusal> {
+        if self.run.status != RunStatus::Paused {
+            return Err(self.wrong_status("be resumed"));
+        }
+        self.emit(Event::Resumed);
+        self.steer_children(Order::Resume);
+        Ok(())
+    }
+
+    /// Conductor's word for `cancel`. It leaves the reason as it was given.
+    pub fn terminate(&mut self, reason: Option<String>) -> Result<(), Refusal> {
+        self.stop(Ending::new(RunStatus::Terminated, reason))
+    }
+
+    /// Ends the run. Calls in flight finish, and what they give is kept.
+    pub fn cancel(&mut self, reason: Option<&str>) -> Result<(), Refusal> {
+        self.stop(Ending::caused(Cause::Cancelled, reason.unwrap_or("no reason was given")))
+    }
+
+    /// Ends the run, and has calls in flight cut off. A cancelled run can still be killed.
+    pub fn kill(&mut self, reason: Option<&str>) -> Result<(), Refusal> {
+        if self.run.is_killed {
+            return Ok(());
+        }
+        let ending = Ending::caused(Cause::Killed, reason.unwrap_or("no reason was given"));
+        if self.run.status == RunStatus::Terminated {
+            let Ending { status, reason, cause, .. } = ending;
+            let (output, culprit) = (self.run.output.clone(), self.run.culprit);
+            self.emit(Event::Finished { status, output, reason, culprit, cause });
+        } else {
+            self.stop(ending)?;
+        }
+        self.emit(Event::Killed);
+        self.steer_children(Order::Kill);
+        Ok(())
+    }
+
+    /// A run that ended badly keeps its status, but agents that it spared are cancelled.
+    fn stop(&mut self, ending: Ending) -> Result<(), Refusal> {
+        match self.run.status {
+            RunStatus::Completed => return Err(self.wrong_status("be stopped")),
+            RunStatus::Running | RunStatus::Paused => {
+                self.end_run(Ending { compensates: false, ..ending });
+            }
+            RunStatus::Failed | RunStatus::TimedOut | RunStatus::Terminated => {
+                self.cancel_open_tasks(false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the parent's call `number` as its latest order. False if that one or a later one is
+    /// recorded already.
+    pub fn note_order(&mut self, number: CallNo) -> bool {
+        let is_newest = self.run.steered < Some(number);
+        if is_newest {
+            self.emit(Event::Steered(number));
+        }
+        is_newest
+    }
+
+    /// Follows the order that the parent gave in its call `number`, unless it has given a later one.
+    pub fn obey(&mut self, order: Order, number: CallNo) {
+        if !self.note_order(number) {
+            return;
+        }
+        // A run in the wrong state for an order has nothing to do about it.
+        let _ = match order {
+            Order::Pause => self.pause(),
+            // A run that never got the pause may still have passed an earlier one on.
+            Order::Resume => self.resume().inspect_err(|_| self.steer_children(order)),
+            Order::Kill => self.kill(Some("the run above it was killed")),
+        };
+    }
+
+    /// A kill follows a cancel, so it goes to the children of cancelled tasks.
+    fn steer_children(&mut self, order: Order) {
+        let (index, is_cancelled) =
+            (&self.run.index, |it: &TaskNo| self.task(*it).status == TaskStatus::Canceled);
+        let tasks: Vec<TaskNo> = match order {
+            Order::Pause | Order::Resume => index.open.iter().copied().collect(),
+            Order::Kill => index.failed.iter().copied().filter(is_cancelled).collect(),
+        };
+        for task in tasks {
+            self.steer(task, order);
+        }
+    }
+
+    pub(crate) fn steer(&mut self, task: TaskNo, order: Order) {
+        if self.task(task).followed_run().is_some() {
+            self.emit(Event::Called(None, Intent::Steer { task, order }));
+        }
+    }
+}

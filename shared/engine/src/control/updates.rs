@@ -1,0 +1,118 @@
+//! What workers and people report about tasks.
+
+use convoke_calls::{CallNo, Failure, Millis, TaskNo, TaskStatus};
+use convoke_plan::Kind;
+use serde_json::Value;
+
+use crate::decide::{Decision, Effect, Refusal};
+use crate::log::Event;
+use crate::state::{Hold, Intent, LogLine, Role};
+
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub status: TaskStatus,
+    /// An object.
+    pub output: Value,
+    pub reason: Option<String>,
+    /// For `InProgress`: how long until the task is offered again.
+    pub callback: Millis,
+    /// Only restart the response clock.
+    pub extends_lease: bool,
+}
+
+impl Update {
+    pub fn new(status: TaskStatus, output: Value) -> Self {
+        Self { status, output, reason: None, callback: 0, extends_lease: false }
+    }
+}
+
+impl Decision<'_> {
+    /// Gives the task that offer `call` is for to a worker. `None` if the offer is stale.
+    pub fn hand_out(
+        &mut self,
+        call: CallNo,
+        worker: Option<String>,
+        domain: Option<String>,
+    ) -> Option<TaskNo> {
+        // A task that has timed out is not handed out just because its timer is late.
+        self.expire_deadlines();
+        let offer = self.run.calls.get(&call).filter(|call| call.intent == Intent::Offer)?.clone();
+        let task = offer.task?;
+        if self.node(task)?.policy.concurrency.is_some() && !self.task(task).admitted {
+            self.emit(Event::Admitted(task));
+        }
+        self.emit(Event::Polled { task, worker, domain });
+        self.effects.push(Effect::Close(call, offer));
+        Some(task)
+    }
+
+    /// A late or repeated update changes nothing.
+    pub fn update(&mut self, task: TaskNo, update: Update) -> Result<(), Refusal> {
+        if !self.existing(task)?.is_open() || self.task(task).is_withheld {
+            return Ok(());
+        }
+        let Some(node) = self.node(task) else { return Ok(()) };
+        if node.kind.task_kind().is_structure() || self.task(task).spec.role == Some(Role::Turn) {
+            let message = format!(
+                "a {} task ends by itself, and takes no update",
+                self.task(task).type_name()
+            );
+            return Err(Refusal::Invalid(message));
+        }
+        if matches!(node.kind, Kind::Approval(_))
+            || self.run.pending_hook(self.task(task)).is_some()
+        {
+            let message = "the task waits for a hook or an approval, which no update can give";
+            return Err(Refusal::Forbidden(message.to_owned()));
+        }
+        let Update { status, output, reason, callback, extends_lease } = update;
+        match status {
+            _ if extends_lease => self.emit(Event::Progressed(task, None)),
+            TaskStatus::Completed => self.complete(task, &node, output),
+            TaskStatus::Scheduled | TaskStatus::InProgress => {
+                self.weigh("the task's output", &output).map_err(Refusal::Invalid)?;
+                self.emit(Event::Progressed(task, Some(output.into())));
+                let is_with_worker =
+                    self.task(task).hold == Hold::Update && self.task(task).poll_count > 0;
+                if is_with_worker {
+                    self.emit(Event::Returned(task, callback.min(Millis::from(u32::MAX) * 1000)));
+                }
+            }
+            TaskStatus::CompletedWithErrors | TaskStatus::Skipped => {
+                let message = "the status must be IN_PROGRESS, COMPLETED, FAILED, \
+                               FAILED_WITH_TERMINAL_ERROR or CANCELED";
+                return Err(Refusal::Invalid(message.to_owned()));
+            }
+            TaskStatus::Failed
+            | TaskStatus::TimedOut
+            | TaskStatus::FailedWithTerminalError
+            | TaskStatus::Canceled => {
+                let reason = reason.unwrap_or_else(|| "the update gave no reason".to_owned());
+                self.fail(task, Failure::new(status, reason).with_output(output));
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers the first task that asks for input, once for each message id.
+    pub fn reply(&mut self, message_id: &str, output: Value) -> Result<(), Refusal> {
+        if self.run.taken_messages.contains(message_id) {
+            return Ok(());
+        }
+        if self.run.status.is_final() {
+            return Err(self.wrong_status("take a message"));
+        }
+        let Some(&task) = self.run.index.asking.first() else { return Ok(()) };
+        self.emit(Event::MessageTaken(message_id.to_owned()));
+        self.update(task, Update::new(TaskStatus::Completed, output))
+    }
+
+    pub fn log(&mut self, task: TaskNo, lines: Vec<LogLine>) -> Result<(), Refusal> {
+        self.existing(task)?;
+        if !lines.is_empty() {
+            self.cx.limits.check_history(self.cx.history_bytes).map_err(Refusal::Invalid)?;
+            self.emit(Event::Logged(task, lines));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! How an attempt ends, and what comes of that: the next task, a retry, or the run's end.
+
+use convoke_calls::{Cause, Failure, Millis, RunId, TaskNo, TaskStatus};
+use convoke_plan::{Form, Kind, Node, Phase};
+use serde_json::Value;
+
+use crate::decide::{Decision, Effect};
+use crate::log::{Ended, Event};
+use crate::state::{Intent, Json};
+
+impl Decision<'_> {
+    /// Ends a task with this output, unless that breaks a limit or the TaskDef's schema.
+    pub(crate) fn complete(&mut self, task: TaskNo, node: &Node, output: Value) {
+        if let Err(why) = self.weigh("the task's output", &output) {
+            return self.fail(task, Failure::terminal(why).confirmed());
+        }
+        if let Some(Err(why)) =
+            node.policy.output_schema.as_ref().map(|schema| schema.check(&output))
+        {
+            let failure = Failure::retryable(format!("the output breaks its schema: {why}"));
+            return self.fail(task, failure.with_output(output).confirmed());
+        }
+        if self.run.next_hook(self.task(task), Phase::After).is_some() {
+            return self.emit(Event::Withheld(task, output.into()));
+        }
+        self.end_task(Ended::new(task, TaskStatus::Completed).with(output.into()));
+    }
+
+    pub(crate) fn fail(&mut self, task: TaskNo, failure: Failure) {
+        if failure.confirmed {
+            self.note_remote_failure(task);
+        }
+        let output = failure.output.filter(|output| self.weigh("the output", output).is_ok());
+        let Failure { status, reason, retry_after, cause, .. } = failure;
+        let (output, reason) = (output.map(Json::new), Some(reason));
+        self.end_task(Ended { task, status, output, reason, retry_after, cause });
+    }
+
+    /// Ends an open task, and cancels whatever it had set going.
+    pub(crate) fn end_task(&mut self, ended: Ended) {
+        let task = ended.task;
+        let scope = self.task(task).passes.as_ref().filter(|_| self.task(task).is_scope());
+        for member in scope.map(|passes| passes.members.clone()).unwrap_or_default() {
+            if self.task(member).is_open() {
+                self.end_task(Ended::new(member, TaskStatus::Canceled));
+            }
+        }
+        let awaited = self.run.awaited_call(task).map(|(number, call)| (number, call.clone()));
+        let may_hold_room = self.task(task).admitted
+            || awaited.as_ref().is_some_and(|(_, call)| call.intent == Intent::Admit);
+        match awaited {
+            Some((number, _)) if !self.was_sent(number) => self.emit(Event::Answered(number)),
+            Some((number, call)) if call.intent == Intent::Offer => {
+                self.effects.push(Effect::Close(number, call))
+            }
+            _ => {}
+        }
+        if ended.status == TaskStatus::Canceled {
+            self.keep_withheld_answer(task);
+        }
+        self.emit(Event::Ended(Box::new(ended)));
+        if may_hold_room {
+            self.emit(Event::Called(Some(task), Intent::Release));
+        }
+        self.end_delegation(task);
+        if self.run.status.is_final() {
+            self.revise_output();
+        }
+    }
+
+    /// Acts on a task that has ended.
+    pub(crate) fn conclude(&mut self, task: TaskNo, node: &Node) {
+        let scope = self.run.scope_of(self.task(task));
+        if scope.is_some_and(|scope| !self.task(scope).is_open()) {
+            self.emit(Event::Passed(task));
+        } else if self.task(task).status.is_successful() {
+            self.pass(task, node);
+        } else if let Some(delay) = self.retry_delay(task, node) {
+            self.retry_task(task, node, delay);
+        } else if node.kind.cannot_be_passed_over() {
+            self.fail_run(task);
+        } else if node.optional || node.on_error.is_some() {
+            let ended = Ended::new(task, TaskStatus::CompletedWithErrors);
+            self.emit(Event::Ended(Box::new(Ended { cause: self.task(task).outcome(), ..ended })));
+        } else if node.permissive {
+            self.pass(task, node);
+        } else if let Some(scope) = scope {
+            let member = self.task(task);
+            let why = format!("{}: {}", self.run.full_reference(member), member.why());
+            self.fail(scope, member.outcome().unwrap_or(Cause::Failed).failure(&why));
+        } else {
+            self.fail_run(task);
+        }
+    }
+
+    fn retry_delay(&self, number: TaskNo, node: &Node) -> Option<Millis> {
+        const LONGEST_RETRY_AFTER: Millis = 24 * 3_600_000;
+        let (task, policy) = (self.task(number), &node.policy);
+        if task.is_reused {
+            return None;
+        }
+        // A round asks each model once, and only a whole round counts as a retry.
+        let (round, made) = self.fallback_round(task).unwrap_or((1, task.retry_count + 1));
+        let is_providers_fault = matches!(task.outcome(), Some(Cause::Failed | Cause::TimedOut));
+        if made % round != 0 && is_providers_fault && task.started.is_some() {
+            return Some(0);
+        }
+        let has_time =
+            policy.retry_window.is_none_or(|window| self.cx.now < task.activated + window);
+        let attempts = [task].into_iter().chain(self.run.earlier_attempts(task));
+        let may_recover = attempts.take(round as usize).any(|task| task.status.is_retryable());
+        let retries = made.saturating_sub(1) / round;
+        if !is_providers_fault
+            || !may_recover
+            || retries >= policy.retries
+            || task.kind().form() == Form::Scope
+            || !has_time
+        {
+            return None;
+        }
+        let [a, b, c, d, ..] = *RunId::derive(&[&self.run.task_id(number).to_string()]).as_bytes();
+        let jitter = Millis::from(u32::from_be_bytes([a, b, c, d])) % (policy.jitter + 1);
+        let asked = task.retry_after.unwrap_or(0).min(LONGEST_RETRY_AFTER);
+        Some(policy.delay_before(retries + 1).max(asked) + jitter)
+    }
+
+    /// Hands control on from a task that has ended.
+    fn pass(&mut self, task: TaskNo, node: &Node) {
+        let frame = self.task(task).spec.frame;
+        let has_run = self.task(task).status == TaskStatus::Completed;
+        let mut next = self.task(task).successor(node);
+        match &node.kind {
+            Kind::Terminate if has_run => return self.terminate_from(task),
+            Kind::Return if has_run => return self.return_from(task),
+            Kind::Switch(switch) => {
+                next = self.task(task).chosen_branch(switch).map(|branch| branch.first).or(next);
+            }
+            Kind::ForkJoin(branches) if has_run => {
+                branches.iter().for_each(|branch| self.enter(branch.first, frame));
+            }
+            Kind::Approval(_) => self.reconsider_kept(task),
+            Kind::ForkJoinDynamic if has_run => self.enter_forked_tasks(task),
+            _ => {}
+        }
+        if let Some(next) = next {
+            self.enter(next, frame);
+        }
+        self.emit(Event::Passed(task));
+    }
+}

@@ -1,0 +1,209 @@
+//! One decision: outcomes and commands go in, the run moves as far as it can, events come out.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use convoke_calls::{CallNo, Millis, RunStatus, TaskNo};
+use convoke_expr::{Fault, Job};
+use convoke_plan::{Limits, Node, Plan, TaskKind};
+use serde_json::Value;
+
+use crate::decide::Effect;
+use crate::log::Event;
+use crate::state::{Hold, Run, Task};
+
+/// A decision stops after this many events or bytes of data, which keeps commits a handy size.
+const EVENT_FUEL: usize = 10_000;
+const BYTE_FUEL: usize = 8 << 20;
+
+/// All that a decision knows besides the run and what it is told.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub plan: &'a Plan,
+    pub limits: &'a Limits,
+    /// The values of `${workflow.env.NAME}`.
+    pub env: &'a BTreeMap<String, String>,
+    /// The model of a flow that names none, and its fallbacks.
+    pub models: &'a [String],
+    pub now: Millis,
+    /// The size of the run's log so far.
+    pub history_bytes: usize,
+}
+
+/// It changes the run in place, so a run whose events fail to commit must be loaded again.
+pub struct Decision<'a> {
+    pub(crate) run: &'a mut Run,
+    pub(crate) cx: Context<'a>,
+    pub(crate) effects: Vec<Effect>,
+    events: Vec<Event>,
+    bytes: usize,
+    before: Before,
+}
+
+/// What had been sent for the run as the decision found it.
+struct Before {
+    status: Option<RunStatus>,
+    next_call: CallNo,
+    deadline: Option<Millis>,
+    asking: Option<TaskNo>,
+}
+
+/// An expression that the decision needs evaluated.
+#[derive(Debug)]
+pub struct Question {
+    pub task: TaskNo,
+    pub job: Job,
+}
+
+#[derive(Debug, Default)]
+pub struct Decided {
+    pub events: Vec<Event>,
+    /// To be sent only once the events are durable.
+    pub effects: Vec<Effect>,
+}
+
+impl<'a> Decision<'a> {
+    pub fn new(run: &'a mut Run, cx: Context<'a>) -> Self {
+        let before = Before {
+            status: run.is_started().then_some(run.status),
+            next_call: run.next_call,
+            deadline: run.next_deadline(),
+            asking: run.index.asking.last().copied(),
+        };
+        // Clocks differ between machines, but a run's own times never go backwards.
+        let cx = Context { now: cx.now.max(run.updated), ..cx };
+        Self { run, cx, effects: Vec::new(), events: Vec::new(), bytes: 0, before }
+    }
+
+    pub fn run(&self) -> &Run {
+        self.run
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.cx.plan
+    }
+
+    pub fn now(&self) -> Millis {
+        self.cx.now
+    }
+
+    /// Moves the run on until it waits, the fuel is spent, or an expression must be evaluated.
+    /// A question that is left unanswered is asked again by the next decision.
+    pub fn advance(&mut self) -> Option<Question> {
+        if !self.run.is_started() {
+            return None;
+        }
+        self.expire_deadlines();
+        loop {
+            let is_running = self.run.status == RunStatus::Running;
+            let index = &self.run.index;
+            let onward = index.onward.first().filter(|_| is_running);
+            let Some(&task) = index.under_way.first().into_iter().chain(onward).min() else {
+                if is_running && (self.close_joins() || self.finish_if_done()) {
+                    continue;
+                }
+                return None;
+            };
+            if self.events.len() >= EVENT_FUEL || self.bytes >= BYTE_FUEL {
+                return None;
+            }
+            if let Some(job) = self.attend(task) {
+                return Some(Question { task, job });
+            }
+        }
+    }
+
+    pub fn answer(&mut self, task: TaskNo, answer: Result<Value, Fault>) {
+        if let Some(node) = self.node(task) {
+            self.take_answer(task, &node, answer);
+        }
+    }
+
+    /// A timer that was set for time `at` has fired. It may be early, and is then set again.
+    pub fn timer_fired(&mut self, at: Millis) {
+        if self.before.deadline == Some(at) {
+            self.before.deadline = None;
+        }
+    }
+
+    pub fn finish(mut self) -> Decided {
+        self.tell_subscribers();
+        let (run, before) = (&*self.run, &self.before);
+        let mut effects = std::mem::take(&mut self.effects);
+        effects.extend(run.calls.range(before.next_call..).map(|(&call, _)| Effect::Call(call)));
+        let deadline = run.next_deadline();
+        effects.extend(deadline.filter(|_| deadline != before.deadline).map(Effect::Timer));
+        effects.extend(run.can_move().then_some(Effect::Continue));
+        let changes_summary = |event: &Event| {
+            use Event::{Finished, OutputRevised, Paused, Resumed, Started};
+            matches!(event, Started(_) | Paused | Resumed | Finished { .. } | OutputRevised(_))
+        };
+        let asks_otherwise =
+            !run.messages.is_empty() && run.index.asking.last().copied() != before.asking;
+        let is_human = |task: TaskNo| run.tasks[task].kind() == TaskKind::Human;
+        let changes_inbox = |event: &Event| match event {
+            Event::Held(_, Hold::Approval(_)) => true,
+            Event::Ruled(_, ruling) => ruling.by.is_some(),
+            Event::Held(task, Hold::Person) => is_human(*task),
+            Event::Ended(ended) => is_human(ended.task),
+            _ => false,
+        };
+        let is_summary_stale =
+            asks_otherwise || self.events.iter().any(|it| changes_summary(it) || changes_inbox(it));
+        effects.extend(is_summary_stale.then_some(Effect::Summarize));
+        let has_finished = self.events.iter().any(|event| matches!(event, Event::Finished { .. }));
+        let asks_anew = run.index.asking.last().copied() > before.asking;
+        // Whoever starts a run sees how its first decision left it, but a parent needs its notice.
+        if (has_finished || asks_anew) && (before.status.is_some() || run.start.parent.is_some()) {
+            effects.extend(run.effects_on_other_runs());
+        }
+        Decided { events: self.events, effects }
+    }
+
+    pub(crate) fn emit(&mut self, event: Event) {
+        self.run.apply(&event, self.cx.now);
+        self.events.push(event);
+    }
+
+    pub(crate) fn task(&self, task: TaskNo) -> &Task {
+        &self.run.tasks[task]
+    }
+
+    pub(crate) fn hold(&mut self, task: TaskNo, hold: Hold) {
+        self.emit(Event::Held(task, hold));
+    }
+
+    /// Whether an earlier decision made this call, so that it may be under way.
+    pub(crate) fn was_sent(&self, call: CallNo) -> bool {
+        call < self.before.next_call
+    }
+
+    /// Checks data that is about to be stored, and spends fuel on it.
+    pub(crate) fn weigh(&mut self, what: &str, value: &Value) -> Result<(), String> {
+        let bytes = self.bytes + self.cx.limits.check_payload(what, value)?;
+        self.cx.limits.check_history(self.cx.history_bytes + bytes)?;
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    /// A task's node. A task that has none ends the run, since nothing can be decided about it.
+    pub(crate) fn node(&mut self, task: TaskNo) -> Option<Cow<'a, Node>> {
+        let found = self.run.node(self.cx.plan, self.task(task));
+        found.map_err(|why| self.abort(RunStatus::Failed, why.to_string(), Some(task))).ok()
+    }
+
+    fn attend(&mut self, task: TaskNo) -> Option<Job> {
+        let node = self.node(task)?;
+        if self.task(task).is_open() {
+            return self.proceed(task, &node);
+        }
+        self.conclude(task, &node);
+        None
+    }
+}
+
+/// Why an expression gave no value.
+pub(crate) fn explain(fault: Fault) -> String {
+    let (Fault::Error(why) | Fault::Limit(why)) = fault;
+    why
+}

@@ -1,0 +1,88 @@
+//! What a run is owed. All of it follows from the state, so a lost message can be sent again.
+
+use convoke_calls::{CallNo, Millis, RunStatus, TaskId};
+
+use crate::state::{Intent, PendingCall, Run};
+
+/// The longest that one call goes on watching or waiting before it reports. That bounds the life
+/// of a repeated message, and costs one commit a minute.
+pub const ROUND: Millis = 60_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Have this call made, or offered to workers.
+    Call(CallNo),
+    /// This call is answered or given up, so its claim or offer can go.
+    Close(CallNo, PendingCall),
+    /// Look at the run again at this time.
+    Timer(Millis),
+    /// The decision ran out of fuel, so another must follow.
+    Continue,
+    /// Bring the run's summary up to date.
+    Summarize,
+    /// Tell the parent how the run ended.
+    NotifyParent,
+    /// Tell a watching task that the run has ended or asks for input.
+    Hint(TaskId),
+}
+
+impl Run {
+    /// Adds all else that is owed to a decision's effects. Calls made after `overdue` may still be
+    /// on their way, and are not sent again.
+    pub fn owed_besides(&self, mut effects: Vec<Effect>, overdue: Millis) -> Vec<Effect> {
+        // An offer is always repeated: the run may rest once it is known to be on the board.
+        let is_owed = |call: &PendingCall| call.since <= overdue || call.intent == Intent::Offer;
+        effects.retain(|effect| match effect {
+            Effect::Call(number) => !self.calls.get(number).is_some_and(is_owed),
+            other => matches!(other, Effect::Close(..)),
+        });
+        let calls = self.calls.iter().filter(|(_, call)| is_owed(call));
+        effects.extend(calls.map(|(&number, _)| Effect::Call(number)));
+        effects.extend(self.next_deadline().map(Effect::Timer));
+        effects.extend(self.can_move().then_some(Effect::Continue));
+        effects.push(Effect::Summarize);
+        effects.extend(self.effects_on_other_runs());
+        effects
+    }
+
+    pub(crate) fn effects_on_other_runs(&self) -> Vec<Effect> {
+        let has_ended = self.status.is_final();
+        let is_worth_a_hint = has_ended || !self.index.asking.is_empty();
+        let hints =
+            self.watchers.iter().filter(|_| is_worth_a_hint).map(|&task| Effect::Hint(task));
+        let notice = (has_ended && self.start.parent.is_some()).then_some(Effect::NotifyParent);
+        hints.chain(notice).collect()
+    }
+
+    pub fn next_deadline(&self) -> Option<Millis> {
+        let of_tasks = self.index.timers.first().map(|&(at, _)| at);
+        of_tasks.into_iter().chain(self.run_deadline()).min()
+    }
+
+    /// Whether the engine has a move to make without being told anything.
+    pub fn can_move(&self) -> bool {
+        let is_running = self.status == RunStatus::Running;
+        !self.index.under_way.is_empty() || is_running && !self.index.onward.is_empty()
+    }
+
+    /// Whether the run depends on a message that is on its way, other than a timer.
+    pub fn is_busy(&self) -> bool {
+        self.can_move() || self.calls.values().any(|call| call.intent != Intent::Offer)
+    }
+
+    /// Whether the run has ended, and only the outcomes of abandoned calls may still come.
+    pub fn is_over(&self) -> bool {
+        self.has_ended_but_for(|intent| *intent == Intent::Collect)
+    }
+
+    /// As `is_over`, but notices may still be owed.
+    pub fn is_settled(&self) -> bool {
+        self.has_ended_but_for(|intent| matches!(intent, Intent::Collect | Intent::Deliver { .. }))
+    }
+
+    fn has_ended_but_for(&self, may_be_left: impl Fn(&Intent) -> bool) -> bool {
+        self.status.is_final()
+            && self.index.open.is_empty()
+            && self.calls.values().all(|call| may_be_left(&call.intent))
+    }
+}

@@ -1,0 +1,202 @@
+//! How a run ends.
+
+use convoke_calls::json::overlay;
+use convoke_calls::{CallNo, Cause, RunId, RunStatus, TaskNo, TaskStatus};
+use convoke_expr::Resolved;
+use serde_json::{Value, json};
+
+use crate::decide::Decision;
+use crate::log::{Ended, Event};
+use crate::state::{Intent, Json, empty};
+
+/// The key of a failed run's output that holds the id of its failure workflow.
+pub const FAILURE_RUN: &str = "conductor.failure_workflow";
+
+/// The id of the failure workflow that call `call` of `run` starts.
+pub fn failure_run_id(run: RunId, call: CallNo) -> RunId {
+    RunId::derive(&["failure", &run.to_string(), &call.to_string()])
+}
+
+pub(crate) struct Ending {
+    pub status: RunStatus,
+    pub reason: Option<String>,
+    pub culprit: Option<TaskNo>,
+    pub cause: Option<Cause>,
+    /// `None` for the usual output.
+    pub output: Option<Json>,
+    /// Whether agents that are at work may finish, so that what they find is kept.
+    pub spares_agents: bool,
+    pub compensates: bool,
+}
+
+impl Ending {
+    pub fn new(status: RunStatus, reason: Option<String>) -> Self {
+        Self {
+            status,
+            reason,
+            culprit: None,
+            cause: None,
+            output: None,
+            spares_agents: false,
+            compensates: true,
+        }
+    }
+
+    pub fn caused(cause: Cause, why: &str) -> Self {
+        Self { cause: Some(cause), ..Self::new(cause.run_status(), Some(cause.explain(why))) }
+    }
+}
+
+impl Decision<'_> {
+    /// Ends a run that has no task left. True if it did.
+    pub(crate) fn finish_if_done(&mut self) -> bool {
+        if !self.run.index.unpassed.is_empty() {
+            return false;
+        }
+        // A permissive task lets the run go on, and fails it only now.
+        let tolerated = self.run.failures().next();
+        let mut ending = Ending::new(RunStatus::Completed, None);
+        if let Some(task) = tolerated {
+            ending = Ending { status: RunStatus::Failed, ..self.blame(task) };
+        }
+        self.end_run(ending);
+        true
+    }
+
+    /// Ends the run because this task failed.
+    pub(crate) fn fail_run(&mut self, task: TaskNo) {
+        self.end_run(Ending { spares_agents: true, ..self.blame(task) });
+    }
+
+    fn blame(&self, number: TaskNo) -> Ending {
+        let task = self.task(number);
+        let (culprit, reference) = (Some(number), self.run.full_reference(task));
+        if let Some(cause) = task.outcome().filter(|_| self.cx.plan.is_flow) {
+            return Ending {
+                culprit,
+                ..Ending::caused(cause, &format!("step {reference}: {}", task.why()))
+            };
+        }
+        let status = match task.status {
+            TaskStatus::TimedOut => RunStatus::TimedOut,
+            TaskStatus::Canceled => RunStatus::Terminated,
+            _ => RunStatus::Failed,
+        };
+        let reason = format!(
+            "task {reference} ({}) ended {}: {}",
+            self.run.task_id(number),
+            task.status.as_str(),
+            task.why(),
+        );
+        Ending { culprit, cause: task.cause, ..Ending::new(status, Some(reason)) }
+    }
+
+    /// Ends the run now, and all that it has going.
+    pub(crate) fn abort(&mut self, status: RunStatus, reason: String, culprit: Option<TaskNo>) {
+        if self.run.status.is_final() {
+            return self.cancel_open_tasks(false);
+        }
+        self.end_run(Ending { culprit, ..Ending::new(status, Some(reason)) });
+    }
+
+    pub(crate) fn terminate_from(&mut self, number: TaskNo) {
+        let task = self.task(number);
+        let status = match task.spec.input["terminationStatus"].as_str() {
+            Some("COMPLETED") => RunStatus::Completed,
+            Some("TERMINATED") => RunStatus::Terminated,
+            _ => RunStatus::Failed,
+        };
+        let reason = match &task.spec.input["terminationReason"] {
+            Value::String(reason) if !reason.trim().is_empty() => reason.clone(),
+            Value::Null | Value::String(_) => {
+                format!(
+                    "task {} ended the run as {}",
+                    self.run.full_reference(task),
+                    status.as_str()
+                )
+            }
+            other => other.to_string(),
+        };
+        let output = Some(task.output.clone());
+        self.end_run(Ending { output, culprit: Some(number), ..Ending::new(status, Some(reason)) });
+    }
+
+    pub(crate) fn return_from(&mut self, task: TaskNo) {
+        let output = Some(self.task(task).output.clone());
+        self.end_run(Ending { output, ..Ending::new(RunStatus::Completed, None) });
+    }
+
+    pub(crate) fn end_run(&mut self, ending: Ending) {
+        let Ending { mut status, mut reason, culprit, cause, .. } = ending;
+        self.cancel_open_tasks(ending.spares_agents);
+        let (mut output, fault) = match ending.output.map_or_else(|| self.usual_output(), Ok) {
+            Ok(output) => {
+                let mismatch =
+                    self.cx.plan.output_schema.as_ref().and_then(|s| s.check(&output).err());
+                (output, mismatch.map(|why| format!("the run's output breaks its schema: {why}")))
+            }
+            Err(why) => (empty(), Some(why)),
+        };
+        if status == RunStatus::Completed && fault.is_some() {
+            (status, reason) = (RunStatus::Failed, fault);
+        }
+        let compensates = ending.compensates && status != RunStatus::Completed;
+        if let Some(name) = self.failure_workflow().filter(|_| compensates) {
+            let id = failure_run_id(self.run.id, self.run.next_call);
+            output = overlay(&output, &json!({ FAILURE_RUN: id })).into();
+            let version = self.cx.plan.failure_workflow_version;
+            self.emit(Event::Called(None, Intent::Compensate { name, version }));
+        }
+        self.emit(Event::Finished { status, output, reason, culprit, cause });
+        self.tell_listeners();
+    }
+
+    fn failure_workflow(&self) -> Option<String> {
+        let Resolved { value, .. } = self.resolve(self.cx.plan.failure_workflow.as_ref()?);
+        value.as_str().map(str::to_owned)
+    }
+
+    pub(crate) fn note_failed_compensation(&mut self, why: &str) {
+        if self.run.status.is_final() {
+            let note = json!({ FAILURE_RUN: format!("the failure workflow did not start: {why}") });
+            self.emit(Event::OutputRevised(overlay(&self.run.output, &note).into()));
+        }
+    }
+
+    pub(crate) fn cancel_open_tasks(&mut self, spares_agents: bool) {
+        for task in self.run.index.open.clone() {
+            if self.task(task).is_open() && !(spares_agents && self.is_agent_at_work(task)) {
+                self.end_task(Ended::new(task, TaskStatus::Canceled));
+            }
+        }
+    }
+
+    fn usual_output(&mut self) -> Result<Json, String> {
+        let output = match &self.cx.plan.output {
+            Some(template) => Json::new(self.resolve(template).value),
+            None => {
+                let last = self
+                    .run
+                    .tasks
+                    .iter()
+                    .rfind(|task| !task.dropped && self.run.scope_of(task).is_none());
+                last.map_or_else(empty, |task| task.output.clone())
+            }
+        };
+        self.weigh("the run's output", &output).map(|()| output)
+    }
+
+    /// Once the last agent that a failed run spared has ended, the output shows what it found.
+    pub(crate) fn revise_output(&mut self) {
+        if !self.run.index.open.is_empty() {
+            return;
+        }
+        let Ok(mut output) = self.usual_output() else { return };
+        if let Some(note) = self.run.output.get(FAILURE_RUN) {
+            output = overlay(&output, &json!({ FAILURE_RUN: note })).into();
+        }
+        if output != self.run.output {
+            self.emit(Event::OutputRevised(output));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Deadlines: which comes next, and what its passing means.
+
+use convoke_calls::{Cause, Failure, Millis, RunStatus, TaskNo, TaskStatus};
+use convoke_plan::OnTimeout;
+
+use crate::decide::{Decision, Ending};
+use crate::state::{Hold, Run, Task, least};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Expiry {
+    /// First, so that a wait that ends with its timeout has ended in time.
+    Alarm,
+    Approval,
+    /// Each of the rest holds the span that ran out.
+    Attempt(Millis),
+    Poll(Millis),
+    Total(Millis),
+    Response(Millis),
+    Duration(Millis),
+}
+
+impl Task {
+    pub(crate) fn next_expiry(&self) -> Option<(Millis, Expiry)> {
+        // The work is done or not yet allowed, so a timeout here would repeat it or ask again.
+        match self.hold {
+            Hold::Approval(expires) => return expires.map(|at| (at, Expiry::Approval)),
+            _ if self.is_withheld => return None,
+            _ => {}
+        }
+        let timeouts = &self.spec.timeouts;
+        let after = |from: Option<Millis>, span: Option<Millis>, expiry: fn(Millis) -> Expiry| {
+            from.zip(span).map(|(from, span)| (from.saturating_add(span), expiry(span)))
+        };
+        let alarm = if let Hold::Alarm(at) = self.hold { Some((at, Expiry::Alarm)) } else { None };
+        // A task that is due and has not begun is in a paused run, where no clock runs against it.
+        let is_paused = self.started.is_none() && self.hold == Hold::Nothing;
+        let is_offered = self.started.is_none() && matches!(self.hold, Hold::Call(_));
+        let cleared = self.rulings.last().map_or(0, |(at, _)| *at);
+        let due = self.activated.max(self.scheduled + self.spec.delay).max(cleared);
+        let unpolled_since = is_offered.then_some(due);
+        let silent_since = (self.status == TaskStatus::InProgress).then_some(self.updated);
+        let longest = self.delegation.as_ref().and_then(|delegation| delegation.longest);
+        let expiries = [
+            alarm,
+            after(self.started, timeouts.attempt, Expiry::Attempt),
+            after(unpolled_since, timeouts.poll, Expiry::Poll),
+            after((!is_paused).then_some(self.activated), timeouts.total, Expiry::Total),
+            after(silent_since, timeouts.response, Expiry::Response),
+            after(self.started, longest, Expiry::Duration),
+        ];
+        expiries.into_iter().flatten().min()
+    }
+}
+
+impl Run {
+    pub(crate) fn run_deadline(&self) -> Option<Millis> {
+        let timeout = self.start.timeout.map(|span| self.resumed.unwrap_or(self.created) + span);
+        least(timeout, self.inheritance.deadline).filter(|_| self.status == RunStatus::Running)
+    }
+}
+
+impl Decision<'_> {
+    pub(crate) fn expire_deadlines(&mut self) {
+        while let Some(at) = self.run.next_deadline().filter(|&at| at <= self.cx.now) {
+            match self.run.index.timers.first() {
+                Some(&(first, task)) if first == at => self.expire(task),
+                _ if self.run.inheritance.deadline == Some(at) => {
+                    self.end_run(Ending::caused(
+                        Cause::BudgetExceeded,
+                        "the budget's `time` is up",
+                    ));
+                }
+                _ => {
+                    let seconds = self.run.start.timeout.unwrap_or(0) / 1000;
+                    let reason = format!("the run took longer than its timeoutSeconds, {seconds}");
+                    self.abort(RunStatus::TimedOut, reason, None);
+                }
+            }
+        }
+    }
+
+    fn expire(&mut self, task: TaskNo) {
+        let Some((_, expiry)) = self.task(task).next_expiry() else { return };
+        let (what, setting, span) = match expiry {
+            Expiry::Alarm => return self.hold(task, Hold::Nothing),
+            Expiry::Approval => return self.expire_approval(task),
+            Expiry::Attempt(span) => ("the attempt did not end", "timeoutSeconds", span),
+            Expiry::Poll(span) => ("no worker polled the task", "pollTimeoutSeconds", span),
+            Expiry::Total(span) => ("the attempts did not end", "totalTimeoutSeconds", span),
+            Expiry::Response(span) => ("no response came", "responseTimeoutSeconds", span),
+            Expiry::Duration(span) => ("the agent did not finish", "maxDurationSeconds", span),
+        };
+        let is_steps =
+            self.cx.plan.is_flow && matches!(expiry, Expiry::Attempt(_) | Expiry::Poll(_));
+        let setting = if is_steps { "timeout" } else { setting };
+        let reason = format!("{what} within {} s, the task's {setting}", span as f64 / 1000.0);
+        if let Expiry::Duration(_) = expiry {
+            return self.fail(task, Failure::terminal(reason));
+        }
+        self.fail(task, Failure::new(TaskStatus::TimedOut, &reason));
+        let ends_run = !matches!(expiry, Expiry::Response(_))
+            && !self.run.status.is_final()
+            && self.node(task).is_some_and(|node| node.policy.on_timeout == OnTimeout::EndRun);
+        if ends_run {
+            let reference = self.run.full_reference(self.task(task));
+            self.abort(RunStatus::TimedOut, format!("task {reference}: {reason}"), Some(task));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The tools that an agent's model is offered, which are the only ones that it can call.
+
+use convoke_calls::TaskNo;
+use convoke_calls::model::flow::OfferedTool;
+use convoke_calls::model::{ToolCall, wire_name};
+use convoke_plan::{Agent, Schema, Tool, ToolSource};
+use serde_json::{Value, json};
+
+use crate::state::{Role, Run};
+
+pub(super) struct Offered {
+    /// Its place in the allowlist.
+    pub tool: usize,
+    pub shown: OfferedTool,
+    /// The name that an MCP server knows it by.
+    pub method: Option<String>,
+    compiled: Option<Schema>,
+}
+
+impl Offered {
+    fn new(place: usize, tool: &Tool, card: &Value) -> Self {
+        let schema =
+            tool.schema.as_ref().map_or(json!({ "type": "object" }), |it| it.source().clone());
+        let description = tool.description.clone().or_else(|| describe(card));
+        Self {
+            tool: place,
+            shown: OfferedTool { name: tool.name.clone(), description, schema },
+            method: None,
+            compiled: tool.schema.clone(),
+        }
+    }
+
+    fn check(&self, arguments: &Value) -> Result<(), String> {
+        if !arguments.is_object() {
+            return Err("they must be one JSON object".to_owned());
+        }
+        let schema = match &self.compiled {
+            Some(schema) => Some(schema.clone()),
+            None => Schema::read(&self.shown.schema)
+                .map_err(|why| format!("the tool's schema is {why}"))?,
+        };
+        schema.map_or(Ok(()), |schema| schema.check(arguments))
+    }
+}
+
+impl Run {
+    pub(super) fn catalog(&self, owner: TaskNo, agent: &Agent) -> Vec<Offered> {
+        let first_turn =
+            || self.members(owner).map(|(_, task)| task).take_while(|task| task.iteration() == 1);
+        let mut offered: Vec<Offered> = Vec::new();
+        for (place, tool) in agent.tools.iter().enumerate() {
+            let role = Some(Role::Discovery { tool: place });
+            let found =
+                first_turn().find(|task| task.spec.role == role && task.status.is_successful());
+            let found = found.map_or(&Value::Null, |task| &task.output);
+            let ToolSource::Mcp { only } = &tool.source else {
+                offered.push(Offered::new(place, tool, &found["agentCard"]));
+                continue;
+            };
+            for listed in found["tools"].as_array().into_iter().flatten() {
+                let Some(method) = listed["name"].as_str().map(str::to_owned) else { continue };
+                if only.as_ref().is_some_and(|only| !only.contains(&method)) {
+                    continue;
+                }
+                let is_taken = |name: &str| {
+                    agent.tools.iter().any(|tool| tool.name == name)
+                        || offered.iter().any(|it| it.shown.name == name)
+                };
+                let mut name = wire_name(&method);
+                if is_taken(&name) {
+                    name = format!("{name:.56}_{}", offered.len() + 1);
+                }
+                let (description, schema) = (
+                    listed["description"].as_str().map(str::to_owned),
+                    listed["inputSchema"].clone(),
+                );
+                offered.push(Offered {
+                    tool: place,
+                    shown: OfferedTool { name, description, schema },
+                    method: Some(method),
+                    compiled: None,
+                });
+            }
+        }
+        offered.retain(|it| self.inheritance.allows_tool(&it.shown.name));
+        offered
+    }
+}
+
+/// The tool that a call names, if its arguments fit. The error is for the model to read.
+pub(super) fn find<'c>(catalog: &'c [Offered], call: &ToolCall) -> Result<&'c Offered, String> {
+    let Some(offered) = catalog.iter().find(|offered| call.name == offered.shown.name) else {
+        let names: Vec<&str> = catalog.iter().map(|offered| offered.shown.name.as_str()).collect();
+        let name = wire_name(&call.name);
+        return Err(format!(
+            "there is no tool \"{name}\" here; the tools are [{}]",
+            names.join(", ")
+        ));
+    };
+    let refuse = |why| format!("the arguments do not fit {}: {why}", offered.shown.name);
+    offered.check(&call.arguments).map(|()| offered).map_err(refuse)
+}
+
+fn describe(card: &Value) -> Option<String> {
+    let skills = card["skills"].as_array().into_iter().flatten();
+    let mut lines: Vec<&str> =
+        [card].into_iter().chain(skills).filter_map(|it| it["description"].as_str()).collect();
+    lines.dedup();
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}

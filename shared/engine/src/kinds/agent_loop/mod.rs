@@ -1,0 +1,190 @@
+//! The agent loop. A turn is one pass of the agent's task: a model call, then the tool calls that
+//! it asked for. Each is a task of its own, and the next move follows from those that exist.
+
+mod catalog;
+mod function;
+mod tool_input;
+mod tool_result;
+mod transcript;
+
+use convoke_calls::model::flow::Turn;
+use convoke_calls::model::{ToolCall, wire_name};
+use convoke_calls::{Cause, Failure, TaskNo};
+use convoke_plan::{Agent, Kind, Node, Plan, Tool};
+use serde_json::{Value, json};
+
+pub use self::tool_input::text_input;
+use crate::decide::{Attempt, Decision, Member};
+use crate::log::Event;
+use crate::state::{Frame, Role, Run, Task, Usage, least};
+
+impl Task {
+    pub(crate) fn is_tool_call(&self) -> bool {
+        matches!(self.spec.role, Some(Role::Call { tool: Some(_), .. }))
+    }
+
+    fn turn(&self) -> Turn<'_> {
+        Turn(&self.output)
+    }
+}
+
+impl Run {
+    pub(crate) fn agent_of<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Agent> {
+        let owner = &self.tasks[member.spec.role.and(member.spec.frame)?.owner];
+        match &plan.nodes[plan.find(&owner.spec.reference)?].kind {
+            Kind::AgentLoop(agent) => Some(agent),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn tool_of<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Tool> {
+        let Role::Call { tool, .. } = member.spec.role? else { return None };
+        self.agent_of(plan, member)?.tools.get(tool?)
+    }
+
+    pub(crate) fn member_node<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Node> {
+        let agent = self.agent_of(plan, member)?;
+        match member.spec.role? {
+            Role::Discovery { tool } => agent.tools.get(tool)?.discovery.as_ref(),
+            Role::Turn => Some(&agent.turn),
+            Role::Call { tool: None, .. } => Some(&agent.refused),
+            Role::Call { tool: Some(tool), .. } => Some(&agent.tools.get(tool)?.node),
+        }
+    }
+
+    /// The call that this task carries out, as the model wrote it.
+    pub fn tool_call(&self, task: &Task) -> Option<ToolCall> {
+        let Role::Call { turn, index, .. } = task.spec.role? else { return None };
+        self.tasks.get(turn)?.turn().call(index)
+    }
+
+    /// Every attempt that the agent's task `owner` has made, in order.
+    fn members(&self, owner: TaskNo) -> impl Iterator<Item = (TaskNo, &Task)> {
+        let all = self.tasks[owner].passes.iter().flat_map(|passes| &passes.all_members);
+        all.map(|&number| (number, &self.tasks[number])).filter(|(_, task)| !task.dropped)
+    }
+}
+
+/// Intent ids have no colon, so no step has one of these references.
+fn reference(agent: &Task, role: Role) -> String {
+    let id = &agent.spec.reference;
+    match role {
+        Role::Discovery { tool } => format!("{id}:discover{}", tool + 1),
+        Role::Turn => format!("{id}:model"),
+        Role::Call { index, .. } => format!("{id}:tool{}", index + 1),
+    }
+}
+
+impl Decision<'_> {
+    /// Makes the agent's next move. None of its tasks is open.
+    pub(crate) fn move_agent(&mut self, owner: TaskNo, node: &Node, agent: &Agent) {
+        let turns = self.task(owner).passes.as_ref().map_or(0, |passes| passes.current);
+        if turns == 0 {
+            return match transcript::opening(self.task(owner)) {
+                Ok(_) => self.emit(Event::PassBegan(owner)),
+                Err(why) => self.fail(owner, Failure::terminal(why)),
+            };
+        }
+        if turns == 1 && self.discover(owner, agent) {
+            return;
+        }
+        let Some(turn) = self.member(owner, Role::Turn) else {
+            return self
+                .schedule(&agent.turn, self.member_attempt(owner, Role::Turn, &agent.turn.name));
+        };
+        let asked = self.task(turn).turn().calls().len();
+        let most =
+            least(Some(agent.max_iterations), self.run.inheritance.max_iterations).unwrap_or(1);
+        if asked == 0 && !self.task(turn).turn().is_paused() {
+            self.complete(owner, node, self.agent_output(owner, turn));
+        } else if turns >= most as usize {
+            // The last turn's calls are not run, since no model would see what came of them.
+            let why = format!("the agent had not answered after {most} turns, its limit");
+            let output = self.agent_output(owner, turn);
+            self.fail(owner, Cause::MaxIterations.failure(&why).with_output(output));
+        } else if let Err(why) = self.cx.limits.check_fork_width(asked) {
+            self.fail(owner, Failure::terminal(format!("of the model's tool calls, {why}")));
+        } else if !self.call_tools(owner, agent, turn) {
+            self.emit(Event::PassBegan(owner));
+        }
+    }
+
+    fn member(&self, owner: TaskNo, role: Role) -> Option<TaskNo> {
+        self.run.current(&reference(self.task(owner), role))
+    }
+
+    fn member_attempt(&self, owner: TaskNo, role: Role, name: &str) -> Attempt {
+        let agent = self.task(owner);
+        let member = Member { role, reference: reference(agent, role), name: name.to_owned() };
+        let frame = Some(Frame { owner, pass: agent.iteration() });
+        Attempt { frame, member: Some(member), ..Attempt::default() }
+    }
+
+    /// True if there was anything left to ask.
+    fn discover(&mut self, owner: TaskNo, agent: &Agent) -> bool {
+        let before = self.run.tasks.len();
+        for (place, tool) in agent.tools.iter().enumerate() {
+            let role = Role::Discovery { tool: place };
+            let is_wanted = tool.name.is_empty() || self.run.inheritance.allows_tool(&tool.name);
+            if let Some(node) = tool.discovery.as_ref().filter(|_| is_wanted)
+                && self.member(owner, role).is_none()
+            {
+                self.schedule(node, self.member_attempt(owner, role, &node.name));
+            }
+        }
+        self.run.tasks.len() > before
+    }
+
+    /// True if any of the turn's calls had no task yet.
+    fn call_tools(&mut self, owner: TaskNo, agent: &Agent, turn: TaskNo) -> bool {
+        let (before, reply) = (self.run.tasks.len(), self.task(turn).output.clone());
+        let catalog = self.run.catalog(owner, agent);
+        for (index, call) in Turn(&reply).calls().enumerate() {
+            let role = |tool| Role::Call { turn, index, tool };
+            if self.member(owner, role(None)).is_some() {
+                continue;
+            }
+            let checked = catalog::find(&catalog, &call).and_then(|offered| {
+                Ok((
+                    offered,
+                    self.tool_input(&agent.tools[offered.tool], offered, &call.arguments)?,
+                ))
+            });
+            let (node, attempt, given) = match checked {
+                Ok((offered, input)) => {
+                    let node = &agent.tools[offered.tool].node;
+                    // A worker's task is named for its queue.
+                    let name = if matches!(node.kind, Kind::Simple) {
+                        &node.name
+                    } else {
+                        &offered.shown.name
+                    };
+                    (node, self.member_attempt(owner, role(Some(offered.tool)), name), Ok(input))
+                }
+                Err(why) => {
+                    let name = wire_name(&call.name);
+                    (&agent.refused, self.member_attempt(owner, role(None), &name), Err(why))
+                }
+            };
+            self.schedule(node, Attempt { given: Some(given), ..attempt });
+        }
+        self.run.tasks.len() > before
+    }
+
+    fn agent_output(&self, owner: TaskNo, last_turn: TaskNo) -> Value {
+        let members = || self.run.members(owner).map(|(_, task)| task);
+        let was_run = |task: &&Task| {
+            task.is_tool_call() && task.spec.retry_of.is_none() && task.started.is_some()
+        };
+        let called = members().filter(was_run).filter_map(|task| self.run.tool_call(task));
+        let usage = members().filter_map(|task| task.usage).fold(Usage::default(), Usage::plus);
+        let transcript = self.run.transcript(self.cx.plan, owner, usize::MAX);
+        json!({
+            "content": self.task(last_turn).turn().content(),
+            "tools_called": called.map(|call| call.name).collect::<Vec<_>>(),
+            "messages": transcript.iter().map(|(_, entry)| entry.to_json()).collect::<Value>(),
+            "iterations": self.task(owner).iteration(),
+            "usage": usage.to_json(),
+        })
+    }
+}

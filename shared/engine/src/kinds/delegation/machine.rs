@@ -1,0 +1,213 @@
+//! The states of a delegation, and what each input does in each.
+//!
+//! The message id changes only when the remote task is known to have come to nothing. So a retry
+//! whose predecessor is in doubt either sends the same id again, or first cancels the remote task.
+
+use convoke_calls::{Failure, Follow, Outcome, RunId, TaskNo, TaskStatus};
+use serde_json::Value;
+
+use crate::state::{Delegation, Hold, Intent, Run};
+
+/// It follows from the task's record, and is not stored itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    /// The attempt has not begun.
+    Queued,
+    /// The attempt has not begun, and its predecessor's remote task may still be at work.
+    QueuedBehind,
+    /// The attempt has begun, and is about to send its own message.
+    Unsent,
+    Sending,
+    /// Cancelling the predecessor's remote task.
+    Cancelling,
+    /// Polling the predecessor's remote task, which has not ended although it was cancelled.
+    Draining,
+    /// Having a child run retried.
+    Retrying,
+    /// The remote task is known, and a poll is about to be made.
+    Due,
+    Polling,
+    /// Between two polls that are more than a round apart.
+    Sleeping,
+    /// A child run owes it the result, so it does not poll.
+    AwaitingChild,
+    /// It has its result, and waits for hooks.
+    Screening,
+    /// It has ended, and owes the other side nothing.
+    Done,
+    /// It ended badly, and its remote task may still be at work.
+    Abandoned,
+    /// It ended with no result, and knows of no remote task that is at work.
+    Closed,
+}
+
+pub(super) enum Input {
+    /// It is the engine's move.
+    Proceed,
+    /// This and the next three answer the call that the task waited for.
+    Working(Progress),
+    Completed(Value),
+    Failed(Failure),
+    Unchanged,
+    /// A push, or word from a run of this deployment.
+    Hint,
+    ChildEnded(RunId, Outcome),
+    /// An attempt that has ended learnt the id of the remote task that its message began.
+    LateRemote(String),
+    /// The attempt has just ended, in whatever way.
+    Ended,
+    Reopen {
+        retries: bool,
+    },
+}
+
+pub(super) struct Progress {
+    pub remote: String,
+    pub output: Value,
+    pub follow: Follow,
+}
+
+/// The call that a reply is to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ReplyTo {
+    Send,
+    Retry,
+    Poll,
+}
+
+pub(super) enum Move {
+    Ignore,
+    Send,
+    CancelRemote,
+    PollNow,
+    PollLater,
+    /// Poll as soon as the call that is under way has been answered.
+    NoteHint,
+    Follow(Progress, ReplyTo),
+    Complete(Value),
+    Fail(Failure),
+    /// Poll again, unless too many polls in a row have failed.
+    CountFailure(Failure),
+    /// The predecessor's remote task is out of the way, so this attempt sends its own message.
+    StartOver {
+        has_failed: bool,
+    },
+    /// Take the child's result as the reply to the send, which may still be on its way.
+    TakeResult(RunId, Outcome),
+    /// Record a remote task that must be cancelled before this attempt sends.
+    NotePredecessor(String),
+    /// Record a remote task that this attempt's own send should find, in case that send fails.
+    NoteRemote(String),
+    /// Record a remote task that nobody wants any more, and cancel it.
+    CancelLate(String),
+    /// Lift the pause that the child may have, since no later resume would reach it.
+    ReleaseChild,
+    Reopen {
+        retries: bool,
+    },
+}
+
+#[rustfmt::skip]
+pub(super) fn transition(state: State, input: Input) -> Move {
+    use State::*;
+    match (state, input) {
+        (Queued | Unsent, Input::Proceed) => Move::Send,
+        (QueuedBehind, Input::Proceed) => Move::CancelRemote,
+        (Due, Input::Proceed) => Move::PollNow,
+        // These wait for something else, or have ended.
+        (Sending | Cancelling | Draining | Retrying | Polling | Sleeping | AwaitingChild | Screening
+            | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
+
+        (Sending, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Send),
+        (Retrying, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Retry),
+        (Cancelling | Draining | Polling, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Poll),
+        // A predecessor's task that finished before the cancel has answered this attempt too.
+        (Sending | Cancelling | Draining | Retrying | Polling, Input::Completed(output)) => Move::Complete(output),
+        (Sending | Cancelling | Draining | Retrying | Polling, Input::Unchanged) => Move::PollLater,
+        (Cancelling | Draining | Retrying | Polling, Input::Failed(failure)) if failure.is_transient() => {
+            Move::CountFailure(failure)
+        }
+        (Cancelling | Draining, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
+        (Sending | Retrying | Polling, Input::Failed(failure)) => Move::Fail(failure),
+        // These have made no call that could be answered.
+        (Queued | QueuedBehind | Unsent | Due | Sleeping | AwaitingChild | Screening | Done | Abandoned | Closed,
+            Input::Working(..) | Input::Completed(..) | Input::Failed(..) | Input::Unchanged) => Move::Ignore,
+
+        // A child can end before the report of its start arrives.
+        (AwaitingChild | Sending, Input::ChildEnded(child, outcome)) => Move::TakeResult(child, outcome),
+        // In other states the child was reopened, and its result may be from before that.
+        (Sending, Input::Hint) | (Cancelling | Retrying, Input::Hint | Input::ChildEnded(..)) => Move::NoteHint,
+        (Draining | Polling | Sleeping, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
+        (AwaitingChild, Input::Hint) => Move::Ignore,
+        // These are about to ask anyway, or no longer care.
+        (Queued | QueuedBehind | Unsent | Due | Screening | Done | Abandoned | Closed,
+            Input::Hint | Input::ChildEnded(..)) => Move::Ignore,
+
+        (Queued, Input::LateRemote(remote)) => Move::NotePredecessor(remote),
+        (Unsent | Sending | Screening, Input::LateRemote(remote)) => Move::NoteRemote(remote),
+        (Closed, Input::LateRemote(remote)) => Move::CancelLate(remote),
+        // These know the remote task already.
+        (QueuedBehind | Cancelling | Draining | Retrying | Due | Polling | Sleeping | AwaitingChild
+            | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
+
+        (Abandoned, Input::Ended) => Move::CancelRemote,
+        (Done | Closed, Input::Ended) => Move::ReleaseChild,
+        (Abandoned | Closed, Input::Reopen { retries }) => Move::Reopen { retries },
+        (Done, Input::Reopen { .. }) => Move::Ignore,
+        // These have not ended.
+        (Queued | QueuedBehind | Unsent | Sending | Cancelling | Draining | Retrying | Due | Polling
+            | Sleeping | AwaitingChild | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
+    }
+}
+
+impl State {
+    /// `None` if there is no such task, or it is no delegation.
+    pub fn of(run: &Run, number: TaskNo) -> Option<Self> {
+        let task = run.tasks.get(number)?;
+        let delegation = task.delegation.as_deref()?;
+        if !task.is_open() {
+            return Some(match (task.may_have_live_remote(), task.status) {
+                (true, status) if status.is_bad() => Self::Abandoned,
+                (true, _) | (false, TaskStatus::Completed) => Self::Done,
+                (false, _) => Self::Closed,
+            });
+        }
+        Some(match task.hold {
+            _ if task.is_withheld => Self::Screening,
+            _ if task.started.is_none() && delegation.is_predecessors => Self::QueuedBehind,
+            _ if task.started.is_none() && delegation.remote.is_none() => Self::Queued,
+            Hold::Call(_) => {
+                return Self::awaiting(&run.awaited_call(number)?.1.intent, delegation);
+            }
+            Hold::Alarm(_) => Self::Sleeping,
+            Hold::Child => Self::AwaitingChild,
+            _ if delegation.remote.is_some() || delegation.is_predecessors => Self::Due,
+            _ => Self::Unsent,
+        })
+    }
+
+    /// The state of a task that waits for such a call.
+    pub fn awaiting(intent: &Intent, delegation: &Delegation) -> Option<Self> {
+        match intent {
+            Intent::Send => Some(Self::Sending),
+            Intent::Cancel => Some(Self::Cancelling),
+            Intent::RetryChild => Some(Self::Retrying),
+            Intent::Poll { .. } if delegation.is_predecessors => Some(Self::Draining),
+            Intent::Poll { .. } => Some(Self::Polling),
+            _ => None,
+        }
+    }
+}
+
+impl From<Outcome> for Input {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Working { remote, output, follow } => {
+                Self::Working(Progress { remote, output, follow })
+            }
+            Outcome::Completed(output) => Self::Completed(output),
+            Outcome::Failed(failure) => Self::Failed(failure),
+            Outcome::Unchanged => Self::Unchanged,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Work that is handed to an A2A agent or a child run: send once, record the remote task, follow it.
+//!
+//! `machine` has the states, and the one table of transitions. `moves` carries a transition out, and
+//! `opening` gives an attempt its message id. This file turns what happens into inputs.
+
+mod machine;
+mod moves;
+mod opening;
+
+use convoke_calls::{Outcome, RunId, TaskNo};
+use convoke_plan::{CallKind, TaskKind};
+
+use self::machine::{Input, State, transition};
+pub(super) use self::opening::KEY;
+use crate::decide::Decision;
+use crate::state::Intent;
+
+impl Decision<'_> {
+    /// Does nothing for a task that is no delegation.
+    fn tell_delegation(&mut self, task: TaskNo, input: Input) {
+        if let Some(state) = State::of(self.run, task) {
+            self.make_move(task, transition(state, input));
+        }
+    }
+
+    /// It is the engine's move.
+    pub(super) fn delegate(&mut self, task: TaskNo) {
+        self.tell_delegation(task, Input::Proceed);
+    }
+
+    /// The task's call for `intent` has been answered.
+    pub(crate) fn take_remote_reply(&mut self, task: TaskNo, intent: &Intent, outcome: Outcome) {
+        let state = self.task(task).delegation.as_ref().and_then(|it| State::awaiting(intent, it));
+        if let Some(state) = state {
+            self.make_move(task, transition(state, outcome.into()));
+        }
+    }
+
+    /// The other side says that its task has changed. Only a poll is believed.
+    pub fn hint(&mut self, task: TaskNo) {
+        self.tell_delegation(task, Input::Hint);
+    }
+
+    pub fn child_ended(&mut self, task: TaskNo, child: RunId, outcome: Outcome) {
+        self.tell_delegation(task, Input::ChildEnded(child, outcome));
+    }
+
+    /// The reply to a send came after its attempt had ended. It goes to the newest attempt that
+    /// has the same message id.
+    pub(crate) fn take_late_remote(&mut self, sender: TaskNo, remote: String) {
+        let sent = self.task(sender);
+        let is_same_message = |&newest: &TaskNo| {
+            self.task(newest).activation == sent.activation
+                && self.run.message_id(self.task(newest)) == self.run.message_id(sent)
+        };
+        let task = self.run.latest(&sent.spec.reference).filter(is_same_message).unwrap_or(sender);
+        self.tell_delegation(task, Input::LateRemote(remote));
+    }
+
+    pub(crate) fn end_delegation(&mut self, task: TaskNo) {
+        self.tell_delegation(task, Input::Ended);
+    }
+
+    /// Has a task that ended badly wait for its child again. With `retries`, it has the child retried.
+    pub(crate) fn reopen_delegation(&mut self, task: TaskNo, retries: bool) {
+        self.tell_delegation(task, Input::Reopen { retries });
+    }
+
+    /// The remote task ended with no usable answer, so the next attempt may use a new message id.
+    pub(crate) fn note_remote_failure(&mut self, task: TaskNo) {
+        self.change_delegation(task, |delegation| delegation.has_failed = true);
+    }
+
+    pub(crate) fn is_agent_at_work(&self, number: TaskNo) -> bool {
+        let task = self.task(number);
+        let is_sending = self.run.awaited_call(number).is_some_and(|(call, _)| self.was_sent(call));
+        let has_remote = task.delegation.as_ref().is_some_and(|d| d.remote.is_some());
+        let is_at_work = task.started.is_some() && !task.is_withheld && (is_sending || has_remote);
+        task.kind() == TaskKind::Call(CallKind::Agent) && is_at_work
+    }
+}

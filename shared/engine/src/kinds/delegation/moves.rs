@@ -1,0 +1,200 @@
+//! Carries out the moves of a delegation.
+
+use convoke_calls::{Failure, Follow, Millis, RunStatus, TaskNo, TaskStatus};
+use convoke_plan::TaskKind;
+use serde_json::Value;
+
+use super::machine::{Move, Progress, ReplyTo, State, transition};
+use crate::decide::{Decision, ROUND};
+use crate::kinds::as_count;
+use crate::log::{Ended, Event};
+use crate::state::{Delegation, Hold, Intent, Order, PendingCall, Task};
+
+const FIRST_POLL: Millis = 250;
+const LONGEST_BACKSTOP: Millis = 6 * 3_600_000;
+
+impl Task {
+    pub(super) fn setting(&self, key: &str, default: u64) -> u64 {
+        as_count(&self.spec.input[key]).map_or(default, |value| value.max(1))
+    }
+
+    fn poll_interval(&self, now: Millis) -> Millis {
+        if self.kind() != TaskKind::SubWorkflow {
+            let seconds = match self.delegation.as_ref().and_then(|d| d.follow) {
+                Some(Follow::Push) => {
+                    self.setting("pushBackstopPollSeconds", self.setting("pollIntervalSeconds", 60))
+                }
+                _ => self.setting("pollIntervalSeconds", 5),
+            };
+            return seconds.saturating_mul(1000);
+        }
+        // A child sends its parent a hint, so polls are only a backstop. They thin out to let the parent rest.
+        (now.saturating_sub(self.activated) / 4).clamp(ROUND, LONGEST_BACKSTOP)
+    }
+}
+
+impl Decision<'_> {
+    pub(super) fn make_move(&mut self, task: TaskNo, next: Move) {
+        match next {
+            Move::Ignore => {}
+            // A failed run lets agents finish, which is no reason to ask another.
+            Move::Send if self.run.status.is_final() => {
+                self.end_task(Ended::new(task, TaskStatus::Canceled));
+            }
+            Move::Send => self.call_remote(task, Intent::Send),
+            Move::CancelRemote => self.call_remote(task, Intent::Cancel),
+            Move::PollNow => self.poll(task, 0),
+            Move::PollLater => self.poll(task, self.task(task).poll_interval(self.cx.now)),
+            Move::NoteHint => self.change_delegation(task, |it| it.has_hint = true),
+            Move::Follow(progress, reply_to) => self.follow(task, progress, reply_to),
+            Move::Complete(output) => self.complete_delegation(task, output),
+            Move::Fail(failure) => {
+                if failure.output.is_some() {
+                    self.note_finished_child(task);
+                }
+                self.fail(task, failure);
+            }
+            Move::CountFailure(failure) => self.count_failure(task, &failure),
+            Move::StartOver { has_failed } => {
+                self.change_delegation(task, |it| *it = it.renewed(has_failed))
+            }
+            Move::TakeResult(child, outcome) => match self.run.awaited_call(task) {
+                Some((send, _)) => {
+                    self.change_delegation(task, |it| it.remote = Some(child.to_string()));
+                    self.outcome(send, outcome);
+                }
+                None => self.make_move(task, transition(State::Sending, outcome.into())),
+            },
+            Move::NotePredecessor(remote) => {
+                self.change_delegation(task, |it| {
+                    (it.remote, it.is_predecessors) = (Some(remote), true)
+                });
+            }
+            Move::NoteRemote(_) if self.task(task).may_have_live_remote() => {}
+            Move::NoteRemote(remote) => self.change_delegation(task, |it| it.remote = Some(remote)),
+            Move::CancelLate(remote) => {
+                self.change_delegation(task, |it| it.remote = Some(remote));
+                self.call(task, Intent::Cancel);
+            }
+            Move::ReleaseChild if self.run.status == RunStatus::Paused => {
+                self.steer(task, Order::Resume)
+            }
+            Move::ReleaseChild => {}
+            Move::Reopen { retries } => self.wait_for_child_again(task, retries),
+        }
+    }
+
+    pub(super) fn change_delegation(&mut self, task: TaskNo, change: impl FnOnce(&mut Delegation)) {
+        let Some(mut changed) = self.task(task).delegation.clone() else { return };
+        change(&mut changed);
+        if self.task(task).delegation.as_ref() != Some(&changed) {
+            self.emit(Event::Delegated(task, changed));
+        }
+    }
+
+    /// An attempt begins with its first call.
+    fn call_remote(&mut self, task: TaskNo, intent: Intent) {
+        if self.task(task).is_open() && self.task(task).started.is_none() {
+            self.emit(Event::Began(task));
+        }
+        self.call(task, intent);
+    }
+
+    fn poll(&mut self, task: TaskNo, first: Millis) {
+        if first > ROUND {
+            return self.hold(task, Hold::Alarm(self.cx.now.saturating_add(first)));
+        }
+        let every = self.task(task).poll_interval(self.cx.now);
+        self.call_remote(task, Intent::Poll { first, every });
+    }
+
+    fn complete_delegation(&mut self, task: TaskNo, mut output: Value) {
+        self.note_finished_child(task);
+        // A flow's step gives the child's output alone. The task's record has the link.
+        if let Some(fields) = output.as_object_mut().filter(|_| self.cx.plan.is_flow) {
+            fields.shift_remove("subWorkflowId");
+        }
+        if let Some(node) = self.node(task) {
+            self.complete(task, &node, output);
+        }
+    }
+
+    /// A child that ends in its first commit is never reported as working, so its id is derived.
+    fn note_finished_child(&mut self, task: TaskNo) {
+        if self.task(task).kind() != TaskKind::SubWorkflow {
+            return;
+        }
+        let child = self.run.unkeyed_child(self.task(task)).to_string();
+        self.change_delegation(task, |delegation| {
+            if delegation.key.is_none() {
+                delegation.remote.get_or_insert(child);
+            }
+        });
+    }
+
+    fn follow(&mut self, task: TaskNo, progress: Progress, reply_to: ReplyTo) {
+        let Progress { remote, output, follow } = progress;
+        let before = self.task(task).delegation.as_deref().cloned().unwrap_or_default();
+        let follow = match (before.follow, follow) {
+            // A reopened child may still have an old result on its way, so it stays polled.
+            (Some(earlier), Follow::Notice) => earlier,
+            // Only the send knows whether the agent agreed to push.
+            (Some(Follow::Push), Follow::Poll) => Follow::Push,
+            _ => follow,
+        };
+        self.change_delegation(task, |delegation| {
+            (delegation.remote, delegation.follow) = (Some(remote), Some(follow));
+            (delegation.has_hint, delegation.poll_failures) = (false, 0);
+        });
+        // The pause came while the child was being started or retried.
+        if reply_to != ReplyTo::Poll && self.run.status == RunStatus::Paused {
+            self.steer(task, Order::Pause);
+        }
+        if *self.task(task).output != output && self.weigh("the output", &output).is_ok() {
+            self.emit(Event::Progressed(task, Some(output.into())));
+        }
+        match follow {
+            Follow::Notice => self.hold(task, Hold::Child),
+            Follow::Stream => self.poll(task, 0),
+            Follow::Poll | Follow::Hint | Follow::Push if before.has_hint => self.poll(task, 0),
+            Follow::Poll if reply_to == ReplyTo::Send => self.poll(task, FIRST_POLL),
+            Follow::Poll | Follow::Hint | Follow::Push => self.make_move(task, Move::PollLater),
+        }
+    }
+
+    fn count_failure(&mut self, number: TaskNo, failure: &Failure) {
+        let task = self.task(number);
+        let failures = task.delegation.as_ref().map_or(0, |it| it.poll_failures) + 1;
+        if u64::from(failures) >= task.setting("maxPollFailures", 30) {
+            let why = format!(
+                "{failures} polls in a row failed, the task's maxPollFailures: {}",
+                failure.reason
+            );
+            return self.fail(number, Failure::terminal(why));
+        }
+        let wait = task.poll_interval(self.cx.now).max(failure.retry_after.unwrap_or(0));
+        self.change_delegation(number, |delegation| delegation.poll_failures = failures);
+        self.poll(number, wait);
+    }
+
+    fn wait_for_child_again(&mut self, task: TaskNo, retries: bool) {
+        let is_cancel =
+            |call: &PendingCall| call.task == Some(task) && call.intent == Intent::Cancel;
+        if let Some((&cancel, _)) = self.run.calls.iter().find(|(_, call)| is_cancel(call)) {
+            self.emit(Event::Answered(cancel));
+            // The cancel would have ended a pause that this run passed on.
+            if self.run.status == RunStatus::Running {
+                self.steer(task, Order::Resume);
+            }
+        }
+        self.emit(Event::Reopened(task));
+        self.run.join_progress.0.clear();
+        self.change_delegation(task, |delegation| {
+            (delegation.has_failed, delegation.is_predecessors) = (false, false);
+            delegation.follow = Some(Follow::Hint);
+        });
+        if retries {
+            self.call(task, Intent::RetryChild);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What each kind of node does. This file only routes; each kind has a file of its own.
+
+mod agent_loop;
+mod data;
+mod delegation;
+mod do_while;
+mod dynamic;
+mod event;
+mod expression;
+mod flow;
+mod join;
+mod model;
+mod outside;
+mod sub_workflow;
+mod switch;
+mod wait;
+
+use convoke_calls::{Failure, TaskNo, TaskStatus};
+use convoke_expr::{Fault, Job};
+use convoke_plan::{CallKind, Form, Kind, Node};
+use serde_json::{Value, json};
+
+pub use self::agent_loop::text_input;
+pub(crate) use self::dynamic::FORKED_REFERENCES;
+pub use self::outside::Draft;
+use crate::decide::Decision;
+use crate::log::{Ended, Event};
+use crate::state::{Hold, Intent, Ruling, Verdict};
+
+impl Decision<'_> {
+    /// Turns a task's resolved input into the one that is recorded. `earlier` is the attempt before.
+    pub(crate) fn prepare_input(
+        &self,
+        node: &Node,
+        input: Value,
+        earlier: Option<TaskNo>,
+    ) -> Result<Value, String> {
+        match &node.kind {
+            Kind::Call(CallKind::Model) => self.choose_model(input, earlier),
+            Kind::ForkJoinDynamic => self.list_forked_tasks(node, input),
+            Kind::Loop(spec) => self.fix_items(spec, input),
+            Kind::SubWorkflow(param) => Ok(self.describe_child(node, param, input)),
+            Kind::StartWorkflow => Ok(self.describe_start(node, input)),
+            Kind::Event { sink } => Ok(self.event_message(node, sink, input)),
+            _ => Ok(input),
+        }
+    }
+
+    /// Makes the next move of an open task that waits for nothing. It then waits, has ended, or
+    /// needs the expression that is returned.
+    pub(crate) fn proceed(&mut self, task: TaskNo, node: &Node) -> Option<Job> {
+        if let Some(hook) = self.run.pending_hook(self.task(task)) {
+            return self.screen(task, hook);
+        }
+        if self.task(task).is_withheld {
+            self.end_task(Ended::new(task, TaskStatus::Completed));
+            return None;
+        }
+        let is_new = self.task(task).started.is_none();
+        let is_delegation = self.task(task).kind().form() == Form::Delegation;
+        // A delegation's message id already keeps it from being paid twice.
+        if is_new && !is_delegation && self.wait_for_earlier_call(task) {
+            return None;
+        }
+        let needs_room = matches!(node.kind, Kind::Call(_)) && node.policy.is_limited();
+        if needs_room && !self.task(task).admitted {
+            self.call(task, Intent::Admit);
+            return None;
+        }
+        // A worker's task begins when it is polled, and a delegation with its first move.
+        if is_new && !is_delegation && !matches!(node.kind, Kind::Simple) {
+            self.emit(Event::Began(task));
+        }
+        match &node.kind {
+            Kind::Jq | Kind::Inline | Kind::Lambda => return self.ask_expression(task, node),
+            Kind::Switch(switch) => return self.ask_switch(task, node, switch),
+            Kind::Loop(spec) => return self.turn_loop(task, node, spec),
+            Kind::Call(CallKind::Agent) | Kind::SubWorkflow(_) => self.delegate(task),
+            Kind::Call(_) | Kind::StartWorkflow => self.perform(task, node),
+            Kind::Event { .. } => self.publish(task, node),
+            Kind::Simple => self.call(task, Intent::Offer),
+            Kind::Wait => self.wait(task, node, is_new),
+            Kind::Human => self.hold(task, Hold::Person),
+            Kind::Join(_) | Kind::ExclusiveJoin(_) => self.hold(task, Hold::Members),
+            Kind::Noop | Kind::ForkJoin(_) | Kind::ForkJoinDynamic => {
+                self.complete(task, node, json!({}))
+            }
+            Kind::SetVariable => self.set_variables(task, node),
+            Kind::Terminate => self.give_final_output(task, node),
+            Kind::Dynamic(_) => self.fail(task, Failure::terminal("no task was chosen")),
+            Kind::AgentLoop(agent) => self.move_agent(task, node, agent),
+            Kind::Function(function) => return self.call_function(task, node, function),
+            Kind::RefusedCall => self.fail(task, Failure::terminal("the tool call was refused")),
+            Kind::Approval(terms) => self.ask(task, Ruling::new(None, Verdict::Ask, None), terms),
+            Kind::Parallel(branches) => self.move_parallel(task, node, branches),
+            Kind::Goto(_) => self.choose_case(task, node),
+            Kind::Return => self.give_output(task, node),
+        }
+        None
+    }
+
+    pub(crate) fn take_answer(&mut self, task: TaskNo, node: &Node, answer: Result<Value, Fault>) {
+        if let Some(hook) = self.run.pending_hook(self.task(task)) {
+            return self.answer_hook(task, hook, answer);
+        }
+        match &node.kind {
+            Kind::Function(_) => self.answer_function(task, node, answer),
+            Kind::Switch(switch) => self.answer_switch(task, node, switch, answer),
+            Kind::Loop(spec) => self.answer_loop(task, spec, answer),
+            _ => self.answer_expression(task, node, answer),
+        }
+    }
+
+    fn call(&mut self, task: TaskNo, intent: Intent) {
+        self.emit(Event::Called(Some(task), intent));
+    }
+}
+
+/// A whole number that may be written as text.
+pub fn as_count(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    Some(number.clamp(0.0, u32::MAX.into()) as u64)
+}

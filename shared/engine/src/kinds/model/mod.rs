@@ -1,0 +1,26 @@
+//! Model calls: a flow's, LLM_CHAT_COMPLETE and LLM_TEXT_COMPLETE.
+
+mod chat_history;
+mod fallback;
+
+use convoke_plan::{CallKind, Payment, TaskKind};
+
+use crate::state::Task;
+
+impl Task {
+    /// As `provider/name`, if it is a model call. It is for display: the price goes by the call.
+    pub fn model(&self) -> Option<String> {
+        let input = &self.spec.input;
+        let name =
+            input["model"].as_str().filter(|_| self.kind().traits().payment == Payment::ByToken)?;
+        Some(match input["llmProvider"].as_str() {
+            Some(provider) => format!("{}/{name}", provider.trim().to_lowercase()),
+            None => name.to_owned(),
+        })
+    }
+
+    /// Whether it is a flow's model call, whose attempts go round a list of models.
+    pub fn has_fallbacks(&self) -> bool {
+        self.kind() == TaskKind::Call(CallKind::Model)
+    }
+}

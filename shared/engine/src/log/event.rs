@@ -1,0 +1,130 @@
+//! The facts that a run's log holds. These are stored: add to them, but never change a meaning.
+
+use convoke_calls::{CallNo, Cause, Millis, RunStatus, TaskId, TaskNo, TaskStatus};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{
+    Delegation, Hold, Intent, Json, KeptResults, LogLine, Ruling, Scheduled, Stage, Start, Usage,
+    is_default,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The run's first event. A restart or rerun repeats it to change what the run began with.
+    Started(Box<Start>),
+    Paused,
+    /// The run is running again, after a pause or an ending.
+    Resumed,
+    /// The tasks from number `from` on are dropped, and what they led to is undone.
+    Rewound {
+        from: TaskNo,
+        /// Set only by the upgrade from format 1; see `upgrade::is_reopened_by_name`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        by_name: bool,
+    },
+    Finished {
+        status: RunStatus,
+        output: Json,
+        reason: Option<String>,
+        culprit: Option<TaskNo>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        cause: Option<Cause>,
+    },
+    /// Its calls in flight are to be cut off.
+    Killed,
+    /// The parent's order with this call number was followed.
+    Steered(CallNo),
+    OutputRevised(Json),
+    /// The task's inputs replaced those variables.
+    VariablesSet(TaskNo),
+    /// When the run comes to this task, it is to be skipped with this output.
+    SkipOrdered {
+        reference: String,
+        output: Json,
+    },
+    /// The run is a fork, and keeps these results of its original.
+    #[serde(rename = "bequeathed")]
+    ResultsKept(KeptResults),
+    /// A task of another run wants a hint when this run ends or asks for input.
+    Watched(TaskId),
+    /// A follow-up message with this id was taken.
+    #[serde(rename = "heard")]
+    MessageTaken(String),
+    /// A message of the run's A2A history.
+    #[serde(rename = "said")]
+    MessageRecorded(Json),
+    Subscribed(String),
+    Unsubscribed(String),
+    /// The subscriber has been told of this stage, or given up on.
+    #[serde(rename = "told")]
+    SubscriberNotified(String, Stage),
+
+    /// A new attempt, which takes the next task number.
+    Scheduled(Box<Scheduled>),
+    /// The task takes the result that was kept for it.
+    #[serde(rename = "inherited")]
+    Reused(TaskNo),
+    /// The task holds a place under its TaskDef's concurrency limit.
+    Admitted(TaskNo),
+    Began(TaskNo),
+    Held(TaskNo, Hold),
+    Polled {
+        task: TaskNo,
+        worker: Option<String>,
+        domain: Option<String>,
+    },
+    /// A sign of life, perhaps with the output so far.
+    Progressed(TaskNo, Option<Json>),
+    /// The worker handed the task back, to be offered again after this long.
+    Returned(TaskNo, Millis),
+    Delegated(TaskNo, Box<Delegation>),
+    Logged(TaskNo, Vec<LogLine>),
+    Ruled(TaskNo, Box<Ruling>),
+    /// The task has this result, which hooks must allow before it ends.
+    Withheld(TaskNo, Json),
+    Spent(TaskNo, Usage),
+    PassBegan(TaskNo),
+    /// With `keep`, only that many passes stay on show.
+    PassEnded {
+        task: TaskNo,
+        keep: Option<usize>,
+    },
+    Ended(Box<Ended>),
+    /// Whatever follows the task has been scheduled.
+    Passed(TaskNo),
+    Reopened(TaskNo),
+
+    /// A new call, which takes the next call number. An open task waits for it.
+    Called(Option<TaskNo>, Intent),
+    Answered(CallNo),
+    /// What a call gave after its task had ended. It is kept as evidence, and changes no status.
+    AnsweredLate(TaskNo, Json),
+    /// That answer was a success, which the task's next attempt can take for its own.
+    SucceededLate(TaskNo),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ended {
+    pub task: TaskNo,
+    pub status: TaskStatus,
+    /// `None` keeps what the task has, as for `reason`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output: Option<Json>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_after: Option<Millis>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
+}
+
+impl Ended {
+    pub(crate) fn new(task: TaskNo, status: TaskStatus) -> Self {
+        Self { task, status, output: None, reason: None, retry_after: None, cause: None }
+    }
+
+    pub(crate) fn with(self, output: Json) -> Self {
+        Self { output: Some(output), ..self }
+    }
+}

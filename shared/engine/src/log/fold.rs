@@ -1,0 +1,305 @@
+//! Applies events to a run. It needs no plan and runs no user code, so replay cannot diverge.
+
+use convoke_calls::json::overlay;
+use convoke_calls::{Millis, RunStatus, TaskNo, TaskStatus};
+use serde_json::{Map, Value};
+
+use super::upgrade;
+use crate::log::{Ended, Event};
+use crate::state::{
+    Hold, ITEMS, Intent, Json, KeptResult, PendingCall, Run, Scheduled, Task, empty,
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("an event names task {0}, which the run does not have")]
+pub struct Corrupt(TaskNo);
+
+impl Run {
+    /// Applies a stored event that was committed at time `at`.
+    pub fn fold(&mut self, event: &Event, at: Millis) -> Result<(), Corrupt> {
+        let named = match event {
+            Event::Scheduled(spec) => spec.retry_of.max(spec.frame.map(|frame| frame.owner)),
+            Event::VariablesSet(task) | Event::Rewound { from: task @ 1.., .. } => Some(*task),
+            Event::Finished { culprit, .. } => *culprit,
+            Event::Called(_, Intent::Steer { task, .. }) => Some(*task),
+            other => subject(other),
+        };
+        if let Some(task) = named.filter(|&task| task >= self.tasks.len()) {
+            return Err(Corrupt(task));
+        }
+        self.apply(event, at);
+        Ok(())
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event, at: Millis) {
+        self.updated = at;
+        match event {
+            Event::Started(start) => {
+                if self.index.latest.is_empty() {
+                    (self.created, self.variables) = (at, start.variables.clone());
+                }
+                self.start = (**start).clone();
+                self.apply_own_rules();
+            }
+            Event::Paused => self.status = RunStatus::Paused,
+            Event::Resumed => {
+                self.reopenings += u32::from(self.status.is_final());
+                (self.status, self.resumed, self.output) = (RunStatus::Running, Some(at), empty());
+                (self.reason, self.culprit, self.ended) = (None, None, None);
+                (self.cause, self.is_killed) = (None, false);
+                self.join_progress.0.clear();
+                // Time in which the run stood still is not held against its tasks.
+                for number in self.index.unpassed.clone() {
+                    self.tasks[number].activated = self.tasks[number].activated.max(at);
+                    self.reindex(number);
+                }
+            }
+            Event::Rewound { from, by_name } => self.rewind(*from, *by_name),
+            Event::Finished { status, output, reason, culprit, cause } => {
+                (self.status, self.output, self.ended) = (*status, output.clone(), Some(at));
+                (self.reason, self.culprit, self.cause) = (reason.clone(), *culprit, *cause);
+            }
+            Event::Killed => self.is_killed = true,
+            Event::Steered(number) => self.steered = Some(*number),
+            Event::OutputRevised(output) => self.output = output.clone(),
+            Event::VariablesSet(task) => {
+                self.variables = overlay(&self.variables, &self.tasks[*task].spec.input).into();
+            }
+            Event::SkipOrdered { reference, output } => {
+                self.skips.insert(reference.clone(), output.clone());
+            }
+            Event::ResultsKept(kept) => self.kept = kept.clone(),
+            Event::Watched(watcher) => drop(self.watchers.insert(*watcher)),
+            Event::MessageTaken(message) => drop(self.taken_messages.insert(message.clone())),
+            Event::MessageRecorded(message) => self.messages.push((at, message.clone())),
+            Event::Subscribed(id) => drop(self.subscribers.insert(id.clone(), None)),
+            Event::Unsubscribed(id) => {
+                self.subscribers.remove(id);
+                self.calls.retain(|_, call| !call.intent.is_delivery_to(id));
+            }
+            Event::SubscriberNotified(id, stage) => {
+                self.subscribers.insert(id.clone(), Some(*stage));
+            }
+
+            Event::Scheduled(spec) => self.add_task((**spec).clone(), at),
+            Event::Reused(task) => self.reuse(*task),
+            Event::Admitted(task) => self.tasks[*task].admitted = true,
+            Event::Began(task) => self.tasks[*task].begin(at),
+            Event::Held(task, hold) => self.set_hold(*task, *hold),
+            Event::Polled { task, worker, domain } => {
+                self.set_hold(*task, Hold::Update);
+                let task = &mut self.tasks[*task];
+                task.begin(at);
+                (task.worker_id, task.domain, task.callback) = (worker.clone(), domain.clone(), 0);
+                task.poll_count += 1;
+            }
+            Event::Progressed(task, output) => {
+                let task = &mut self.tasks[*task];
+                task.output = output.as_ref().unwrap_or(&task.output).clone();
+                task.updated = at;
+            }
+            Event::Returned(task, after) => {
+                self.set_hold(
+                    *task,
+                    if *after > 0 { Hold::Alarm(at + after) } else { Hold::Nothing },
+                );
+                let task = &mut self.tasks[*task];
+                (task.status, task.callback) = (TaskStatus::Scheduled, *after);
+            }
+            Event::Delegated(task, state) => self.tasks[*task].delegation = Some(state.clone()),
+            Event::Logged(task, lines) => self.tasks[*task].logs.extend_from_slice(lines),
+            Event::Ruled(task, ruling) => self.tasks[*task].rulings.push((at, (**ruling).clone())),
+            Event::Withheld(task, output) => {
+                self.set_hold(*task, Hold::Nothing);
+                (self.tasks[*task].output, self.tasks[*task].is_withheld) = (output.clone(), true);
+            }
+            Event::Spent(task, usage) => self.tasks[*task].usage = Some(*usage),
+            Event::PassBegan(task) => {
+                let next = self.tasks[*task].passes.as_ref().map_or(0, |passes| passes.current) + 1;
+                self.tasks[*task].enter_pass(next);
+            }
+            Event::PassEnded { task, keep } => self.record_pass(*task, *keep),
+            Event::Ended(ended) => self.end_task(ended, at),
+            Event::Passed(task) => self.set_passed(*task, Some(self.tasks.len())),
+            Event::Reopened(task) => self.reopen_task(*task),
+
+            Event::Called(task, intent) => {
+                let number = self.next_call;
+                self.next_call += 1;
+                if let (Some(task), Intent::Offer) = (task, intent) {
+                    upgrade::note_offer(&mut self.tasks[*task]);
+                }
+                // A task that holds a permit goes first, or it would wait behind those it keeps out.
+                let goes_first =
+                    *intent == Intent::Offer && task.is_some_and(|task| self.tasks[task].admitted);
+                let since = if goes_first { 0 } else { at };
+                self.calls
+                    .insert(number, PendingCall { task: *task, intent: intent.clone(), since });
+                if let Some(task) = task.filter(|&task| self.tasks[task].is_open()) {
+                    self.set_hold(task, Hold::Call(number));
+                }
+            }
+            Event::Answered(number) => {
+                let task = self.calls.remove(number).and_then(|call| call.task);
+                if let Some(task) =
+                    task.filter(|&task| self.tasks[task].hold == Hold::Call(*number))
+                {
+                    self.tasks[task].hold = Hold::Nothing;
+                    self.reindex(task);
+                }
+            }
+            Event::SucceededLate(task) => self.tasks[*task].succeeded_late = true,
+            Event::AnsweredLate(task, output) => {
+                self.tasks[*task].late_output = Some(output.clone())
+            }
+        }
+        if let Some(task) = subject(event) {
+            self.reindex(task);
+        }
+    }
+
+    fn reuse(&mut self, number: TaskNo) {
+        let kept = self.kept.remove(&self.full_reference(&self.tasks[number]));
+        let task = &mut self.tasks[number];
+        task.is_reused = kept.as_ref().is_none_or(|kept| kept.passes.is_none());
+        if let Some(KeptResult { input, output, passes, .. }) = kept {
+            (task.spec.input, task.output, task.kept_passes) = (input, output, passes);
+        }
+    }
+
+    fn add_task(&mut self, spec: Scheduled, at: Millis) {
+        let number = self.tasks.len();
+        let follows = self.index.latest.insert(spec.reference.clone(), number);
+        self.skips.remove(&spec.reference);
+        let (earlier, frame) = (spec.retry_of, spec.frame);
+        let task = Task::new(number, spec, earlier.map(|task| &self.tasks[task]), at);
+        let activated = task.activated.max(self.resumed.unwrap_or(0));
+        self.tasks.push(Task { follows, activated, ..task });
+        if let Some(owner) = frame.map(|frame| frame.owner) {
+            let passes = self.tasks[owner].passes.get_or_insert_default();
+            passes.members.push(number);
+            passes.all_members.push(number);
+            passes.unpassed += 1;
+            self.reindex(owner);
+        }
+        if let Some(earlier) = earlier {
+            self.tasks[earlier].retried = true;
+            self.set_passed(earlier, Some(number));
+            self.reindex(earlier);
+        }
+        self.reindex(number);
+    }
+
+    /// A call that the task was still waiting for is given up.
+    fn set_hold(&mut self, task: TaskNo, hold: Hold) {
+        if let Hold::Call(old) = std::mem::replace(&mut self.tasks[task].hold, hold)
+            && let Some(call @ PendingCall { intent: Intent::Perform | Intent::Send, .. }) =
+                self.calls.remove(&old)
+        {
+            self.calls.insert(old, PendingCall { intent: Intent::Collect, ..call });
+            self.tasks[task].abandoned_call = Some(old);
+        }
+    }
+
+    fn end_task(&mut self, ended: &Ended, at: Millis) {
+        self.set_hold(ended.task, Hold::Nothing);
+        let among = self.tasks.len();
+        let task = &mut self.tasks[ended.task];
+        task.output = ended.output.as_ref().unwrap_or(&task.output).clone();
+        task.reason = ended.reason.clone().or(task.reason.take());
+        (task.status, task.retry_after, task.cause) =
+            (ended.status, ended.retry_after, ended.cause);
+        task.is_withheld = false;
+        (task.ended, task.updated, task.ended_among) = (Some(at), at, Some(among));
+    }
+
+    pub(crate) fn reopen_task(&mut self, number: TaskNo) {
+        self.set_passed(number, None);
+        let task = &mut self.tasks[number];
+        task.reopenings += 1;
+        // A step's timeout begins again, or it would end a retry at once.
+        if task.is_scope() {
+            task.started = Some(self.updated);
+        }
+        task.status = task.started.map_or(TaskStatus::Scheduled, |_| TaskStatus::InProgress);
+        (task.ended, task.ended_among, task.reason, task.cause) = (None, None, None, None);
+    }
+
+    pub(crate) fn set_passed(&mut self, number: TaskNo, among: Option<usize>) {
+        let task = &mut self.tasks[number];
+        if task.is_passed() == among.is_some() {
+            return;
+        }
+        task.passed_among = among;
+        if let Some(owner) = task.spec.frame.map(|frame| frame.owner) {
+            let passes = self.tasks[owner].passes.get_or_insert_default();
+            passes.unpassed = passes.unpassed.saturating_add_signed(among.map_or(1, |_| -1));
+            self.reindex(owner);
+        }
+    }
+
+    fn record_pass(&mut self, number: TaskNo, keep: Option<usize>) {
+        let Some(passes) = &self.tasks[number].passes else { return };
+        let members = passes.members.iter().map(|&member| &self.tasks[member]);
+        let outputs: Map<String, Value> =
+            members.map(|task| (task.spec.reference.clone(), (*task.output).clone())).collect();
+        let Task { passes: Some(passes), output, .. } = &mut self.tasks[number] else { return };
+        let Some(output) = Json::make_mut(output).as_object_mut() else { return };
+        output.insert(passes.current.to_string(), outputs.into());
+        passes.is_recorded = true;
+        while keep.is_some_and(|keep| passes.forgotten + keep < passes.current) {
+            passes.forgotten += 1;
+            output.shift_remove(&passes.forgotten.to_string());
+        }
+    }
+}
+
+impl Task {
+    fn begin(&mut self, at: Millis) {
+        (self.status, self.updated) = (TaskStatus::InProgress, at);
+        self.started.get_or_insert(at);
+    }
+
+    pub(crate) fn enter_pass(&mut self, pass: usize) {
+        let passes = self.passes.get_or_insert_default();
+        (passes.current, passes.unpassed, passes.is_recorded) = (pass, 0, false);
+        passes.members.clear();
+        let Some(output) = Json::make_mut(&mut self.output).as_object_mut() else { return };
+        output.insert("iteration".to_owned(), pass.into());
+        if let Some(item) = pass.checked_sub(1).and_then(|index| self.spec.input[ITEMS].get(index))
+        {
+            output.insert("loopItem".to_owned(), item.clone());
+            output.insert("loopIndex".to_owned(), (pass - 1).into());
+            // Definitions that give their list as the input `items` look for this name.
+            if self.spec.input["items"].is_array() {
+                output.insert("item".to_owned(), item.clone());
+            }
+        }
+    }
+}
+
+/// The task whose own state an event changes.
+fn subject(event: &Event) -> Option<TaskNo> {
+    use Event::*;
+    match event {
+        Admitted(task) | Began(task) | PassBegan(task) | Passed(task) | Reopened(task) => {
+            Some(*task)
+        }
+        Held(task, _) | Progressed(task, _) | Returned(task, _) => Some(*task),
+        Delegated(task, _) | Logged(task, _) | AnsweredLate(task, _) => Some(*task),
+        Ruled(task, _) | Withheld(task, _) | Spent(task, _) => Some(*task),
+        Polled { task, .. } | PassEnded { task, .. } => Some(*task),
+        SucceededLate(task) | Reused(task) => Some(*task),
+        Ended(ended) => Some(ended.task),
+        Called(task, _) => *task,
+        Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,
+        VariablesSet(_) | SkipOrdered { .. } | Watched(_) | MessageTaken(_) | Scheduled(_) => None,
+        Killed
+        | Steered(_)
+        | MessageRecorded(_)
+        | Subscribed(_)
+        | Unsubscribed(_)
+        | SubscriberNotified(..) => None,
+        Answered(_) | ResultsKept(_) => None,
+    }
+}

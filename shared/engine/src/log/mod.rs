@@ -1,0 +1,9 @@
+//! Events, the fold, and the upgrade of stored commits.
+
+mod event;
+mod fold;
+mod rewind;
+mod upgrade;
+
+pub use event::{Ended, Event};
+pub use upgrade::upgrade_format_1;

@@ -1,0 +1,8 @@
+//! What governs a run: hooks, approvals, evidence, and what a child inherits.
+
+mod approval;
+mod children;
+mod evidence;
+mod hooks;
+
+pub use approval::{Answer, Approver};

@@ -1,0 +1,52 @@
+//! What the log keeps of a delegation. `kinds/delegation` has its states and moves.
+
+use convoke_calls::{Follow, Millis};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Task, is_default};
+
+/// Work that is handed to an agent or a child run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Delegation {
+    /// What the message id is made from, if the definition gave a key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+    /// Raised only once the last message is known to have come to nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub generation: u32,
+    /// The other side is a run of this deployment, reached without A2A.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_local: bool,
+    /// The id of the remote task, or of the child run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub follow: Option<Follow>,
+    /// The remote task is an earlier attempt's.
+    #[serde(rename = "inherited", skip_serializing_if = "is_default")]
+    pub(crate) is_predecessors: bool,
+    /// The remote task is known to have ended without a usable answer.
+    #[serde(rename = "settled", skip_serializing_if = "is_default")]
+    pub(crate) has_failed: bool,
+    /// A hint came while a call was under way, so a poll is due after its reply.
+    #[serde(rename = "prompted", skip_serializing_if = "is_default")]
+    pub(crate) has_hint: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub poll_failures: u32,
+    /// `maxDurationSeconds`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub longest: Option<Millis>,
+}
+
+impl Task {
+    /// Whether an agent or a child may still be working for it.
+    pub(crate) fn may_have_live_remote(&self) -> bool {
+        // A child's id is known even when the report of its start is lost.
+        let may_exist =
+            |it: &Delegation| it.remote.is_some() || it.is_local && self.started.is_some();
+        self.delegation
+            .as_deref()
+            .is_some_and(|it| !it.has_failed && (it.is_predecessors || may_exist(it)))
+    }
+}

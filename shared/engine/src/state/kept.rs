@@ -1,0 +1,81 @@
+//! The results that a fork keeps from its original.
+
+use std::collections::BTreeMap;
+
+use convoke_calls::{Cause, TaskStatus};
+use convoke_plan::TaskKind;
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Json, Scheduled, Task, empty, is_default};
+
+/// By full reference.
+pub type KeptResults = BTreeMap<String, KeptResult>;
+
+/// A task as the original had it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeptResult {
+    kind: TaskKind,
+    /// Set for a worker's task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    queue: Option<String>,
+    pub(crate) input: Json,
+    pub(crate) output: Json,
+    pub(crate) status: TaskStatus,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) reason: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) cause: Option<Cause>,
+    /// Set for a loop, which keeps no result but makes its passes again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) passes: Option<KeptPasses>,
+    /// Set for an approval. The later results are kept only if it gets the same answer again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_asked_again: bool,
+}
+
+/// The passes that a loop makes without asking its condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct KeptPasses {
+    pub count: usize,
+    /// The loop ends after them.
+    pub are_all: bool,
+}
+
+impl KeptResult {
+    pub(crate) fn of(task: &Task) -> Self {
+        Self {
+            kind: task.kind(),
+            queue: (task.kind() == TaskKind::Simple).then(|| task.spec.name.clone()),
+            input: task.spec.input.clone(),
+            output: task.output.clone(),
+            status: task.status,
+            reason: task.reason.clone(),
+            cause: task.cause,
+            passes: None,
+            is_asked_again: false,
+        }
+    }
+
+    pub(crate) fn of_loop(task: &Task, passes: KeptPasses) -> Self {
+        Self { output: empty(), passes: Some(passes), ..Self::of(task) }
+    }
+
+    pub(crate) fn of_approval(task: &Task) -> Self {
+        Self { is_asked_again: true, ..Self::of(task) }
+    }
+
+    /// A newer definition may have another kind of task, or another queue, under the reference.
+    pub(crate) fn fits(&self, spec: &Scheduled) -> bool {
+        match spec.kind {
+            TaskKind::Simple => self.queue.as_ref() == Some(&spec.name),
+            kind => self.kind == kind,
+        }
+    }
+}
+
+impl Task {
+    /// Whether its result was taken from another run, with no call.
+    pub fn is_reused(&self) -> bool {
+        self.is_reused
+    }
+}

@@ -1,0 +1,101 @@
+//! The calls that a run waits for.
+
+use convoke_calls::{Millis, RunStatus, TaskNo};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PendingCall {
+    pub task: Option<TaskNo>,
+    pub intent: Intent,
+    /// When it was made. It also orders a queue's offers.
+    pub since: Millis,
+}
+
+/// What a call is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intent {
+    /// Wait for room under the TaskDef's limits.
+    Admit,
+    /// Give that room back.
+    Release,
+    /// Make the task's one request.
+    Perform,
+    /// Put the task where workers poll.
+    Offer,
+    /// Hand the work to an agent or a child run.
+    Send,
+    /// Watch the remote task for one round: first after `first`, and in the end every `every`.
+    Poll {
+        first: Millis,
+        every: Millis,
+    },
+    Cancel,
+    /// What a `Perform` or `Send` becomes when its task ends first. If it was made, its outcome is
+    /// still wanted. If not, it must not be.
+    Collect,
+    /// Retry the task's child run where it failed, and follow it again.
+    RetryChild,
+    /// Have the parent wait again for this run, which has been reopened.
+    ReopenParent,
+    /// Ask this hook's endpoint about the task.
+    Consult {
+        hook: usize,
+    },
+    /// Pass an order on to the run that `task` follows.
+    Steer {
+        task: TaskNo,
+        order: Order,
+    },
+    /// Post a notice, once `after` has passed.
+    Deliver {
+        to: Recipient,
+        tries: u32,
+        after: Millis,
+    },
+    /// Start the failure workflow.
+    Compensate {
+        name: String,
+        version: Option<u32>,
+    },
+}
+
+impl Intent {
+    pub(crate) fn is_delivery_to(&self, subscriber: &str) -> bool {
+        matches!(self, Self::Deliver { to: Recipient::Subscriber(id, _), .. } if id == subscriber)
+    }
+
+    pub(crate) fn is_for_a_listener(&self) -> bool {
+        matches!(self, Self::Deliver { to: Recipient::Listener { .. }, .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Pause,
+    Resume,
+    Kill,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recipient {
+    /// The `notify` endpoint of the approval that this task waits for.
+    Approvers(TaskNo),
+    Subscriber(String, Stage),
+    /// The listener of this name, who is told of one ending, even if the run has since been reopened.
+    Listener {
+        name: String,
+        status: RunStatus,
+        ended: Millis,
+        reopenings: u32,
+    },
+}
+
+/// How far a run has come, as A2A sees it. Subscribers get a push whenever this changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stage {
+    pub(crate) ended: Option<Millis>,
+    pub(crate) asking: Option<TaskNo>,
+}

@@ -1,0 +1,40 @@
+//! What hooks and approvers decided.
+
+use serde::{Deserialize, Serialize};
+
+use crate::state::is_default;
+
+/// One step in the screening of a task, or in an approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    /// Its place in the run's inheritance. `None` for an approval step.
+    pub hook: Option<usize>,
+    pub verdict: Verdict,
+    /// The hook's reason, or the person's comment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: Option<String>,
+    /// Of what the person was shown.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digest: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The hook's `when` does not hold.
+    Unmatched,
+    Allow,
+    Deny,
+    Ask,
+    Approved,
+    Denied,
+    Expired,
+}
+
+impl Ruling {
+    pub(crate) fn new(hook: Option<usize>, verdict: Verdict, reason: Option<String>) -> Self {
+        Self { hook, verdict, reason, by: None, digest: None }
+    }
+}

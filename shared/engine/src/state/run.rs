@@ -1,0 +1,235 @@
+//! The state of one run, and the questions that can be asked of it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use convoke_calls::{CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo};
+use convoke_plan::{Node, Plan, Problems, TaskKind};
+
+use crate::state::{
+    Frame, Hold, Index, Inheritance, JoinProgress, Json, KeptResults, PendingCall, Scheduled,
+    Stage, Start, Task, empty,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub start: Start,
+    /// What it inherited, narrowed by its own rules.
+    pub inheritance: Inheritance,
+    pub status: RunStatus,
+    pub is_killed: bool,
+    pub output: Json,
+    pub reason: Option<String>,
+    /// The task whose failure ended the run.
+    pub culprit: Option<TaskNo>,
+    pub variables: Json,
+    /// 0 until the run is started.
+    pub created: Millis,
+    pub updated: Millis,
+    pub ended: Option<Millis>,
+    /// When it last went on after a pause or an ending.
+    pub resumed: Option<Millis>,
+    /// How often it has gone on after an ending.
+    pub reopenings: u32,
+    /// Every attempt, in scheduling order.
+    pub tasks: Vec<Task>,
+    /// The calls that await an answer.
+    pub calls: BTreeMap<CallNo, PendingCall>,
+    /// Its A2A history.
+    pub messages: Vec<(Millis, Json)>,
+    pub(crate) cause: Option<Cause>,
+    /// The number of the parent's last call that gave it an order.
+    pub steered: Option<CallNo>,
+    /// Each with the stage that it was last told of.
+    pub(crate) subscribers: BTreeMap<String, Option<Stage>>,
+    pub(crate) next_call: CallNo,
+    pub(crate) watchers: BTreeSet<TaskId>,
+    /// The ids of the follow-up messages that it has taken.
+    pub(crate) taken_messages: BTreeSet<String>,
+    pub(crate) skips: BTreeMap<String, Json>,
+    /// The results that a fork keeps, and has yet to reach.
+    pub(crate) kept: KeptResults,
+    /// By reference, the generation that a delegation starts from after a rewind.
+    pub(crate) generations: BTreeMap<String, u32>,
+    pub(crate) index: Index,
+    pub(crate) join_progress: JoinProgress,
+}
+
+impl Run {
+    /// A run whose log is still empty.
+    pub fn new(id: RunId) -> Self {
+        Self {
+            id,
+            start: Start::default(),
+            status: RunStatus::Running,
+            output: empty(),
+            reason: None,
+            culprit: None,
+            variables: empty(),
+            created: 0,
+            updated: 0,
+            ended: None,
+            resumed: None,
+            reopenings: 0,
+            tasks: Vec::new(),
+            calls: BTreeMap::new(),
+            inheritance: Inheritance::default(),
+            is_killed: false,
+            messages: Vec::new(),
+            cause: None,
+            steered: None,
+            subscribers: BTreeMap::new(),
+            next_call: 0,
+            watchers: BTreeSet::new(),
+            taken_messages: BTreeSet::new(),
+            skips: BTreeMap::new(),
+            kept: KeptResults::new(),
+            generations: BTreeMap::new(),
+            index: Index::default(),
+            join_progress: JoinProgress::default(),
+        }
+    }
+
+    pub fn is_started(&self) -> bool {
+        !self.start.name.is_empty()
+    }
+
+    /// `None` while it is open, and if it completed.
+    pub fn outcome(&self) -> Option<Cause> {
+        self.cause.or(match self.status {
+            RunStatus::Running | RunStatus::Paused | RunStatus::Completed => None,
+            RunStatus::Failed => Some(Cause::Failed),
+            RunStatus::TimedOut => Some(Cause::TimedOut),
+            RunStatus::Terminated => Some(Cause::Cancelled),
+        })
+    }
+
+    pub fn task_id(&self, task: TaskNo) -> TaskId {
+        TaskId { run: self.id, task }
+    }
+
+    pub fn open_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.index.open.iter().map(|&number| (number, &self.tasks[number]))
+    }
+
+    /// The open HUMAN tasks and untimed WAITs.
+    pub fn asking(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.index.asking.iter().map(|&number| (number, &self.tasks[number]))
+    }
+
+    /// The attempts that a user sees: all but those dropped by a rewind or by `keepLastN`.
+    pub fn shown_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.tasks.iter().enumerate().filter(|(_, task)| {
+            let is_forgotten = |(owner, pass): (&Task, usize)| {
+                owner.passes.as_ref().is_some_and(|passes| pass <= passes.forgotten)
+            };
+            !task.dropped && !self.frames(task).any(is_forgotten)
+        })
+    }
+
+    /// The loops around `task`, innermost first, each with the pass that `task` belongs to.
+    fn frames<'a>(&'a self, task: &Task) -> impl Iterator<Item = (&'a Task, usize)> + use<'a> {
+        self.frames_from(task.spec.frame).map(|(owner, pass)| (&self.tasks[owner], pass))
+    }
+
+    pub(crate) fn frames_from(
+        &self,
+        frame: Option<Frame>,
+    ) -> impl Iterator<Item = (TaskNo, usize)> {
+        std::iter::successors(frame, |frame| self.tasks[frame.owner].spec.frame)
+            .map(|frame| (frame.owner, frame.pass))
+    }
+
+    /// The reference with one `__n` for each loop around the task, outermost first.
+    pub fn full_reference(&self, task: &Task) -> String {
+        self.reference_of(&task.spec)
+    }
+
+    pub(crate) fn reference_of(&self, spec: &Scheduled) -> String {
+        let is_numbered =
+            |(owner, _): &(TaskNo, _)| self.tasks[*owner].kind() != TaskKind::Parallel;
+        let numbered = self.frames_from(spec.frame).filter(is_numbered);
+        let suffix = numbered.fold(String::new(), |inner, (_, n)| format!("__{n}{inner}"));
+        format!("{}{suffix}", spec.reference)
+    }
+
+    /// The agent or parallel step that `task` is a member of.
+    pub(crate) fn scope_of(&self, task: &Task) -> Option<TaskNo> {
+        task.spec.frame.map(|frame| frame.owner).filter(|&owner| self.tasks[owner].is_scope())
+    }
+
+    /// Whether it ended badly, and no retry or `on_error` has dealt with that.
+    pub(crate) fn is_failure(&self, task: &Task) -> bool {
+        let is_handled = |(owner, _): (&Task, _)| owner.is_scope() && owner.status.is_successful();
+        task.status.is_bad() && !task.retried && !task.dropped && !self.frames(task).any(is_handled)
+    }
+
+    /// The newest attempt under this reference, from whichever pass.
+    pub fn latest(&self, reference: &str) -> Option<TaskNo> {
+        self.index.latest.get(reference).copied().or_else(|| {
+            let in_pass = |(suffix, _)| {
+                let mut attempts = self.attempts_under(&reference[..suffix]);
+                attempts.find(|&task| self.full_reference(&self.tasks[task]) == reference)
+            };
+            // A reference may itself end in an underscore, so every one can begin the suffix.
+            reference.match_indices('_').filter_map(in_pass).max()
+        })
+    }
+
+    /// Every attempt with this reference, in whichever pass, newest first.
+    pub(crate) fn attempts_under(&self, reference: &str) -> impl Iterator<Item = TaskNo> + use<'_> {
+        let newest = self.index.latest.get(reference).copied();
+        std::iter::successors(newest, |&task| self.tasks[task].follows)
+    }
+
+    /// The attempts that `task` is a retry of, newest first.
+    pub(crate) fn earlier_attempts(&self, task: &Task) -> impl Iterator<Item = &Task> + use<'_> {
+        let before = |task: &Task| task.spec.retry_of.map(|earlier| &self.tasks[earlier]);
+        std::iter::successors(before(task), move |task| before(task))
+    }
+
+    /// Those of `is_failure`, in order.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = TaskNo> {
+        self.index.failed.iter().copied().filter(|&task| self.is_failure(&self.tasks[task]))
+    }
+
+    /// The newest attempt under this reference, unless its loop has gone on to another pass.
+    pub(crate) fn current(&self, reference: &str) -> Option<TaskNo> {
+        let number = *self.index.latest.get(reference)?;
+        self.frames(&self.tasks[number]).all(|(owner, n)| owner.iteration() == n).then_some(number)
+    }
+
+    /// The plan's node for a task, or the one compiled from the definition it was given at run time.
+    pub fn node<'p>(&self, plan: &'p Plan, task: &Task) -> Result<Cow<'p, Node>, Problems> {
+        if let Some(definition) = &task.spec.definition {
+            return plan.dynamic_node(definition).map(Cow::Owned);
+        }
+        let missing =
+            || convoke_plan::Problem::new(&task.spec.reference, "is not in the definition");
+        let written = plan.find(&task.spec.reference).map(|id| &plan.nodes[id]);
+        Ok(Cow::Borrowed(written.or_else(|| self.member_node(plan, task)).ok_or_else(missing)?))
+    }
+
+    /// The same for every attempt of a task, and for no other task.
+    pub fn idempotency_key(&self, task: &Task) -> String {
+        self.task_id(task.activation).to_string()
+    }
+
+    /// The A2A message id of a delegation. A child run's id derives from it too.
+    pub fn message_id(&self, task: &Task) -> String {
+        let delegation = task.delegation.as_deref();
+        let key = delegation.and_then(|delegation| delegation.key.clone());
+        let base = key.unwrap_or_else(|| format!("a2a-{}", self.idempotency_key(task)));
+        match delegation.map_or(0, |delegation| delegation.generation) {
+            0 => base,
+            generation => format!("{base}~{generation}"),
+        }
+    }
+
+    /// The call that `task` waits for.
+    pub(crate) fn awaited_call(&self, task: TaskNo) -> Option<(CallNo, &PendingCall)> {
+        let Hold::Call(number) = self.tasks[task].hold else { return None };
+        Some((number, self.calls.get(&number)?))
+    }
+}

@@ -1,0 +1,59 @@
+//! What is fixed about an attempt when it is scheduled.
+
+use convoke_calls::{Millis, TaskNo};
+use convoke_expr::SecretSite;
+use convoke_plan::{TaskKind, Timeouts};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Json, is_default};
+
+/// One pass of a loop, an agent or a parallel step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    pub owner: TaskNo,
+    pub pass: usize,
+}
+
+/// All that the fold needs to know of an attempt, so that it needs no plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scheduled {
+    /// Without the suffixes of loop passes.
+    pub reference: String,
+    /// Its TaskDef's, which for a worker's task is also its queue's.
+    pub name: String,
+    pub kind: TaskKind,
+    pub input: Json,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<SecretSite>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub frame: Option<Frame>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry_of: Option<TaskNo>,
+    /// How long the attempt waits before it begins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delay: Millis,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeouts: Timeouts,
+    /// The definition of a task that was made at run time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub definition: Option<Json>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: Option<Role>,
+}
+
+/// What a task does for the agent that it belongs to. `tool` is a place in the allowlist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Discovery {
+        tool: usize,
+    },
+    Turn,
+    /// Call `index` of those that the task `turn` asked for. Without a tool, it was refused.
+    Call {
+        turn: TaskNo,
+        index: usize,
+        tool: Option<usize>,
+    },
+}

@@ -1,0 +1,64 @@
+//! What a run begins with.
+
+use std::collections::BTreeMap;
+
+use convoke_calls::{Millis, RunStatus, TaskId, Trace};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Inheritance, Json, OwnRules, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub name: String,
+    pub version: u32,
+    /// The hash of the definition.
+    pub definition: String,
+    /// The hash of the set of definitions and TaskDefs that names resolve in.
+    pub release: String,
+    pub input: Json,
+    pub variables: Json,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Millis>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub correlation_id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: u8,
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_to_domain: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: Option<TaskId>,
+    /// The first attempt of the task that started it, which tells a repeated start from another task's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Option<TaskId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub depth: u32,
+    /// Before its own rules narrow it.
+    #[serde(rename = "mandate")]
+    pub inheritance: Inheritance,
+    #[serde(rename = "terms", skip_serializing_if = "is_default")]
+    pub own_rules: OwnRules,
+    /// The A2A caller whose task it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client: Option<String>,
+    /// The task of another run at which this one was forked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forked_from: Option<TaskId>,
+    /// `None` if it is not traced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trace: Option<Trace>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub listeners: Vec<Listener>,
+    /// It began in commit format 1, so its message ids have no mark of their namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_unmarked_keys: bool,
+}
+
+/// A `[notify]` entry to tell when the run ends. Its address is read from the settings then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listener {
+    pub name: String,
+    /// Empty for every ending.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub statuses: Vec<RunStatus>,
+}

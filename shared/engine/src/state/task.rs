@@ -1,0 +1,196 @@
+//! The state of one attempt.
+
+use convoke_calls::{CallNo, Cause, Millis, TaskNo, TaskStatus};
+use convoke_plan::{Form, TaskKind};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Delegation, Json, KeptPasses, Ruling, Scheduled, Usage, empty};
+
+/// The input that holds the list of a loop over one.
+pub(crate) const ITEMS: &str = "_items";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub spec: Scheduled,
+    pub status: TaskStatus,
+    pub output: Json,
+    pub reason: Option<String>,
+    pub hold: Hold,
+    /// The task's first attempt, which all of its attempts take their identity from.
+    pub activation: TaskNo,
+    pub retry_count: u32,
+    pub retried: bool,
+    /// A restart or rerun took it out of the run.
+    pub dropped: bool,
+    pub scheduled: Millis,
+    pub started: Option<Millis>,
+    pub updated: Millis,
+    pub ended: Option<Millis>,
+    pub poll_count: u32,
+    pub worker_id: Option<String>,
+    pub domain: Option<String>,
+    pub callback: Millis,
+    pub logs: Vec<LogLine>,
+    pub late_output: Option<Json>,
+    pub delegation: Option<Box<Delegation>>,
+    /// Of the paid call that it made, if it made one.
+    pub usage: Option<Usage>,
+    /// How often it was opened again after it had ended.
+    pub reopenings: u32,
+    pub(crate) is_reused: bool,
+    pub(crate) kept_passes: Option<KeptPasses>,
+    pub(crate) succeeded_late: bool,
+    /// The call that it was waiting for when it ended, which may still be under way.
+    pub(crate) abandoned_call: Option<CallNo>,
+    pub(crate) cause: Option<Cause>,
+    pub(crate) rulings: Vec<(Millis, Ruling)>,
+    /// It has its result, and waits only for hooks.
+    pub(crate) is_withheld: bool,
+    /// The task that had this reference before it, in an earlier attempt or pass.
+    pub(crate) follows: Option<TaskNo>,
+    pub(crate) admitted: bool,
+    pub(crate) retry_after: Option<Millis>,
+    /// When the first attempt was due to begin, or the run was last resumed if that is later.
+    pub(crate) activated: Millis,
+    pub(crate) passes: Option<Box<Passes>>,
+    /// How many tasks the run had when this one ended, and when it was passed. A rewind undoes
+    /// what happened after its point.
+    pub ended_among: Option<usize>,
+    pub(crate) passed_among: Option<usize>,
+    /// Its entry in the run's timers.
+    pub(crate) deadline: Option<Millis>,
+}
+
+/// The one thing that an open task waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    /// It is the engine's move.
+    Nothing,
+    Alarm(Millis),
+    Call(CallNo),
+    /// A report from a worker, or from whatever completes an `asyncComplete` task.
+    Update,
+    /// An answer to a HUMAN task or an untimed WAIT.
+    Person,
+    /// A yes or no, until this time.
+    Approval(Option<Millis>),
+    /// The tasks that a join waits for.
+    Members,
+    /// The result that a child run owes it.
+    Child,
+    /// The call of a cancelled attempt before it, whose answer it can take for its own.
+    EarlierCall,
+}
+
+/// The progress of a loop, an agent or a parallel step.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Passes {
+    pub current: usize,
+    /// Those of the current pass.
+    pub members: Vec<TaskNo>,
+    /// Those of every pass, dropped ones included.
+    pub all_members: Vec<TaskNo>,
+    /// How many members have not been passed. The pass is over when none is left.
+    pub unpassed: usize,
+    pub is_recorded: bool,
+    /// Passes up to this one are no longer shown.
+    pub forgotten: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub at: Millis,
+    pub text: String,
+}
+
+impl Task {
+    pub(crate) fn new(number: TaskNo, spec: Scheduled, earlier: Option<&Self>, at: Millis) -> Self {
+        let due = at + spec.delay;
+        Self {
+            status: TaskStatus::Scheduled,
+            output: empty(),
+            reason: None,
+            hold: if spec.delay > 0 { Hold::Alarm(due) } else { Hold::Nothing },
+            activation: earlier.map_or(number, |task| task.activation),
+            retry_count: earlier.map_or(0, |task| task.retry_count + 1),
+            retried: false,
+            dropped: false,
+            scheduled: at,
+            started: None,
+            updated: at,
+            ended: None,
+            poll_count: 0,
+            worker_id: None,
+            domain: None,
+            callback: spec.delay,
+            logs: Vec::new(),
+            late_output: None,
+            delegation: None,
+            usage: None,
+            reopenings: 0,
+            is_reused: false,
+            kept_passes: None,
+            succeeded_late: false,
+            abandoned_call: None,
+            cause: None,
+            rulings: Vec::new(),
+            is_withheld: false,
+            follows: None,
+            admitted: false,
+            retry_after: None,
+            activated: earlier.map_or(due, |task| task.activated),
+            passes: None,
+            ended_among: None,
+            passed_among: None,
+            deadline: None,
+            spec,
+        }
+    }
+
+    /// The newest of the tasks that this loop, agent or parallel step holds.
+    pub fn last_member(&self) -> Option<TaskNo> {
+        self.passes.as_ref()?.members.last().copied()
+    }
+
+    pub fn kind(&self) -> TaskKind {
+        self.spec.kind
+    }
+
+    /// Conductor's `taskType`, which for a worker's task is its name. It is for display only.
+    pub fn type_name(&self) -> &str {
+        if self.kind() == TaskKind::Simple { &self.spec.name } else { self.kind().name() }
+    }
+
+    /// `None` while it is open, and if it succeeded. A failure that the run passed over keeps its own.
+    pub fn outcome(&self) -> Option<Cause> {
+        self.cause.or(match self.status {
+            TaskStatus::Canceled => Some(Cause::Cancelled),
+            TaskStatus::TimedOut => Some(Cause::TimedOut),
+            status => status.is_bad().then_some(Cause::Failed),
+        })
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.status.is_final()
+    }
+
+    /// Whether it is an agent or a parallel step that has begun.
+    pub(crate) fn is_scope(&self) -> bool {
+        self.passes.is_some() && self.kind().form() == Form::Scope
+    }
+
+    pub fn why(&self) -> &str {
+        self.reason.as_deref().unwrap_or("it gave no reason")
+    }
+
+    pub(crate) fn is_passed(&self) -> bool {
+        self.passed_among.is_some()
+    }
+
+    /// The pass that it belongs to or, for a loop, is making; 0 outside loops.
+    pub fn iteration(&self) -> usize {
+        let own = self.passes.as_ref().map(|passes| passes.current);
+        own.or(self.spec.frame.map(|frame| frame.pass)).unwrap_or(0)
+    }
+}

@@ -1,0 +1,68 @@
+//! What calls used and cost.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::state::{Run, is_default};
+
+const NANOS_PER_DOLLAR: f64 = 1e9;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    #[serde(skip_serializing_if = "is_default")]
+    pub model_calls: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub input_tokens: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_tokens: u64,
+    /// Whole billionths of a dollar, so that sums are exact.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nanos: u64,
+    /// Model calls whose cost is not in `nanos`, for want of a price or of a count of tokens.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unpriced_calls: u64,
+}
+
+impl Usage {
+    pub fn nanos_in(usd: f64) -> u64 {
+        (usd * NANOS_PER_DOLLAR).round() as u64
+    }
+
+    pub fn usd(&self) -> f64 {
+        self.nanos as f64 / NANOS_PER_DOLLAR
+    }
+
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            model_calls: self.model_calls.saturating_add(other.model_calls),
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            nanos: self.nanos.saturating_add(other.nanos),
+            unpriced_calls: self.unpriced_calls.saturating_add(other.unpriced_calls),
+        }
+    }
+
+    /// The form that users see.
+    pub fn to_json(&self) -> Value {
+        json!({
+            "model_calls": self.model_calls,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "tokens": self.tokens(),
+            "usd": self.usd(),
+            "unpriced_calls": self.unpriced_calls,
+        })
+    }
+}
+
+impl Run {
+    /// Of its own calls, those of failed and dropped attempts included.
+    pub fn usage(&self) -> Usage {
+        self.tasks.iter().filter_map(|task| task.usage).fold(Usage::default(), Usage::plus)
+    }
+}

@@ -1,0 +1,80 @@
+//! A call's reply, as its claim and an export hold it.
+
+use convoke_calls::{Cause, Failure, Outcome, Reply, Spent, Tokens, Unknown};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::base::{Error, decode, encode};
+
+pub(crate) fn encode_reply(outcome: &Outcome, spent: Spent) -> Result<Vec<u8>, Error> {
+    #[derive(Serialize)]
+    struct Borrowed<'a> {
+        outcome: &'a Outcome,
+        spent: Spent,
+    }
+    encode(&Borrowed { outcome, spent })
+}
+
+/// `what` names it in an error.
+pub fn decode_reply(what: &str, body: &[u8]) -> Result<Reply, Error> {
+    decode(what, body).or_else(|error| decode(what, body).map(upgrade_format_1).map_err(|_| error))
+}
+
+/// Beside commits of format 1 the outcome was recorded alone, with the tokens among its output.
+fn upgrade_format_1(outcome: Outcome) -> Reply {
+    let spent = |output: Option<&Value>, was_taken| {
+        let unknown = if was_taken { Unknown::NoCount } else { Unknown::NoReply };
+        output.and_then(tokens_in).map_or(Spent::Unknown(unknown), Spent::Known)
+    };
+    let spent = match &outcome {
+        Outcome::Completed(output) | Outcome::Working { output, .. } => spent(Some(output), true),
+        Outcome::Failed(Failure {
+            cause: None | Some(Cause::Killed), output, confirmed, ..
+        }) => spent(output.as_ref(), *confirmed),
+        Outcome::Failed(_) | Outcome::Unchanged => Spent::NotCalled,
+    };
+    Reply { outcome, spent }
+}
+
+fn tokens_in(output: &Value) -> Option<Tokens> {
+    let usage = &output["usage"];
+    Some(Tokens {
+        input: usage["input_tokens"].as_u64().or(output["promptTokens"].as_u64())?,
+        cached: usage["cached_input_tokens"].as_u64().unwrap_or(0),
+        cache_write: usage["cache_write_tokens"].as_u64().unwrap_or(0),
+        output: usage["output_tokens"].as_u64().or(output["completionTokens"].as_u64())?,
+        reasoning: 0,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_outcome_that_was_recorded_alone_still_says_what_it_spent() {
+        let spent = |it: Value| decode_reply("it", it.to_string().as_bytes()).unwrap().spent;
+        let usage = json!({ "input_tokens": 9, "cached_input_tokens": 4, "output_tokens": 2 });
+        let tokens = Tokens { input: 9, output: 2, ..Tokens::default() };
+        let failed =
+            |cause| json!({ "failed": { "status": "FAILED", "reason": "", "cause": cause } });
+        for (recorded, expected) in [
+            (
+                json!({ "completed": { "usage": usage } }),
+                Spent::Known(Tokens { cached: 4, ..tokens }),
+            ),
+            (
+                json!({ "completed": { "promptTokens": 9, "completionTokens": 2 } }),
+                Spent::Known(tokens),
+            ),
+            (json!({ "completed": { "content": "Hi" } }), Spent::Unknown(Unknown::NoCount)),
+            (failed(Value::Null), Spent::Unknown(Unknown::NoReply)),
+            (failed(json!("budget_exceeded")), Spent::NotCalled),
+            (json!("unchanged"), Spent::NotCalled),
+        ] {
+            assert_eq!(spent(recorded), expected);
+        }
+    }
+}
