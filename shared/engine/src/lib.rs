@@ -1,7 +1,9 @@
 //! The pure core: events, fold and decide. It has no I/O and no clock.
 //!
-//! A [`Run`] is the fold of its [`Event`]s. A [`Decision`] takes outcomes and commands, moves the run
-//! as far as it can go, and gives the events to commit and the [`Effect`]s to send after that.
+//! A [`Run`] is the fold of its [`Event`]s. A [`Decision`] takes outcomes and commands, moves the
+//! run as far as it can go, and gives the events to commit and the [`Effect`]s to send after that.
+//! A "pass" is one iteration of a loop, one turn of an agent, or the branches of a parallel step. A
+//! task is "passed" once it has ended and whatever follows it has been scheduled.
 //!
 //! Each folder imports only from those before it:
 //!

@@ -32,7 +32,7 @@ impl Orchestrator {
         match self.runs.transact(run, purpose, deliver_all).await {
             Err(Error::NotFound(_)) if is_nudge => self.runs.forget_absent(run).await?,
             Err(Error::NotFound(_)) => {}
-            // A child's notice is left unsettled, so that it comes again after a thaw.
+            // Returning early keeps a child's wake record, so its notice comes again after a thaw.
             Err(Error::Frozen(_)) if is_nudge => return self.runs.forget_frozen(run).await,
             Err(Error::Frozen(_)) => return Ok(()),
             other => other?,

@@ -8,7 +8,7 @@ use convoke_plan::{Kind, Members, NodeId, Plan};
 use crate::kinds::FORKED_REFERENCES;
 use crate::state::{Role, Run, Task};
 
-/// One branch of a fork, of a parallel step, or of the tool calls of a turn.
+/// One branch of a FORK_JOIN, of a parallel step, or of an agent turn's tool calls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Branch {
     /// The task that set the branches going.
@@ -60,7 +60,8 @@ impl<'a> Branches<'a> {
         };
         let mut found: Vec<bool> = (0..tasks.len()).map(|it| it < first || is_beside(it)).collect();
 
-        // A JOIN in another branch may have waited for this one, and all after it may depend on that.
+        // A JOIN in another branch may have waited for `target` or for a task after it. Whatever
+        // was scheduled after such a JOIN ended may then depend on `target`.
         let later = tasks.iter().zip(&found).filter(|(task, kept)| !task.dropped && !**kept);
         let later: HashSet<NodeId> =
             later.filter_map(|(task, _)| self.plan.find(&task.spec.reference)).collect();
@@ -80,7 +81,8 @@ impl<'a> Branches<'a> {
     }
 }
 
-/// A branch's nodes follow its first, since a plan has them in the order written.
+/// Which of `holder`'s branches has `node`. A plan numbers nodes in the order written, so each
+/// branch is a consecutive range.
 fn branch_of(holder: &Kind, node: NodeId) -> Option<usize> {
     match holder {
         Kind::ForkJoin(branches) => Some(branches.partition_point(|branch| branch.first <= node)),

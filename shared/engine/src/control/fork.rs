@@ -1,5 +1,6 @@
-//! Forks. A fork runs from the top like any run, and reuses the original's result wherever it has
-//! kept one. So it can follow a newer definition, and its log stands by itself.
+//! Forks of a run (not FORK_JOIN). A fork runs from the top like any run, but reuses the results
+//! that it kept from the original. So it can follow a newer definition, and its log does not depend
+//! on the original's.
 
 use std::collections::BTreeMap;
 
@@ -46,13 +47,13 @@ impl Run {
         results
     }
 
-    /// The children whose results a fork or a rerun at `target` goes on from.
+    /// The child runs whose results a fork or a rerun at `target` reuses.
     pub fn children_before(&self, target: TaskNo) -> Vec<RunId> {
         let earlier = self.tasks.iter().take(self.tasks.get(target).map_or(0, |it| it.activation));
         earlier.filter(|task| !task.dropped).filter_map(|task| self.possible_child(task)).collect()
     }
 
-    /// The results that it was given rather than worked for, which a replay of it must be given too.
+    /// The results that this run reused from another. A replay of it must be given them too.
     pub fn given_results(&self) -> KeptResults {
         let is_given = |task: &&Task| {
             task.is_reused && task.kind().traits().replay == OnReplay::Take

@@ -10,7 +10,7 @@ use crate::state::{Intent, Json, KeptResults, Start, Task, empty};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rerun {
-    /// `None` for the top.
+    /// The task to rerun from, or `None` to rerun from the top.
     pub from: Option<TaskNo>,
     pub task_input: Option<Value>,
     pub input: Option<Json>,
@@ -18,7 +18,7 @@ pub struct Rerun {
 }
 
 impl Decision<'_> {
-    /// Starts a run, unless it has been started. True if this did.
+    /// Starts the run. False if it was already started.
     pub fn start(&mut self, start: Start) -> bool {
         self.start_with(start, KeptResults::new())
     }
@@ -32,8 +32,8 @@ impl Decision<'_> {
         self.end_run(Ending { compensates: false, ..Ending::caused(Cause::DepthExceeded, &why) });
     }
 
-    /// Gives every task whose last attempt ended badly another. With `into_children`, a sub-workflow
-    /// is retried in its own run instead of being started again.
+    /// Makes a new attempt of every task whose last attempt ended badly. With `into_children`, a
+    /// sub-workflow is retried in its own run instead of being started again.
     pub fn retry(&mut self, into_children: bool) -> Result<(), Refusal> {
         self.check_retry()?;
         self.reopen();
@@ -73,8 +73,8 @@ impl Decision<'_> {
         self.revive_failed_tasks();
     }
 
-    /// Reopens the task whose child run was reopened at `since`, and this run with it. False if the
-    /// run has gone on without that child, or has given it up since then.
+    /// Reopens the task whose child run was reopened at `since`, and this run with it. False if
+    /// this run has moved on without that child, or has abandoned it since then.
     pub fn follow_reopened_child(&mut self, task: TaskNo, since: Option<Millis>) -> bool {
         let is_failed_child = |state: &Task| state.delegation.as_ref().is_some_and(|d| d.is_local);
         if !self.failed_tasks().contains(&task) || !is_failed_child(self.task(task)) {
@@ -142,12 +142,13 @@ impl Decision<'_> {
                     "an agent decides the input of its own tasks: rerun from the agent's step";
                 return Err(Refusal::Invalid(why.to_owned()));
             }
-            // The agent makes again whichever of its tasks are missing.
+            // The agent schedules again whichever of its tasks are missing.
             self.rewind_to(first, start);
             self.revive_failed_tasks();
             return Ok(());
         }
-        // A DYNAMIC task chooses afresh, but a forked one has only the definition it was given.
+        // A DYNAMIC task chooses afresh, but a task made by FORK_JOIN_DYNAMIC is not in the plan,
+        // so it keeps the definition that it was given.
         let is_forked = self.cx.plan.find(&target.spec.reference).is_none();
         let definition = target.spec.definition.clone().filter(|_| is_forked);
         let node = match self.cx.plan.find(&target.spec.reference) {

@@ -31,7 +31,7 @@ impl Decision<'_> {
         self.stop(Ending::new(RunStatus::Terminated, reason))
     }
 
-    /// Ends the run. Calls in flight finish, and what they give is kept.
+    /// Ends the run. Calls in flight finish, and their results are kept.
     pub fn cancel(&mut self, reason: Option<&str>) -> Result<(), Refusal> {
         self.stop(Ending::caused(Cause::Cancelled, reason.unwrap_or("no reason was given")))
     }
@@ -54,7 +54,8 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// A run that ended badly keeps its status, but agents that it spared are cancelled.
+    /// A run that already ended badly keeps its status, but any agents that it let go on working
+    /// are cancelled.
     fn stop(&mut self, ending: Ending) -> Result<(), Refusal> {
         match self.run.status {
             RunStatus::Completed => return Err(self.wrong_status("be stopped")),
@@ -68,8 +69,8 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// Records the parent's call `number` as its latest order. False if that one or a later one is
-    /// recorded already.
+    /// Records the parent's call `number` as its latest order. False if that order or a later one
+    /// is already recorded.
     pub fn note_order(&mut self, number: CallNo) -> bool {
         let is_newest = self.run.steered < Some(number);
         if is_newest {
@@ -83,10 +84,10 @@ impl Decision<'_> {
         if !self.note_order(number) {
             return;
         }
-        // A run in the wrong state for an order has nothing to do about it.
+        // An order that does not apply in the run's present state is ignored.
         let _ = match order {
             Order::Pause => self.pause(),
-            // A run that never got the pause may still have passed an earlier one on.
+            // Even if this run is not paused, its children may still be under an earlier pause.
             Order::Resume => self.resume().inspect_err(|_| self.steer_children(order)),
             Order::Kill => self.kill(Some("the run above it was killed")),
         };

@@ -27,7 +27,7 @@ impl Update {
 }
 
 impl Decision<'_> {
-    /// Gives the task that offer `call` is for to a worker. `None` if the offer is stale.
+    /// Hands a worker the task that the offer `call` is for. `None` if the offer is stale.
     pub fn hand_out(
         &mut self,
         call: CallNo,

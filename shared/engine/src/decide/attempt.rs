@@ -36,7 +36,7 @@ impl Decision<'_> {
         self.end_task(Ended { task, status, output, reason, retry_after, cause });
     }
 
-    /// Ends an open task, and cancels whatever it had set going.
+    /// Ends an open task, and cancels any work that it started.
     pub(crate) fn end_task(&mut self, ended: Ended) {
         let task = ended.task;
         let scope = self.task(task).passes.as_ref().filter(|_| self.task(task).is_scope());
@@ -68,7 +68,7 @@ impl Decision<'_> {
         }
     }
 
-    /// Acts on a task that has ended.
+    /// Decides what follows a task that has ended: a retry, its successor, or the run's end.
     pub(crate) fn conclude(&mut self, task: TaskNo, node: &Node) {
         let scope = self.run.scope_of(self.task(task));
         if scope.is_some_and(|scope| !self.task(scope).is_open()) {
@@ -124,7 +124,7 @@ impl Decision<'_> {
         Some(policy.delay_before(retries + 1).max(asked) + jitter)
     }
 
-    /// Hands control on from a task that has ended.
+    /// Schedules whatever follows a task that has ended. The task is then said to be "passed".
     fn pass(&mut self, task: TaskNo, node: &Node) {
         let frame = self.task(task).spec.frame;
         let has_run = self.task(task).status == TaskStatus::Completed;

@@ -12,11 +12,11 @@ use crate::decide::Effect;
 use crate::log::Event;
 use crate::state::{Hold, Run, Task};
 
-/// A decision stops after this many events or bytes of data, which keeps commits a handy size.
+/// A decision's "fuel": it stops after this many events or bytes of data, to bound a commit's size.
 const EVENT_FUEL: usize = 10_000;
 const BYTE_FUEL: usize = 8 << 20;
 
-/// All that a decision knows besides the run and what it is told.
+/// Everything that a decision reads besides the run and the incoming outcomes and commands.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub plan: &'a Plan,
@@ -30,7 +30,7 @@ pub struct Context<'a> {
     pub history_bytes: usize,
 }
 
-/// It changes the run in place, so a run whose events fail to commit must be loaded again.
+/// A decision changes the run in place, so the run must be reloaded if its events fail to commit.
 pub struct Decision<'a> {
     pub(crate) run: &'a mut Run,
     pub(crate) cx: Context<'a>,
@@ -40,7 +40,7 @@ pub struct Decision<'a> {
     before: Before,
 }
 
-/// What had been sent for the run as the decision found it.
+/// The run's state before the decision, which shows what effects have already been sent.
 struct Before {
     status: Option<RunStatus>,
     next_call: CallNo,
@@ -119,7 +119,7 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// A timer that was set for time `at` has fired. It may be early, and is then set again.
+    /// A timer that was set for time `at` has fired. If it fired early, it is set again.
     pub fn timer_fired(&mut self, at: Millis) {
         if self.before.deadline == Some(at) {
             self.before.deadline = None;
@@ -153,7 +153,8 @@ impl<'a> Decision<'a> {
         effects.extend(is_summary_stale.then_some(Effect::Summarize));
         let has_finished = self.events.iter().any(|event| matches!(event, Event::Finished { .. }));
         let asks_anew = run.index.asking.last().copied() > before.asking;
-        // Whoever starts a run sees how its first decision left it, but a parent needs its notice.
+        // Whoever starts a run sees the result of its first decision, and so needs no hint. A
+        // parent must be notified even then.
         if (has_finished || asks_anew) && (before.status.is_some() || run.start.parent.is_some()) {
             effects.extend(run.effects_on_other_runs());
         }
@@ -178,7 +179,7 @@ impl<'a> Decision<'a> {
         call < self.before.next_call
     }
 
-    /// Checks data that is about to be stored, and spends fuel on it.
+    /// Checks data that is about to be stored against the limits, and counts its size as fuel.
     pub(crate) fn weigh(&mut self, what: &str, value: &Value) -> Result<(), String> {
         let bytes = self.bytes + self.cx.limits.check_payload(what, value)?;
         self.cx.limits.check_history(self.cx.history_bytes + bytes)?;
@@ -186,7 +187,8 @@ impl<'a> Decision<'a> {
         Ok(())
     }
 
-    /// A task's node. A task that has none ends the run, since nothing can be decided about it.
+    /// A task's node. If there is none, this ends the run, since nothing can be decided about the
+    /// task.
     pub(crate) fn node(&mut self, task: TaskNo) -> Option<Cow<'a, Node>> {
         let found = self.run.node(self.cx.plan, self.task(task));
         found.map_err(|why| self.abort(RunStatus::Failed, why.to_string(), Some(task))).ok()

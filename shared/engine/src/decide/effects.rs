@@ -1,20 +1,21 @@
-//! What a run is owed. All of it follows from the state, so a lost message can be sent again.
+//! Effects: the messages and writes that a run is "owed" after a commit. They can all be derived
+//! from its state, so a lost message can be sent again.
 
 use convoke_calls::{CallNo, Millis, RunStatus, TaskId};
 
 use crate::state::{Intent, PendingCall, Run};
 
-/// The longest that one call goes on watching or waiting before it reports. That bounds the life
-/// of a repeated message, and costs one commit a minute.
+/// The longest that one call goes on polling or waiting before it reports. That bounds the life of
+/// a duplicate message, and costs one commit a minute.
 pub const ROUND: Millis = 60_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     /// Have this call made, or offered to workers.
     Call(CallNo),
-    /// This call is answered or given up, so its claim or offer can go.
+    /// This call was answered or abandoned, so its claim or offer can be removed.
     Close(CallNo, PendingCall),
-    /// Look at the run again at this time.
+    /// Make another decision at this time.
     Timer(Millis),
     /// The decision ran out of fuel, so another must follow.
     Continue,
@@ -22,15 +23,16 @@ pub enum Effect {
     Summarize,
     /// Tell the parent how the run ended.
     NotifyParent,
-    /// Tell a watching task that the run has ended or asks for input.
+    /// Signal a task that watches this run to poll it, since it has ended or asks for input.
     Hint(TaskId),
 }
 
 impl Run {
-    /// Adds all else that is owed to a decision's effects. Calls made after `overdue` may still be
-    /// on their way, and are not sent again.
+    /// Adds to a decision's effects everything else that the run is owed. Calls made after
+    /// `overdue` may still be on their way, and are not sent again.
     pub fn owed_besides(&self, mut effects: Vec<Effect>, overdue: Millis) -> Vec<Effect> {
-        // An offer is always repeated: the run may rest once it is known to be on the board.
+        // An offer is always sent again, since the sweeper may stop checking a run that only waits
+        // for workers.
         let is_owed = |call: &PendingCall| call.since <= overdue || call.intent == Intent::Offer;
         effects.retain(|effect| match effect {
             Effect::Call(number) => !self.calls.get(number).is_some_and(is_owed),
@@ -59,7 +61,7 @@ impl Run {
         of_tasks.into_iter().chain(self.run_deadline()).min()
     }
 
-    /// Whether the engine has a move to make without being told anything.
+    /// Whether the engine can advance the run with no further input.
     pub fn can_move(&self) -> bool {
         let is_running = self.status == RunStatus::Running;
         !self.index.under_way.is_empty() || is_running && !self.index.onward.is_empty()

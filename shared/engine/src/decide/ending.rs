@@ -24,7 +24,7 @@ pub(crate) struct Ending {
     pub cause: Option<Cause>,
     /// `None` for the usual output.
     pub output: Option<Json>,
-    /// Whether agents that are at work may finish, so that what they find is kept.
+    /// Whether agents that are still working may finish, so that their results are kept.
     pub spares_agents: bool,
     pub compensates: bool,
 }
@@ -91,7 +91,7 @@ impl Decision<'_> {
         Ending { culprit, cause: task.cause, ..Ending::new(status, Some(reason)) }
     }
 
-    /// Ends the run now, and all that it has going.
+    /// Ends the run now, with all of its open tasks.
     pub(crate) fn abort(&mut self, status: RunStatus, reason: String, culprit: Option<TaskNo>) {
         if self.run.status.is_final() {
             return self.cancel_open_tasks(false);
@@ -186,7 +186,8 @@ impl Decision<'_> {
         self.weigh("the run's output", &output).map(|()| output)
     }
 
-    /// Once the last agent that a failed run spared has ended, the output shows what it found.
+    /// Updates a failed run's output with the results of the agents that it let finish, once the
+    /// last of them has ended.
     pub(crate) fn revise_output(&mut self) {
         if !self.run.index.open.is_empty() {
             return;

@@ -13,7 +13,8 @@ impl Run {
     fn attempts_asking_the_same<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let mut may_go_back = true;
         self.earlier_attempts(task).take_while(move |earlier| {
-            // One that ended otherwise has used, and failed on, any answer from before it.
+            // Look back only past attempts that were cut short. An attempt that ended any other way
+            // already took any earlier answer, and failed with it.
             let was_cut_short =
                 matches!(earlier.status, TaskStatus::Canceled | TaskStatus::TimedOut);
             std::mem::replace(&mut may_go_back, was_cut_short) && earlier.asks_the_same_as(task)
@@ -22,8 +23,8 @@ impl Run {
 }
 
 impl Decision<'_> {
-    /// Holds an attempt back while the call of a cancelled one is under way. True if it did. After
-    /// a timeout there is no wait, since the definition asked not to wait longer.
+    /// Makes an attempt wait while a cancelled attempt's call is still in flight. True if it waits.
+    /// After a timeout there is no wait, since the definition asked not to wait longer.
     pub(crate) fn wait_for_earlier_call(&mut self, number: TaskNo) -> bool {
         let run = &*self.run;
         let earlier = || run.attempts_asking_the_same(&run.tasks[number]);
@@ -33,13 +34,13 @@ impl Decision<'_> {
         let Some(call) = under_way.filter(|_| !earlier().any(|it| it.succeeded_late)) else {
             return false;
         };
-        // Its worker may have crashed since, and another then finds that out at once.
+        // Send the call again, so that if its worker has crashed, another finds out at once.
         self.effects.push(Effect::Call(call));
         self.hold(number, Hold::EarlierCall);
         true
     }
 
-    /// The call of `task`, which has ended, is no longer under way.
+    /// Lets the next attempt go on, now that the call of the ended `task` is no longer in flight.
     pub(crate) fn release_next_attempt(&mut self, task: TaskNo) {
         let newest = self.run.attempts_under(&self.task(task).spec.reference).next();
         if let Some(newest) = newest.filter(|&it| self.task(it).hold == Hold::EarlierCall) {
@@ -47,7 +48,8 @@ impl Decision<'_> {
         }
     }
 
-    /// A task that is cancelled while hooks look at its answer has paid for that answer all the same.
+    /// Keeps the answer of a task that is cancelled while hooks check it, since it has been paid
+    /// for.
     pub(crate) fn keep_withheld_answer(&mut self, number: TaskNo) {
         let task = self.task(number);
         if task.is_withheld && task.kind().form() == Form::Request {

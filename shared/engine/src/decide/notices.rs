@@ -6,7 +6,7 @@ use crate::decide::{Decision, ROUND};
 use crate::log::Event;
 use crate::state::{Intent, Json, Listener, Recipient, Run, Stage};
 
-/// With waits that double from a second up to a round, about half an hour.
+/// The wait between tries doubles from a second up to `ROUND`, so these take about half an hour.
 const MOST_TRIES: u32 = 36;
 
 impl Run {
@@ -20,7 +20,7 @@ impl Run {
 }
 
 impl Decision<'_> {
-    /// Keeps a message for the run's history. It decides nothing.
+    /// Records a message in the run's A2A history. It affects no decision.
     pub fn record_message(&mut self, message: Json) {
         self.emit(Event::MessageRecorded(message));
     }
@@ -35,7 +35,7 @@ impl Decision<'_> {
         }
     }
 
-    /// Gives up all that the run owes to subscribers and listeners.
+    /// Drops every notice that the run has yet to deliver to subscribers and listeners.
     pub fn silence(&mut self) {
         for subscriber in self.run.subscribers().map(str::to_owned).collect::<Vec<_>>() {
             self.unsubscribe(&subscriber);
@@ -61,7 +61,8 @@ impl Decision<'_> {
         self.emit(Event::Called(None, Intent::Deliver { to, tries, after }));
     }
 
-    /// One delivery at a time for each, so that an old state never overtakes a newer one.
+    /// Each subscriber has one delivery in flight at a time, so that an old state never overtakes a
+    /// newer one.
     pub(crate) fn tell_subscribers(&mut self) {
         let (run, stage) = (&*self.run, self.run.stage());
         let is_served = |id: &str| run.calls.values().any(|call| call.intent.is_delivery_to(id));

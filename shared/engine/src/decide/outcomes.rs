@@ -45,7 +45,7 @@ impl Decision<'_> {
             }
             (Intent::Consult { hook }, outcome) => self.take_consultation(task, *hook, outcome),
             (Intent::Admit, Outcome::Completed(_)) => self.emit(Event::Admitted(task)),
-            // There was no room in this round, so the task asks again.
+            // No permit came free during this round of waiting, so the task asks again.
             (Intent::Admit, Outcome::Unchanged) => {}
             (_, outcome) => self.take_result(task, &node, outcome),
         }

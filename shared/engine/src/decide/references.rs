@@ -54,7 +54,7 @@ impl Decision<'_> {
 
     /// `args` are those of the tool call that the task carries out.
     pub(crate) fn resolve_with(&self, template: &Template, args: &Value) -> Resolved {
-        // Twice the limit, since a value may weigh a little less once it is embedded in text.
+        // Twice the limit, since a value may be a little smaller once it is embedded in text.
         let largest = self.cx.limits.payload_bytes.saturating_mul(2);
         template.resolve(&RunScope { run: self.run, env: self.cx.env, args, largest })
     }

@@ -17,7 +17,7 @@ pub(crate) struct Attempt {
     pub definition: Option<Json>,
     /// The attempt before it, and the wait before this one.
     pub retry: Option<(TaskNo, Millis)>,
-    /// Inputs that a rerun lays over the resolved ones.
+    /// Inputs from a rerun, which override the resolved ones.
     pub input: Option<Value>,
     pub member: Option<Member>,
     /// A tool call's whole input, or why the call is refused.
@@ -137,7 +137,8 @@ impl Decision<'_> {
     }
 
     pub(crate) fn resolve_input(&self, node: &Node, attempt: &Attempt) -> Resolved {
-        // A paid request stays the same over its attempts, so that any of their answers will do.
+        // A paid task's input stays the same across attempts, so that a late answer to one attempt
+        // can serve another.
         let is_paid = node.kind.task_kind().traits().payment != Payment::Free;
         let earlier = attempt.retry.map(|(earlier, _)| self.task(earlier));
         if let Some(earlier) = earlier.filter(|earlier| is_paid && earlier.started.is_some()) {

@@ -1,4 +1,4 @@
-//! Deadlines: which comes next, and what its passing means.
+//! Deadlines: which comes next, and what happens when it expires.
 
 use convoke_calls::{Cause, Failure, Millis, RunStatus, TaskNo, TaskStatus};
 use convoke_plan::OnTimeout;
@@ -8,10 +8,10 @@ use crate::state::{Hold, Run, Task, least};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Expiry {
-    /// First, so that a wait that ends with its timeout has ended in time.
+    /// Sorts first, so that a wait which ends at the same moment as its timeout does not time out.
     Alarm,
     Approval,
-    /// Each of the rest holds the span that ran out.
+    /// This and the later variants hold the duration that ran out.
     Attempt(Millis),
     Poll(Millis),
     Total(Millis),
@@ -21,7 +21,8 @@ pub(crate) enum Expiry {
 
 impl Task {
     pub(crate) fn next_expiry(&self) -> Option<(Millis, Expiry)> {
-        // The work is done or not yet allowed, so a timeout here would repeat it or ask again.
+        // The task's own timeouts do not run while it waits for hooks or approval: a timeout would
+        // repeat finished work, or ask for the approval again.
         match self.hold {
             Hold::Approval(expires) => return expires.map(|at| (at, Expiry::Approval)),
             _ if self.is_withheld => return None,
@@ -32,7 +33,7 @@ impl Task {
             from.zip(span).map(|(from, span)| (from.saturating_add(span), expiry(span)))
         };
         let alarm = if let Hold::Alarm(at) = self.hold { Some((at, Expiry::Alarm)) } else { None };
-        // A task that is due and has not begun is in a paused run, where no clock runs against it.
+        // A task that is due but has not begun must be in a paused run, so it cannot time out.
         let is_paused = self.started.is_none() && self.hold == Hold::Nothing;
         let is_offered = self.started.is_none() && matches!(self.hold, Hold::Call(_));
         let cleared = self.rulings.last().map_or(0, |(at, _)| *at);

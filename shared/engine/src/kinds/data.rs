@@ -18,7 +18,7 @@ impl Decision<'_> {
         self.complete(task, node, json!({}));
     }
 
-    /// The run ends when control passes this task.
+    /// Only sets the task's output. The run ends afterwards, when control moves past this task.
     pub(super) fn give_final_output(&mut self, task: TaskNo, node: &Node) {
         let output = match &self.task(task).spec.input["workflowOutput"] {
             Value::Null => json!({}),

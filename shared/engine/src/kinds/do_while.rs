@@ -1,4 +1,4 @@
-//! DO_WHILE. A pass is over when control has passed every task scheduled in it.
+//! DO_WHILE. A pass is one iteration. It is over when control has moved past all of its tasks.
 
 use convoke_calls::{Failure, TaskNo, TaskStatus};
 use convoke_expr::{Fault, Job, Language};
@@ -13,7 +13,7 @@ use crate::state::{Frame, ITEMS};
 const ABOUT_THE_PASS: [&str; 3] = ["iteration", "loopItem", "loopIndex"];
 
 impl Decision<'_> {
-    /// Settles the list to go over, so that it cannot change between passes.
+    /// Records the list to iterate over in the input, so that it cannot change between passes.
     pub(super) fn fix_items(&self, spec: &Loop, mut input: Value) -> Result<Value, String> {
         let items = match &spec.items {
             Some(template) => self.resolve(template).value,

@@ -34,7 +34,7 @@ impl Decision<'_> {
         }
     }
 
-    /// The fork's recorded input: the tasks that it makes, checked.
+    /// A FORK_JOIN_DYNAMIC's recorded input: the checked list of the tasks that it makes.
     pub(super) fn list_forked_tasks(&self, node: &Node, input: Value) -> Result<Value, String> {
         let field = |key: &str| text(&node.source[key]);
         let pair = field("dynamicForkTasksParam").zip(field("dynamicForkTasksInputParamName"));
@@ -48,7 +48,7 @@ impl Decision<'_> {
             (None, Some(param)) => self.named_tasks(&input[param], param)?,
             (None, None) => self.one_task_per_input(node, &input)?,
         };
-        // Another fork may have listed its tasks, and not yet scheduled them.
+        // Another FORK_JOIN_DYNAMIC may have listed its tasks, and not yet scheduled them.
         let forks = self
             .run
             .index

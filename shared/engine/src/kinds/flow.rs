@@ -38,7 +38,8 @@ impl Decision<'_> {
         self.complete(task, node, output);
     }
 
-    /// Its branches are its one pass, so this is called before them and after them.
+    /// A parallel step runs its branches as a single pass. This is called before and after that
+    /// pass.
     pub(super) fn move_parallel(
         &mut self,
         task: TaskNo,

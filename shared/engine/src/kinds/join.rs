@@ -147,7 +147,7 @@ impl Decision<'_> {
             };
             let leads_to_member = match &node.kind {
                 Kind::Loop(_) => {
-                    // It may have run only in an earlier pass.
+                    // The member may have run only in an earlier pass.
                     let last = self.run.index.latest.get(&plan.nodes[member].reference);
                     let in_this_loop = last.filter(|&&last| last > holder.activation);
                     return in_this_loop.map_or(Standing::Absent, |&last| Standing::Done(last));

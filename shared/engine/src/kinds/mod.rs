@@ -116,7 +116,7 @@ impl Decision<'_> {
     }
 }
 
-/// A whole number that may be written as text.
+/// A whole number, which may be written as text.
 pub fn as_count(value: &Value) -> Option<u64> {
     let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
     Some(number.clamp(0.0, u32::MAX.into()) as u64)

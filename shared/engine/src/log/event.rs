@@ -31,12 +31,12 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         cause: Option<Cause>,
     },
-    /// Its calls in flight are to be cut off.
+    /// The run's calls in flight are to be cut off.
     Killed,
     /// The parent's order with this call number was followed.
     Steered(CallNo),
     OutputRevised(Json),
-    /// The task's inputs replaced those variables.
+    /// The task's inputs replaced the variables of the same names.
     VariablesSet(TaskNo),
     /// When the run comes to this task, it is to be skipped with this output.
     SkipOrdered {
@@ -56,7 +56,7 @@ pub enum Event {
     MessageRecorded(Json),
     Subscribed(String),
     Unsubscribed(String),
-    /// The subscriber has been told of this stage, or given up on.
+    /// The subscriber was notified of this stage, or the delivery was given up.
     #[serde(rename = "told")]
     SubscriberNotified(String, Stage),
 
@@ -74,7 +74,7 @@ pub enum Event {
         worker: Option<String>,
         domain: Option<String>,
     },
-    /// A sign of life, perhaps with the output so far.
+    /// A heartbeat, perhaps with the output so far.
     Progressed(TaskNo, Option<Json>),
     /// The worker handed the task back, to be offered again after this long.
     Returned(TaskNo, Millis),
@@ -85,7 +85,7 @@ pub enum Event {
     Withheld(TaskNo, Json),
     Spent(TaskNo, Usage),
     PassBegan(TaskNo),
-    /// With `keep`, only that many passes stay on show.
+    /// With `keep`, only that many of the latest passes are still shown.
     PassEnded {
         task: TaskNo,
         keep: Option<usize>,
@@ -98,9 +98,9 @@ pub enum Event {
     /// A new call, which takes the next call number. An open task waits for it.
     Called(Option<TaskNo>, Intent),
     Answered(CallNo),
-    /// What a call gave after its task had ended. It is kept as evidence, and changes no status.
+    /// A call's result that came after its task had ended. It is evidence, and changes no status.
     AnsweredLate(TaskNo, Json),
-    /// That answer was a success, which the task's next attempt can take for its own.
+    /// The late answer was a success, which the task's next attempt can reuse.
     SucceededLate(TaskNo),
 }
 
@@ -108,7 +108,7 @@ pub enum Event {
 pub struct Ended {
     pub task: TaskNo,
     pub status: TaskStatus,
-    /// `None` keeps what the task has, as for `reason`.
+    /// `None` leaves the task's output as it is, and likewise for `reason`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: Option<Json>,
     #[serde(default, skip_serializing_if = "is_default")]

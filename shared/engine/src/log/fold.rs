@@ -48,7 +48,7 @@ impl Run {
                 (self.reason, self.culprit, self.ended) = (None, None, None);
                 (self.cause, self.is_killed) = (None, false);
                 self.join_progress.0.clear();
-                // Time in which the run stood still is not held against its tasks.
+                // Time during which the run was paused or ended does not count toward timeouts.
                 for number in self.index.unpassed.clone() {
                     self.tasks[number].activated = self.tasks[number].activated.max(at);
                     self.reindex(number);
@@ -129,7 +129,8 @@ impl Run {
                 if let (Some(task), Intent::Offer) = (task, intent) {
                     upgrade::note_offer(&mut self.tasks[*task]);
                 }
-                // A task that holds a permit goes first, or it would wait behind those it keeps out.
+                // A task that holds a permit is offered first. Otherwise it could queue behind
+                // tasks that are waiting for that permit.
                 let goes_first =
                     *intent == Intent::Offer && task.is_some_and(|task| self.tasks[task].admitted);
                 let since = if goes_first { 0 } else { at };
@@ -190,7 +191,7 @@ impl Run {
         self.reindex(number);
     }
 
-    /// A call that the task was still waiting for is given up.
+    /// Changes what the task waits for, and abandons any call that it was still waiting for.
     fn set_hold(&mut self, task: TaskNo, hold: Hold) {
         if let Hold::Call(old) = std::mem::replace(&mut self.tasks[task].hold, hold)
             && let Some(call @ PendingCall { intent: Intent::Perform | Intent::Send, .. }) =
@@ -217,7 +218,7 @@ impl Run {
         self.set_passed(number, None);
         let task = &mut self.tasks[number];
         task.reopenings += 1;
-        // A step's timeout begins again, or it would end a retry at once.
+        // The timeout of an agent or a parallel step restarts, or a retry would time out at once.
         if task.is_scope() {
             task.started = Some(self.updated);
         }

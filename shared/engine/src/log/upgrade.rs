@@ -28,8 +28,8 @@ pub fn upgrade_format_1(mut event: Value) -> Result<Event, serde_json::Error> {
     serde_json::from_value(event)
 }
 
-/// A worker's task had its own name here. One that is named like a type is taken for that type
-/// until `note_offer` corrects it, which is before any worker sees it.
+/// In format 1 a worker's task had its own name as its type. If that is also a system type's name,
+/// the task is taken for that type until `note_offer` corrects it, before any worker sees it.
 fn kind_named(type_name: &Value) -> TaskKind {
     match type_name.as_str().unwrap_or_default() {
         "AGENT" => TaskKind::Call(CallKind::Agent),
@@ -73,7 +73,8 @@ pub(super) fn note_offer(task: &mut Task) {
     task.spec.kind = TaskKind::Simple;
 }
 
-/// A rewind in format 1 took such a worker's task for a join, and the events after it rely on that.
+/// In format 1 a rewind treated any task whose type name ends in JOIN as a join, even a worker's.
+/// The events stored after such a rewind rely on that.
 pub(super) fn is_reopened_by_name(task: &Task) -> bool {
     task.type_name().ends_with("JOIN")
 }

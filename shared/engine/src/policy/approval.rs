@@ -13,17 +13,17 @@ pub struct Pending<'a> {
     pub prompt: Value,
     pub tool: Option<String>,
     pub args: Value,
-    /// The result, if it is that which waits.
+    /// The task's result, if it is the result that needs approval.
     pub output: Option<&'a Value>,
     pub expires: Option<Millis>,
-    /// Names exactly this question about exactly these arguments.
+    /// A hash that identifies exactly this question about exactly these arguments.
     pub digest: String,
 }
 
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub approves: bool,
-    /// Of what the person was shown. A yes needs it.
+    /// The digest of what the person was shown. It is required to approve.
     pub digest: Option<String>,
     pub comment: Option<String>,
 }

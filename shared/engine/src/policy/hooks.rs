@@ -1,4 +1,4 @@
-//! Hooks: what must allow a task before it begins, and its result before anything sees it.
+//! Hooks: checks that must allow a task before it begins, or its result before anything sees it.
 
 use convoke_calls::webhook;
 use convoke_calls::{Cause, Outcome, TaskNo};
@@ -10,7 +10,7 @@ use crate::decide::{Decision, explain};
 use crate::log::Event;
 use crate::state::{Intent, Ruling, Run, Task, Verdict};
 
-/// Whether an AGENT task calls a workflow of this deployment, which makes that its child.
+/// Whether an AGENT task calls a workflow of this deployment, whose run is then its child.
 fn is_own_path(input: &Value) -> bool {
     input["agentUrl"].as_str().is_some_and(|url| url.trim_start().starts_with('/'))
 }
@@ -28,7 +28,7 @@ impl Task {
         }
     }
 
-    /// What the hooks that it met, and approvers, said of it.
+    /// The verdicts of hooks and approvers on this task.
     pub fn verdicts(&self) -> Vec<Verdict> {
         let all = self.rulings.iter().map(|(_, ruling)| ruling.verdict);
         all.filter(|verdict| *verdict != Verdict::Unmatched).collect()
@@ -48,7 +48,7 @@ impl Run {
         })
     }
 
-    /// The hook that the task cannot go on without.
+    /// The hook whose verdict the task needs before it can go on.
     pub(crate) fn pending_hook(&self, task: &Task) -> Option<usize> {
         let phase = if task.is_withheld { Phase::After } else { Phase::Before };
         self.next_hook(task, phase).filter(|_| task.is_withheld || task.started.is_none())
@@ -85,7 +85,7 @@ impl Run {
 }
 
 impl Decision<'_> {
-    /// Gives the hook's `when`, if that must be evaluated first.
+    /// Applies the hook, or gives its `when` expression if that must be evaluated first.
     pub(crate) fn screen(&mut self, task: TaskNo, number: usize) -> Option<Job> {
         let hook = &self.run.inheritance.hooks[number];
         let Some(source) = hook.when.clone() else {

@@ -19,7 +19,8 @@ pub enum AccountId {
     Run(RunId),
     /// The budget of the `agent_type` that this task's child has.
     Task(TaskId),
-    /// A fork's own copy of a budget above its original, counted from the outermost.
+    /// A forked run's own copy of a budget that its original inherited, numbered from the
+    /// outermost.
     Inherited {
         fork: RunId,
         number: usize,
@@ -32,8 +33,8 @@ pub enum AccountId {
 }
 
 impl AccountId {
-    /// Logs and exports hold this, and the key of the balance is its hash. Nobody is shown it.
-    /// A change would reset every balance.
+    /// The name in logs and exports, never shown to users. The balance is stored under its hash, so
+    /// changing it would reset every balance.
     pub fn stored_name(&self) -> String {
         match self {
             Self::Run(run) => format!("run {run}"),

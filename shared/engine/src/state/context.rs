@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunContext {
-    /// The root's name, unless the caller gave another.
+    /// The name of the root run's workflow, unless the caller gave another.
     pub workload: Value,
     pub actor: String,
     pub namespace: Namespace,

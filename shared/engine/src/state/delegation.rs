@@ -12,7 +12,8 @@ pub struct Delegation {
     /// What the message id is made from, if the definition gave a key.
     #[serde(skip_serializing_if = "is_default")]
     pub key: Option<String>,
-    /// Raised only once the last message is known to have come to nothing.
+    /// Part of the message id. It is raised only once the last message is known to have produced no
+    /// usable answer.
     #[serde(skip_serializing_if = "is_default")]
     pub generation: u32,
     /// The other side is a run of this deployment, reached without A2A.

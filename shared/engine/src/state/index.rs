@@ -15,9 +15,9 @@ pub(crate) struct Index {
     pub open: BTreeSet<TaskNo>,
     /// Attempts that ended badly, even if they were retried or dropped since.
     pub failed: BTreeSet<TaskNo>,
-    /// Tasks under way that need the engine. They go on even in a paused or ended run.
+    /// Tasks under way that the engine can advance, which it does even in a paused or ended run.
     pub under_way: BTreeSet<TaskNo>,
-    /// Tasks that need the engine to begin, or to move past them.
+    /// Tasks that are ready to begin, or have ended and need their successors scheduled.
     pub onward: BTreeSet<TaskNo>,
     pub joins: BTreeSet<TaskNo>,
     pub loops: BTreeSet<TaskNo>,
@@ -25,8 +25,8 @@ pub(crate) struct Index {
     pub timers: BTreeSet<(Millis, TaskNo)>,
 }
 
-/// How many members each open JOIN is known not to wait for. It saves work and is no part of the
-/// state, so it never makes two runs differ.
+/// For each open JOIN, how many of its first members are known to be done. This is only a cache, so
+/// it is ignored when runs are compared.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct JoinProgress(pub HashMap<TaskNo, usize>);
 

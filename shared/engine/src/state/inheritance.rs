@@ -1,4 +1,4 @@
-//! What a run inherits, and hands on. Each run can only narrow it.
+//! What a run inherits from its parent, and hands on to its children. A run can only narrow it.
 
 use convoke_calls::json::overlay;
 use convoke_calls::{Millis, Namespace, RunId};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::state::{Account, AccountId, Run, RunContext, is_default};
 
-/// The levels of runs that may stand below a flow, if nothing above it sets a number.
+/// How many levels of runs may be nested below a flow, if nothing above it sets a limit.
 const USUAL_DEPTH: u32 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,8 +76,8 @@ impl Inheritance {
         self.fork.map(|fork| format!("{key}~{fork}")).unwrap_or(key)
     }
 
-    /// For a fork that starts `later` than the original. It has the same limits, with fresh
-    /// balances and a fresh clock.
+    /// The inheritance of a fork that starts `later` milliseconds after the original: the same
+    /// limits, with fresh balances and a deadline that much later.
     pub fn for_fork(mut self, fork: RunId, later: Millis) -> Self {
         for (number, account) in self.accounts.iter_mut().enumerate() {
             account.id = AccountId::Inherited { fork, number: number + 1 };

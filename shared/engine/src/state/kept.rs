@@ -37,7 +37,7 @@ pub struct KeptResult {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct KeptPasses {
     pub count: usize,
-    /// The loop ends after them.
+    /// Whether the loop ends after these passes.
     pub are_all: bool,
 }
 
@@ -64,7 +64,8 @@ impl KeptResult {
         Self { is_asked_again: true, ..Self::of(task) }
     }
 
-    /// A newer definition may have another kind of task, or another queue, under the reference.
+    /// Whether the result can serve this task. A newer definition may have another kind of task, or
+    /// another queue, under the same reference.
     pub(crate) fn fits(&self, spec: &Scheduled) -> bool {
         match spec.kind {
             TaskKind::Simple => self.queue.as_ref() == Some(&spec.name),

@@ -15,9 +15,9 @@ pub struct PendingCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Intent {
-    /// Wait for room under the TaskDef's limits.
+    /// Wait for a permit under the TaskDef's concurrency and rate limits.
     Admit,
-    /// Give that room back.
+    /// Give that permit back.
     Release,
     /// Make the task's one request.
     Perform,
@@ -25,14 +25,14 @@ pub enum Intent {
     Offer,
     /// Hand the work to an agent or a child run.
     Send,
-    /// Watch the remote task for one round: first after `first`, and in the end every `every`.
+    /// Poll the remote task for one `ROUND`. The wait between polls grows from `first` to `every`.
     Poll {
         first: Millis,
         every: Millis,
     },
     Cancel,
-    /// What a `Perform` or `Send` becomes when its task ends first. If it was made, its outcome is
-    /// still wanted. If not, it must not be.
+    /// What a `Perform` or `Send` becomes when its task ends first. If the call was already made,
+    /// its outcome is still collected. If not, it must not be made.
     Collect,
     /// Retry the task's child run where it failed, and follow it again.
     RetryChild,
@@ -84,7 +84,7 @@ pub enum Recipient {
     /// The `notify` endpoint of the approval that this task waits for.
     Approvers(TaskNo),
     Subscriber(String, Stage),
-    /// The listener of this name, who is told of one ending, even if the run has since been reopened.
+    /// Notify the listener of this name of one ending, even if the run has since been reopened.
     Listener {
         name: String,
         status: RunStatus,

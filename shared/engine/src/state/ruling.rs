@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::is_default;
 
-/// One step in the screening of a task, or in an approval.
+/// One verdict on a task, from a hook or in an approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
-    /// Its place in the run's inheritance. `None` for an approval step.
+    /// The hook's index in the run's inheritance. `None` for an approval step.
     pub hook: Option<usize>,
     pub verdict: Verdict,
     /// The hook's reason, or the person's comment.
@@ -15,7 +15,7 @@ pub struct Ruling {
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub by: Option<String>,
-    /// Of what the person was shown.
+    /// The digest of what the person was shown.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: Option<String>,
 }

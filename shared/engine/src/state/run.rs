@@ -41,7 +41,7 @@ pub struct Run {
     pub(crate) cause: Option<Cause>,
     /// The number of the parent's last call that gave it an order.
     pub steered: Option<CallNo>,
-    /// Each with the stage that it was last told of.
+    /// Each subscriber, with the stage that it was last notified of.
     pub(crate) subscribers: BTreeMap<String, Option<Stage>>,
     pub(crate) next_call: CallNo,
     pub(crate) watchers: BTreeSet<TaskId>,
@@ -189,7 +189,7 @@ impl Run {
         std::iter::successors(before(task), move |task| before(task))
     }
 
-    /// Those of `is_failure`, in order.
+    /// The tasks for which `is_failure` holds, in order.
     pub(crate) fn failures(&self) -> impl Iterator<Item = TaskNo> {
         self.index.failed.iter().copied().filter(|&task| self.is_failure(&self.tasks[task]))
     }

@@ -20,7 +20,7 @@ pub struct Frame {
 pub struct Scheduled {
     /// Without the suffixes of loop passes.
     pub reference: String,
-    /// Its TaskDef's, which for a worker's task is also its queue's.
+    /// The name of its TaskDef, which for a worker's task is also the name of its queue.
     pub name: String,
     pub kind: TaskKind,
     pub input: Json,
@@ -42,7 +42,7 @@ pub struct Scheduled {
     pub role: Option<Role>,
 }
 
-/// What a task does for the agent that it belongs to. `tool` is a place in the allowlist.
+/// What a task does for the agent that it belongs to. `tool` is an index into the allowlist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {

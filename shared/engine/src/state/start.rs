@@ -28,12 +28,13 @@ pub struct Start {
     pub task_to_domain: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub parent: Option<TaskId>,
-    /// The first attempt of the task that started it, which tells a repeated start from another task's.
+    /// The first attempt of the task that started this run. It distinguishes a repeated start from
+    /// a start by another task.
     #[serde(skip_serializing_if = "is_default")]
     pub origin: Option<TaskId>,
     #[serde(skip_serializing_if = "is_default")]
     pub depth: u32,
-    /// Before its own rules narrow it.
+    /// What the run inherits, before its own rules narrow that.
     #[serde(rename = "mandate")]
     pub inheritance: Inheritance,
     #[serde(rename = "terms", skip_serializing_if = "is_default")]
@@ -54,11 +55,11 @@ pub struct Start {
     pub has_unmarked_keys: bool,
 }
 
-/// A `[notify]` entry to tell when the run ends. Its address is read from the settings then.
+/// A `[notify]` entry to notify when the run ends. Its address is read from the settings then.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listener {
     pub name: String,
-    /// Empty for every ending.
+    /// The final statuses to notify it of. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub statuses: Vec<RunStatus>,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::{Delegation, Json, KeptPasses, Ruling, Scheduled, Usage, empty};
 
-/// The input that holds the list of a loop over one.
+/// The input that holds the list which a loop iterates over.
 pub(crate) const ITEMS: &str = "_items";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,7 @@ pub struct Task {
     pub logs: Vec<LogLine>,
     pub late_output: Option<Json>,
     pub delegation: Option<Box<Delegation>>,
-    /// Of the paid call that it made, if it made one.
+    /// The usage of its paid call, if it made one.
     pub usage: Option<Usage>,
     /// How often it was opened again after it had ended.
     pub reopenings: u32,
@@ -53,8 +53,8 @@ pub struct Task {
     /// When the first attempt was due to begin, or the run was last resumed if that is later.
     pub(crate) activated: Millis,
     pub(crate) passes: Option<Box<Passes>>,
-    /// How many tasks the run had when this one ended, and when it was passed. A rewind undoes
-    /// what happened after its point.
+    /// How many tasks the run had when this one ended, and when it was passed. A rewind uses these
+    /// to tell which of the two came after the point that it goes back to.
     pub ended_among: Option<usize>,
     pub(crate) passed_among: Option<usize>,
     /// Its entry in the run's timers.
@@ -65,7 +65,7 @@ pub struct Task {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
-    /// It is the engine's move.
+    /// Nothing: the engine can advance the task.
     Nothing,
     Alarm(Millis),
     Call(CallNo),
@@ -77,9 +77,9 @@ pub enum Hold {
     Approval(Option<Millis>),
     /// The tasks that a join waits for.
     Members,
-    /// The result that a child run owes it.
+    /// The result that a child run will send.
     Child,
-    /// The call of a cancelled attempt before it, whose answer it can take for its own.
+    /// The call of an earlier, cancelled attempt, whose answer this attempt can reuse.
     EarlierCall,
 }
 
@@ -87,11 +87,11 @@ pub enum Hold {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Passes {
     pub current: usize,
-    /// Those of the current pass.
+    /// The tasks of the current pass.
     pub members: Vec<TaskNo>,
-    /// Those of every pass, dropped ones included.
+    /// The tasks of every pass, dropped ones included.
     pub all_members: Vec<TaskNo>,
-    /// How many members have not been passed. The pass is over when none is left.
+    /// How many members have yet to end and have their successors scheduled. At 0 the pass is over.
     pub unpassed: usize,
     pub is_recorded: bool,
     /// Passes up to this one are no longer shown.
@@ -162,7 +162,8 @@ impl Task {
         if self.kind() == TaskKind::Simple { &self.spec.name } else { self.kind().name() }
     }
 
-    /// `None` while it is open, and if it succeeded. A failure that the run passed over keeps its own.
+    /// Why the task did not succeed. `None` while it is open, and if it succeeded. A failure that
+    /// the run tolerated still has its cause.
     pub fn outcome(&self) -> Option<Cause> {
         self.cause.or(match self.status {
             TaskStatus::Canceled => Some(Cause::Cancelled),

@@ -61,7 +61,7 @@ impl Usage {
 }
 
 impl Run {
-    /// Of its own calls, those of failed and dropped attempts included.
+    /// The usage of the run's own calls, including those of failed and dropped attempts.
     pub fn usage(&self) -> Usage {
         self.tasks.iter().filter_map(|task| task.usage).fold(Usage::default(), Usage::plus)
     }

@@ -20,7 +20,7 @@ pub enum Error {
     /// The caller is known, and may not do this.
     #[error("{0}")]
     Forbidden(String),
-    /// A passing fault. The request may or may not have taken effect.
+    /// A transient fault. The request may or may not have taken effect.
     #[error("{0}")]
     Unavailable(String),
     #[error(

@@ -39,7 +39,8 @@ impl Scope {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// The ids of runs that messages start derive from it, so it outlives any one key.
+    /// The caller's name. The ids of runs that A2A messages start derive from it, so it must stay
+    /// the same when a key is replaced.
     pub actor: String,
     pub organization: Option<String>,
     pub namespace: Namespace,
@@ -57,7 +58,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// One who may do nothing yet.
+    /// A caller with no scopes yet.
     pub fn new(actor: &str, namespace: Namespace) -> Self {
         Self {
             actor: actor.to_owned(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::base::{Identity, Scope};
 
-/// In a token's own scopes, this comes before Convoke's.
+/// The prefix of Convoke's scopes in a token's own list of scopes.
 const SCOPE_PREFIX: &str = "convoke:";
 
 #[derive(Clone, Debug, Deserialize)]
@@ -33,7 +33,8 @@ pub struct Issuer {
 }
 
 impl Issuer {
-    /// The holder of a verified token. Its actor begins with `name`, so no issuer can pose as a key.
+    /// The holder of a verified token. The actor begins with the issuer's `name`, so that no token
+    /// can pose as a key.
     pub fn identity(&self, name: &str, claims: &Value) -> Result<Identity, String> {
         let claim = self.actor_claim.as_deref().unwrap_or("sub");
         let actor = claims[claim].as_str().filter(|actor| !actor.is_empty());
@@ -56,7 +57,7 @@ impl Issuer {
     }
 }
 
-/// A list, or one text in its place.
+/// Reads a claim that is either a list of strings or a single string.
 fn texts(claim: &Value) -> Vec<String> {
     let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
     items.iter().filter_map(Value::as_str).map(str::to_owned).collect()

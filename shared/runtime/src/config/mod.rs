@@ -32,10 +32,10 @@ pub struct Config {
     /// By `provider/model`. These replace the built-in ones.
     pub prices: BTreeMap<String, Price>,
     pub namespaces: BTreeMap<Namespace, DailyCaps>,
-    /// By a name that only messages use.
+    /// Keyed by a name that appears only in messages to the user.
     pub connections: BTreeMap<String, Connection>,
     pub network: Network,
-    /// By the name that their actors begin with.
+    /// Keyed by the name that each issuer's actors begin with.
     pub oidc: BTreeMap<String, Issuer>,
     pub schedules: BTreeMap<String, Schedule>,
     pub webhooks: BTreeMap<String, Webhook>,
@@ -64,7 +64,7 @@ impl Config {
         Self { schedules, webhooks, events, notify, ..self }
     }
 
-    /// Who is told when a new run of `workflow` ends.
+    /// Who is to be notified when a new run of `workflow` ends.
     pub fn listeners(&self, namespace: &Namespace, workflow: &str, is_root: bool) -> Vec<Listener> {
         let here = self.notify.iter().filter(|(_, notify)| notify.namespace == *namespace);
         here.filter_map(|(name, notify)| notify.listener(name, workflow, is_root)).collect()
@@ -98,7 +98,7 @@ impl Config {
     }
 }
 
-/// A name goes into a URL, and into a secret's name, where `-` and `_` would be one.
+/// A name goes into a URL, and into a secret's name, where `-` and `_` cannot be told apart.
 fn check_name(name: &str) -> Result<(), String> {
     let is_plain = |c: u8| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-';
     if (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_plain) {

@@ -1,4 +1,4 @@
-//! Who is told when a run ends.
+//! Who is notified when a run ends.
 
 use convoke_engine::{Listener, Namespace, RunStatus};
 use serde::Deserialize;
@@ -14,7 +14,7 @@ pub struct Notify {
     signed: bool,
     /// A name or an ARN.
     event_bus: Option<String>,
-    /// Without them, every run that no other run started.
+    /// The workflows to report on. If absent, every run that no other run started.
     pub workflows: Option<Vec<String>>,
     #[serde(default)]
     statuses: Vec<RunStatus>,

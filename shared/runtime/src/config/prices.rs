@@ -10,7 +10,7 @@ use serde::Deserialize;
 pub struct Price {
     pub input: f64,
     pub output: f64,
-    /// As `input` if it is absent, and so is `cache_write`.
+    /// Defaults to `input`, as does `cache_write`.
     pub cached_input: Option<f64>,
     pub cache_write: Option<f64>,
 }

@@ -67,7 +67,7 @@ impl Schedule {
     }
 
     /// The ticks after `through` and up to `now` that are to start runs, oldest first, and whether
-    /// older ones are passed over.
+    /// any older ticks are skipped.
     pub fn due(&self, through: Millis, now: Millis) -> (Vec<Millis>, bool) {
         let earlier = self.zoned(now + 1000).into_iter().flat_map(|at| self.cron.iter_before(at));
         let ticks = earlier.filter_map(|tick| millis(&tick)).filter(|&tick| tick <= now);

@@ -103,7 +103,7 @@ fn base_path(written: &str) -> Result<String, String> {
         !segment.is_empty()
             && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
-    // Under these it would hide other routes.
+    // Under these prefixes, the A2A path would hide other routes.
     let is_taken = path.split('/').next().is_some_and(|first| TAKEN_PATHS.contains(&first))
         || path.starts_with("a2a/");
     if path.split('/').all(is_plain) && (!is_taken || path == &CONDUCTOR_A2A_PATH[1..]) {

@@ -20,7 +20,7 @@ pub struct Webhook {
     pub pattern: Pattern,
 }
 
-/// Whose way of signing a webhook's sender follows.
+/// The signature scheme that a webhook's sender uses.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scheme {
@@ -81,7 +81,7 @@ pub(super) fn as_json<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, 
     toml::Table::deserialize(from).map(fields)
 }
 
-/// What the three kinds have in common. It shows as its table's header.
+/// What schedules, webhooks and events have in common. It displays as its TOML table's header.
 #[derive(Clone, Copy)]
 pub struct Trigger<'a> {
     pub table: &'static str,

@@ -25,7 +25,8 @@ const FIELDS: [Field; 14] = {
         Asks,
     ]
 };
-/// Few, so that searches find things, and special to one query language or another.
+/// Pieces of test text. They are few, so that searches find matches, and have special meanings in
+/// one query language or another.
 const PIECES: [&str; 13] =
     ["a", "A", "b", "%", "_", "?", "[a]", "*", "'", "\\", "\u{e9}", "\u{c9}", "\u{1f511}"];
 

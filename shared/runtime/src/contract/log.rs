@@ -28,7 +28,8 @@ pub async fn commits_are_read_back_in_order_from_any_number(backend: &Backend) -
 }
 
 pub async fn racing_appends_have_one_winner(backend: &Backend) -> PortResult<()> {
-    // Equal bodies do not make two writers one, and a large loser must not replace the winner.
+    // Writers with equal bodies must still conflict, and a loser's large body must not replace the
+    // winner's.
     let body = |seq: u64, racer: usize| match seq % 3 {
         0 => b"the same".to_vec(),
         1 => vec![racer as u8],

@@ -1,5 +1,5 @@
 //! The promises that every back end keeps, as tests. Each expects an empty back end, panics at a
-//! broken promise, and passes on a port's error.
+//! broken promise, and returns any error from a port.
 
 pub mod board;
 pub mod claims;

@@ -205,7 +205,7 @@ impl Launcher {
             return self.launch(id, launch, unkeyed.is_none(), None).await.map(|_| id);
         };
         let (name, strategy) = (&launch.start.name, request.idempotency_strategy);
-        // Only a hint of where to begin: the logs decide.
+        // This document only says which generation to try first: the runs' logs decide.
         let hint = format!("generation/{}", self.keyed_id(name, key, 0));
         let noted = match strategy {
             OnRepeat::FailOnRunning => self.documents.get(&hint).await?,

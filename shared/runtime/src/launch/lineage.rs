@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::request::StartRequest;
 use crate::base::{Error, Identity};
 
-/// Every run of a tree stores its context.
+/// The context is kept small, since every run of a tree stores it.
 const LARGEST_CONTEXT: usize = 4 << 10;
 
 #[derive(Clone, Default)]
@@ -15,7 +15,7 @@ pub struct Lineage {
     pub parent: Option<TaskId>,
     pub origin: Option<TaskId>,
     pub depth: u32,
-    /// `None` for the current one.
+    /// `None` for the current release.
     pub release: Option<String>,
     /// `None` for the root of a tree.
     pub inheritance: Option<Inheritance>,
@@ -39,7 +39,7 @@ impl Lineage {
         }
     }
 
-    /// It is not bound by the budget's time, which may be what ran out.
+    /// A failure workflow does not inherit the budget's deadline, which may be why the run failed.
     pub fn of_failure_workflow(run: &Run) -> Self {
         let inheritance = Some(Inheritance { deadline: None, ..run.inheritance.clone() });
         let (depth, release) = (run.start.depth + 1, Some(run.start.release.clone()));
@@ -47,8 +47,8 @@ impl Lineage {
             .detached()
     }
 
-    /// For a run that nobody waits for. Unless a flow stands above it, it is of the current release,
-    /// or a workflow that starts its own successor could never be upgraded.
+    /// For a run that nobody waits for. Unless a flow is among its ancestors, it uses the current
+    /// release. Otherwise a workflow that starts its own successor could never be upgraded.
     pub fn detached(self) -> Self {
         Self { release: self.release.clone().filter(|_| self.is_pinned()), ..self }
     }

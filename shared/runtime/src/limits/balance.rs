@@ -15,12 +15,13 @@ pub struct Balance {
     nanos: u64,
     /// A reply came with no count of its tokens.
     is_unknown: bool,
-    /// The attempts that were let in and are yet to be charged, which makes both safe to repeat.
+    /// The attempts that were admitted and not yet charged. This makes admitting and charging
+    /// idempotent.
     open: BTreeSet<String>,
 }
 
 impl Balance {
-    /// Lets an attempt in, which counts as `calls` model calls. Gives the reason if there is no room.
+    /// Admits an attempt, which counts as `calls` model calls. Gives the reason if it is refused.
     pub(super) fn enter(&mut self, task: TaskId, calls: u64, budget: &Budget) -> Option<String> {
         let refusal = self.exhaustion(budget, self.open.contains(&task.to_string()));
         if refusal.is_none() && self.open.insert(task.to_string()) {
@@ -44,7 +45,8 @@ impl Balance {
         }
     }
 
-    /// An attempt that is let in again after a crash `is_counted` already, and must not meet its own count.
+    /// Why the budget is exhausted, if it is. An attempt that is admitted again after a crash
+    /// `is_counted` already, and must not be refused because of its own count.
     fn exhaustion(&self, budget: &Budget, is_counted: bool) -> Option<String> {
         let calls = budget.model_calls.filter(|&most| !is_counted && self.model_calls >= most);
         let tokens = budget.tokens.filter(|&most| self.tokens >= most);

@@ -1,4 +1,4 @@
-//! Budgets, which span runs. A paid call is let in by every account above it, and then charged to them.
+//! Budgets, which span runs. Every account above a paid call must admit it, and is then charged.
 
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ impl Budgets {
         })
     }
 
-    /// The price goes by the request as it is sent: with its secrets, and in its namespace. `None`
+    /// Prices the request as it is sent: with its secrets filled in, and in its namespace. `None`
     /// if it has no price and uses no tokens.
     pub(crate) fn charge(&self, payer: Payer, request: Option<&Request>) -> Option<Charge> {
         let tariff = match payer.payment {
@@ -81,8 +81,8 @@ impl Budgets {
         Some(Budget { usd, tokens, model_calls, time: None })
     }
 
-    /// Refuses a start whose own models could never be called. Those of its children, and those
-    /// that references name, are checked at each call.
+    /// Refuses to start a run whose own models could never be called. Its children's models, and
+    /// models named by references, are checked at each call.
     pub fn check_prices(&self, plan: &Plan, namespace: &Namespace) -> Result<(), Error> {
         let is_capped = self.daily_cap(namespace).is_some_and(|cap| cap.usd.is_some());
         if plan.rules.budget.usd.is_none() && !is_capped {
@@ -96,7 +96,7 @@ impl Budgets {
         }
     }
 
-    /// Gives the failure that takes the call's place, unless every account lets it in.
+    /// Asks every account to admit the call. If one refuses, gives the failure to report instead.
     pub(crate) async fn open(&self, charge: &Charge) -> Result<Option<Failure>, Error> {
         let Payer { task, accounts, deadline, .. } = &charge.payer;
         if let Tariff::ByToken { model, price: None } = &charge.tariff

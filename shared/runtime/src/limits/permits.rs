@@ -14,7 +14,7 @@ use crate::stores::Ledger;
 /// What a task asks of the ledger.
 #[derive(Clone, Debug)]
 pub struct Permit {
-    /// The TaskDef's, with its namespace.
+    /// The TaskDef's name, with its namespace.
     pub name: String,
     pub holder: TaskId,
     pub concurrency: Option<u32>,
@@ -35,7 +35,7 @@ impl Permit {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Account {
     running: BTreeMap<String, Millis>,
-    /// A start counts against the rate for one window, which therefore slides.
+    /// Each start counts against the rate limit for one window's length, so the window slides.
     started: BTreeMap<String, Millis>,
 }
 
@@ -105,7 +105,8 @@ impl Permits {
         self.ledger.revise(&format!("permits/{}", hash(name.as_bytes())), among_live).await
     }
 
-    /// Call it after taking or renewing a place: the task may have ended, and released it, just before.
+    /// Call this after taking or renewing a permit: the task may have ended, and released the
+    /// permit, just before.
     pub(crate) async fn release_if_ended(&self, permit: &Permit) -> Result<(), Error> {
         let TaskId { run, task } = permit.holder;
         if self.runs.find(run, |run, _| run.tasks[task].is_open()).await? == Some(true) {

@@ -10,18 +10,18 @@ use super::PortResult;
 
 #[async_trait]
 pub trait Index: Send + Sync {
-    /// Stores the summary unless one with a higher `seq` is there. It may return before it is
-    /// durable, but must be so before any later `Wake::set` is.
+    /// Stores the summary unless one with a higher `seq` is there. It may return before the write
+    /// is durable, but the write must become durable before any later `Wake::set` does.
     async fn put(&self, summary: Summary) -> PortResult<()>;
 
-    /// Durable as `put` is.
+    /// Has the same durability as `put`.
     async fn remove(&self, run: RunId) -> PortResult<()>;
 
     /// May lag behind writes on AWS.
     async fn search(&self, search: &Search) -> PortResult<Page>;
 
     /// The first `most` runs of any namespace that started within `started`, oldest first, each
-    /// with its start time. A store whose searches read every match has a cheaper way.
+    /// with its start time. A store whose `search` reads every match should override this.
     async fn oldest(
         &self,
         started: Range<Millis>,
@@ -162,7 +162,7 @@ impl Summary {
     }
 }
 
-/// The meaning of a search, for a store with no query language to say it in.
+/// The reference implementation of a search, for stores that have no query language.
 impl Search {
     pub fn matches(&self, summary: &Summary) -> bool {
         let holds = |term: &Term| {

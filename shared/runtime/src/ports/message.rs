@@ -16,9 +16,10 @@ pub enum Message {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Signal {
-    /// Send all that is owed. Add this to a batch that is delivered again after a failure.
+    /// Send again every effect that the run is owed. Add this to a batch that is delivered again
+    /// after a failure.
     Resend,
-    /// From the sweeper: send what is owed and overdue, and say when to look again.
+    /// From the sweeper: send overdue effects again, and update the run's wake record.
     Nudge,
     /// Go on where a decision ran out of fuel.
     Continue,
@@ -36,8 +37,8 @@ pub enum Signal {
     Hint {
         task: TaskNo,
     },
-    /// With `settles`, the child has that many commits and owes nothing else, so its wake record
-    /// goes once this is in the parent's log.
+    /// `settles` is the child's number of commits, if it has nothing else to send. The child's wake
+    /// record is then removed once this result is in the parent's log.
     ChildEnded {
         task: TaskNo,
         child: RunId,
@@ -51,7 +52,7 @@ pub enum Signal {
 pub struct Dispatch {
     pub run: RunId,
     pub call: CallNo,
-    /// How many times workers have tried it before, and found no change or no room.
+    /// How many earlier tries found the remote task unchanged, or no permit free.
     #[serde(rename = "looks")]
     pub tries: u32,
 }

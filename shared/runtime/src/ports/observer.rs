@@ -5,8 +5,8 @@ use convoke_engine::{Event, Run};
 use convoke_plan::Plan;
 
 pub trait Observer: Send + Sync {
-    /// Told once these events are durable, by the process that committed them. `run` shows them
-    /// already, and is locked meanwhile, so this must not wait.
+    /// Called once these events are durable, by the process that committed them. `run` already
+    /// includes them, and is locked meanwhile, so this must not block.
     fn committed(&self, run: &Run, plan: &Plan, events: &[Event]);
 
     /// Whether new runs are to be traced.

@@ -8,7 +8,7 @@ use convoke_engine::{CallNo, Millis, RunId};
 
 use super::PortResult;
 
-/// The result of a conditional write. A write that meets its own earlier try is `Done`.
+/// The result of a conditional write. A retry that finds its own earlier write is `Done`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Written {
@@ -37,13 +37,14 @@ pub trait Log: Send + Sync {
     /// writer still meets a conflict.
     async fn erase(&self, run: RunId, until: u64) -> PortResult<()>;
 
-    /// Whether no other process can append. It is a hint, and decides nothing.
+    /// Whether no other process can append. Only for optimization: correctness must not depend on
+    /// it.
     fn has_one_writer(&self) -> bool {
         false
     }
 }
 
-/// For each run with work owed, when it next needs a look.
+/// For each run with unfinished work, when the sweeper should next check it.
 #[async_trait]
 pub trait Wake: Send + Sync {
     /// Sets the run's record, or removes it for `None`. Does nothing if the stored record has a

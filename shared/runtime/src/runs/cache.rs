@@ -9,8 +9,8 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use super::journal::Journal;
 
-/// Budgets in bytes of log, which take several times that in memory. Runs with no call under way
-/// get little, as few are looked at again soon. Each shelf keeps its newest run whatever that weighs.
+/// Cache sizes in bytes of log; a folded run takes several times that in memory. Idle runs get
+/// little, as few are needed again soon. Each shelf keeps its newest run however large that is.
 const BUSY_BYTES: usize = 64 << 20;
 const IDLE_BYTES: usize = 256 << 10;
 const LEAST_WEIGHT: usize = 1 << 10;
@@ -62,7 +62,7 @@ impl Shelf {
     fn put(&mut self, run: RunId, slot: Arc<Slot>, weight: usize) {
         self.slots.put(run, (slot, weight));
         self.weight += weight;
-        // A few tries are enough, since every `put` makes some.
+        // A few evictions are enough, since every `put` tries some.
         for _ in 0..8.min(self.slots.len() - 1) {
             let Some((&oldest, (slot, _))) =
                 self.slots.peek_lru().filter(|_| self.weight > self.budget)
@@ -80,7 +80,7 @@ impl Shelf {
 }
 
 pub(super) struct Cache {
-    /// Busy, then idle.
+    /// The shelf of busy runs, then the shelf of idle ones.
     shelves: Mutex<[Shelf; 2]>,
 }
 
@@ -108,7 +108,7 @@ impl Cache {
         slot
     }
 
-    /// Files the journal's slot by its present size and state.
+    /// Moves the journal's slot to the right shelf, and records its present size.
     pub fn reweigh(&self, journal: &Journal) {
         let (run, mut shelves) = (journal.run.id, self.shelves.lock());
         if let Some(slot) = shelves.iter_mut().find_map(|shelf| shelf.take(run)) {

@@ -36,7 +36,7 @@ impl Decider {
             let answer = self.evaluator.evaluate(question.job).await;
             decision.answer(question.task, answer);
             if started.elapsed() >= EVALUATION_FUEL {
-                // It goes as far as it can without another answer.
+                // Advance as far as possible without evaluating another expression.
                 decision.advance();
                 return;
             }

@@ -70,7 +70,8 @@ async fn wait_for_siblings(slot: &Slot, call: CallNo) {
     tokio::time::timeout(LINGER, all_reported).await.unwrap_or_default();
 }
 
-/// How many open calls began when `call` did. `None` in a wide fork, whose outcomes gather anyway.
+/// How many open calls began when `call` did. `None` if many are open, as in a wide FORK_JOIN,
+/// whose outcomes are batched without waiting.
 fn open_with(slot: &Slot, call: CallNo) -> Option<usize> {
     let journal = slot.journal.try_lock().ok()?;
     let calls =

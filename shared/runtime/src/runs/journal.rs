@@ -16,7 +16,8 @@ pub struct Commit<'a, E: Clone = Event> {
     format: u32,
     pub at: Millis,
     pub events: Cow<'a, [E]>,
-    /// From here the run's wake record may be distant or gone, so the next commit must set it.
+    /// The run is idle (see `wake`): its wake record may now be far off or removed, so the next
+    /// commit must set it again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     rests: bool,
     /// A tombstone.
@@ -84,7 +85,7 @@ pub struct Journal {
     pub bytes: usize,
     pub is_resting: bool,
     pub is_removed: bool,
-    /// It has been moved away, or is yet to be wholly imported.
+    /// The run was moved to another deployment, or is not yet fully imported.
     pub is_frozen: bool,
 }
 
@@ -124,8 +125,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Appends a commit whose events the run already shows. Unless that is `Done`, the journal
-    /// must be dropped. `wake` is used only if the wake record may be later than that.
+    /// Appends a commit whose events are already applied to the run. Unless the result is `Done`,
+    /// the journal must be dropped. If the run was resting, its wake record is set to `wake`.
     pub(super) async fn append(
         &mut self,
         log: &dyn Log,

@@ -96,7 +96,7 @@ impl Runs {
         }
     }
 
-    /// Every read and every transaction passes here, which is what keeps namespaces apart.
+    /// Every read and every transaction goes through this check, which keeps namespaces apart.
     fn visible<'j>(&self, journal: &'j Journal) -> Result<&'j Run, Error> {
         let missing = || Error::NotFound(format!("there is no run {}", journal.run.id));
         (journal.exists() && self.sees(&journal.run)).then_some(&journal.run).ok_or_else(missing)

@@ -14,7 +14,7 @@ use crate::ports::{
 use crate::stores::{Offers, Route};
 use crate::views::{child_outcome, summary};
 
-/// It is filled while the run is locked, and sent after.
+/// An outbox is filled while the run is locked, and sent after it is unlocked.
 pub(super) struct Outbox {
     run: RunId,
     seq: u64,
@@ -24,7 +24,7 @@ pub(super) struct Outbox {
     spent_claims: Vec<String>,
     summary: Option<Summary>,
     notice: Option<(RunId, Signal)>,
-    /// The new wake record, which may be none.
+    /// `None` leaves the wake record as it is, and `Some(None)` removes it.
     wake: Option<Option<Millis>>,
 }
 
@@ -110,7 +110,7 @@ impl Outbox {
     }
 
     pub fn rest(&mut self, run: &Run) {
-        // A child's record goes only when its parent has the result, so the parent clears it.
+        // A child's wake record must stay until its parent has the result, so the parent clears it.
         match parent_notice(run, Some(self.seq)).filter(|_| run.status.is_final()) {
             Some(notice) => self.notice = Some(notice),
             None => self.wake = Some(run.next_deadline().map(|at| at.saturating_sub(LEAD))),

@@ -63,7 +63,7 @@ impl Runs {
         }
     }
 
-    /// As `find`, for work that the run is owed. A frozen run is owed none here.
+    /// As `find`, but a frozen run gives `None` too, since this deployment must do no work for it.
     pub async fn find_unfrozen<T>(
         &self,
         id: RunId,
@@ -81,7 +81,7 @@ impl Runs {
         }
     }
 
-    /// Looks at a journal, whoever's run it is and whether or not that exists.
+    /// Reads a journal without checking the run's namespace, or that the run exists.
     pub(super) async fn peek<T>(
         &self,
         id: RunId,
@@ -93,7 +93,7 @@ impl Runs {
         Ok(look(cached.insert(journal)))
     }
 
-    /// Looks at what this process holds of a run, unless that is locked. It loads nothing.
+    /// Reads this process's cached journal of a run, unless that is locked. It loads nothing.
     pub fn cached<T>(&self, id: RunId, look: impl FnOnce(&Journal) -> T) -> Option<T> {
         let slot = self.shared.cache.slot(id);
         let cached = slot.journal.try_lock().ok()?;
@@ -110,8 +110,8 @@ impl Runs {
         KillWatch(self.shared.cache.slot(id))
     }
 
-    /// Waits until `is_ready` holds, which it says, or the time is up. It asks after each commit
-    /// that this process makes, and polls for those of others.
+    /// Waits until `is_ready` holds or the time is up, and returns whether it held. It checks after
+    /// each commit that this process makes, and polls for the commits of other processes.
     pub async fn wait(
         &self,
         id: RunId,

@@ -25,7 +25,7 @@ impl Runs {
         {
             return Ok(false);
         }
-        // If this is cut short, the wake record has the sweeper finish it.
+        // If this is interrupted, the wake record remains, so the sweeper finishes it.
         self.erase(id, journal.seq - 1).await?;
         self.shared.wake.set(id, journal.seq, None).await?;
         Ok(true)

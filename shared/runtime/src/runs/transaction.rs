@@ -24,17 +24,18 @@ pub enum Purpose {
     Restart(Arc<Plan>),
     /// Signals from a queue.
     Delivery,
-    /// Outcomes that workers of this process hold. It gives way to any other writer.
+    /// Outcomes from this process's workers. After a conflict it gives up rather than try again.
     Report,
-    /// Messages may have been lost, so all that is owed is sent.
+    /// Messages may have been lost, so every effect that the run is owed is sent again.
     Resend,
     /// The run's wake record is due. With `resends` it is also a `Resend`.
     Nudge { resends: bool },
 }
 
 impl Purpose {
-    /// A delivery that fails to send its effects returns the error, so that it comes again. A caller
-    /// that got the error would repeat a committed change, so there the sweeper sends them.
+    /// If sending effects fails, a queue delivery returns the error, so that it is delivered again.
+    /// A caller gets no error, or it would repeat a committed change; the sweeper sends the
+    /// effects.
     fn on_send_failure(&self, run: RunId, error: Error) -> Result<(), Error> {
         match self {
             Self::Delivery | Self::Report | Self::Resend | Self::Nudge { .. } => return Err(error),
@@ -145,8 +146,8 @@ impl Runs {
         let now = self.shared.clock.now();
         let is_nudge = matches!(purpose, Purpose::Nudge { .. });
         let rests = (is_nudge || journal.run.is_over()) && may_rest(&journal.run, now);
-        // Resting takes a commit even with no events. That fences off a writer that has set the
-        // wake record and is yet to append.
+        // Putting a run to rest (see `wake`) takes a commit even with no events. That fences off a
+        // writer that has set the wake record and is yet to append.
         let appends = !events.is_empty() || is_nudge && rests;
         if appends {
             let commit = Commit::new(at, &events, rests);

@@ -18,11 +18,11 @@ use crate::ports::Written;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Imported {
-    /// A run stays frozen until it is thawed.
+    /// The run is stored, and stays frozen until it is thawed.
     Stored,
     /// The run is here already, and may have gone on since.
     Present,
-    /// Time ran out, and the same request takes it further.
+    /// Time ran out. Repeating the request continues the import.
     Partly,
 }
 
@@ -30,13 +30,13 @@ pub enum Imported {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Absent,
-    /// Of another namespace.
+    /// A run of another namespace.
     Foreign,
     Frozen,
     Live,
 }
 
-/// Such a call may leave a run here that the log would never come to name.
+/// A run is not frozen during such a call, which could start a run that its log never records.
 fn may_start_a_run(run: &Run, call: &PendingCall) -> bool {
     match call.intent {
         Intent::Send | Intent::Compensate { .. } => true,
@@ -47,7 +47,7 @@ fn may_start_a_run(run: &Run, call: &PendingCall) -> bool {
     }
 }
 
-/// An append that moves a run met a conflict.
+/// The error for a conflict on an append that moves a run.
 pub fn another_writer(id: RunId) -> Error {
     Error::Unavailable(format!("run {id} has another writer; try again"))
 }
@@ -80,7 +80,7 @@ impl Runs {
         Ok((journal, history))
     }
 
-    /// Gives what `look` makes of the run if it is now frozen.
+    /// Freezes the run and gives `look`'s result, or `None` if it cannot be frozen just now.
     pub async fn try_to_freeze<T>(
         &self,
         id: RunId,
@@ -149,7 +149,7 @@ impl Runs {
         Ok(Imported::Stored)
     }
 
-    /// One history must begin with the other, and only a frozen run can take more.
+    /// One history must be a prefix of the other, and only a frozen run can take more commits.
     fn check_agrees(
         &self,
         journal: &Journal,

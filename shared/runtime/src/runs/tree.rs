@@ -67,8 +67,8 @@ impl Runs {
         Ok((found, pending.is_empty()))
     }
 
-    /// A parent that failed on this run waits for it again, and so on upwards. The run also owes
-    /// this as a call, in case the caller's request is cut short.
+    /// Has a parent that failed because of this run wait for it again, and so on upwards. The run
+    /// also has a pending call that does this, in case the caller's request is interrupted.
     pub async fn reopen_parents(&self, mut id: RunId) -> Result<(), Error> {
         let may_succeed = |run: &Run| !run.status.is_final() || run.status == RunStatus::Completed;
         while let (Some(parent), since) = self

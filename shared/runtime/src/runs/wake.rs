@@ -1,8 +1,9 @@
-//! The times behind wake records, which see to it that no run is forgotten.
+//! Timing of wake records, which say when the sweeper should next check each run.
 //!
-//! A run's record is set before its first commit and then left alone, since one that is too early
-//! does no harm. When it falls due the run is nudged. If the run then waits for nothing soon, it
-//! rests: the record moves to its next deadline or goes, and its next commit sets it again.
+//! A run's record is set before its first commit and then left alone, since a record that is too
+//! early does no harm. When it falls due, the sweeper "nudges" the run, which sends overdue effects
+//! again. If the run then waits for nothing soon, it "rests": the record moves to its next deadline
+//! or is removed, and the run's next commit sets it again.
 
 use convoke_engine::{Millis, ROUND, Run};
 

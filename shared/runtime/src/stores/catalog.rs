@@ -56,7 +56,7 @@ pub struct Record {
 }
 
 impl Release {
-    /// Their hashes.
+    /// The hashes of the release's definitions.
     pub fn definitions(&self) -> impl Iterator<Item = &str> {
         self.workflows.values().flat_map(BTreeMap::values).map(|entry| entry.hash.as_str())
     }
@@ -170,7 +170,7 @@ impl Catalog {
         self.release(&self.current_record(namespace).await?.release).await
     }
 
-    /// Makes the current release what `change` makes of it.
+    /// Applies `change` to the current release, and makes the result current.
     pub async fn amend(
         &self,
         caller: &Identity,
@@ -189,7 +189,7 @@ impl Catalog {
         Err(Error::Unavailable("too many registrations at once; try again".to_owned()))
     }
 
-    /// False if `current` is no longer so.
+    /// False if another writer has replaced `current` meanwhile.
     pub async fn make_current(
         &self,
         caller: &Identity,

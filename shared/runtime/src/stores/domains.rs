@@ -22,7 +22,7 @@ pub fn queue_name(namespace: &Namespace, task_name: &str, domain: Option<&str>) 
 
 /// The queues that a task may go to.
 pub(crate) struct Route {
-    /// Each is taken only if it has been polled lately.
+    /// Each of these queues is used only if it has been polled lately.
     preferred: Vec<String>,
     last: String,
 }

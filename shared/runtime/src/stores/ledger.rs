@@ -22,7 +22,7 @@ impl Ledger {
         Self { documents, turns: std::array::from_fn(|_| ().into()) }
     }
 
-    /// Makes the document at `key` what `change` makes of it. That may run more than once.
+    /// Applies `change` to the document at `key`. After a conflict, `change` runs again.
     pub async fn revise<D: Clone + Default + PartialEq + Serialize + DeserializeOwned, T>(
         &self,
         key: &str,

@@ -19,7 +19,7 @@ const WHAT: &str = "a push configuration";
 struct Stored {
     id: String,
     version: String,
-    /// As 1.0 spells it.
+    /// In A2A 1.0's format.
     config: Value,
     public_only: bool,
 }
@@ -45,7 +45,7 @@ impl PushConfigs {
         self.stored(run).await?.1.iter().map(Stored::config).collect()
     }
 
-    /// With whether it may be sent only to a public address.
+    /// Gives the configuration, and whether its pushes may go only to a public address.
     pub(crate) async fn get(
         &self,
         run: RunId,
@@ -84,7 +84,7 @@ impl PushConfigs {
         self.change(run, Vec::clear).await
     }
 
-    /// With the version of their document.
+    /// Gives the version of the run's document, and the configurations in it.
     async fn stored(&self, run: RunId) -> Result<(u64, Vec<Stored>), Error> {
         match self.documents.get(&key(run)).await? {
             Some(document) => Ok((document.version, decode(WHAT, &document.body)?)),

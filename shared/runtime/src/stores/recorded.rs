@@ -20,7 +20,7 @@ pub fn decode_reply(what: &str, body: &[u8]) -> Result<Reply, Error> {
     decode(what, body).or_else(|error| decode(what, body).map(upgrade_format_1).map_err(|_| error))
 }
 
-/// Beside commits of format 1 the outcome was recorded alone, with the tokens among its output.
+/// With commit format 1, only the outcome was recorded, and its output held the token counts.
 fn upgrade_format_1(outcome: Outcome) -> Reply {
     let spent = |output: Option<&Value>, was_taken| {
         let unknown = if was_taken { Unknown::NoCount } else { Unknown::NoReply };

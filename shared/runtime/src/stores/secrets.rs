@@ -76,7 +76,7 @@ impl SecretStore {
     }
 }
 
-/// A secret that is JSON is used piece by piece. Its keys are no secret.
+/// Collects every string value in a JSON secret, since each may be used alone. Keys are not secret.
 fn add_pieces(secret: &Value, pieces: &mut Vec<String>) {
     pieces.extend(secret.as_str().map(str::to_owned));
     let members = secret.as_object().into_iter().flat_map(|map| map.values());

@@ -60,7 +60,7 @@ impl SigningKey {
         };
         match scheme {
             Scheme::Standard => {
-                // Svix, whose scheme it was, still sends its own names.
+                // Svix, where this scheme began, still sends its own header names.
                 let part = |name| {
                     header(&format!("svix-{name}"))
                         .map_or_else(|| need(&format!("webhook-{name}")), Ok)
@@ -76,7 +76,7 @@ impl SigningKey {
             Scheme::Github => {
                 let tag = need("x-hub-signature-256")?.strip_prefix("sha256=");
                 check("", tag.into_iter().flat_map(hex::decode).collect())?;
-                // Its X-GitHub-Delivery is not signed.
+                // The id is the body's hash, since X-GitHub-Delivery is not signed.
                 Ok(hash(body))
             }
             Scheme::Stripe => {

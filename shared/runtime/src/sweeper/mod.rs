@@ -43,11 +43,11 @@ impl Sweeper {
         self.last_sweep.publish(self.clock.now()).await
     }
 
-    /// Has every run that is not at rest send all that it is owed. Call it when queues were lost.
+    /// Has every run that is not resting send its effects again. Call it when queues were lost.
     pub async fn recover(&self) -> Result<(), Error> {
         // The margin covers a clock that was set back, and timers of runs that rest.
         self.signal_due(self.clock.now() + GRACE + HORIZON, Signal::Resend).await?;
-        // A server may be stopped before its first sweep, every time.
+        // Apply retention now too, since a short-lived server may never reach its first sweep.
         if let Err(error) = self.retention.apply().await {
             tracing::warn!(%error, "old runs are left to the next sweep");
         }

@@ -19,10 +19,11 @@ const MOST_IN_A_SWEEP: usize = 2_000;
 const AT_ONCE: usize = 16;
 /// The sweeper function has 55 s.
 const TIME_IN_A_SWEEP: Duration = Duration::from_secs(30);
-/// Between passes, since each loads again the old runs that are still open.
+/// The longest pause between passes. They pause because each reloads the old runs that are still
+/// open.
 const LONGEST_PAUSE: Millis = 3_600_000;
 
-/// A pass goes through the old runs by their start times, so those that stay hold up no others.
+/// A pass goes through the old runs by start time, so runs that must be kept do not block the rest.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Pass {
     /// The start time that it has come to, or 0 between passes.
@@ -62,7 +63,7 @@ impl Retention {
             if Instant::now() >= deadline {
                 return Ok(());
             }
-            // First, so that a tree which takes too long cannot stop every sweep.
+            // Move the cursor first, so that a tree which takes too long cannot block every sweep.
             let from = group.last().map_or(0, |(started, _)| started + 1);
             self.ledger.revise(KEY, |pass: &mut Pass| pass.from = from).await?;
             let expire = async |&(_, run): &(Millis, RunId)| {
@@ -79,7 +80,7 @@ impl Retention {
         Ok(())
     }
 
-    /// From the top down, so that what an interruption leaves is smaller trees, each whole.
+    /// Erases from the top down, so that an interruption leaves only whole subtrees.
     async fn expire_tree(
         &self,
         root: RunId,
@@ -97,7 +98,7 @@ impl Retention {
             }
         };
         let tree: Option<Vec<RunId>> = match walked.await {
-            // It has just gone with its own root.
+            // The run has just been removed with the tree that it belongs to.
             Err(Error::NotFound(_)) => None,
             other => other?.into_iter().collect(),
         };

@@ -60,7 +60,7 @@ pub fn status(run: &Run) -> Status {
     Status { state, message, timestamp: timestamp(changed(run)) }
 }
 
-/// The status that it has, or last had, at work.
+/// The task's present or most recent `working` status.
 pub fn working(run: &Run) -> Status {
     Status { state: State::Working, message: None, timestamp: timestamp(working_since(run)) }
 }

@@ -48,7 +48,7 @@ fn artifacts(written: &Value) -> Result<Option<Vec<Artifact>>, String> {
         if artifact.id.is_empty() {
             artifact.id = format!("artifact-{index}");
         }
-        // In a stream, the second would replace the first.
+        // In a stream, a second artifact with this id would replace the first.
         if !ids.insert(artifact.id.clone()) {
             return Err(malformed("another artifact has its `artifactId`".to_owned()));
         }

@@ -23,7 +23,7 @@ pub(super) struct ChildJob {
     /// Whether stopping the other run means killing it.
     pub kills: bool,
     pub remote: Option<RunId>,
-    /// The child's definition, if the task's own holds it.
+    /// The child's definition, if the task's own definition embeds it.
     pub definition: Option<Value>,
     /// Whether the task was written in a definition, rather than made from data.
     pub is_written: bool,

@@ -103,7 +103,8 @@ impl Children {
     }
 
     async fn retry_child(&self, id: RunId, job: &ChildJob) -> Result<(), Error> {
-        // The parent is asked after the child, so a cancel that overtakes this call shows in one of them.
+        // Read the child before the parent, so that a cancel which overtakes this call is seen in
+        // one or the other.
         let last_order = self.runs.read(id, |run, _| run.steered).await?;
         let is_wanted = |parent: &Run, _: &Plan| parent.calls.contains_key(&job.call);
         if self.runs.find(job.task.run, is_wanted).await? != Some(true) {
@@ -114,9 +115,9 @@ impl Children {
             if run.steered != last_order {
                 return Err(Error::Unavailable(format!("run {id} has had a new order")));
             }
-            // One that has been resumed since was retried by an earlier delivery of this call.
+            // A child resumed since this call was made has been retried by an earlier delivery.
             if run.start.origin == job.lineage.origin && run.resumed < Some(job.since) {
-                // One that cannot be retried is reported as it stands.
+                // A child that cannot be retried is reported as it stands.
                 let _ = decision.retry_for_parent();
             }
             Ok(())
@@ -166,7 +167,8 @@ impl Children {
         lineage: &Lineage,
     ) -> Result<Outcome, Error> {
         let mut request = request.clone();
-        // The whole run may be past the limits for an input, and the undoing matters more.
+        // `failedWorkflow` holds the whole run, and may exceed the limit on inputs. Starting the
+        // failure workflow without it is better than not starting it.
         if self.settings.limits.check_payload("the input", &request.input.clone().into()).is_err() {
             request.input.shift_remove("failedWorkflow");
         }
@@ -176,7 +178,7 @@ impl Children {
     }
 }
 
-/// Data is never code that can reach a secret, even when it is run as a workflow.
+/// A definition that comes from a run's data may not read secrets or `workflow.env`.
 fn refuse_settings(launch: &Launch) -> Result<(), Error> {
     if !launch.plan.reads_server_settings() {
         return Ok(());
@@ -198,7 +200,7 @@ pub(super) async fn stop_child(runs: &Runs, id: RunId, job: &ChildJob) -> Result
             decision.note_order(job.call);
         }
         let reason = Some(NO_LONGER_NEEDED);
-        // One that has completed needs no ending.
+        // A run that has completed refuses this, which is fine.
         let _ = if job.kills { decision.kill(reason) } else { decision.cancel(reason) };
         Ok(())
     };

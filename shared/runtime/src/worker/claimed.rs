@@ -62,7 +62,8 @@ impl ClaimedCalls {
         let claimed = self.claim_and_call(dispatch, &prepared, charge.as_ref()).await?;
         let Some((Reply { outcome, spent }, mut lease)) = claimed else { return Ok(None) };
         if let Some(charge) = charge.as_ref().filter(|charge| charge.has_accounts()) {
-            // Recorded first, since a reply that was lost after its charge would be paid twice.
+            // Record the reply before charging, or a crash in between would have the call made and
+            // paid for again.
             Box::pin(self.record(lease.take(), &outcome)).await;
             // Even if nothing was spent: a worker that crashed may have left the attempt in the accounts.
             Box::pin(self.budgets.settle(charge, spent)).await?;
@@ -85,7 +86,8 @@ impl ClaimedCalls {
             Claim::Held => return Ok(None),
             Claim::Done(recorded) => {
                 return match decode_reply("a recorded outcome", &recorded) {
-                    // Its task has ended, so nothing depends on it, and the run must come to rest.
+                    // The record is unreadable, but its task has ended and nothing depends on it.
+                    // Answer the call anyway, so that the run does not wait for ever.
                     Err(_) if Box::pin(self.intent(dispatch)).await? == Some(Intent::Collect) => {
                         Ok(Some((Reply::not_called(Outcome::Unchanged), None)))
                     }
@@ -150,7 +152,8 @@ impl ClaimedCalls {
         Ok(Some(reply))
     }
 
-    /// `killed` tells of a kill in this process, and the log of one in any other.
+    /// Resolves when the run is killed. `killed` signals a kill in this process, and the log is
+    /// polled for a kill in any other.
     async fn until_killed(&self, id: RunId, killed: Notified<'_>) {
         let elsewhere = async {
             loop {
@@ -177,7 +180,8 @@ impl ClaimedCalls {
         }
     }
 
-    /// The outcome is reported whether or not this succeeds, as that may still save it.
+    /// Records the outcome with its claim. If that fails, the outcome is still reported, and may
+    /// reach the log that way.
     pub(super) async fn record(&self, lease: Option<Lease>, outcome: &Outcome) {
         let Some(Lease { key, token, spent }) = lease else { return };
         let Ok(outcome) = encode_reply(outcome, spent) else { return };

@@ -89,7 +89,7 @@ impl Job {
                     internal => Self::Once(internal),
                 }
             }
-            // Its claim may hold a reply, and the call says what that costs.
+            // The claim may hold a reply, and pricing that reply needs the original call.
             Intent::Collect => match work(call.task?, Duration::MAX) {
                 Work::Outside(outside) => Self::Claimed { task: call.task?, call: outside },
                 Work::Within(..) | Work::Nothing => Self::Once(Work::Nothing),
@@ -113,7 +113,7 @@ impl Job {
                 Self::Once(webhooks::consultation(run, plan, call.task?, hook, number))
             }
             &Intent::Steer { task, order } => {
-                // No resume follows a pause once its task has ended.
+                // Skip a pause whose task has ended, since no resume would follow it.
                 let is_stale = order == Order::Pause && !run.tasks[task].is_open();
                 match run.tasks[task].followed_run().filter(|_| !is_stale) {
                     Some(child) => {

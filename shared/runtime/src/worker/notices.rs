@@ -1,4 +1,4 @@
-//! Telling a webhook or an event bus that a run has ended.
+//! Notifying a webhook or an event bus that a run has ended.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::config::{Destination, Settings};
 use crate::stores::SecretStore;
 
 const KIND: &str = "run.ended";
-/// EventBridge has long taken 256 KB an event.
+/// Leaves room under EventBridge's long-standing limit of 256 KB an event.
 const LARGEST_OUTPUT: usize = 200_000;
 const LONGEST_REASON: usize = 4_000;
 
@@ -30,7 +30,7 @@ pub(super) struct Notice {
 }
 
 impl Notice {
-    /// Of the ending that followed that many reopenings.
+    /// The notice of the ending that came after that many reopenings.
     pub fn of(
         run: &Run,
         listener: &str,

@@ -79,7 +79,7 @@ impl Outside {
         Reply { outcome: within_limits(reply.outcome, &self.settings), ..reply }
     }
 
-    /// For a call that holds no secret of a definition's.
+    /// Makes a call in which there are no secrets of a definition to fill in.
     pub(super) async fn post(&self, call: Call, origin: Origin) -> Outcome {
         self.send(&self.request(call, origin)).await.outcome
     }
@@ -99,7 +99,8 @@ impl Outside {
     }
 }
 
-/// An outcome that is too deep could be written to a queue but not read from it.
+/// Enforces the limits on an output. JSON that is nested too deeply could be written to a queue but
+/// not read back.
 pub(super) fn within_limits(outcome: Outcome, settings: &Settings) -> Outcome {
     let output = match &outcome {
         Outcome::Completed(output) | Outcome::Working { output, .. } => Some(output),

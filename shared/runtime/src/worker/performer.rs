@@ -1,4 +1,4 @@
-//! Does work that is safe to repeat, with whichever type does work of its kind.
+//! Routes work that is safe to repeat to the type that does it.
 
 use std::sync::Arc;
 

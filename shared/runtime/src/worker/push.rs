@@ -1,4 +1,4 @@
-//! Telling an A2A subscriber how a run stands.
+//! Pushing a run's status to an A2A subscriber.
 
 use convoke_calls::Call;
 use convoke_calls::webhook::Webhook;

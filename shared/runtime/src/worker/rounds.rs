@@ -63,7 +63,7 @@ impl Rounds {
             Outcome::Failed(failure)
                 if failure.is_transient() && dispatch.tries < CANCEL_RETRIES =>
             {
-                // Not bound by the round, which a message that came late has already used up.
+                // The round's time limit does not apply, since a late message may have used it up.
                 let tries = dispatch.tries + 1;
                 let again = Dispatch { tries, ..dispatch }.after(CANCEL_BACKOFF << tries);
                 self.queues.send(vec![again]).await?;

@@ -14,7 +14,7 @@ use super::notices::Notice;
 use super::outside::{Origin, OutsideCall};
 use crate::views::ApprovalView;
 
-/// An endpoint reads secrets, and nothing else.
+/// An empty scope: an endpoint's template can read secrets, and nothing else.
 struct Nothing;
 
 impl Scope for Nothing {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::state::{Role, Run};
 
 pub(super) struct Offered {
-    /// Its place in the allowlist.
+    /// The tool's index in the agent's allowlist.
     pub tool: usize,
     pub shown: OfferedTool,
     /// The name that an MCP server knows it by.

@@ -31,7 +31,8 @@ impl Decision<'_> {
         }
     }
 
-    /// A program that yields one value gives that, and any other the list.
+    /// If the program yields exactly one value, that is the result. Otherwise the list of values
+    /// is.
     pub(crate) fn answer_function(
         &mut self,
         task: TaskNo,

@@ -98,7 +98,7 @@ impl Decision<'_> {
         if asked == 0 && !self.task(turn).turn().is_paused() {
             self.complete(owner, node, self.agent_output(owner, turn));
         } else if turns >= most as usize {
-            // The last turn's calls are not run, since no model would see what came of them.
+            // The last turn's tool calls are not run, since no model would see their results.
             let why = format!("the agent had not answered after {most} turns, its limit");
             let output = self.agent_output(owner, turn);
             self.fail(owner, Cause::MaxIterations.failure(&why).with_output(output));
@@ -120,7 +120,7 @@ impl Decision<'_> {
         Attempt { frame, member: Some(member), ..Attempt::default() }
     }
 
-    /// True if there was anything left to ask.
+    /// Schedules the listing of MCP servers' tools. True if any server had yet to be asked.
     fn discover(&mut self, owner: TaskNo, agent: &Agent) -> bool {
         let before = self.run.tasks.len();
         for (place, tool) in agent.tools.iter().enumerate() {

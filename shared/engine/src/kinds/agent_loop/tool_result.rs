@@ -1,4 +1,4 @@
-//! What the model is told of a tool call.
+//! The result of a tool call, as the model sees it.
 
 use convoke_calls::TaskStatus;
 use convoke_calls::json::as_text;
@@ -38,7 +38,7 @@ fn read(tool: &Tool, task: &Task) -> Result<String, String> {
     }))
 }
 
-/// A child's output may hold an agent's whole output, at any depth. Only its answer goes up.
+/// A child's output may hold an agent's whole output, at any depth. This keeps only the answer.
 fn without_transcripts(output: &Value) -> Value {
     let is_agents =
         ["content", "messages", "iterations"].iter().all(|key| output.get(key).is_some());

@@ -1,14 +1,15 @@
 //! The states of a delegation, and what each input does in each.
 //!
-//! The message id changes only when the remote task is known to have come to nothing. So a retry
-//! whose predecessor is in doubt either sends the same id again, or first cancels the remote task.
+//! The message id changes only when the remote task is known to have ended with no usable answer.
+//! So a retry that does not know how the previous attempt (its predecessor) fared either sends the
+//! same id again, or first cancels the remote task.
 
 use convoke_calls::{Failure, Follow, Outcome, RunId, TaskNo, TaskStatus};
 use serde_json::Value;
 
 use crate::state::{Delegation, Hold, Intent, Run};
 
-/// It follows from the task's record, and is not stored itself.
+/// The state is derived from the task's record, and is not stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     /// The attempt has not begun.
@@ -29,11 +30,11 @@ pub(super) enum State {
     Polling,
     /// Between two polls that are more than a round apart.
     Sleeping,
-    /// A child run owes it the result, so it does not poll.
+    /// The child run will send its result, so the task does not poll.
     AwaitingChild,
     /// It has its result, and waits for hooks.
     Screening,
-    /// It has ended, and owes the other side nothing.
+    /// It has ended, and there is nothing to cancel on the other side.
     Done,
     /// It ended badly, and its remote task may still be at work.
     Abandoned,
@@ -42,17 +43,17 @@ pub(super) enum State {
 }
 
 pub(super) enum Input {
-    /// It is the engine's move.
+    /// The task waits for nothing, so the engine advances it.
     Proceed,
     /// This and the next three answer the call that the task waited for.
     Working(Progress),
     Completed(Value),
     Failed(Failure),
     Unchanged,
-    /// A push, or word from a run of this deployment.
+    /// A signal to poll: a push notification, or a hint from a run of this deployment.
     Hint,
     ChildEnded(RunId, Outcome),
-    /// An attempt that has ended learnt the id of the remote task that its message began.
+    /// The reply to a send, with the remote task's id, came after its attempt had ended.
     LateRemote(String),
     /// The attempt has just ended, in whatever way.
     Ended,
@@ -100,7 +101,7 @@ pub(super) enum Move {
     NoteRemote(String),
     /// Record a remote task that nobody wants any more, and cancel it.
     CancelLate(String),
-    /// Lift the pause that the child may have, since no later resume would reach it.
+    /// Resume the child in case it is paused, since no later resume would reach it.
     ReleaseChild,
     Reopen {
         retries: bool,
@@ -114,7 +115,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Queued | Unsent, Input::Proceed) => Move::Send,
         (QueuedBehind, Input::Proceed) => Move::CancelRemote,
         (Due, Input::Proceed) => Move::PollNow,
-        // These wait for something else, or have ended.
+        // These states wait for something else, or have ended.
         (Sending | Cancelling | Draining | Retrying | Polling | Sleeping | AwaitingChild | Screening
             | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
 
@@ -129,7 +130,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         }
         (Cancelling | Draining, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
         (Sending | Retrying | Polling, Input::Failed(failure)) => Move::Fail(failure),
-        // These have made no call that could be answered.
+        // These states have no call in flight that could be answered.
         (Queued | QueuedBehind | Unsent | Due | Sleeping | AwaitingChild | Screening | Done | Abandoned | Closed,
             Input::Working(..) | Input::Completed(..) | Input::Failed(..) | Input::Unchanged) => Move::Ignore,
 
@@ -139,14 +140,14 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Sending, Input::Hint) | (Cancelling | Retrying, Input::Hint | Input::ChildEnded(..)) => Move::NoteHint,
         (Draining | Polling | Sleeping, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
         (AwaitingChild, Input::Hint) => Move::Ignore,
-        // These are about to ask anyway, or no longer care.
+        // These states are about to ask the other side anyway, or no longer need its result.
         (Queued | QueuedBehind | Unsent | Due | Screening | Done | Abandoned | Closed,
             Input::Hint | Input::ChildEnded(..)) => Move::Ignore,
 
         (Queued, Input::LateRemote(remote)) => Move::NotePredecessor(remote),
         (Unsent | Sending | Screening, Input::LateRemote(remote)) => Move::NoteRemote(remote),
         (Closed, Input::LateRemote(remote)) => Move::CancelLate(remote),
-        // These know the remote task already.
+        // These states already know the remote task.
         (QueuedBehind | Cancelling | Draining | Retrying | Due | Polling | Sleeping | AwaitingChild
             | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
 
@@ -154,7 +155,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Done | Closed, Input::Ended) => Move::ReleaseChild,
         (Abandoned | Closed, Input::Reopen { retries }) => Move::Reopen { retries },
         (Done, Input::Reopen { .. }) => Move::Ignore,
-        // These have not ended.
+        // These states have not ended.
         (Queued | QueuedBehind | Unsent | Sending | Cancelling | Draining | Retrying | Due | Polling
             | Sleeping | AwaitingChild | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
     }
@@ -186,7 +187,7 @@ impl State {
         })
     }
 
-    /// The state of a task that waits for such a call.
+    /// The state of a task that waits for a call with this intent.
     pub fn awaiting(intent: &Intent, delegation: &Delegation) -> Option<Self> {
         match intent {
             Intent::Send => Some(Self::Sending),

@@ -23,7 +23,7 @@ impl Decision<'_> {
         }
     }
 
-    /// It is the engine's move.
+    /// Advances a delegation that waits for nothing.
     pub(super) fn delegate(&mut self, task: TaskNo) {
         self.tell_delegation(task, Input::Proceed);
     }
@@ -36,7 +36,7 @@ impl Decision<'_> {
         }
     }
 
-    /// The other side says that its task has changed. Only a poll is believed.
+    /// The other side says that its task has changed. That is not trusted: it only causes a poll.
     pub fn hint(&mut self, task: TaskNo) {
         self.tell_delegation(task, Input::Hint);
     }

@@ -28,7 +28,8 @@ impl Task {
             };
             return seconds.saturating_mul(1000);
         }
-        // A child sends its parent a hint, so polls are only a backstop. They thin out to let the parent rest.
+        // A child sends its parent a hint, so polls are only a backstop. They grow less frequent,
+        // so that the parent can stay idle.
         (now.saturating_sub(self.activated) / 4).clamp(ROUND, LONGEST_BACKSTOP)
     }
 }
@@ -37,7 +38,7 @@ impl Decision<'_> {
     pub(super) fn make_move(&mut self, task: TaskNo, next: Move) {
         match next {
             Move::Ignore => {}
-            // A failed run lets agents finish, which is no reason to ask another.
+            // A failed run lets working agents finish, but sends no new message.
             Move::Send if self.run.status.is_final() => {
                 self.end_task(Ended::new(task, TaskStatus::Canceled));
             }
@@ -136,7 +137,7 @@ impl Decision<'_> {
         let Progress { remote, output, follow } = progress;
         let before = self.task(task).delegation.as_deref().cloned().unwrap_or_default();
         let follow = match (before.follow, follow) {
-            // A reopened child may still have an old result on its way, so it stays polled.
+            // A reopened child may still have an old result on its way, so keep polling it.
             (Some(earlier), Follow::Notice) => earlier,
             // Only the send knows whether the agent agreed to push.
             (Some(Follow::Push), Follow::Poll) => Follow::Push,
@@ -146,7 +147,7 @@ impl Decision<'_> {
             (delegation.remote, delegation.follow) = (Some(remote), Some(follow));
             (delegation.has_hint, delegation.poll_failures) = (false, 0);
         });
-        // The pause came while the child was being started or retried.
+        // The run was paused while the child was being started or retried, so pause it now.
         if reply_to != ReplyTo::Poll && self.run.status == RunStatus::Paused {
             self.steer(task, Order::Pause);
         }
@@ -182,7 +183,7 @@ impl Decision<'_> {
             |call: &PendingCall| call.task == Some(task) && call.intent == Intent::Cancel;
         if let Some((&cancel, _)) = self.run.calls.iter().find(|(_, call)| is_cancel(call)) {
             self.emit(Event::Answered(cancel));
-            // The cancel would have ended a pause that this run passed on.
+            // The withdrawn cancel would have ended any pause that this run sent the child.
             if self.run.status == RunStatus::Running {
                 self.steer(task, Order::Resume);
             }

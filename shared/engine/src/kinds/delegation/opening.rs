@@ -12,7 +12,7 @@ use crate::state::{Delegation, Task};
 pub(in crate::kinds) const KEY: &str = "idempotencyKey";
 
 impl Delegation {
-    /// The same delegation with nothing sent. The id changes if the last message `has_failed`.
+    /// A copy with nothing sent yet. If the last message `has_failed`, the message id changes.
     pub(super) fn renewed(&self, has_failed: bool) -> Self {
         let (key, is_local, longest) = (self.key.clone(), self.is_local, self.longest);
         let generation = self.generation + u32::from(has_failed);
@@ -53,7 +53,8 @@ impl Decision<'_> {
     }
 
     /// An agent answers a known message id with its earlier answer, so no two namespaces may share
-    /// one. The mark is a hash, which no key of `default` has by accident.
+    /// an id. The mark is a hash, so no unmarked key of the `default` namespace matches by
+    /// accident.
     fn marked_with_namespace(&self, key: String) -> String {
         let namespace = self.run.namespace();
         if namespace.is_default() || self.run.start.has_unmarked_keys {

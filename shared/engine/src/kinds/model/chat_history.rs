@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::state::{Json, Run, Task};
 
 impl Run {
-    /// Every attempt of the task gets the same.
+    /// The history is the same for every attempt of the task.
     pub(crate) fn chat_history(&self, chat: &Task) -> History {
         History { continued: self.continued_exchanges(chat), later: self.later_messages(chat) }
     }
@@ -33,7 +33,8 @@ impl Run {
                     messages.extend(tool_messages(calls, |id| {
                         let ran =
                             tools.entry(id).or_insert_with(|| self.successes_before(chat, id));
-                        // Some models use the same id in every turn, so it is the first after the call.
+                        // Some models use the same id in every turn, so take the first task with
+                        // that id after this call.
                         ran.range(number + 1..).next().map(|&tool| &self.tasks[tool])
                     }))
                 }
@@ -83,7 +84,8 @@ impl Run {
     }
 }
 
-/// The calls that a task with the call's id has answered, then those answers.
+/// One message with the tool calls that were answered, then a message for each answer. A call is
+/// answered by the task whose reference is the call's id.
 fn tool_messages<'a>(
     calls: &'a [Value],
     mut task_of: impl FnMut(&'a str) -> Option<&'a Task>,

@@ -11,7 +11,8 @@ use crate::state::{Task, without_nulls};
 const CHOSEN: &str = "model";
 
 impl Task {
-    /// Whether an answer to either attempt would do for the other. Any listed model's does.
+    /// Whether an answer to either attempt would serve the other. Which listed model gave it does
+    /// not matter.
     pub(crate) fn asks_the_same_as(&self, other: &Self) -> bool {
         match (self.spec.input.as_object(), other.spec.input.as_object()) {
             (Some(own), Some(others)) if self.has_fallbacks() => {
@@ -32,7 +33,8 @@ impl Decision<'_> {
         }
     }
 
-    /// The attempts up to and including `task`. A cancel is no fault of the model's, and does not count.
+    /// Counts the attempts up to and including `task`, except cancelled ones, which are not the
+    /// model's fault.
     fn models_tried(&self, task: &Task) -> u32 {
         let attempts = [task].into_iter().chain(self.run.earlier_attempts(task));
         attempts.filter(|it| it.status != TaskStatus::Canceled).count() as u32

@@ -8,7 +8,8 @@ use convoke_plan::{CallKind, Payment, TaskKind};
 use crate::state::Task;
 
 impl Task {
-    /// As `provider/name`, if it is a model call. It is for display: the price goes by the call.
+    /// The model as `provider/name`, if this is a model call. For display only: the price is looked
+    /// up from the request that is sent.
     pub fn model(&self) -> Option<String> {
         let input = &self.spec.input;
         let name =
