@@ -147,7 +147,8 @@ pub fn logs_json() -> bool {
             .is_ok_and(|format| format.trim().eq_ignore_ascii_case("json"))
 }
 
-/// Logs Convoke's events from `level` up. Its libraries' may quote a reply, and so a secret.
+/// Logs Convoke's own events from `level` up. Libraries' events are left out, since they may quote
+/// a reply, and so a secret.
 pub fn log_from(level: Level) {
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)

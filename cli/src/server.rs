@@ -69,7 +69,8 @@ impl Server {
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             say::warning(format_args!("cannot raise the limit on open files: {error}"));
         }
-        // Once it is caught, a limit on the size of files fails a write as a full disk does.
+        // With SIGXFSZ caught, exceeding a limit on file size fails the write instead of killing
+        // the process.
         drop(signal(SignalKind::from_raw(SIGXFSZ)));
         let (listener, address) =
             listen(address).map_err(|error| cannot_listen(address, &error))?;

@@ -25,7 +25,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Settings, Stop> {
     Ok(Settings { config, ..settings })
 }
 
-/// It can send any variable to any URL, so the user is told that it is in use.
+/// A `convoke.toml` can send any variable to any URL, so the user is told which one is in use.
 fn announce(file: &Path) {
     say::note(format_args!("the settings come from {}", file.display()));
 }

@@ -69,7 +69,8 @@ impl Progress {
             }
             task.is_open()
         });
-        // What holds other tasks ends after them, even within one millisecond.
+        // A task that contains others is shown after them, even if they ended in the same
+        // millisecond.
         ended.sort_by_key(|(number, task)| {
             task.last_member().map_or((*number, false), |last| (last, true))
         });

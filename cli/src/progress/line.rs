@@ -33,7 +33,7 @@ impl Columns {
         columns
     }
 
-    /// Loops and dynamic forks make references that the plan does not have.
+    /// Loops and FORK_JOIN_DYNAMIC make references that the plan does not have.
     pub fn make_room(&mut self, reference: &str) {
         self.reference = self
             .reference
@@ -104,7 +104,7 @@ impl Columns {
     }
 }
 
-/// An agent's tasks go by what they do.
+/// An agent's tasks are labelled by what they do.
 pub fn label(run: &Run, task: &Task) -> String {
     let agent = task.spec.reference.split(':').next().unwrap_or_default();
     match (task.spec.role, run.tool_call(task).map(|call| call.name)) {
@@ -145,7 +145,7 @@ pub fn title(run: &Run) -> String {
     )
 }
 
-/// Of usage as the API gives it.
+/// Formats usage as the API gives it.
 pub fn usage(usage: &Value) -> String {
     let number = |key: &str| usage[key].as_u64().unwrap_or(0) as usize;
     let usd = usage["usd"].as_f64().unwrap_or(0.0);

@@ -15,7 +15,8 @@ use crate::stop::Stop;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// Inputs and scripts are checked too. Rival definitions may be meant for different servers.
+    /// Inputs and scripts are checked too. Conflicting definitions are only a warning, since they
+    /// may be meant for different servers.
     Validate,
     Register,
 }

@@ -39,7 +39,7 @@ pub async fn answer(server: &Remote, args: &AnswerArgs, approves: bool) -> Resul
     say::report(json!({ "taskId": approval.task_id, "approved": approves }), text)
 }
 
-/// Those in a run, or under it.
+/// The approvals that wait in a run, or under it.
 pub async fn waiting(server: &Remote, run: impl ToString) -> Result<Vec<ApprovalView>, Stop> {
     server.get(&["workflow", &run.to_string(), "approvals"], &[]).await
 }

@@ -147,8 +147,9 @@ impl Control {
     }
 }
 
-/// Leaves out each run that a chosen run waits for, since a control reaches it from there. With
-/// `only_roots`, any waiter counts: it may have had the work done by another child since.
+/// Leaves out each run whose parent is chosen too, since the command reaches it through the parent.
+/// With `only_roots`, it leaves out every run that a parent waits for, since that parent may since
+/// have had the work done by another child.
 async fn topmost(
     server: &Remote,
     mut found: Vec<Value>,
@@ -169,7 +170,7 @@ async fn topmost(
         };
         match server.get::<Value>(&["tasks", &waiter.to_string()], &[]).await {
             Ok(task) => Ok(task["kind"] != json!(TaskKind::StartWorkflow)),
-            // Its waiter has been removed.
+            // The run that waited for it has been removed.
             Err(Stop::Refused(_)) => Ok(false),
             Err(stop) => Err(stop),
         }

@@ -46,7 +46,7 @@ pub async fn export(server: &Remote, args: &ExportArgs) -> Result<(), Stop> {
     let draft = NamedTempFile::new_in(folder)
         .map_err(|why| Stop::Refused(format!("cannot write {}: {why}", path.display())))?;
     let asked = if args.all { every_run(server).await? } else { args.runs.clone() };
-    // All before anything is frozen, since one may be mistyped.
+    // Look up every run before freezing any, since an id may be mistyped.
     let mut roots = Vec::new();
     for id in asked {
         match root_above(server, id).await? {
@@ -131,7 +131,7 @@ impl Export<'_> {
                 say::note(format_args!("waiting for the calls of run {id} to finish"));
             }
             match self.fetch(id, None).await? {
-                // A worker held a lease for a moment, to find that the run is frozen.
+                // A worker briefly held a lease before finding the run frozen, so fetch it again.
                 Entry::Run(entry) if self.moves && !entry.moved => {}
                 Entry::Run(entry) => break entry,
                 _ => return Err(Stop::Failed(format!("the server did not send run {id}"))),

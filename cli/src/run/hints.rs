@@ -1,4 +1,4 @@
-//! Says, once each, what only a worker or a person can move on. It looks at all of the private
+//! Reports, once each, the tasks that wait for a worker or a person. It looks at all of the private
 //! server's runs, since a child that waits holds up its parent too.
 
 use std::collections::HashSet;
@@ -25,7 +25,7 @@ impl<'a> Hints<'a> {
         Self { server, looked: None, said: HashSet::new() }
     }
 
-    /// The approvals under `root` that have not been given before.
+    /// The approvals under `root` that this has not returned before.
     pub async fn approvals(&mut self, root: RunId) -> Result<Vec<ApprovalView>, Error> {
         let mut waiting = self.server.session.approvals().pending(root).await?;
         waiting.retain(|approval| self.said.insert(approval.digest.clone()));
@@ -38,7 +38,7 @@ impl<'a> Hints<'a> {
         is_time
     }
 
-    /// Those that have not been given before.
+    /// The messages that this has not returned before.
     pub async fn due(&mut self) -> Result<Vec<String>, Error> {
         let Server { session, url, .. } = self.server;
         let queues =

@@ -78,7 +78,8 @@ impl Assembly {
     }
 }
 
-/// As the official server does to the task that it stores, so that a stream and a poll agree.
+/// Merges as the official server does for the task that it stores, so that a stream and a poll
+/// agree.
 fn merge(metadata: &mut Option<Value>, more: Option<Value>) {
     match (metadata, more) {
         (Some(Value::Object(known)), Some(Value::Object(more))) => known.extend(more),

@@ -40,7 +40,7 @@ impl Call {
         if let (Dialect::V1, Some(tenant)) = (dialect, tenant) {
             params["tenant"] = tenant.into();
         }
-        // Each request has an HTTP exchange to itself, so the id tells nothing apart.
+        // Each request has an HTTP exchange to itself, so a fixed id is enough.
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         Encoded { body: Some(body), ..Encoded::default() }
     }

@@ -32,7 +32,7 @@ pub struct Interface {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binding {
     JsonRpc,
-    /// Of 1.0 only: that of 0.3 has other paths and other objects.
+    /// A2A 1.0 only: 0.3's HTTP+JSON binding has different paths and objects.
     HttpJson,
 }
 

@@ -17,7 +17,7 @@ pub struct PushConfig {
     /// An HTTP authentication scheme, such as `Bearer`.
     pub scheme: Option<String>,
     pub credentials: Option<String>,
-    /// The one that it was written in, and that its receiver therefore reads.
+    /// The dialect that it was written in, and that its receiver therefore reads.
     pub dialect: Dialect,
 }
 
@@ -71,7 +71,7 @@ impl PushConfig {
         written
     }
 
-    /// By which the receiver knows that a push is genuine.
+    /// The headers by which the receiver knows that a push is genuine.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, String)> {
         let authorization = (self.scheme.as_ref().zip(self.credentials.as_ref()))
             .map(|(scheme, credentials)| ("authorization", format!("{scheme} {credentials}")));

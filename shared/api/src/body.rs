@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::fault::{Answer, Fault};
 use crate::intake::Intake;
 
-/// The media type is never asked: Conductor's clients call everything JSON.
+/// The media type is never checked: Conductor's clients label everything as JSON.
 pub(crate) trait Body: Sized + Send + 'static {
     const INTAKE: Intake = Intake::Usual;
 

@@ -91,7 +91,7 @@ async fn collect(
             Err(error) => return Err(Fault::invalid(format!("the body broke off: {error}"))),
         }
     }
-    // Many clients read no answer until they have sent everything, unless they asked first.
+    // Many clients read no answer until they have sent the whole body, unless they sent `Expect`.
     if !(is_declared_too_large && headers.contains_key(EXPECT)) {
         discard(body);
     }

@@ -22,7 +22,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// A reply has a limit only where it is gathered before any of it is sent.
+    /// Only a deployment that buffers whole replies has `largest_reply`, and it cannot stream.
     pub fn can_stream(&self) -> bool {
         self.largest_reply.is_none()
     }

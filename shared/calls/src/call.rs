@@ -7,7 +7,7 @@ use crate::mcp::{McpServer, McpToolCall};
 use crate::model::ModelCall;
 use crate::webhook::Webhook;
 
-/// The large ones are boxed, since a wide fork holds thousands of calls at once.
+/// The large variants are boxed, since a wide FORK_JOIN holds thousands of calls at once.
 pub enum Call {
     Model(Box<ModelCall>),
     Agent(Box<Delegation>),
@@ -22,8 +22,8 @@ pub enum Call {
 }
 
 impl Call {
-    /// The URLs that a definition chose for it, in order of preference. Only these bring a
-    /// connection's credential and price into play.
+    /// The URLs that a definition chose for the call, in order of preference. Only these select a
+    /// connection, and so its credential and price.
     pub fn urls(&self) -> Vec<&str> {
         match self {
             Self::Agent(call) => call.address.urls(),

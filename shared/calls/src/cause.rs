@@ -23,7 +23,7 @@ impl Cause {
         self.into()
     }
 
-    /// Puts this name before the reason, and only once, though each parent run explains it again.
+    /// Prefixes the reason with this cause's name, unless a child run has already done so.
     pub fn explain(self, why: &str) -> String {
         let prefix = format!("{}: ", self.as_str());
         format!("{prefix}{}", why.replacen(&prefix, "", 1))

@@ -16,13 +16,13 @@ pub struct Connection {
     pub session_header: Option<String>,
     /// What one message to an agent costs.
     pub price_usd: Option<f64>,
-    /// As the network's, if it is absent.
+    /// Defaults to the network's `allow_private`.
     pub allow_private: Option<bool>,
-    /// Those whose runs may use it; `*` stands for all. By default, `default` alone.
+    /// The namespaces whose runs may use it; `*` stands for all. By default, `default` alone.
     pub namespaces: Option<Vec<String>>,
 }
 
-/// Each `secret` is the name of one, spelt as for `Secrets::get`.
+/// Each `secret` is a secret's name, spelt as for `Secrets::get`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Auth {

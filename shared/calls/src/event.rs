@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{Failure, Input};
 
-/// An EVENT task's.
+/// The message of an EVENT task.
 pub struct SqsMessage {
     /// A name or a URL.
     pub queue: String,

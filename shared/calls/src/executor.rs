@@ -30,7 +30,7 @@ pub struct Request {
     pub idempotency_key: String,
     /// When the attempt began.
     pub started: Millis,
-    /// What the other side's spans go under.
+    /// The trace context to send, so that the other side's spans join the trace.
     pub trace: Option<Trace>,
     pub time_left: Duration,
     /// The most bytes of a reply that may be read.

@@ -14,7 +14,7 @@ pub struct HttpCall {
     pub uri: String,
     pub method: String,
     pub headers: Headers,
-    /// This and `accept` give way to `headers`.
+    /// A header in `headers` overrides this, and likewise `accept`.
     pub content_type: String,
     pub accept: String,
     /// Null for none.

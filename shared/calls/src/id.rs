@@ -1,4 +1,4 @@
-//! Names of runs, tasks and calls. All but an unkeyed run's are derived, never drawn.
+//! Ids of runs, tasks and calls. Only the id of a run with no key is random; the rest are derived.
 
 use std::fmt;
 use std::str::FromStr;

@@ -57,7 +57,7 @@ impl<'a> Input<'a> {
         Ok(self.read(key, "a list", Value::as_array)?.map_or(&[], Vec::as_slice))
     }
 
-    /// A list, or one text in its place.
+    /// Reads either a list of strings or a single string.
     pub fn texts(self, key: &str) -> Vec<String> {
         match self.get(key) {
             Some(Value::Array(items)) => items.iter().map(as_text).collect(),

@@ -31,7 +31,8 @@ pub fn json_or_text(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
 
-/// Reads a text as `schema` wants it: as JSON, or else as a string, which `42` also is.
+/// Reads text so that it matches `schema`: as JSON if that matches, or else as a string, since `42`
+/// could be either.
 pub fn conforming(text: &str, schema: &Schema) -> Result<Value, String> {
     let (parsed, plain) = (json_or_text(text), Value::from(text));
     match schema.check(&parsed) {

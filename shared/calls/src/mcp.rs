@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use crate::json::{as_text, items, object, structure};
 use crate::{Failure, Headers, Input, bad_input};
 
-/// The inputs that are not a tool's arguments. A dynamic fork adds `__index`.
+/// The inputs that are not a tool's arguments. FORK_JOIN_DYNAMIC adds `__index`.
 const OWN_INPUTS: [&str; 5] = ["mcpServer", "method", "headers", "arguments", "__index"];
 
 pub struct McpServer {
@@ -77,7 +77,7 @@ fn with_parsed(mut item: Value) -> Value {
     item
 }
 
-/// What a model is told of the result or the error in a task's output.
+/// The result or the error in a task's output, as text for a model.
 pub fn text_in(output: &Value) -> Result<String, String> {
     let text_of = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
         Some(text) => text.to_owned(),

@@ -1,4 +1,4 @@
-//! A tenant. Its runs, definitions, secrets, connections and keys meet no other's.
+//! A tenant. Its runs, definitions, secrets, connections and keys are isolated from all others'.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! What a call came to.
+//! The outcome of a call.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Follow {
-    /// Only by asking.
+    /// Only by polling.
     Poll,
     /// The other side sends a hint when its task changes, so polls are only a backstop.
     #[serde(rename = "prompt")]
@@ -34,7 +34,7 @@ pub enum Follow {
     Push,
     /// Each poll listens to an A2A stream for a while, so the next one is due at once.
     Stream,
-    /// The other side is a child run, which owes its parent the result.
+    /// The other side is a child run, which sends its parent the result.
     Notice,
 }
 

@@ -8,7 +8,7 @@ pub enum Spent {
     /// Nothing was sent.
     NotCalled,
     Unknown(Unknown),
-    /// The other side took the call. Only a model's has any tokens.
+    /// The other side accepted the call. Only a model call has any tokens.
     Known(Tokens),
 }
 
@@ -24,11 +24,11 @@ pub enum Unknown {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
-    /// Those read from the cache and written to it included.
+    /// Includes the tokens read from the cache and written to it.
     pub input: u64,
     pub cached: u64,
     pub cache_write: u64,
     pub output: u64,
-    /// Those of the output that were reasoning.
+    /// The part of `output` that was reasoning.
     pub reasoning: u64,
 }

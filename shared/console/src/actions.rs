@@ -67,7 +67,7 @@ pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
     Ok(to_run(visit, fork))
 }
 
-/// By reference, so that of two people who answer at once the second is told.
+/// Updates by reference, so that the second of two simultaneous answers gets an error.
 pub(crate) async fn answer(visit: &Visit) -> Answer<Response> {
     let (id, output) = (task_id(&visit.subject)?, object(visit, "output")?.unwrap_or_default());
     let task = visit.session.tasks().get(id).await?.0;

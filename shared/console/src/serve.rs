@@ -32,7 +32,7 @@ const USUAL_HEADERS: [(HeaderName, &str); 4] = [
 pub(crate) struct Console {
     pub service: Service,
     pub settings: Settings,
-    /// A server with no key has none.
+    /// `None` on a server with no key.
     pub sessions: Option<Sessions>,
 }
 

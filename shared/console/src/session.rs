@@ -14,12 +14,12 @@ use ring::rand::{SystemRandom, generate};
 use secrecy::ExposeSecret;
 
 const LASTS_SECONDS: u64 = 12 * 3600;
-/// Browsers drop a longer one without a word.
+/// Browsers silently drop a longer cookie.
 const LONGEST_COOKIE: usize = 4096;
 
 pub(crate) struct Sessions {
     key: LessSafeKey,
-    /// Each deployment has its own, since those on one host share their cookies.
+    /// The cookie's name. Each deployment has its own, since deployments on one host share cookies.
     name: String,
 }
 

@@ -10,10 +10,10 @@ pub struct Agent {
     pub turn: Node,
     pub tools: Vec<Tool>,
     pub max_iterations: u32,
-    /// The refs that `spawn_subagent` is held to, if any.
+    /// The only refs that `spawn_subagent` may name, if the step lists any.
     pub flows: Vec<String>,
     pub presets: BTreeMap<String, Preset>,
-    /// What a call that is not run is recorded as: a `RefusedCall` node.
+    /// The `RefusedCall` node that records a tool call which is not run.
     pub refused: Node,
 }
 

@@ -118,7 +118,8 @@ impl<'a> Compiler<'a> {
             task.refuse("taskReferenceName", message);
         }
         let written_type = task.text("type").unwrap_or_else(|| "SIMPLE".to_owned());
-        // The node takes its place before those nested in it, and is completed after them.
+        // Reserve the node's index before those of the nodes nested in it, and fill it in after
+        // them.
         self.nodes.push(Node {
             reference,
             name,
@@ -149,8 +150,9 @@ impl<'a> Compiler<'a> {
         if self.is_from_data { Template::parse_data(written) } else { Template::parse(written) }
     }
 
-    /// Data may name any TaskDef and aim its task anywhere. So a forked task gets secrets only from
-    /// a registered TaskDef, and only for the workers of that name.
+    /// A task that FORK_JOIN_DYNAMIC makes comes from data, which may name any TaskDef and any URL.
+    /// So it gets secrets only from a registered TaskDef, and only if it goes to that name's
+    /// workers.
     fn template_defaults(&self, task: &Fields, kind: &Kind, policy: &Policy) -> Option<Template> {
         let given = task.get("inputParameters");
         let mut absent = policy.input_template.clone();

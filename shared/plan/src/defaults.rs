@@ -13,7 +13,7 @@ pub fn workflow_with_defaults(written: &Value) -> Value {
         "workflowStatusListenerEnabled": false,
     });
     fill(&mut workflow, &defaults);
-    // A flow has none, but clients insist on the list.
+    // A flow has no `tasks`, but clients require the list.
     fill(&mut workflow, &json!({ "tasks": [] }));
     let task_defaults = json!({
         "type": "SIMPLE", "inputParameters": {}, "optional": false, "permissive": false,

@@ -17,7 +17,7 @@ impl Notes {
         self.0.borrow_mut().push(problem);
     }
 
-    /// Past this point a definition is refused without looking for more.
+    /// Whether there are enough problems to refuse the definition without looking for more.
     pub fn are_plenty(&self) -> bool {
         self.0.borrow().len() >= 100
     }
@@ -31,7 +31,8 @@ impl Notes {
     }
 }
 
-/// A getter that meets a wrong value notes it and gives what an absent one would.
+/// A getter that finds a wrong value records a problem, and returns what it would for an absent
+/// one.
 pub(crate) struct Fields<'a> {
     pub value: &'a Value,
     pub place: String,

@@ -17,19 +17,20 @@ pub struct Node {
     pub kind: Kind,
     /// The task's inputs over its TaskDef's template.
     pub input: Template,
-    /// What the TaskDef's template adds, where `input` is data or a flow's and so cannot hold it.
+    /// The inputs that the TaskDef's template adds. They are kept apart when `input` comes from
+    /// data or from a flow, and so cannot hold the template's references.
     pub template_defaults: Option<Template>,
     pub optional: bool,
     pub permissive: bool,
     pub async_complete: bool,
     pub start_delay: Millis,
     pub policy: Policy,
-    /// What runs after this node, and after its chosen case if it is a switch. `None` at the end
-    /// of the workflow, of a fork's branch or of a loop's body.
+    /// What runs after this node, and after its chosen case if it is a switch. `None` at the end of
+    /// the workflow, of a FORK_JOIN's branch or of a loop's body.
     pub next: Option<NodeId>,
     /// What runs instead of `next` once the last attempt has failed.
     pub on_error: Option<NodeId>,
-    /// The switch, fork or loop that holds this node.
+    /// The switch, FORK_JOIN or loop that holds this node.
     pub parent: Option<NodeId>,
     /// The task as it was written.
     pub source: Arc<Value>,
@@ -92,7 +93,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// What the log keeps of it.
+    /// The kind as the log stores it.
     pub fn task_kind(&self) -> TaskKind {
         match self {
             Self::Call(kind) => TaskKind::Call(*kind),
@@ -123,7 +124,8 @@ impl Kind {
         }
     }
 
-    /// Such a task fails only by not knowing what to run, which ends the run even if it is optional.
+    /// Such a task fails only when it cannot tell what to run next, which ends the run even if the
+    /// task is optional.
     pub fn cannot_be_passed_over(&self) -> bool {
         matches!(
             self,
@@ -133,7 +135,7 @@ impl Kind {
         )
     }
 
-    /// An agent of this deployment gets the input as its own, which is stored.
+    /// False for an agent of this deployment, whose run would store the input, secrets included.
     pub(crate) fn may_send_secrets(&self, input: &Value) -> bool {
         let is_local = matches!(self, Self::Call(CallKind::Agent)) && names_local_agent(input);
         self.task_kind().traits().secrets == SecretUse::Sent && !is_local
@@ -179,7 +181,7 @@ pub enum Selector {
 #[derive(Clone, Debug)]
 pub enum Members {
     Listed(Vec<NodeId>),
-    /// Whatever this dynamic fork made.
+    /// The tasks that this FORK_JOIN_DYNAMIC made.
     Forked(NodeId),
 }
 

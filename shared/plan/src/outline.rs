@@ -7,9 +7,9 @@ use crate::{Agent, Kind, Node, NodeId, Plan};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outline {
-    /// A run begins with the first.
+    /// A run begins with the first shape.
     pub shapes: Vec<Shape>,
-    /// Those that are not `Way::Back` make no cycle.
+    /// Without the `Way::Back` arrows, these form no cycle.
     pub arrows: Vec<Arrow>,
 }
 
@@ -25,9 +25,9 @@ pub struct Shape {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Covers {
     Node(NodeId),
-    /// Whatever this dynamic fork makes.
+    /// The tasks that this FORK_JOIN_DYNAMIC makes.
     Items(NodeId),
-    /// Every node in the branches of a fork that is too wide to draw.
+    /// Every node in the branches of a FORK_JOIN that is too wide to draw.
     Branches(Vec<NodeId>),
     /// These places in an agent's allowlist.
     Tools(NodeId, Range<usize>),
@@ -54,7 +54,7 @@ pub enum Way {
 }
 
 impl Outline {
-    /// More than `widest` branches of one fork, or tools of one agent, become one shape.
+    /// More than `widest` branches of one FORK_JOIN, or tools of one agent, become one shape.
     pub fn of(plan: &Plan, widest: usize) -> Self {
         let is_wide: Vec<_> = plan.nodes.iter().map(|node| entries(node).len() > widest).collect();
         let mut tracer = Tracer {

@@ -65,7 +65,8 @@ impl Plan {
         Self::compile(written, task_defs, &Notes::default())
     }
 
-    /// `doubts` takes what only a new definition is refused for.
+    /// `doubts` collects the problems that refuse a new definition, but not one that is already
+    /// stored.
     pub(crate) fn compile(
         written: &Value,
         task_defs: &Arc<TaskDefs>,
@@ -125,8 +126,8 @@ impl Plan {
         self.by_reference.get(reference).copied()
     }
 
-    /// Compiles a task that is made while the run goes on: a dynamic fork's item, whose inputs are
-    /// data, or what a DYNAMIC task turns out to be.
+    /// Compiles a task that is made at run time: an item of a FORK_JOIN_DYNAMIC, whose inputs are
+    /// data, or the task that a DYNAMIC task chose.
     pub fn dynamic_node(&self, written: &Value) -> Result<Node, Problems> {
         let placeholder = written["taskReferenceName"].as_str().and_then(|name| self.find(name));
         let notes = Notes::default();
@@ -139,7 +140,7 @@ impl Plan {
         Ok(node)
     }
 
-    /// The switches, forks and loops around `node`, innermost first.
+    /// The switches, FORK_JOINs and loops around `node`, innermost first.
     pub fn ancestors(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         std::iter::successors(self.nodes[node].parent, |&id| self.nodes[id].parent)
     }
@@ -210,8 +211,8 @@ impl Plan {
         reads_settings(&self.source) || self.borrows_settings(&self.source)
     }
 
-    /// Whether a task at any depth takes them from the template of a registered TaskDef. A flow's
-    /// text and a hook's endpoint are not looked into, so they count as reading them.
+    /// Whether a task at any depth gets secrets or variables from a registered TaskDef's template.
+    /// A flow's text and a hook's endpoint are not inspected, so they count as reading them.
     fn borrows_settings(&self, written: &Value) -> bool {
         let is_for_workers = written["type"].as_str().is_none_or(|name| name == "SIMPLE");
         let def = written["name"].as_str().and_then(|name| self.task_defs.get(name));

@@ -29,7 +29,7 @@ pub enum OnTimeout {
     Ignore,
 }
 
-/// The clocks that run against a task. One that would do nothing on expiry is left out.
+/// A task's timeouts. A timeout that would do nothing on expiry is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timeouts {
     /// From the attempt's start.
@@ -38,7 +38,7 @@ pub struct Timeouts {
     /// Until a worker first polls it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub poll: Option<Millis>,
-    /// From the last sign of life.
+    /// From the last heartbeat or update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response: Option<Millis>,
     /// Across attempts.

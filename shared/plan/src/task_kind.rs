@@ -65,9 +65,9 @@ pub struct Traits {
     pub name: &'static str,
     pub form: Form,
     pub payment: Payment,
-    /// The hooks that it meets, besides those on `tool_call` where an agent calls it.
+    /// The hooks that apply to it, besides those on `tool_call` when an agent calls it.
     pub hook: Option<Act>,
-    /// With no TaskDef.
+    /// Its retries when it has no TaskDef.
     pub retries: Retries,
     pub secrets: SecretUse,
     pub fork: OnFork,
@@ -82,7 +82,7 @@ pub enum Form {
     Delegation,
     /// Work that a worker polls for.
     Polled,
-    /// Any other task that holds and routes no others.
+    /// Any other task that neither contains nor routes other tasks.
     Plain,
     /// Chooses or repeats other tasks.
     Routing,
@@ -123,11 +123,11 @@ pub enum SecretUse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnFork {
     Reuse,
-    /// It only gathers or ends what is there, so it runs again.
+    /// It only collects results or ends the run, so it runs again.
     Redo,
     /// It makes the same passes again, whose tasks are reused one by one.
     RepeatPasses,
-    /// A person's yes was for one run.
+    /// An approval held only for the original run, so it is asked for again.
     AskAgain,
 }
 

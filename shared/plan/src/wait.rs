@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::Millis;
 
-/// People write PST in summer too, and mean the time on the clocks there.
+/// Abbreviations map to zones, not offsets: people write PST in summer too, and mean local time.
 const ABBREVIATIONS: [(&[&str], &str); 7] = [
     (&["EST", "EDT"], "America/New_York"),
     (&["CST", "CDT"], "America/Chicago"),

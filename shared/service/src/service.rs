@@ -1,4 +1,4 @@
-//! The way in. It tells who a caller is and opens sessions, and by itself reads no run.
+//! The entry point. It identifies callers and opens sessions, and reads no run itself.
 
 use std::sync::Arc;
 

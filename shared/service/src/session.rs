@@ -121,7 +121,7 @@ impl Session {
         Exchange::new(&self.runtime, &self.caller, agent, peer)
     }
 
-    /// The namespace's, if this process keeps any.
+    /// The namespace's metrics, if this process keeps any.
     pub fn metrics(&self) -> Option<String> {
         self.runtime.observer()?.metrics(&self.caller.namespace)
     }

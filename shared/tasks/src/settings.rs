@@ -1,4 +1,4 @@
-//! What a deployment tells its workers.
+//! The settings for outside calls.
 
 use std::collections::BTreeMap;
 

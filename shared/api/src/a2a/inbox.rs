@@ -1,4 +1,5 @@
-//! Where other agents push their tasks' changes. A push only brings a poll forward, so its body is not believed.
+//! Where other agents push their tasks' changes. A push only causes a poll; its body is not
+//! trusted.
 
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;

@@ -83,7 +83,7 @@ async fn exchange(cx: &Context, dialect: Dialect) -> Result<Exchange, Error> {
     let is_own = cx.caller == access::Caller::Own;
     let peer = Peer {
         is_own,
-        // Only the deployment's own tasks are believed about this.
+        // This header is trusted only from the deployment's own tasks.
         watcher: cx.header(WATCHER_HEADER).filter(|_| is_own).and_then(|id| id.parse().ok()),
         is_local: cx.settings.is_on_loopback(),
         traceparent: cx.traceparent(),

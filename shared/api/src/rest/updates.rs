@@ -50,7 +50,7 @@ async fn update_wait(cx: &Context, output: Data) -> Answer<()> {
     let (id, status) = (cx.run()?, task_status(cx.segment("status"))?);
     let missing = || Fault::not_found(format!("no WAIT task is open in run {id} or its children"));
     let wait = cx.session.waits().open_wait(id).await?.ok_or_else(missing)?;
-    // By reference, so that of two signals at once the loser is told.
+    // Update by reference, so that the second of two simultaneous signals gets an error.
     let reference = cx.session.tasks().get(wait).await?.0.reference_task_name;
     Ok(cx
         .session

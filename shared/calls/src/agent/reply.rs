@@ -1,4 +1,4 @@
-//! What an agent answered, and the task's outcome that this makes.
+//! An agent's answer, and how it becomes the task's outcome.
 
 use convoke_a2a::{Artifact, Dialect, ForeignCard, Message, Part, Role, State, Task};
 use convoke_plan::Schema;
@@ -38,7 +38,8 @@ pub fn cancel_output(task: &Task) -> Value {
     json!({ "task": task.to_json(Dialect::V03) })
 }
 
-/// What a model is told of the answer in a task's output. A question is an error to it.
+/// The answer in a task's output, as text for a model. If the agent asked a question, the model
+/// gets an error.
 pub fn text_in(output: &Value, wants_data: bool) -> Result<String, String> {
     let holders = items(&output["artifacts"]).iter().chain([&output["agentMessage"]]);
     let data = holders.flat_map(|holder| items(&holder["parts"])).find_map(|part| part.get("data"));
@@ -127,7 +128,8 @@ impl Shape<'_> {
         ])
     }
 
-    /// Holds the first data part, or else the output's text, to `outputSchema`, and adds it as `data`.
+    /// Checks the first data part, or else the output's text, against `outputSchema`, and adds it
+    /// as `data`.
     fn checked<'a>(
         &self,
         mut output: Value,

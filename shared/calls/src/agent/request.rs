@@ -65,7 +65,7 @@ pub struct Delegation {
 }
 
 pub enum Action {
-    /// Without blocking.
+    /// Sends the message, and asks the agent not to block.
     Send {
         message: Box<Message>,
         wants_push: bool,

@@ -37,7 +37,7 @@ pub enum Ending {
     #[default]
     Done,
     CutOff,
-    /// It goes on when its reply is sent back.
+    /// The model paused its turn, and continues when its reply is sent back to it.
     Paused,
     Refused(String),
     /// The provider's word for an ending that leaves the reply unfinished.

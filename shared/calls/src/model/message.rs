@@ -22,7 +22,8 @@ pub enum Part {
     Text(String),
     ToolCall(ToolCall),
     ToolResult(ToolResult),
-    /// By wire, what must go back to a provider as it came, such as signed thinking.
+    /// Content that must go back to a provider unchanged, such as signed thinking. It is keyed by
+    /// wire format.
     Native(Value),
 }
 

@@ -20,7 +20,7 @@ pub struct ModelCall {
     format: Format,
 }
 
-/// Whose JSON the task speaks.
+/// Whether the task's JSON is in a flow's format or in Conductor's.
 #[derive(Clone, Copy)]
 enum Format {
     Flow,
@@ -32,7 +32,7 @@ impl ModelCall {
         Self { provider: provider.trim().to_lowercase(), prompt, format }
     }
 
-    /// A completion that is of no use is billed all the same.
+    /// A completion that cannot be used still counts as spent.
     pub fn reply(&self, mut completion: Completion, task: TaskId) -> Reply {
         completion.name_calls(task);
         let spent = completion.usage.map_or(Spent::Unknown(Unknown::NoCount), Spent::Known);

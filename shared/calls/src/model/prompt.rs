@@ -1,4 +1,4 @@
-//! What a task asks of a model, for any wire.
+//! What a task asks of a model, in no provider's wire format.
 
 use convoke_plan::Schema;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ pub struct Prompt {
     pub reasoning_effort: Option<String>,
     pub thinking_tokens: Option<u64>,
     pub web_search: bool,
-    /// The names of the inputs that were set, of those that not every provider acts on.
+    /// The inputs that were set and that only some providers support.
     pub extras: Vec<&'static str>,
 }
 
@@ -48,7 +48,7 @@ impl Tool {
         schema: Value,
         task_type: Option<String>,
     ) -> Self {
-        // Providers insist on both.
+        // Providers require both `type` and `properties`.
         let schema = overlay(&json!({ "type": "object", "properties": {} }), &schema);
         Self { name, description, schema, task_type }
     }
@@ -76,7 +76,7 @@ impl Prompt {
         self.messages().iter().any(|message| message.text().to_lowercase().contains(text))
     }
 
-    /// Asks in words for the form that the reply will be held to.
+    /// Describes in words the format that the reply will be checked against.
     pub fn format_instruction(&self) -> Option<String> {
         match &self.schema {
             Some(schema) => Some(format!(

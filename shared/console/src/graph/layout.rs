@@ -13,13 +13,13 @@ const COLUMN_GAP: f32 = 14.0;
 #[derive(Clone, Default)]
 pub(super) struct Cell {
     pub row: usize,
-    /// Of its middle.
+    /// The x of its centre.
     pub x: f32,
     pub is_box: bool,
     /// It gives way to its neighbours, so that the main line stays straight.
     is_aside: bool,
     above: Vec<usize>,
-    /// Of the first arrow that comes to it, which breaks ties.
+    /// The index of the first arrow that comes to it, which breaks ties.
     order: Option<usize>,
 }
 

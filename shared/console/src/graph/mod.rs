@@ -25,7 +25,7 @@ const WIDEST_BESIDE: f32 = 800.0;
 const WIDEST_ON_A_PHONE: f32 = 500.0;
 pub(crate) const LONGEST_CAPTION: usize = 24;
 
-/// What a run has made of a shape.
+/// How a run's progress marks a shape.
 pub(crate) struct Mark {
     pub status: Status,
     pub caption: String,
@@ -108,7 +108,7 @@ fn left_edge<'a>(cells: impl Iterator<Item = &'a Cell>) -> f32 {
 
 struct Drawing {
     layout: Layout,
-    /// Of each row.
+    /// The top of each row.
     tops: Vec<f32>,
 }
 

@@ -63,7 +63,7 @@ pub(crate) fn block(value: &Value, most: usize, whole: &str) -> Markup {
     }
 }
 
-/// Of a line of indented JSON, up to and with the colon after its key.
+/// The length of a line of indented JSON, up to and including the colon after its key.
 fn key_length(line: &str) -> usize {
     let Some(inside) = line.trim_start().strip_prefix('"') else { return 0 };
     let mut is_escaped = false;

@@ -41,7 +41,7 @@ pub(crate) fn choice<'a>(
     }
 }
 
-/// Tells a form that is sent twice from a second form.
+/// A hidden field that distinguishes a form sent twice from a new form.
 pub(crate) fn once() -> Markup {
     hidden("once", &uuid::Uuid::new_v4().to_string())
 }

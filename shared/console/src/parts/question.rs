@@ -36,7 +36,8 @@ fn card(visit: &Visit, workflow: &str, question: &Question) -> Markup {
     let action = |verb: &str| visit.url(&format!("/inbox/{task}/{verb}"), &[]);
     let back = forms::hidden("back", &visit.here(&[]));
     let place = html! { (short(workflow)) " " code { (tail(task.run)) } " › " (short(reference)) };
-    // A changed question is another card, so that nobody approves what was swapped under them.
+    // A changed question gets a new card, so that nobody approves something that was swapped in
+    // unseen.
     let digest = approval.as_ref().map_or("", |approval| &approval.digest);
     html! {
         article.card.question id={ "question-" (task) (digest) } {

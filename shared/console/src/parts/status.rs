@@ -1,4 +1,4 @@
-//! A status as a colour, a sign and a word, so that none of them has to do alone.
+//! A status as a colour, a sign and a word, so that a reader need not rely on any one of them.
 
 use convoke_runtime::{Cause, Hold, RunStatus, Task, TaskStatus};
 use maud::{Markup, Render, html};
@@ -95,7 +95,7 @@ impl Status {
         Self { tone, word: spoken(word) }
     }
 
-    /// Or that it waits for a person, which says more than that it is running.
+    /// Shows a busy status as "needs a person" if `is_asking`, which says more than "running".
     pub fn unless_asking(self, is_asking: bool) -> Self {
         match is_asking && self.tone == Tone::Busy {
             true => Self { tone: Tone::Asking, word: "needs a person".to_owned() },

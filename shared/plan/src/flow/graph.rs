@@ -1,4 +1,5 @@
-//! A flow goes forwards only. Repetition is an agent's business, or a Conductor loop's.
+//! Checks on the paths through a flow, which may only go forwards. Only an agent or a Conductor
+//! loop repeats.
 
 use std::collections::HashSet;
 
@@ -42,9 +43,9 @@ fn reach(plan: &Plan, from: NodeId) -> Vec<bool> {
     reached
 }
 
-/// Paths that are allowed, but seldom meant.
+/// Warns of paths that are allowed, but seldom intended.
 pub(crate) fn doubt_paths(plan: &Plan, warnings: &Notes) {
-    // Each step's reach is worked out by itself, which a huge flow could not wait for.
+    // Reachability is computed separately for each step, which would be too slow for a huge flow.
     const MOST_TRACED: usize = 500;
     let falls_to = |node: &Node| node.next.filter(|_| node.source["next"].is_null());
     let name = |id: NodeId| &plan.nodes[id].reference;

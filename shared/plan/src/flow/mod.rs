@@ -44,7 +44,7 @@ pub fn flow_schema() -> Value {
     settings.into_generator().into_root_schema_for::<written::Flow>().into()
 }
 
-/// `doubts` takes what only a new flow is refused for.
+/// `doubts` collects the problems that refuse a new flow, but not one that is already stored.
 pub(crate) fn compile(
     definition: &Value,
     text: &str,

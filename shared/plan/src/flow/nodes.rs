@@ -19,7 +19,7 @@ pub(super) enum Reach {
 }
 
 impl Builder<'_> {
-    /// The node but for its links.
+    /// The step's node, without its links to other nodes.
     pub fn bare_node(&self, listed: &Listed) -> Node {
         let Listed { common: Common { id: Text(id), timeout, .. }, place, list, .. } = listed;
         let plain = |kind, input: Value| self.new_node(id, kind, &input, place, Reach::Run);
@@ -75,7 +75,8 @@ impl Builder<'_> {
             Step::Switch(step) => {
                 let find = |id, key: &str| self.find(id, list, &join(place, key));
                 let case = |(case, id): (&String, _)| {
-                    // YAML spells a flag in three ways, and a value gives only the first.
+                    // YAML accepts `true`, `True` and `TRUE`, but a resolved boolean is always in
+                    // lower case.
                     let flag = ["True", "TRUE", "False", "FALSE"].contains(&case.as_str());
                     let value = if flag { case.to_lowercase() } else { case.clone() };
                     Some((value, find(id, &format!("cases.{case}"))?))
@@ -167,7 +168,7 @@ impl Builder<'_> {
         Node { place: place.to_owned(), ..node }
     }
 
-    /// True if one is registered under the node's name.
+    /// Applies the TaskDef that is registered under the node's name. False if there is none.
     pub fn apply_task_def(&self, node: &mut Node) -> bool {
         let Some(value) = self.task_defs.get(&node.name) else { return false };
         let place = format!("(the TaskDef \"{}\")", node.name);

@@ -12,7 +12,8 @@ pub(super) fn of_flow(flow: &written::Flow, notes: &Notes, doubts: &Notes) -> Ru
     rules(flow.budget, flow.max_depth, &flow.hooks, "", notes, doubts)
 }
 
-/// `metadata` is free-form in Conductor, so a key with another sort of value is someone else's.
+/// `metadata` is free-form in Conductor, so a key whose value has another type is taken to be meant
+/// for another tool.
 pub(crate) fn of_metadata(metadata: &Value, notes: &Notes, doubts: &Notes) -> Rules {
     let is_ours = |(key, value): &(&String, &Value)| match key.as_str() {
         "budget" => value.is_object(),

@@ -18,7 +18,7 @@ pub(super) struct Listed {
     below: Option<String>,
     /// The id of the parallel step around it.
     parent: Option<String>,
-    /// Its own, or else those of the parallel step around it.
+    /// The step's own retries, or else those of the parallel step around it.
     pub retries: Option<Number<u32>>,
 }
 

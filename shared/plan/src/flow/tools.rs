@@ -140,7 +140,7 @@ impl Builder<'_> {
         {
             node.policy.adjust(retries, timeout.map(|it| it.0), &node.kind);
         }
-        // Its failure goes to the model.
+        // A tool's failure is shown to the model, and does not fail the run.
         tool.node.optional = true;
         tool.node.policy.keep_run_on_timeout();
         Some(Tool {
@@ -246,7 +246,7 @@ fn message_arguments() -> Value {
     json!({ "type": "object", "properties": { "message": message }, "required": ["message"] })
 }
 
-/// The schema is what holds a call to the step's `flows` and `agent_types`.
+/// This schema is what restricts a call to the step's `flows` and `agent_types`.
 fn spawn_arguments(step: &AgentStep) -> Value {
     let mut properties = json!({
         "flow_ref": { "type": "string", "minLength": 1, "description": "The flow to run." },

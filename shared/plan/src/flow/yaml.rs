@@ -10,7 +10,7 @@ use serde_saphyr::{Location, MessageFormatter, Options, Spanned, UserMessageForm
 use crate::{Problem, Problems};
 
 const LARGEST_FLOW: usize = 1 << 20;
-/// Of its text once aliases are expanded.
+/// The most bytes of a document once its aliases are expanded.
 const LARGEST_EXPANSION: usize = 8 << 20;
 
 fn options() -> Options {
@@ -58,7 +58,8 @@ fn position(location: Location) -> (usize, usize) {
     (location.line() as usize, location.column() as usize)
 }
 
-/// Gives each problem the position of its place, or of the nearest thing around it that is written.
+/// Gives each problem the line and column of its place or, if that is absent from the text, of the
+/// nearest enclosing place.
 pub(crate) fn locate(text: &str, Problems(mut problems): Problems) -> Problems {
     let unplaced =
         || problems.iter().any(|problem| problem.at.is_none() && !problem.place.is_empty());

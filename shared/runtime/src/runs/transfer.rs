@@ -18,11 +18,11 @@ use crate::ports::Written;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Imported {
-    /// The run is stored, and stays frozen until it is thawed.
+    /// A run stays frozen until it is thawed.
     Stored,
     /// The run is here already, and may have gone on since.
     Present,
-    /// Time ran out. Repeating the request continues the import.
+    /// Time ran out, and the same request takes it further.
     Partly,
 }
 

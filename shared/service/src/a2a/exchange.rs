@@ -17,9 +17,10 @@ use crate::definitions::Agent;
 
 /// What the transport knows of the other side, besides its identity.
 pub struct Peer {
-    /// It is a task of this deployment.
+    /// Whether the caller is a task of this deployment.
     pub is_own: bool,
-    /// That task. The run that it starts stands under it, and sends it a hint when it ends or asks for input.
+    /// The calling task. The run that it starts is its child, and sends it a hint when it ends or
+    /// asks for input.
     pub watcher: Option<TaskId>,
     /// Its pushes may go to loopback and private addresses.
     pub is_local: bool,
@@ -49,14 +50,16 @@ impl Exchange {
         }
     }
 
-    /// Its tasks are kept under this, and their ids derive from it, so it must never change.
+    /// The caller's stored name. Its tasks are kept under this and their ids derive from it, so it
+    /// must never change.
     pub(super) fn client(&self) -> String {
         let Identity { namespace, organization, actor, .. } = &*self.identity;
         if self.peer.is_own { json!([namespace]) } else { json!([namespace, organization, actor]) }
             .to_string()
     }
 
-    /// What the deployment's own delegations start belongs to no key. Whoever may read the run may get it.
+    /// A task that one of the deployment's own delegations started belongs to no key, so any caller
+    /// with the `read` scope may get it.
     fn may_get(&self, client: &str) -> bool {
         let who = &*self.identity;
         client == self.client()
@@ -111,7 +114,7 @@ impl Exchange {
     /// A delegation keeps the task in its output, so it gets the history only on request.
     pub(super) fn task(&self, run: &Run, plan: &Plan, history_length: Option<usize>) -> Task {
         let task = a2a::task(run, plan, history_length.or(self.peer.is_own.then_some(0)));
-        // A2A has one state for every failure, and a parent must hear the outcome's name.
+        // A2A has one state for every failure, but a parent run needs the cause.
         let outcome = run.outcome().filter(|_| self.peer.is_own);
         Task { metadata: outcome.map(|outcome| json!({ "outcome": outcome })), ..task }
     }

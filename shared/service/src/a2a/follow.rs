@@ -34,7 +34,8 @@ fn stage(run: &Run) -> Stage {
 }
 
 impl Exchange {
-    /// The stream of a send. It begins with the task at work, however soon that stopped.
+    /// The stream that answers a send. It always begins with the task as `working`, even if the
+    /// task has already stopped.
     pub async fn stream(
         self,
         id: RunId,
@@ -93,7 +94,8 @@ fn events_since(run: &Run, plan: &Plan, seen: Stage) -> Vec<Event> {
     if stage(run) == seen {
         return Vec::new();
     }
-    // Every stream tells of the work after a question, even if it looked too late to see it.
+    // A stream always reports `working` after a question, even if that state was too brief to be
+    // seen.
     let resumed = (seen != Stage::Working).then(|| a2a::working(run));
     let stopped = Some(a2a::status(run)).filter(|status| status.state != State::Working);
     let artifacts = a2a::artifacts(run, plan).into_iter().map(|it| Update::Artifact(it.into()));

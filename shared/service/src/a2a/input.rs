@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::definitions::Agent;
 
-/// Keys that begin so come from the server, never from a caller's data.
+/// Keys with this prefix come from the server, never from a caller's data.
 const RESERVED: &str = "_a2a_";
 
 pub(super) fn input(agent: &Agent, message: &Message) -> Result<Map<String, Value>, Error> {

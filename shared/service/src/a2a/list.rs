@@ -1,4 +1,4 @@
-//! A caller's tasks, those that changed last first.
+//! A caller's tasks, the most recently changed first.
 
 use convoke_a2a::{Code, Error, Listing, TaskPage};
 use convoke_engine::{Millis, Run, RunId};

@@ -47,7 +47,8 @@ impl Exchange {
         Ok(self.runs.transact(run, Purpose::Command, unsubscribe).await?)
     }
 
-    /// Gives it with its id, which is the task's unless the caller chose one.
+    /// Stores the configuration and gives it back with its id, which is the task's id unless the
+    /// caller chose one.
     pub(super) async fn store_push(
         &self,
         run: RunId,

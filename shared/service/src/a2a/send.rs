@@ -105,7 +105,7 @@ impl Exchange {
         Ok(Some(self.store_push(run, config).await?.id))
     }
 
-    /// Messages with one key are one message. The deployment's own retries depend on that.
+    /// The key by which messages are deduplicated. The deployment's own retries depend on that.
     fn key(&self, message: &Message) -> String {
         let deduplicates = self.agent.deduplicates || self.peer.is_own;
         if deduplicates { message.id.clone() } else { Uuid::new_v4().to_string() }

@@ -1,5 +1,5 @@
 //! What a caller may do to one run, beyond what a route's scope says. An admin can register any
-//! definition, so nothing here binds one. Anyone else must not get around the definition.
+//! definition, so these checks do not apply to admins. Nobody else may get around a definition.
 
 use convoke_engine::{Rerun, Run, TaskId, TaskNo};
 use convoke_plan::TaskKind;
@@ -66,7 +66,8 @@ pub(crate) fn check_update(
     caller.may(scope).then_some(()).ok_or_else(refusal)
 }
 
-/// To go on from `task` with an earlier child's result would use an approval in that child again.
+/// Only an admin may go on from `task` if an earlier child had an approval, since reusing that
+/// child's result would reuse the approval.
 pub(crate) async fn check_earlier_approvals(
     caller: &Identity,
     runs: &Runs,

@@ -47,7 +47,7 @@ pub struct Key {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Stored {
     key: Key,
-    /// Of the key and of its token. Both are random, so a slow hash would add nothing.
+    /// The hashes of the key and of its token. Both are random, so a slow hash would add nothing.
     hashes: [String; 2],
 }
 
@@ -55,13 +55,14 @@ pub fn is_named_key(credential: &str) -> bool {
     credential.starts_with(PREFIX)
 }
 
-/// Opens what the key opens, for as long as that does. It keeps the key out of replies.
+/// A token with the same access as the key, for as long as the key is valid. It keeps the key
+/// itself out of replies.
 pub fn token_for(key: &str) -> String {
     let prefix = if is_named_key(key) { PREFIX } else { "" };
     format!("{prefix}{}", hash(format!("convoke token\n{key}").as_bytes()))
 }
 
-/// Finds who holds a key. A process has one, and it caches the keys with when they were read.
+/// Finds who holds a key. Each process has one, which caches the keys and when it read them.
 pub struct KeyRing {
     documents: Arc<dyn Documents>,
     settings: Arc<Settings>,

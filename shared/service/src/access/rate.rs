@@ -26,7 +26,7 @@ struct Counter {
 struct Allowance {
     minute: u64,
     left: u32,
-    /// The limit at which the counter had no more to give.
+    /// The limit that was in force when the shared counter ran out.
     spent_at: Option<u32>,
 }
 
@@ -50,7 +50,7 @@ impl RateLimits {
         let Some(limit) = who.rate.filter(|&limit| limit > 0) else { return Ok(None) };
         let key = format!("rate/{}/{}", who.namespace, hash(who.actor.as_bytes()));
         let (minute, wait) = (self.clock.now() / MINUTE, MINUTE - self.clock.now() % MINUTE);
-        // `None` if only the counter can tell.
+        // `None` if the shared counter has to be consulted.
         let spend = |drawn: Option<u32>| {
             let mut all = self.allowances.lock();
             let own = all.get_or_insert_mut_ref(&key, Allowance::default);

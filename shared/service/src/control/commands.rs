@@ -158,7 +158,7 @@ impl Controls {
     async fn wind_down(&self, id: RunId) -> Result<(), Error> {
         self.runs
             .command(id, |decision| {
-                // A run that has completed needs no ending.
+                // A run that has completed refuses this, which is fine.
                 let _ = decision.terminate(Some("the run was removed".to_owned()));
                 decision.silence();
                 Ok(())

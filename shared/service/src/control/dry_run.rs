@@ -98,7 +98,7 @@ impl<'a> DryRun<'a> {
         Ok(this)
     }
 
-    /// Lets time pass, makes a change, and moves it on until it waits.
+    /// Advances the clock, applies a change, and moves the run on until it waits.
     async fn decide(
         &mut self,
         after: Millis,

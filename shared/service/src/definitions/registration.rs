@@ -33,7 +33,8 @@ impl Checked {
     /// Adds or replaces a version.
     pub(super) fn add_to(&self, release: &mut Release, hash: &str, now: Millis) {
         let versions = release.workflows.entry(self.name.clone()).or_default();
-        // A flow has no versions, and a higher one that is left from a workflow would hide it.
+        // A flow has no versions, so remove any that an earlier workflow of this name left: a
+        // higher one would hide the flow.
         versions.retain(|version, _| !self.is_flow || *version == self.version);
         let old = versions.get(&self.version);
         if old.is_none_or(|old| old.hash != hash) {

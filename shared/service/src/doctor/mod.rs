@@ -1,4 +1,4 @@
-//! Whether a deployment works: what it can read of itself, and runs that try the rest.
+//! Checks that a deployment works, by reading its state and by starting small probe runs.
 
 mod finding;
 mod probes;
@@ -18,7 +18,7 @@ use self::probes::Probes;
 use crate::access::Keys;
 use crate::triggers::TriggerCheck;
 
-/// It sweeps once a minute.
+/// The sweeper runs once a minute, so a longer silence than this is a fault.
 const LONGEST_SILENCE: Millis = 180_000;
 const LONG_BACKLOG: u64 = 10_000;
 

@@ -16,7 +16,7 @@ use super::finding::{Finding, Health};
 use crate::control::Controls;
 
 const MOST_MODELS: usize = 20;
-/// OpenAI's newer models refuse fewer.
+/// OpenAI's newer models refuse a lower limit on output tokens.
 const TOKENS: u32 = 16;
 
 pub(super) struct Probes {

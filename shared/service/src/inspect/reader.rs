@@ -29,7 +29,7 @@ impl Reader {
         self.runs.read(id, look).await
     }
 
-    /// Waits until `is_ready` holds, which it says, or the time is up.
+    /// Waits until `is_ready` holds or the time is up, and returns whether it held.
     pub async fn wait(
         &self,
         id: RunId,

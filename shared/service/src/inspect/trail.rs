@@ -6,7 +6,7 @@ use convoke_runtime::Error;
 
 use super::trees::Trees;
 
-/// Outputs can name any run as a child, so the trail needs an end of its own.
+/// Outputs can name any run as a child, so the trail could otherwise be endless.
 const LONGEST_TRAIL: usize = 32;
 
 /// One run that a failure came up through.

@@ -1,4 +1,5 @@
-//! Finds where a play first parts from the record.
+//! Finds where a replay first differs from the recorded run. The "control" is the play under the
+//! run's own definition, and the "trial" is the play under the edited one.
 
 use convoke_engine::{Millis, Task, TaskNo};
 use convoke_plan::{Kind, Plan};
@@ -18,7 +19,7 @@ pub struct Divergence {
     pub path: Option<String>,
     pub recorded: Value,
     pub replayed: Value,
-    /// When the recorded run was there, which orders the divergences of a tree.
+    /// When the recorded run reached this point, which orders the divergences of a tree.
     #[serde(skip)]
     pub at: Millis,
 }
@@ -32,7 +33,7 @@ pub(super) struct Subject<'a> {
 /// What can happen between the scheduling of two tasks, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Moment {
-    /// Of what other tasks are in, the innermost ends first.
+    /// Among tasks that contain others, the innermost ends first.
     Ending(std::cmp::Reverse<TaskNo>),
     Omission,
     Scheduling,
@@ -155,7 +156,7 @@ impl<'a> Comparison<'a> {
             return None;
         }
         let recorded = facts(&self.record, step).filter(|recorded| *recorded != replayed);
-        // The control is the nearer, since it has the same stand-ins for ids and times.
+        // Show the difference from the control, which has the same stand-ins for ids and times.
         let expected = match self.record.tasks.first(step).is_some() || step.is_empty() {
             true => control.or(recorded.clone()).filter(|_| recorded.is_some())?,
             false => control?,
@@ -167,7 +168,8 @@ impl<'a> Comparison<'a> {
         Some(Divergence { path, recorded, replayed, ..self.plain(step, what) })
     }
 
-    /// Only a step's last attempt is played, so its policy is held against the record.
+    /// Only a task's last attempt is played, so its retry policy is checked against the recorded
+    /// count.
     fn too_few_retries(&self, step: &str) -> Option<Divergence> {
         let (recorded, (_, task)) = (self.record.tasks.last(step)?, self.trial.tasks.first(step)?);
         let models = recorded.spec.input["models"].as_array().map_or(1, |all| all.len().max(1));

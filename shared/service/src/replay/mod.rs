@@ -19,7 +19,7 @@ use self::compare::Subject;
 use self::play::Player;
 use self::recording::Recording;
 
-/// The first place at which `edited` does otherwise than `run` did under `own`, if there is one.
+/// The first place at which the run behaves differently under `edited` than under `own`, if any.
 pub async fn replay(
     run: &Run,
     own: &Plan,

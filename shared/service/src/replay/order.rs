@@ -5,8 +5,9 @@ use super::recording::Recording;
 pub(super) struct Order<'a> {
     control: &'a Recording<'a>,
     trial: &'a Recording<'a>,
-    /// In the order of the control's endings: when one came, and which of the steps up to it ends
-    /// last in the trial, and when. Times are counts of the tasks that there were.
+    /// One entry for each ending in the control, in order: its time, then which of the tasks that
+    /// had ended by then ends last in the trial, and when. A time is the number of tasks scheduled
+    /// so far.
     endings: Vec<(usize, &'a str, usize)>,
 }
 

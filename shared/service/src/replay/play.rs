@@ -32,7 +32,8 @@ pub(super) struct Player<'a> {
     given: KeptResults,
     evaluator: &'a dyn Evaluator,
     settings: &'a Settings,
-    /// By step, program and input. What was not edited gives what it gave, even if it is random.
+    /// Cached by task, program and input, so that an unedited expression gives the same value in
+    /// both plays, even if it is random.
     answers: HashMap<String, Answer<'a>>,
 }
 
@@ -78,8 +79,8 @@ impl<'a> Player<'a> {
         self.recording.last(&run.full_reference(&run.tasks[task])).filter(|it| !it.is_open())
     }
 
-    /// When the task is given its result, if it is to be. What was cancelled comes last, since the
-    /// engine cancels most of it again by itself.
+    /// The task's place in the order in which results are given, or `None` if it gets none.
+    /// Cancelled tasks come last, since the engine cancels most of them again by itself.
     fn turn_of(&self, run: &Run, task: TaskNo) -> Option<impl Ord + use<>> {
         let result = self.result_for(run, task)?;
         let is_canceled = result.status == TaskStatus::Canceled;

@@ -1,4 +1,4 @@
-//! A run's steps by full reference, which is all that two runs of a workflow have in common.
+//! A run's tasks by full reference, which is all that two runs of a workflow have in common.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use convoke_engine::{Run, RunStatus, Task, TaskNo};
 
 pub(super) struct Recording<'a> {
     pub run: &'a Run,
-    /// The first attempt of each step, in order. Those that a rerun dropped are left out.
+    /// The first attempt of each task, in order. Those that a rerun dropped are left out.
     pub steps: Vec<(String, TaskNo)>,
     /// The first and the last attempt.
     attempts: HashMap<String, (TaskNo, TaskNo)>,

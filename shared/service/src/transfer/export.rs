@@ -85,7 +85,8 @@ impl Exports {
     async fn run_entry(&self, id: RunId) -> Result<RunEntry, Error> {
         let (journal, history) = self.runs.history(id).await?;
         let run = &journal.run;
-        // At time 0 no lease has ended, so a run that goes on here loses none of them.
+        // No lease has expired at time 0, so exporting a run that is not frozen takes none from a
+        // worker.
         let now = if journal.is_frozen { self.clock.now() } else { 0 };
         let Recorded { outcomes, is_settled } =
             recorded(&*self.claims, id, claimed_calls(run), now).await?;
@@ -107,7 +108,7 @@ pub(super) async fn recorded(
 ) -> Result<Recorded, Error> {
     let mut recorded = Recorded { outcomes: BTreeMap::new(), is_settled: true };
     for call in calls {
-        // A lease that ends at time 0 keeps no worker out.
+        // Take the claim with a lease that has already expired, so that no worker is kept out.
         match claims.take(&claim_key(id, call), "export", now, 0).await? {
             Claim::Taken => {}
             Claim::Held => recorded.is_settled = false,

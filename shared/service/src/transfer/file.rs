@@ -41,7 +41,7 @@ pub struct RunEntry {
     pub moved: bool,
     /// Those that hold events, as they are stored.
     pub commits: Vec<Box<RawValue>>,
-    /// Of the calls that were made, and that the commits do not yet tell of.
+    /// The recorded outcomes of calls that were made, but are not yet in the commits.
     pub(super) outcomes: BTreeMap<CallNo, Box<RawValue>>,
     /// Of each budget that the run is under.
     pub(super) balances: BTreeMap<AccountId, Balance>,
@@ -73,7 +73,7 @@ pub fn task_defs_in(release: &RawValue) -> Result<TaskDefs, Error> {
     Ok((*release.task_defs).clone())
 }
 
-/// What cannot be read here is the caller's input, not the store's.
+/// Data that cannot be read here came from the caller, so it is invalid input and no store fault.
 pub(super) fn as_invalid(error: Error) -> Error {
     match error {
         Error::Unreadable(why) => Error::Invalid(why),

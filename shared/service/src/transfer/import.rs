@@ -186,7 +186,8 @@ impl Imports {
         Ok(())
     }
 
-    /// A later entry has the later balance. That of a run which goes on here is left alone.
+    /// A later entry's balance replaces an earlier one's. The balance of a run that is live here is
+    /// left alone.
     async fn import_balances(&self, entry: &RunEntry) -> Result<(), Error> {
         for (account, balance) in &entry.balances {
             let Some(run) = account.run() else { continue };

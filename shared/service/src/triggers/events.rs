@@ -55,7 +55,7 @@ impl Events {
     }
 }
 
-/// The event's own id, which outlasts a second delivery, and its `detail`.
+/// The event's own id, which stays the same if it is delivered again, and its `detail`.
 fn from_eventbridge(message: &Value) -> Option<(&str, &Map<String, Value>)> {
     message.get("detail-type").and(message.get("source"))?;
     message["id"].as_str().zip(message["detail"].as_object())

@@ -17,7 +17,7 @@ pub(super) struct Firing {
 }
 
 impl Firing {
-    /// `event` tells the trigger's events apart.
+    /// `event` identifies this event among the trigger's events.
     pub async fn prepare(
         sessions: &SessionFactory,
         trigger: Trigger<'_>,

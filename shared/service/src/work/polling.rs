@@ -31,7 +31,7 @@ pub struct Poll {
     pub patience: Duration,
 }
 
-/// An offer that the run still makes.
+/// An offer that its run still wants taken.
 struct Wanted {
     offer: Offer,
     input: Json,
@@ -52,7 +52,7 @@ impl Wanted {
 pub(super) fn permit_of(run: &Run, plan: &Plan, number: TaskNo) -> Option<Permit> {
     const UNTIMED: Millis = 24 * 3_600_000;
     let task = run.tasks.get(number)?;
-    // The run gives the place back when the task times out, so this only covers a lost run.
+    // The run releases the permit when the task times out, so this expiry only covers a lost run.
     let life = task.spec.timeouts.response.unwrap_or(UNTIMED) + HIDDEN_FOR;
     let name = run.namespace().qualify(&task.spec.name);
     Permit::of(&name, run.task_id(number), &run.node(plan, task).ok()?.policy, life)
@@ -174,7 +174,7 @@ impl Polling {
                 Err(Error::NotFound(_)) => Default::default(),
                 taken => taken?,
             };
-        // The tasks are now this worker's, so nothing may keep them from it.
+        // The tasks now belong to this worker, so a failure here must not fail the poll.
         for permit in permits.into_iter().flatten() {
             if let Err(error) = self.permits.renew(&permit).await {
                 tracing::warn!(task = %permit.holder, %error, "a permit was not extended");
@@ -185,7 +185,7 @@ impl Polling {
 
     /// Does all that can fail before the task is handed out. `None` if its limits hold it back.
     async fn make_ready(&self, mut wanted: Wanted) -> Result<Option<Wanted>, Error> {
-        // The permit is brief until the log has it, as only then will the run give it back.
+        // The permit is short-lived until the log records it, as only then will the run release it.
         let brief = wanted.permit.clone().map(|permit| Permit { life: HIDDEN_FOR, ..permit });
         if let Some(brief) = brief
             && !self.permits.acquire(&brief).await?

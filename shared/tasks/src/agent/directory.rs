@@ -16,7 +16,7 @@ use crate::connections::Link;
 
 const MOST_AGENTS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 const KEPT: Duration = Duration::from_secs(300);
-/// For an agent whose card could not be had just now.
+/// How long routes are cached when the agent's card could not be fetched just now.
 const KEPT_IN_DOUBT: Duration = Duration::from_secs(2);
 
 type Entry = Arc<tokio::sync::Mutex<Option<(Routes, Instant)>>>;
@@ -32,7 +32,7 @@ impl Default for Directory {
 impl Directory {
     pub async fn routes(&self, link: &Link<'_>, target: &Target<'_>) -> Result<Routes, Failure> {
         let entry = self.entry(target);
-        // Held while asking, so that the branches of a wide fork share one request.
+        // Held while fetching the card, so that the branches of a wide FORK_JOIN share one request.
         let mut entry = entry.lock().await;
         if let Some((routes, _)) = entry.as_ref().filter(|(_, stale)| Instant::now() < *stale) {
             return Ok(routes.clone());
@@ -42,7 +42,8 @@ impl Directory {
             false => card::glance(link, target).await,
         };
         let routes = match entry.take() {
-            // They may have come from a card in an unusual place, and are sought again if they fail.
+            // Keep the earlier routes, which may be from a card in an unusual place. If they fail,
+            // the card is searched for again.
             Some((earlier, _)) if card.is_none() => earlier,
             _ => Routes::of(target, card.as_ref(), target.names_card())?,
         };

@@ -12,9 +12,11 @@ use super::remote::{Received, Remote};
 use super::send::Sending;
 use super::stream::{Ending, Shelf, Stream};
 
-/// How long a send listens on once it knows the task. A quick agent is done in that time.
+/// How long a send goes on listening once it has the remote task's id. A quick agent finishes in
+/// that time.
 const LONGEST_UNRECORDED: Duration = Duration::from_millis(100);
-/// How long a poll listens before it asks, in case the stream has died without a word.
+/// How long a poll listens to the stream before it asks for the task, in case the stream has
+/// silently died.
 const LONGEST_LISTEN: Duration = Duration::from_secs(20);
 
 pub(super) struct Exchange<'a> {
@@ -50,7 +52,7 @@ impl Exchange<'_> {
         {
             return Ok(self.reply(task.with_history_length(history_length), follow));
         }
-        // No more is asked here, since a failure would lose the task's id.
+        // Make no further request here, since its failure would lose the remote task's id.
         let mut task = stream.task();
         if task.status.state.has_stopped() {
             task.status.state = State::Working;
@@ -92,7 +94,7 @@ impl Exchange<'_> {
         Ok(self.reply(task, Follow::Poll))
     }
 
-    /// Any refusal leaves the task to polling.
+    /// `None` on any refusal, and the task is then polled instead.
     async fn subscribe(&mut self, id: &str) -> Option<Stream> {
         match self.remote.ask(&Call::Subscribe { id: id.to_owned() }).await {
             Ok(Received::Stream(stream)) => Some(stream),

@@ -1,4 +1,4 @@
-//! Tells a new question from the one that a follow-up has just answered.
+//! Distinguishes a new question from the one that a follow-up has just answered.
 //!
 //! The official servers add a follow-up to the task's history, but leave its state at
 //! `input-required` until the agent reports another.
@@ -14,8 +14,8 @@ pub(super) fn shows_old_question(task: &Task, call: &Delegation, started: Millis
     if !is_follow_up || !task.status.state.is_interrupted() || is_newer(task, started) {
         return false;
     }
-    // Doubting the reply to the send costs one poll. Doubting a poll needs evidence, or the task
-    // would wait for ever.
+    // Wrongly taking a send's reply for the old question costs only one poll. A poll's reply needs
+    // evidence, or the task would wait for ever.
     matches!(call.action, Action::Send { .. }) || ends_on_the_answer(task)
 }
 

@@ -58,7 +58,7 @@ impl Agents {
     ) -> Result<Value, Failure> {
         let mut remote = self.locate(link, &call.address, request).await?;
         let task = remote.ask_for_task(&Call::Cancel { id: call.remote.clone() }).await;
-        // Whatever the agent objects to, this task is open to a retry.
+        // Any A2A error from the agent leaves this task retryable.
         let task = task.map_err(|refusal| match refusal.code {
             Some(_) => Failure { status: TaskStatus::Failed, ..refusal.into() },
             None => refusal.into(),

@@ -44,11 +44,11 @@ impl Refusal {
         self.code.is_some_and(|code| codes.contains(&code))
     }
 
-    /// `credential` names what a 401 or 403 calls in question.
+    /// `credential` names the credential to blame for a 401 or 403.
     pub fn or_reply(answer: &Answer, credential: &str) -> Result<Reply, Self> {
         let reply = read_reply(&answer.body);
         if !answer.status.is_success() {
-            // Any other is an HTTP status, or no code of A2A's.
+            // A code that is not negative is an HTTP status, or is not one of A2A's.
             let code = reply.and_then(Result::err).map(|it| it.code).filter(|code| code.0 < 0);
             let is_absent = code.is_none() && matches!(answer.status.as_u16(), 404 | 405 | 501);
             let failure = answer.failure(answer.is_transient(), credential).into();

@@ -17,7 +17,7 @@ use crate::net::{Outgoing, header};
 
 pub(super) enum Received {
     Whole(Reply),
-    /// It has named its task.
+    /// A stream whose events have already named the task.
     Stream(Stream),
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Remote<'a> {
     link: Link<'a>,
     target: Target<'a>,
     task: TaskId,
-    /// `None` if the routes owe nothing to a request for a card.
+    /// `None` if the routes were known without fetching a card.
     directory: Option<&'a Directory>,
     pub routes: Routes,
 }

@@ -23,7 +23,8 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// `is_given` tells a card that the task names or holds from one that was found near `agentUrl`.
+    /// `is_given` is true for a card that the task names or holds, and false for one that was
+    /// discovered near `agentUrl`.
     pub fn of(
         target: &Target,
         card: Option<&ForeignCard>,
@@ -70,7 +71,7 @@ impl Routes {
     }
 }
 
-/// A request with no version is one of 0.3, so that is what an endpoint is asked in first.
+/// A request with no version header means 0.3, so an endpoint with no card is tried in 0.3 first.
 fn without_card(url: &Url) -> Interface {
     Interface {
         url: url.to_string(),
@@ -92,7 +93,7 @@ fn locate(written: &str, named: &Url) -> Result<Url, Failure> {
     Ok(url)
 }
 
-/// Leaves the host aside, which cards often have wrong.
+/// Ignores the host, which cards often have wrong.
 pub(super) fn has_path_under(url: &Url, base: &Url) -> bool {
     let ended = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     ended(url).starts_with(&ended(base))

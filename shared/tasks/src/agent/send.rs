@@ -47,7 +47,8 @@ impl Sending {
             if !state.is_terminal() {
                 return Err(refusal.into());
             }
-            // An answer to a task that failed meanwhile must not start another, nor a run of ours.
+            // If the task failed meanwhile, or is a run of this deployment, the answer must not
+            // start a new task.
             if state != State::Completed || remote.is_own() {
                 return Err(Failure::terminal(format!(
                     "the agent's task {continued} is {} and takes no more messages; \

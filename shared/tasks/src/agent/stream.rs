@@ -15,7 +15,8 @@ use super::refusal::Refusal;
 use super::remote::Received;
 use crate::net::{Opened, origin};
 
-/// The next poll is due at once. If it has not come by now, the task has ended.
+/// How long a stream is kept between calls. The next poll is due at once, so if it has not come by
+/// then, the task has ended.
 const LONGEST_SHELVED: Duration = Duration::from_secs(10);
 
 pub(super) struct Stream {
@@ -95,7 +96,8 @@ impl Stream {
 
 type Shelved = HashMap<TaskId, (Stream, Instant)>;
 
-/// A call must end for the remote task's id to be recorded. This lets the next go on listening.
+/// Keeps streams open between calls. A call must end for the remote task's id to be recorded, and
+/// this lets the next call go on listening.
 #[derive(Clone)]
 pub(super) struct Shelf(Option<Arc<Mutex<Shelved>>>);
 

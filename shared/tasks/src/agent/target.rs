@@ -70,18 +70,21 @@ impl<'a> Target<'a> {
         self.own.is_some_and(|own| own.serves(url))
     }
 
-    /// The headers for `url`, which a card may have named. A card can direct no credential:
-    /// the task's stay at the origins that it names, and the deployment's needs `agentUrl` to be its own.
+    /// The headers for `url`, which a card may have named. A card cannot redirect a credential: the
+    /// task's headers go only to origins that the task names, and the deployment's own token is
+    /// sent only if `agentUrl` is the deployment's too.
     pub fn headers_for(&self, url: &Url) -> Result<HeaderMap, Failure> {
         let mut headers =
             if self.names_origin(url) { self.headers.clone() } else { HeaderMap::new() };
-        // A task's own key would take the run that it starts out of the tree and its limits.
+        // Replace any key that the task gave, which would start the run outside this tree and its
+        // limits.
         if let Some(own) = self.own.filter(|own| own.serves(&self.url) && own.serves(url)) {
             let bearer = format!("Bearer {}", own.token.expose_secret());
             headers.insert(AUTHORIZATION, secret_header(&bearer, "the deployment's own token")?);
-            // A shared front end would route the token by this.
+            // A shared front end could use a Host header to route the token elsewhere.
             headers.remove(HOST);
-            // The server believes these of whoever has the token, so a task may not write them.
+            // The server trusts these headers from whoever has the token, so a task may not set
+            // them.
             headers.remove(WATCHER_HEADER);
             headers.insert(NAMESPACE_HEADER, header(self.namespace.as_str(), "namespace")?);
         }

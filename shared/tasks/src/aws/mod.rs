@@ -10,7 +10,8 @@ pub(crate) use self::eventbridge::Buses;
 pub(crate) use self::sqs::Sqs;
 use crate::net::causes;
 
-/// Parts of the codes that the SDK would retry, though they come with a client error's status.
+/// Substrings of the error codes that are transient, although they come with a 4xx status. The SDK
+/// would retry these.
 const PASSING: [&str; 4] = ["Throttl", "RequestLimitExceeded", "RequestTimeout", "ExpiredToken"];
 
 fn failure<E>(target: &str, error: &SdkError<E>) -> Failure

@@ -71,7 +71,7 @@ impl Connection {
         outgoing: &mut Outgoing,
         session: Option<&str>,
     ) -> Result<(), Failure> {
-        // A shared front end would route the credential by this.
+        // A shared front end could use a Host header to route the credential elsewhere.
         outgoing.headers.remove(HOST);
         outgoing.headers.extend(self.headers.clone());
         if let Some((name, session)) = self.session_header.as_ref().zip(session) {
@@ -84,7 +84,8 @@ impl Connection {
         })
     }
 
-    /// A request with these headers met a 401. Tells whether another try would have a new credential.
+    /// Call this after a request with these headers got a 401. True if another try would have a new
+    /// credential.
     pub async fn renew(&self, refused: &HeaderMap) -> bool {
         match &self.credential {
             Some(credential) => credential.renew(refused).await,

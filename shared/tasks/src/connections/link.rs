@@ -22,7 +22,7 @@ pub(crate) struct Link<'a> {
     /// The value of the session header, if a connection has one.
     pub session: Option<String>,
     pub(super) named: Vec<&'a Arc<Connection>>,
-    /// For the URLs that none of them covers.
+    /// The clients for URLs that none of those connections covers.
     pub(super) others: &'a Clients,
     pub(super) all: &'a Connections,
 }
@@ -73,7 +73,7 @@ impl Link<'_> {
         !self.named.is_empty() && self.covering(url).is_none()
     }
 
-    /// Names what a 401 or 403 from `url` calls in question.
+    /// Names the credential to blame for a 401 or 403 from `url`.
     pub fn credential_for(&self, url: &Url) -> String {
         match self.covering(url) {
             Some(connection) => format!("the connection `{}`", connection.name),

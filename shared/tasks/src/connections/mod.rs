@@ -73,7 +73,8 @@ impl Connections {
     }
 }
 
-/// The same for every attempt of a task. A later turn with an agent can give an earlier one's.
+/// The session header's value, which is the same for every attempt of a task. A later turn with an
+/// agent can supply an earlier turn's value instead.
 fn session(request: &Request) -> String {
     let given = match &request.call {
         Call::Agent(call) => call.address.session.clone(),

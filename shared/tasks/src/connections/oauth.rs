@@ -19,7 +19,7 @@ use convoke_calls::Input;
 
 const LARGEST_REPLY: usize = 64 * 1024;
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
-/// For a token that comes with no life of its own.
+/// The lifetime assumed for a token that states none.
 const USUAL_LIFE: Duration = Duration::from_secs(3600);
 const LONGEST_LIFE: Duration = Duration::from_secs(86_400);
 /// A token is replaced this long before its end, or at half of a shorter life.
@@ -30,7 +30,8 @@ pub(super) struct Tokens {
     url: Url,
     secret: Secret,
     clients: Clients,
-    /// With the time to replace it, by the wall clock, which also runs while the process is frozen.
+    /// The token, and when to replace it. That is by the wall clock, which also runs while the
+    /// process is frozen.
     kept: Mutex<Option<(SecretString, SystemTime)>>,
 }
 

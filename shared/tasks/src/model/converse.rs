@@ -53,7 +53,7 @@ fn messages(prompt: &Prompt) -> Value {
     joined.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect()
 }
 
-/// Such a block is refused, even if the model wrote it.
+/// The API refuses a blank text block, even one that the model wrote.
 fn is_blank(block: &Value) -> bool {
     block["text"].as_str().is_some_and(|text| text.trim().is_empty())
 }

@@ -168,7 +168,7 @@ const UNPAID: [&str; 6] = [
     "api_key_spend_limit_exceeded",
 ];
 
-/// The rule of the providers' own SDKs, except that waiting brings no credit.
+/// Follows the providers' own SDKs, except that a lack of credit is not retried.
 fn is_retryable(answer: &Answer) -> bool {
     let usual = || {
         let error = &answer.json()["error"];

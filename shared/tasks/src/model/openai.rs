@@ -15,7 +15,7 @@ pub(super) fn request(prompt: &Prompt, limit_field: &str) -> Value {
             let named = json!({"name": "output", "schema": schema, "strict": false});
             (json!({"type": "json_schema", "json_schema": named}), true)
         }
-        // This mode is refused unless a message has the word.
+        // This mode is refused unless a message contains the word "json".
         None if prompt.json_output => (json!({"type": "json_object"}), prompt.mentions("json")),
         Some(_) | None => (Value::Null, false),
     };
@@ -74,7 +74,7 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
     let choice = &body["choices"][0];
     let message = choice.get("message").filter(|message| message.is_object())?;
     let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
-    // Compatible servers pass on the words of the providers behind them.
+    // Compatible servers pass on the finish reasons of the providers behind them.
     let reason = choice["finish_reason"].as_str().unwrap_or_default();
     let ending = match (refusal, reason.to_lowercase().as_str()) {
         (Some(why), _) => Ending::Refused(why.to_owned()),

@@ -26,7 +26,7 @@ pub(super) struct Provider {
     pub settings: &'static [Setting],
     /// On OpenAI's wire, the request's field for `maxTokens`.
     pub limit_field: &'static str,
-    /// The inputs that it acts on, of those that not every provider does.
+    /// Which of the provider-specific inputs it supports.
     pub extras: &'static [&'static str],
 }
 
@@ -132,7 +132,8 @@ impl Provider {
         })
     }
 
-    /// Dropping an input that it does not act on would change the answer unseen.
+    /// Refuses an input that the provider does not support, since dropping it would silently change
+    /// the answer.
     pub fn check(&self, prompt: &Prompt) -> Result<(), Failure> {
         let Some(key) = prompt.extras.iter().find(|key| !self.extras.contains(key)) else {
             return Ok(());

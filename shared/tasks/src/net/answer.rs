@@ -34,7 +34,8 @@ impl Answer {
         self.status.is_server_error() || matches!(self.status.as_u16(), 408 | 429)
     }
 
-    /// The failure for an unwanted status. `credential` names what a 401 or 403 calls in question.
+    /// The failure for an unwanted status. `credential` names the credential to blame for a 401 or
+    /// 403.
     pub fn failure(&self, is_retryable: bool, credential: &str) -> Failure {
         let cure = match self.status.as_u16() {
             300..=399 => " (the redirect is not followed; use the final URL)".to_owned(),

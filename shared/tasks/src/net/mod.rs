@@ -1,4 +1,5 @@
-//! One call's use of the network: guarded, bounded in size, and discreet about its failures.
+//! One call's use of the network. It checks addresses, bounds sizes, and keeps credentials out of
+//! failures' reasons.
 
 mod address;
 mod answer;

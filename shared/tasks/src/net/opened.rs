@@ -85,7 +85,7 @@ impl Opened {
 
     async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, Failure> {
         let chunk = within(self.read_timeout, &self.url, self.response.chunk()).await?;
-        // Nothing is inflated, so the limit on a reply's length is one on memory too.
+        // Nothing is decompressed, so the limit on a reply's length also bounds memory.
         if chunk.is_some()
             && self.response.headers().get(CONTENT_ENCODING).is_some_and(|it| {
                 matches!(it.as_bytes(), b"gzip" | b"deflate" | b"br" | b"zstd" | b"compress")

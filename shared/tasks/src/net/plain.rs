@@ -1,4 +1,4 @@
-//! A client for the addresses that an operator names, and never data.
+//! A client for addresses that an operator configures, never for ones that come from a run's data.
 
 use std::time::Duration;
 

@@ -118,7 +118,7 @@ fn add_calls(
     results.zip(outputs).for_each(|(result, output)| result.answer(output, false));
 }
 
-/// Gives a result to its call. One whose call is not in the chat brings the call along.
+/// Attaches a result to its tool call. If that call is not in the chat, it is added too.
 fn add_result(chat: &mut Conversation, call: ToolCall, output: Option<String>) {
     let mut results = chat.0.iter_mut().rev().flat_map(Message::results_mut);
     if let Some(result) = results.find(|result| result.call.id == call.id) {
