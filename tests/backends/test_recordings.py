@@ -32,6 +32,7 @@ from support.recordings import (
 )
 
 FOLDERS = sorted(each.parent for each in RECORDINGS.glob("*/notes.json.xz"))
+QUEUES = (*LOOKALIKES, "paint", "sand")
 DAY = 24 * 3600 * 1000
 
 
@@ -129,7 +130,6 @@ class Recording:
         left = {*were_open, *failed, self.runs["late"]}
 
         def some_ended():
-            self.work()
             now = {
                 run: self.attend(self.owner[run], run) for run in sorted(left - self.ends.keys())
             }
@@ -140,26 +140,24 @@ class Recording:
         while waiting := left - self.ends.keys():
             eventually(some_ended, f"one of the runs {waiting} to end")
 
-    def work(self):
-        client = self.clients["default"]
-        for queue in (*LOOKALIKES, "paint", "sand"):
-            while polled := client.poll(queue):
-                self.polled.append(polled)
-                client.finish(polled, {"by": queue})
-
-    @staticmethod
-    def attend(client, run_id):
-        """Does what people would, and gives the run as it was before that."""
+    def attend(self, client, run_id):
+        """Does what people and workers would, and gives the run as it was before that."""
         run = client.read(run_id)
         if run["status"] == "PAUSED" and "parentWorkflowId" not in run:
             client.api("PUT", f"/workflow/{run_id}/resume")
-        elif run["status"] == "RUNNING":
+        if run["status"] != "RUNNING":
+            return run
+        if run["workflowName"] in ("desk", "kept", "screened"):
             for asked in client.api("GET", f"/workflow/{run_id}/approvals"):
                 digest = {"digest": asked["digest"]}
                 client.api("POST", f"/approvals/{asked['taskId']}/approve", digest)
-            for each in run["tasks"]:
-                if (each["taskType"], each["status"]) == ("HUMAN", "IN_PROGRESS"):
-                    client.finish(each, {})
+        for each in run["tasks"]:
+            kind, status = each["taskType"], each["status"]
+            if (kind, status) == ("HUMAN", "IN_PROGRESS"):
+                client.finish(each, {})
+            elif kind in QUEUES and status == "SCHEDULED" and (polled := client.poll(kind)):
+                self.polled.append(polled)
+                client.finish(polled, {"by": kind})
         return run
 
     def ended(self, story, status="COMPLETED"):
