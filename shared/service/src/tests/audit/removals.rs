@@ -28,10 +28,12 @@ impl Audit {
             self.met.insert(Situation::RetentionRemovesChild);
             require!(self, KEEPS, self.run(origin.run).is_none(), "run {id} went before {origin}");
         }
-        // A user may reopen a child after the sweep has looked at it.
+        // A fork also names the children that it keeps, which stay its original's.
+        let is_own = |child: &Run| child.start.origin.is_some_and(|origin| origin.run == id);
         let is_named =
             |child: &Run| run.tasks.iter().any(|it| run.possible_child(it) == Some(child.id));
-        let is_open = |child: &&Run| !child.status.is_final() && is_named(child);
+        let is_open = |child: &&Run| !child.status.is_final() && is_own(child) && is_named(child);
+        // A user may reopen a child after the sweep has looked at it.
         let open =
             self.runs().find(is_open).map(|child| child.id).filter(|_| self.reopened.is_empty());
         require!(self, KEEPS, open.is_none(), "run {id} went while its child {open:?} was open");
