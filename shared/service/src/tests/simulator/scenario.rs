@@ -103,7 +103,9 @@ impl Scenario {
         let Some(kept) = self.retention() else { return };
         let Weather { skew, has_one_writer, .. } = self.world.weather;
         let calm = Weather { skew, has_one_writer, ..Weather::default() };
-        for weather in [self.world.weather, calm, calm] {
+        // One pass may only finish an interrupted one, and a child that its parent's log never came
+        // to name goes in the pass after that parent.
+        for weather in [self.world.weather].into_iter().chain([calm; 5]) {
             self.world.idle(kept + 2 * HOUR).await;
             self.world.weather = weather;
             self.ask(Job::Sweep);
