@@ -121,8 +121,8 @@ def test_a_damaged_or_newer_file_is_refused_before_anything_is_stored(serve, tmp
         (changed(lambda it: it.pop(-2)), "added or taken out"),
         (changed(lambda it: it.pop(1)), "which the file lacks"),
         (changed(lambda it: it[1]["blob"]["body"].update(more=1)), "has been altered"),
-        (changed(lambda it: it[0]["convoke_export"].update(format=2)), "upgrade Convoke"),
-        (changed(lambda it: last_commit(it).update(format=2)), "upgrade Convoke"),
+        (changed(lambda it: it[0]["convoke_export"].update(format=99)), "upgrade Convoke"),
+        (changed(lambda it: last_commit(it).update(format=99)), "upgrade Convoke"),
         (changed(lambda it: last_commit(it)["events"].append({"began": 9})), "names task 9"),
         (changed(lambda it: runs_in(it)[-1]["commits"].clear()), "has no commits"),
     ]:
@@ -160,7 +160,7 @@ def test_the_server_checks_an_entry_itself_and_keeps_it_to_the_callers_namespace
     assert offer({"mandate": {"context": {"namespace": "other"}, "accounts": [account]}}) == 403
     assert offer(balances={f"run {ours}": {}}) == 400
     assert offer({"definition": "0" * 32}) == 400
-    assert offer(format=2) == 400
+    assert offer(format=99) == 400
     assert offer(resume_copies=False) == 409
     assert offer() == 200
     assert owner.read(ours)["status"] == "RUNNING"

@@ -77,7 +77,7 @@ def test_a_newer_commit_is_refused_and_left_alone_and_so_is_a_newer_database(ser
     # A search has the summaries written, which this build could not do for the newer run again.
     assert len(found(client)) == 2
     server.kill()
-    commit = b'{"format":2,"what":"only a later build knows"}'
+    commit = b'{"format":99,"what":"only a later build knows"}'
     server.sql(
         "INSERT INTO commits VALUES (?, 1, ?)", bytes.fromhex(newer.replace("-", "")), commit
     )
@@ -85,7 +85,7 @@ def test_a_newer_commit_is_refused_and_left_alone_and_so_is_a_newer_database(ser
 
     for method in ("GET", "DELETE"):
         reply = client.request(method, f"/api/workflow/{newer}")
-        assert reply.status == 500 and "it has format 2; upgrade Convoke" in reply.text
+        assert reply.status == 500 and "it has format 99; upgrade Convoke" in reply.text
     client.api("POST", f"/tasks/{usual}/ask/COMPLETED", {})
     client.ended(usual)
     assert client.api("GET", f"/workflow/running/{flow}") == [newer]

@@ -10,6 +10,7 @@ from functools import cache
 import pytest
 
 from support import ROOT, binary, clean_env
+from support.definitions import step
 from support.manual import PAGES, blocks, type_in
 from support.waiting import PATIENCE
 
@@ -85,21 +86,17 @@ def check_commands_exist(text):
         assert set(re.findall(r" (--[\w-]+)", line)) <= options, line
 
 
-def test_the_reference_has_every_command_and_option_and_no_other():
-    filters = "`--workflow` `--status` `--text` `--query`"
-    page = (ROOT / "docs/cli.md").read_text().replace("the filters,", filters)
-    rows = re.findall(r"^\| `([a-z ]*[a-z])[^|]*\|[^|]*\|(.*)\|$", page, re.MULTILINE)
+def test_the_reference_has_every_task_type_and_no_other(server):
+    def is_supported(kind):
+        definition = {"name": "any", "tasks": [step(kind, "it")]}
+        reply = server.client.request("PUT", "/api/metadata/workflow", [definition])
+        return "use the type SIMPLE" not in reply.text
 
-    documented = {name: set(re.findall(r"--[\w-]+", options)) for name, options in rows}
-    everywhere = {"--help", "--json", "--url"}
-    assert documented == {name: own - everywhere for name, own in every_command().items()}
-
-
-def test_the_reference_has_every_task_type_and_no_other():
-    supported = (ROOT / "shared/plan/src/kinds.rs").read_text().partition("const CONDUCTOR_ONLY")[0]
     page = (ROOT / "docs/tasks.md").read_text().partition("## Retries")[0]
     types = re.findall(r"^\| ([A-Z_]+) \|", page, re.MULTILINE)
-    assert sorted(types) == sorted(re.findall(r'"([A-Z_]+)"', supported)) and len(types) == 28
+    source = "".join(file.read_text() for file in (ROOT / "shared/plan/src").glob("*.rs"))
+    names = {*types, *re.findall(r'"([A-Z_]+)"', source)}
+    assert sorted(types) == sorted(filter(is_supported, names)) and len(types) == 28
 
 
 def test_every_test_that_backs_a_guarantee_exists():

@@ -35,10 +35,11 @@ def facts(client: Client, run_id: str) -> Json:
 
 
 def kinds_of_event() -> set[str]:
-    source = (ROOT / "shared/engine/src/event.rs").read_text()
+    source = (ROOT / "shared/engine/src/log/event.rs").read_text()
     variants = source.partition("pub enum Event {")[2].partition("\n}")[0]
-    names = re.findall(r"^    ([A-Z]\w+)", variants, re.MULTILINE)
-    return {re.sub(r"\B([A-Z])", r"_\1", name).lower() for name in names}
+    variant = r'^    (?:#\[serde\(rename = "(\w+)".*\n    )?([A-Z]\w+)'
+    names = re.findall(variant, variants, re.MULTILINE)
+    return {stored or re.sub(r"\B([A-Z])", r"_\1", name).lower() for stored, name in names}
 
 
 def kinds_in(export: bytes) -> set[str]:
