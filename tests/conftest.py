@@ -13,6 +13,7 @@ from support.stack import ACCOUNT, Stack
 SECRETS = {
     "OPENAI_API_KEY": "mock-openai-key",
     "CONVOKE_SECRET_TOKEN": "correct-horse-battery",
+    "CONVOKE_SECRET_AGENT_PATH": "partner/unlisted",
     "PARTNER_TOKEN": "the-partners-token",
     "CONVOKE_WEBHOOK_ORDERS": "whsec_dGhlLW9yZGVycy1zaWduaW5nLWtleQ==",
     "CONVOKE_WEBHOOK_GIT_PUSHES": "the-repositorys-secret",
@@ -29,6 +30,16 @@ def config(mock: Mock) -> str:
         url = "{mock.url}/partner"
         auth = {{ type = "bearer", secret = "PARTNER_TOKEN" }}
         price_usd = 0.25
+
+        [connections.alpha]
+        url = "{mock.url}/shared"
+        price_usd = 0.01
+        namespaces = ["alpha"]
+
+        [connections.beta]
+        url = "{mock.url}/shared"
+        price_usd = 5
+        namespaces = ["beta"]
 
         [webhooks]
         orders = {{ workflow = "triggered", match.type = ["order.placed", "order.paid"] }}

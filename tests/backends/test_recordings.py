@@ -323,3 +323,12 @@ def test_workers_with_the_names_of_other_kinds_are_still_workers(recording):
     )
     assert [task(run, f"open_{it}")["outputData"]["by"] for it in LOOKALIKES] == list(LOOKALIKES)
     assert "Nothing waits for a person." in recording.inbox.text
+
+
+def test_a_new_rerun_in_a_recorded_log_keeps_its_worker_named_table_join(recording):
+    client, run = recording.clients["default"], recording.runs["rerun, ended"]
+    again = {"reRunFromTaskId": task(client.read(run), "review")["taskId"]}
+
+    client.api("POST", f"/workflow/{run}/rerun", again)
+
+    assert task(client.read(run), "kept")["status"] == "COMPLETED"

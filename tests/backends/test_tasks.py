@@ -44,6 +44,24 @@ def test_terminating_a_parent_reaches_its_child(convoke):
     assert task(convoke.ended(child_id, "TERMINATED"), "ask")["status"] == "CANCELED"
 
 
+def test_terminating_the_children_of_permissive_branches_terminates_the_run(convoke):
+    child = {"name": define(convoke, step("HUMAN", "ask"))}
+    refs = ("left", "right")
+    branches = [[step("SUB_WORKFLOW", it, subWorkflowParam=child, permissive=True)] for it in refs]
+    fork = step("FORK_JOIN", "fork", forkTasks=branches)
+    run_id = convoke.start(define(convoke, fork, step("JOIN", "join", joinOn=refs)))
+
+    def children():
+        ids = [task(convoke.read(run_id), ref).get("subWorkflowId") for ref in refs]
+        return all(ids) and ids
+
+    for child_id in eventually(children, "the children to start"):
+        convoke.api("DELETE", f"/workflow/{child_id}")
+
+    run = convoke.ended(run_id, "TERMINATED")
+    assert [task(run, ref)["status"] for ref in (*refs, "join")] == ["CANCELED"] * 3
+
+
 def test_a_timed_wait_ends_by_itself_and_not_early(convoke):
     flow = define(convoke, step("WAIT", "pause", {"duration": "2 seconds"}))
 
