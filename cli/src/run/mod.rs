@@ -79,8 +79,8 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
         let server = Server::start(options, &project).await?;
         let id = server.session.starts().start(&request).await?;
         let ending = tokio::select! {
-            ending = see_through(&server, id) => ending?,
-            () = interrupts.next() => return call_off(&server, id).await,
+            ending = follow_to_end(&server, id) => ending?,
+            () = interrupts.next() => return terminate(&server, id).await,
         };
         server.close().await;
         say::report(&ending.output, format_args!("{:#}", ending.output))?;
@@ -96,7 +96,7 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
 }
 
 /// Follows the run, and then its failure workflow, which would otherwise die with the server.
-async fn see_through(server: &Server, id: RunId) -> Result<Ending, Stop> {
+async fn follow_to_end(server: &Server, id: RunId) -> Result<Ending, Stop> {
     let ending = follow(server, id).await?;
     let failure_run = ending.output[FAILURE_RUN].as_str().and_then(|id| id.parse().ok());
     if let Some(id) = failure_run.filter(|_| ending.status != RunStatus::Completed) {
@@ -174,7 +174,7 @@ fn ending_of(run: &Run) -> Ending {
 }
 
 /// Terminates the run, so that its agents are told to stop.
-async fn call_off(server: &Server, id: RunId) -> Result<(), Stop> {
+async fn terminate(server: &Server, id: RunId) -> Result<(), Stop> {
     // It is refused only if the run has just ended.
     if server.session.controls().terminate(id, Some("interrupted".to_owned())).await.is_ok() {
         server.session.reader().wait(id, CALLING_OFF, Run::is_over).await?;

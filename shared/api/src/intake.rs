@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, EXPECT};
 use axum::http::{HeaderMap, StatusCode};
-use convoke_runtime::check_crowding;
+use convoke_runtime::check_value_count;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
 use crate::access::{Access, header};
@@ -46,7 +46,7 @@ pub async fn receive(
     let all = collect(body, headers, limit).await?.ok_or_else(|| over(stated, cure))?;
     let text = all.slice_ref(all.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&all));
     let too_many = |why| Fault::new(StatusCode::PAYLOAD_TOO_LARGE, why);
-    check_crowding("the body", &text, payload_limit).map(|()| text).map_err(too_many)
+    check_value_count("the body", &text, payload_limit).map(|()| text).map_err(too_many)
 }
 
 impl Intake {

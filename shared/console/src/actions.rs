@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
 use convoke_runtime::TaskKind;
-use convoke_runtime::{RunId, Scope, StartRequest, TaskStatus, check_crowding};
+use convoke_runtime::{RunId, Scope, StartRequest, TaskStatus, check_value_count};
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
@@ -120,7 +120,7 @@ fn object(visit: &Visit, field: &str) -> Answer<Option<Map<String, Value>>> {
     let Some(text) = visit.form.get(field) else { return Ok(None) };
     let (what, limit) =
         (format!("the {field}"), visit.console.service.settings().limits.payload_bytes);
-    check_crowding(&what, text.as_bytes(), limit).map_err(Fault::invalid)?;
+    check_value_count(&what, text.as_bytes(), limit).map_err(Fault::invalid)?;
     let cure = "write a JSON object, such as {\"name\": \"value\"}";
     match serde_json::from_str(text) {
         Ok(Value::Object(fields)) => Ok(Some(fields)),

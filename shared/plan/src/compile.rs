@@ -71,7 +71,7 @@ impl<'a> Compiler<'a> {
         let mut last = None;
         for (index, written) in tasks.as_array()?.iter().enumerate() {
             let place = format!("{place}[{index}]");
-            if self.notes.are_plenty() {
+            if self.notes.is_full() {
                 break;
             }
             let Some(task) = Fields::of(written, place, "a task", self.notes) else { continue };
@@ -312,7 +312,7 @@ impl<'a> Compiler<'a> {
     fn members(&self, task: &Fields, key: &str) -> Vec<NodeId> {
         let find = |(index, name): (usize, String)| {
             let found = self.by_reference.get(&name).copied();
-            if found.is_none() && !self.notes.are_plenty() {
+            if found.is_none() && !self.notes.is_full() {
                 let hint = suggestion(&name, self.nodes.iter().map(|node| node.reference.as_str()));
                 task.refuse(
                     &format!("{key}[{index}]"),

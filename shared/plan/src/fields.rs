@@ -18,7 +18,7 @@ impl Notes {
     }
 
     /// Whether there are enough problems to refuse the definition without looking for more.
-    pub fn are_plenty(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.0.borrow().len() >= 100
     }
 

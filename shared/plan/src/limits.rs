@@ -116,7 +116,7 @@ fn check_data(what: &str, value: &Value, limit: usize, name: &str) -> Result<usi
 /// Refuses JSON that holds too many values, before it is parsed: once parsed, a tiny value takes up
 /// to a hundred times its length. Text that is no array or object passes. `limit` is the limit on
 /// the text's length.
-pub fn check_crowding(what: &str, text: &[u8], limit: usize) -> Result<(), String> {
+pub fn check_value_count(what: &str, text: &[u8], limit: usize) -> Result<(), String> {
     let most = (limit / 64).max(1 << 20);
     if text.len() <= most || !matches!(text.trim_ascii_start().first(), Some(b'[' | b'{')) {
         return Ok(());

@@ -34,11 +34,11 @@ pub(crate) fn lint(
     for found in plan.output.iter().flat_map(Template::references) {
         lint.reference(&found, "outputParameters", &lint.warnings, false);
     }
-    for id in (0..plan.nodes.len()).take_while(|_| !lint.errors.are_plenty()) {
+    for id in (0..plan.nodes.len()).take_while(|_| !lint.errors.is_full()) {
         lint.node(id);
     }
     if plan.is_flow {
-        crate::flow::doubt_paths(plan, &lint.warnings);
+        crate::flow::warn_of_odd_paths(plan, &lint.warnings);
     }
     Problems::or(lint.errors.into_vec(), lint.warnings.into_vec())
 }
@@ -84,17 +84,22 @@ impl Lint<'_> {
         self.ignored_fields(&node.source, &node.place, &IGNORED_IN_TASKS);
         // As in Conductor, only a top-level task is refused for an unknown name.
         let is_top_level = node.parent.is_none() && !self.is_inline;
-        let doubts = if is_top_level { &self.errors } else { &self.warnings };
+        let refusals = if is_top_level { &self.errors } else { &self.warnings };
         let given = json!({ "agentType": input(node, "agentType") });
         let may_read_secrets = node.kind.may_send_secrets(&given);
         // A flow's references are checked as it is compiled.
         for found in node.input.references().into_iter().filter(|_| !self.plan.is_flow) {
-            self.reference(&found, &join(&node.place, "inputParameters"), doubts, may_read_secrets);
+            self.reference(
+                &found,
+                &join(&node.place, "inputParameters"),
+                refusals,
+                may_read_secrets,
+            );
         }
         self.kind(id, node);
     }
 
-    fn reference(&self, found: &Reference, outer: &str, doubts: &Notes, may_read_secrets: bool) {
+    fn reference(&self, found: &Reference, outer: &str, refusals: &Notes, may_read_secrets: bool) {
         let problem = |why: String| {
             Problem::new(join(outer, &found.place), format!("${{{}}} {why}", found.text))
         };
@@ -103,16 +108,16 @@ impl Lint<'_> {
             matches!(root, "" | "workflow" | "CPEWF_TASK_ID")
                 || self.plan.find(root).or(self.plan.find(unnumbered)).is_some()
         };
-        if doubts.are_plenty() {
+        if refusals.is_full() {
         } else if let Some(why) = &found.malformed {
-            doubts.add(problem(format!("is malformed: {why}")));
+            refusals.add(problem(format!("is malformed: {why}")));
         } else if let Some(root) = found.root.as_deref().filter(|root| !is_known(root)) {
             let names = self.plan.nodes.iter().map(|node| node.reference.as_str());
             let hint = match suggestion(root, std::iter::once("workflow").chain(names)) {
                 none if none.is_empty() => "; write $${ for a literal ${".to_owned(),
                 hint => hint,
             };
-            doubts.add(problem(format!("names no task of this workflow{hint}")));
+            refusals.add(problem(format!("names no task of this workflow{hint}")));
         }
         if found.is_secret && !may_read_secrets {
             let why = "would be stored or computed on: use a secret only in the inputs of the task \
@@ -245,9 +250,10 @@ impl Lint<'_> {
             return;
         }
         let place = join(&node.place, "subWorkflowParam.workflowDefinition");
-        let doubts = Notes::default();
-        let child = Plan::compile(written, &self.plan.task_defs, &doubts);
-        let (notes, found) = match child.and_then(|child| lint(&child, self.limits, true, doubts)) {
+        let refusals = Notes::default();
+        let child = Plan::compile(written, &self.plan.task_defs, &refusals);
+        let (notes, found) = match child.and_then(|child| lint(&child, self.limits, true, refusals))
+        {
             Ok(warnings) => (&self.warnings, warnings),
             Err(Problems(errors)) => (&self.errors, errors),
         };

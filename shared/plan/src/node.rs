@@ -126,7 +126,7 @@ impl Kind {
 
     /// Such a task fails only when it cannot tell what to run next, which ends the run even if the
     /// task is optional.
-    pub fn cannot_be_passed_over(&self) -> bool {
+    pub fn failure_is_fatal(&self) -> bool {
         matches!(
             self,
             Self::ForkJoinDynamic

@@ -50,9 +50,9 @@ impl Plan {
         limits: &Limits,
     ) -> Result<(Self, Vec<Problem>), Problems> {
         check_definition_depth(written)?;
-        let doubts = Notes::default();
-        let checked = Self::compile(written, task_defs, &doubts).and_then(|plan| {
-            let warnings = lint::lint(&plan, limits, false, doubts)?;
+        let refusals = Notes::default();
+        let checked = Self::compile(written, task_defs, &refusals).and_then(|plan| {
+            let warnings = lint::lint(&plan, limits, false, refusals)?;
             Ok((plan, warnings))
         });
         let Some(text) = flow_text(written) else { return checked };
@@ -65,28 +65,28 @@ impl Plan {
         Self::compile(written, task_defs, &Notes::default())
     }
 
-    /// `doubts` collects the problems that refuse a new definition, but not one that is already
+    /// `refusals` collects the problems that refuse a new definition, but not one that is already
     /// stored.
     pub(crate) fn compile(
         written: &Value,
         task_defs: &Arc<TaskDefs>,
-        doubts: &Notes,
+        refusals: &Notes,
     ) -> Result<Self, Problems> {
         let notes = Notes::default();
         let plan = Fields::of(written, String::new(), "a workflow definition", &notes).and_then(
             |workflow| {
                 let Some(text) = flow_text(written) else {
-                    return Some(Self::read(&workflow, task_defs, doubts));
+                    return Some(Self::read(&workflow, task_defs, refusals));
                 };
                 workflow.name("name", "the flow's ref");
-                flow::compile(written, text, task_defs, &notes, doubts)
+                flow::compile(written, text, task_defs, &notes, refusals)
             },
         );
         let problems = notes.into_vec();
         plan.filter(|_| problems.is_empty()).ok_or(Problems(problems))
     }
 
-    fn read(workflow: &Fields, task_defs: &Arc<TaskDefs>, doubts: &Notes) -> Self {
+    fn read(workflow: &Fields, task_defs: &Arc<TaskDefs>, refusals: &Notes) -> Self {
         let name = workflow.name("name", "the workflow's name");
         if workflow.number("schemaVersion").is_some_and(|version| version != 2) {
             workflow.refuse("schemaVersion", "must be 2");
@@ -115,7 +115,7 @@ impl Plan {
             tags: metadata.map(|metadata| metadata.texts("a2a.tags")).unwrap_or_default(),
             is_flow: false,
             metadata: workflow.get("metadata").clone(),
-            rules: flow::rules::of_metadata(workflow.get("metadata"), workflow.notes, doubts),
+            rules: flow::rules::of_metadata(workflow.get("metadata"), workflow.notes, refusals),
             source: snug_copy(workflow.value),
             by_reference,
             task_defs: Arc::clone(task_defs),

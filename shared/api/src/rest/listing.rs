@@ -23,7 +23,7 @@ const MOST_CORRELATION_IDS: usize = 100;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Wanted {
-    /// OwnRules joined by AND: `field = v` (`*` is a wildcard), `field > n`, `field < n` or
+    /// Terms joined by AND: `field = v` (`*` is a wildcard), `field > n`, `field < n` or
     /// `field IN (a, b)`. The fields are workflowId, workflowType, version, status, correlationId,
     /// parentWorkflowId, startTime, updateTime and endTime. Times are in milliseconds.
     query: Option<String>,

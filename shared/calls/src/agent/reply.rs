@@ -88,7 +88,7 @@ impl Shape<'_> {
             }),
             State::Completed => {
                 let produced = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
-                let closing = last_word(task).into_iter().flat_map(|message| &message.parts);
+                let closing = final_message(task).into_iter().flat_map(|message| &message.parts);
                 self.checked(self.output(task), produced.chain(closing))
             }
             State::InputRequired | State::AuthRequired => Ok(Outcome::Completed(self.output(task))),
@@ -120,7 +120,7 @@ impl Shape<'_> {
             ("taskId", json!(task.id)),
             ("contextId", json!(task.context_id)),
             ("artifacts", whole["artifacts"].clone()),
-            ("text", json!(produced.or_else(|| last_word(task)?.text()))),
+            ("text", json!(produced.or_else(|| final_message(task)?.text()))),
             ("agentMessage", whole["status"]["message"].clone()),
             ("task", whole),
             ("sessionId", json!(self.session)),
@@ -165,7 +165,7 @@ impl Shape<'_> {
 }
 
 /// Where agents that make no artifact put their answer: the status, or the end of the history.
-fn last_word(task: &Task) -> Option<&Message> {
+fn final_message(task: &Task) -> Option<&Message> {
     let closing = task.history.last().filter(|message| message.role == Role::Agent);
     task.status.message.as_ref().or(closing.filter(|_| task.artifacts.is_empty()))
 }

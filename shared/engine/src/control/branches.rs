@@ -54,7 +54,7 @@ impl<'a> Branches<'a> {
     /// For each task, whether it came before `target` or ran beside it.
     pub fn independent_of(&self, target: TaskNo) -> Vec<bool> {
         let (tasks, own) = (&self.run.tasks, &self.each[target]);
-        let first = tasks[target].activation;
+        let first = tasks[target].first_attempt;
         let is_beside = |number: TaskNo| {
             self.each[number].iter().any(|branch| branch.split < first && !own.contains(branch))
         };
@@ -68,7 +68,8 @@ impl<'a> Branches<'a> {
         let crossings = (tasks.iter().enumerate())
             .filter(|(number, task)| !task.dropped && is_beside(*number))
             .filter(|(_, task)| self.awaited_by(task).iter().any(|id| later.contains(id)));
-        let crossed = crossings.filter_map(|(_, join)| join.ended_among.filter(|&it| it > first));
+        let crossed =
+            crossings.filter_map(|(_, join)| join.task_count_at_end.filter(|&it| it > first));
         found.iter_mut().skip(crossed.min().unwrap_or(usize::MAX)).for_each(|kept| *kept = false);
         found
     }

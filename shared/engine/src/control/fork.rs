@@ -49,7 +49,8 @@ impl Run {
 
     /// The child runs whose results a fork or a rerun at `target` reuses.
     pub fn children_before(&self, target: TaskNo) -> Vec<RunId> {
-        let earlier = self.tasks.iter().take(self.tasks.get(target).map_or(0, |it| it.activation));
+        let earlier =
+            self.tasks.iter().take(self.tasks.get(target).map_or(0, |it| it.first_attempt));
         earlier.filter(|task| !task.dropped).filter_map(|task| self.possible_child(task)).collect()
     }
 

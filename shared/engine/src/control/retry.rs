@@ -125,7 +125,7 @@ impl Decision<'_> {
         };
         let target =
             self.existing(from).map_err(|refusal| Refusal::Invalid(refusal.to_string()))?;
-        let (first, frame) = (target.activation, target.spec.frame);
+        let (first, frame) = (target.first_attempt, target.spec.frame);
         let is_approval =
             |task: &Task| !task.dropped && task.rulings.iter().any(|(_, it)| it.hook.is_none());
         if self.run.tasks[..first].iter().any(is_approval) {
@@ -180,7 +180,7 @@ impl Decision<'_> {
             return Err(Refusal::Conflict(format!("task \"{reference}\" is already scheduled")));
         }
         let output = output.unwrap_or_else(empty);
-        self.weigh("the task's output", &output).map_err(Refusal::Invalid)?;
+        self.check_size("the task's output", &output).map_err(Refusal::Invalid)?;
         self.emit(Event::SkipOrdered { reference: reference.to_owned(), output });
         Ok(())
     }

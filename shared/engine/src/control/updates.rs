@@ -70,7 +70,7 @@ impl Decision<'_> {
             _ if extends_lease => self.emit(Event::Progressed(task, None)),
             TaskStatus::Completed => self.complete(task, &node, output),
             TaskStatus::Scheduled | TaskStatus::InProgress => {
-                self.weigh("the task's output", &output).map_err(Refusal::Invalid)?;
+                self.check_size("the task's output", &output).map_err(Refusal::Invalid)?;
                 self.emit(Event::Progressed(task, Some(output.into())));
                 let is_with_worker =
                     self.task(task).hold == Hold::Update && self.task(task).poll_count > 0;

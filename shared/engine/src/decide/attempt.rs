@@ -11,7 +11,7 @@ use crate::state::{Intent, Json};
 impl Decision<'_> {
     /// Ends a task with this output, unless that breaks a limit or the TaskDef's schema.
     pub(crate) fn complete(&mut self, task: TaskNo, node: &Node, output: Value) {
-        if let Err(why) = self.weigh("the task's output", &output) {
+        if let Err(why) = self.check_size("the task's output", &output) {
             return self.fail(task, Failure::terminal(why).confirmed());
         }
         if let Some(Err(why)) =
@@ -30,7 +30,7 @@ impl Decision<'_> {
         if failure.confirmed {
             self.note_remote_failure(task);
         }
-        let output = failure.output.filter(|output| self.weigh("the output", output).is_ok());
+        let output = failure.output.filter(|output| self.check_size("the output", output).is_ok());
         let Failure { status, reason, retry_after, cause, .. } = failure;
         let (output, reason) = (output.map(Json::new), Some(reason));
         self.end_task(Ended { task, status, output, reason, retry_after, cause });
@@ -74,16 +74,16 @@ impl Decision<'_> {
         if scope.is_some_and(|scope| !self.task(scope).is_open()) {
             self.emit(Event::Passed(task));
         } else if self.task(task).status.is_successful() {
-            self.pass(task, node);
+            self.schedule_successors(task, node);
         } else if let Some(delay) = self.retry_delay(task, node) {
             self.retry_task(task, node, delay);
-        } else if node.kind.cannot_be_passed_over() {
+        } else if node.kind.failure_is_fatal() {
             self.fail_run(task);
         } else if node.optional || node.on_error.is_some() {
             let ended = Ended::new(task, TaskStatus::CompletedWithErrors);
             self.emit(Event::Ended(Box::new(Ended { cause: self.task(task).outcome(), ..ended })));
         } else if node.permissive {
-            self.pass(task, node);
+            self.schedule_successors(task, node);
         } else if let Some(scope) = scope {
             let member = self.task(task);
             let why = format!("{}: {}", self.run.full_reference(member), member.why());
@@ -125,7 +125,7 @@ impl Decision<'_> {
     }
 
     /// Schedules whatever follows a task that has ended. The task is then said to be "passed".
-    fn pass(&mut self, task: TaskNo, node: &Node) {
+    fn schedule_successors(&mut self, task: TaskNo, node: &Node) {
         let frame = self.task(task).spec.frame;
         let has_run = self.task(task).status == TaskStatus::Completed;
         let mut next = self.task(task).successor(node);

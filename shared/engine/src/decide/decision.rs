@@ -97,8 +97,8 @@ impl<'a> Decision<'a> {
         loop {
             let is_running = self.run.status == RunStatus::Running;
             let index = &self.run.index;
-            let onward = index.onward.first().filter(|_| is_running);
-            let Some(&task) = index.under_way.first().into_iter().chain(onward).min() else {
+            let ready = index.ready.first().filter(|_| is_running);
+            let Some(&task) = index.under_way.first().into_iter().chain(ready).min() else {
                 if is_running && (self.close_joins() || self.finish_if_done()) {
                     continue;
                 }
@@ -127,7 +127,7 @@ impl<'a> Decision<'a> {
     }
 
     pub fn finish(mut self) -> Decided {
-        self.tell_subscribers();
+        self.notify_subscribers();
         let (run, before) = (&*self.run, &self.before);
         let mut effects = std::mem::take(&mut self.effects);
         effects.extend(run.calls.range(before.next_call..).map(|(&call, _)| Effect::Call(call)));
@@ -180,7 +180,7 @@ impl<'a> Decision<'a> {
     }
 
     /// Checks data that is about to be stored against the limits, and counts its size as fuel.
-    pub(crate) fn weigh(&mut self, what: &str, value: &Value) -> Result<(), String> {
+    pub(crate) fn check_size(&mut self, what: &str, value: &Value) -> Result<(), String> {
         let bytes = self.bytes + self.cx.limits.check_payload(what, value)?;
         self.cx.limits.check_history(self.cx.history_bytes + bytes)?;
         self.bytes = bytes;

@@ -30,7 +30,7 @@ pub enum Effect {
 impl Run {
     /// Adds to a decision's effects everything else that the run is owed. Calls made after
     /// `overdue` may still be on their way, and are not sent again.
-    pub fn owed_besides(&self, mut effects: Vec<Effect>, overdue: Millis) -> Vec<Effect> {
+    pub fn with_all_owed(&self, mut effects: Vec<Effect>, overdue: Millis) -> Vec<Effect> {
         // An offer is always sent again, since the sweeper may stop checking a run that only waits
         // for workers.
         let is_owed = |call: &PendingCall| call.since <= overdue || call.intent == Intent::Offer;
@@ -64,7 +64,7 @@ impl Run {
     /// Whether the engine can advance the run with no further input.
     pub fn can_move(&self) -> bool {
         let is_running = self.status == RunStatus::Running;
-        !self.index.under_way.is_empty() || is_running && !self.index.onward.is_empty()
+        !self.index.under_way.is_empty() || is_running && !self.index.ready.is_empty()
     }
 
     /// Whether the run depends on a message that is on its way, other than a timer.

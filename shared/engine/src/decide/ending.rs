@@ -148,7 +148,7 @@ impl Decision<'_> {
             self.emit(Event::Called(None, Intent::Compensate { name, version }));
         }
         self.emit(Event::Finished { status, output, reason, culprit, cause });
-        self.tell_listeners();
+        self.notify_listeners();
     }
 
     fn failure_workflow(&self) -> Option<String> {
@@ -183,7 +183,7 @@ impl Decision<'_> {
                 last.map_or_else(empty, |task| task.output.clone())
             }
         };
-        self.weigh("the run's output", &output).map(|()| output)
+        self.check_size("the run's output", &output).map(|()| output)
     }
 
     /// Updates a failed run's output with the results of the agents that it let finish, once the

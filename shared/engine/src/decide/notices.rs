@@ -36,7 +36,7 @@ impl Decision<'_> {
     }
 
     /// Drops every notice that the run has yet to deliver to subscribers and listeners.
-    pub fn silence(&mut self) {
+    pub fn drop_notices(&mut self) {
         for subscriber in self.run.subscribers().map(str::to_owned).collect::<Vec<_>>() {
             self.unsubscribe(&subscriber);
         }
@@ -46,7 +46,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(crate) fn tell_listeners(&mut self) {
+    pub(crate) fn notify_listeners(&mut self) {
         let (status, ended, reopenings) = (self.run.status, self.now(), self.run.reopenings);
         for Listener { name, statuses } in self.run.start.listeners.clone() {
             if statuses.is_empty() || statuses.contains(&status) {
@@ -63,7 +63,7 @@ impl Decision<'_> {
 
     /// Each subscriber has one delivery in flight at a time, so that an old state never overtakes a
     /// newer one.
-    pub(crate) fn tell_subscribers(&mut self) {
+    pub(crate) fn notify_subscribers(&mut self) {
         let (run, stage) = (&*self.run, self.run.stage());
         let is_served = |id: &str| run.calls.values().any(|call| call.intent.is_delivery_to(id));
         let behind =

@@ -54,7 +54,7 @@ impl Decision<'_> {
     pub(crate) fn take_result(&mut self, task: TaskNo, node: &Node, outcome: Outcome) {
         match outcome {
             Outcome::Completed(output) if node.async_complete => {
-                match self.weigh("the task's output", &output) {
+                match self.check_size("the task's output", &output) {
                     Ok(()) => {
                         self.emit(Event::Progressed(task, Some(output.into())));
                         self.hold(task, Hold::Update);
@@ -81,7 +81,8 @@ impl Decision<'_> {
             }
             Outcome::Unchanged => None,
         };
-        if let Some(output) = output.filter(|output| self.weigh("the output", output).is_ok()) {
+        if let Some(output) = output.filter(|output| self.check_size("the output", output).is_ok())
+        {
             self.emit(Event::AnsweredLate(task, output.into()));
             if has_succeeded {
                 self.emit(Event::SucceededLate(task));

@@ -108,7 +108,7 @@ impl Decision<'_> {
         let earlier = attempt.retry.map(|(earlier, _)| earlier);
         let prepared = if is_given { Ok(input) } else { self.prepare_input(node, input, earlier) };
         let checked =
-            prepared.and_then(|input| self.weigh("the task's input", &input).map(|()| input));
+            prepared.and_then(|input| self.check_size("the task's input", &input).map(|()| input));
         let input = checked.map(Json::new).unwrap_or_else(|why| {
             refusal = Some(why);
             empty()

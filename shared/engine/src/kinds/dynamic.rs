@@ -52,7 +52,7 @@ impl Decision<'_> {
         let forks = self
             .run
             .index
-            .onward
+            .ready
             .iter()
             .map(|&task| self.task(task))
             .filter(|task| task.kind() == TaskKind::ForkJoin);

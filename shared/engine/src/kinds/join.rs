@@ -77,7 +77,7 @@ impl Decision<'_> {
         if !failures.is_empty() {
             let status = if has_failed { TaskStatus::Failed } else { TaskStatus::Canceled };
             self.fail(task, Failure::new(status, failures.join("; ")).with_output(output));
-        } else if has_errors && self.weigh("the task's output", &output).is_ok() {
+        } else if has_errors && self.check_size("the task's output", &output).is_ok() {
             self.end_task(Ended::new(task, TaskStatus::CompletedWithErrors).with(output.into()));
         } else {
             self.complete(task, node, output);
@@ -149,7 +149,7 @@ impl Decision<'_> {
                 Kind::Loop(_) => {
                     // The member may have run only in an earlier pass.
                     let last = self.run.index.latest.get(&plan.nodes[member].reference);
-                    let in_this_loop = last.filter(|&&last| last > holder.activation);
+                    let in_this_loop = last.filter(|&&last| last > holder.first_attempt);
                     return in_this_loop.map_or(Standing::Absent, |&last| Standing::Done(last));
                 }
                 Kind::Switch(switch) => {

@@ -211,7 +211,7 @@ impl Run {
         (task.status, task.retry_after, task.cause) =
             (ended.status, ended.retry_after, ended.cause);
         task.is_withheld = false;
-        (task.ended, task.updated, task.ended_among) = (Some(at), at, Some(among));
+        (task.ended, task.updated, task.task_count_at_end) = (Some(at), at, Some(among));
     }
 
     pub(crate) fn reopen_task(&mut self, number: TaskNo) {
@@ -223,7 +223,7 @@ impl Run {
             task.started = Some(self.updated);
         }
         task.status = task.started.map_or(TaskStatus::Scheduled, |_| TaskStatus::InProgress);
-        (task.ended, task.ended_among, task.reason, task.cause) = (None, None, None, None);
+        (task.ended, task.task_count_at_end, task.reason, task.cause) = (None, None, None, None);
     }
 
     pub(crate) fn set_passed(&mut self, number: TaskNo, among: Option<usize>) {
@@ -231,7 +231,7 @@ impl Run {
         if task.is_passed() == among.is_some() {
             return;
         }
-        task.passed_among = among;
+        task.task_count_at_passing = among;
         if let Some(owner) = task.spec.frame.map(|frame| frame.owner) {
             let passes = self.tasks[owner].passes.get_or_insert_default();
             passes.unpassed = passes.unpassed.saturating_add_signed(among.map_or(1, |_| -1));

@@ -27,13 +27,13 @@ impl Run {
             let follows_others = task.passes.is_some()
                 || task.kind().form() == Form::Joining
                 || by_name && upgrade::is_reopened_by_name(task);
-            if follows_others && is_later(task.ended_among) {
+            if follows_others && is_later(task.task_count_at_end) {
                 self.reopen_task(number);
             } else if task
-                .passed_among
+                .task_count_at_passing
                 .is_some_and(|among| among > from || task.retried && among == from)
             {
-                (task.passed_among, task.retried) = (None, false);
+                (task.task_count_at_passing, task.retried) = (None, false);
             }
         }
         // Each loop goes back to the last pass that still has a task, or to the target's.

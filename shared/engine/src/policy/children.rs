@@ -9,7 +9,7 @@ impl Run {
     pub fn inheritance_for_child(&self, plan: &Plan, number: TaskNo) -> Inheritance {
         let mut inheritance = self.inheritance.clone();
         if let Some(preset) = self.preset(plan, number) {
-            let (first, task) = (self.tasks[number].activation, &self.tasks[number]);
+            let (first, task) = (self.tasks[number].first_attempt, &self.tasks[number]);
             let from = task.started.unwrap_or(task.scheduled);
             inheritance.add_budget(AccountId::Task(self.task_id(first)), preset.budget, from);
             inheritance.max_iterations = least(inheritance.max_iterations, preset.max_iterations);

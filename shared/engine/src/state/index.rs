@@ -18,7 +18,7 @@ pub(crate) struct Index {
     /// Tasks under way that the engine can advance, which it does even in a paused or ended run.
     pub under_way: BTreeSet<TaskNo>,
     /// Tasks that are ready to begin, or have ended and need their successors scheduled.
-    pub onward: BTreeSet<TaskNo>,
+    pub ready: BTreeSet<TaskNo>,
     pub joins: BTreeSet<TaskNo>,
     pub loops: BTreeSet<TaskNo>,
     pub asking: BTreeSet<TaskNo>,
@@ -56,7 +56,7 @@ impl Run {
         place(&mut index.open, is_open);
         place(&mut index.failed, task.status.is_bad());
         place(&mut index.under_way, is_due && is_under_way);
-        place(&mut index.onward, is_due && !is_under_way);
+        place(&mut index.ready, is_due && !is_under_way);
         place(&mut index.joins, is_open && task.hold == Hold::Members);
         place(&mut index.loops, is_open && task.passes.is_some());
         place(&mut index.asking, is_open && task.hold == Hold::Person);

@@ -213,7 +213,7 @@ impl Run {
 
     /// The same for every attempt of a task, and for no other task.
     pub fn idempotency_key(&self, task: &Task) -> String {
-        self.task_id(task.activation).to_string()
+        self.task_id(task.first_attempt).to_string()
     }
 
     /// The A2A message id of a delegation. A child run's id derives from it too.

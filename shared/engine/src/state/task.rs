@@ -17,7 +17,7 @@ pub struct Task {
     pub reason: Option<String>,
     pub hold: Hold,
     /// The task's first attempt, which all of its attempts take their identity from.
-    pub activation: TaskNo,
+    pub first_attempt: TaskNo,
     pub retry_count: u32,
     pub retried: bool,
     /// A restart or rerun took it out of the run.
@@ -55,8 +55,8 @@ pub struct Task {
     pub(crate) passes: Option<Box<Passes>>,
     /// How many tasks the run had when this one ended, and when it was passed. A rewind uses these
     /// to tell which of the two came after the point that it goes back to.
-    pub ended_among: Option<usize>,
-    pub(crate) passed_among: Option<usize>,
+    pub task_count_at_end: Option<usize>,
+    pub(crate) task_count_at_passing: Option<usize>,
     /// Its entry in the run's timers.
     pub(crate) deadline: Option<Millis>,
 }
@@ -112,7 +112,7 @@ impl Task {
             output: empty(),
             reason: None,
             hold: if spec.delay > 0 { Hold::Alarm(due) } else { Hold::Nothing },
-            activation: earlier.map_or(number, |task| task.activation),
+            first_attempt: earlier.map_or(number, |task| task.first_attempt),
             retry_count: earlier.map_or(0, |task| task.retry_count + 1),
             retried: false,
             dropped: false,
@@ -141,8 +141,8 @@ impl Task {
             retry_after: None,
             activated: earlier.map_or(due, |task| task.activated),
             passes: None,
-            ended_among: None,
-            passed_among: None,
+            task_count_at_end: None,
+            task_count_at_passing: None,
             deadline: None,
             spec,
         }
@@ -186,7 +186,7 @@ impl Task {
     }
 
     pub(crate) fn is_passed(&self) -> bool {
-        self.passed_among.is_some()
+        self.task_count_at_passing.is_some()
     }
 
     /// The pass that it belongs to or, for a loop, is making; 0 outside loops.

@@ -159,7 +159,7 @@ fn a_child_whose_start_is_in_doubt_is_still_called_off() {
 fn only_what_is_overdue_is_sent_again() {
     let story = Story::of([agent("a", json!({}))]);
     let is_resent =
-        |overdue| story.run.owed_besides(Vec::new(), overdue).contains(&Effect::Call(0));
+        |overdue| story.run.with_all_owed(Vec::new(), overdue).contains(&Effect::Call(0));
     assert!(is_resent(START) && !is_resent(START - 1));
 }
 
@@ -192,7 +192,7 @@ fn a_task_revealed_while_its_retry_waits_is_that_retrys_to_settle() {
     let mut story = Story::of([with(agent("a", json!({})), json!({ "taskDefinition": def }))]);
     let (send, _) = story.call("a");
     story.wait(10);
-    assert!(story.run.owed_besides(Vec::new(), story.now).contains(&Effect::Call(send)));
+    assert!(story.run.with_all_owed(Vec::new(), story.now).contains(&Effect::Call(send)));
     story.decide(|decision| decision.outcome(send, working("r1")));
     story.decide(|decision| decision.terminate(None)).unwrap();
     assert_eq!(story.cancels(), 1);

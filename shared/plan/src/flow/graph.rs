@@ -44,7 +44,7 @@ fn reach(plan: &Plan, from: NodeId) -> Vec<bool> {
 }
 
 /// Warns of paths that are allowed, but seldom intended.
-pub(crate) fn doubt_paths(plan: &Plan, warnings: &Notes) {
+pub(crate) fn warn_of_odd_paths(plan: &Plan, warnings: &Notes) {
     // Reachability is computed separately for each step, which would be too slow for a huge flow.
     const MOST_TRACED: usize = 500;
     let falls_to = |node: &Node| node.next.filter(|_| node.source["next"].is_null());

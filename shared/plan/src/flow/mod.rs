@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::graph::doubt_paths;
+pub(crate) use self::graph::warn_of_odd_paths;
 use self::steps::Builder;
 pub(crate) use self::yaml::locate;
 use crate::fields::Notes;
@@ -44,17 +44,17 @@ pub fn flow_schema() -> Value {
     settings.into_generator().into_root_schema_for::<written::Flow>().into()
 }
 
-/// `doubts` collects the problems that refuse a new flow, but not one that is already stored.
+/// `refusals` collects the problems that refuse a new flow, but not one that is already stored.
 pub(crate) fn compile(
     definition: &Value,
     text: &str,
     task_defs: &Arc<TaskDefs>,
     notes: &Notes,
-    doubts: &Notes,
+    refusals: &Notes,
 ) -> Option<Plan> {
     let document = yaml::parse(text).map_err(|problem| notes.add(problem)).ok()?;
     let flow: written::Flow = written::read(&document, "", notes)?;
-    let builder = Builder::new(&flow, task_defs, notes, doubts)?;
+    let builder = Builder::new(&flow, task_defs, notes, refusals)?;
     let nodes = builder.nodes()?;
     graph::refuse_cycles(&nodes, notes);
     let a2a = flow.a2a.as_ref().map(|_| &document["a2a"]).and_then(Value::as_object);
@@ -82,7 +82,7 @@ pub(crate) fn compile(
         tags: flow.a2a.as_ref().map(|a2a| a2a.tags.clone()).unwrap_or_default(),
         metadata: metadata.into(),
         is_flow: true,
-        rules: rules::of_flow(&flow, notes, doubts),
+        rules: rules::of_flow(&flow, notes, refusals),
         source: definition.clone(),
         task_defs: Arc::clone(task_defs),
     })

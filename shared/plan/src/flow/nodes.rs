@@ -104,7 +104,7 @@ impl Builder<'_> {
                     &step.notify,
                     step.allow_self,
                     place,
-                    self.doubts,
+                    self.refusals,
                 );
                 plain(Kind::Approval(terms), json!({ "prompt": step.prompt.0, "args": step.args }))
             }
@@ -136,7 +136,7 @@ impl Builder<'_> {
                 let why = format!(
                     "\"{model}\" needs its provider, as in openai/{model} or anthropic/{model}"
                 );
-                self.doubts.add(Problem::new(join(place, "model"), why));
+                self.refusals.add(Problem::new(join(place, "model"), why));
             }
         }
     }
@@ -216,7 +216,7 @@ impl Builder<'_> {
 
     fn template(&self, written: &Value, place: &str, reach: Reach) -> Template {
         let template = Template::parse_flow(written);
-        for found in template.references().iter().take_while(|_| !self.doubts.are_plenty()) {
+        for found in template.references().iter().take_while(|_| !self.refusals.is_full()) {
             let why = match (&found.malformed, found.root.as_deref()) {
                 (Some(why), _) => format!("is malformed: {why}"),
                 _ if found.is_secret && reach < Reach::Secrets => {
@@ -237,7 +237,7 @@ impl Builder<'_> {
                 .strip_prefix("workflow.")
                 .filter(|_| found.is_secret)
                 .unwrap_or(&found.text);
-            self.doubts
+            self.refusals
                 .add(Problem::new(join(place, &found.place), format!("{{{{{text}}}}} {why}")));
         }
         template

@@ -8,13 +8,13 @@ use crate::fields::Notes;
 use crate::problem::join;
 use crate::{Approval, Budget, Endpoint, Hook, Judge, Phase, Problem, Rules};
 
-pub(super) fn of_flow(flow: &written::Flow, notes: &Notes, doubts: &Notes) -> Rules {
-    rules(flow.budget, flow.max_depth, &flow.hooks, "", notes, doubts)
+pub(super) fn of_flow(flow: &written::Flow, notes: &Notes, refusals: &Notes) -> Rules {
+    rules(flow.budget, flow.max_depth, &flow.hooks, "", notes, refusals)
 }
 
 /// `metadata` is free-form in Conductor, so a key whose value has another type is taken to be meant
 /// for another tool.
-pub(crate) fn of_metadata(metadata: &Value, notes: &Notes, doubts: &Notes) -> Rules {
+pub(crate) fn of_metadata(metadata: &Value, notes: &Notes, refusals: &Notes) -> Rules {
     let is_ours = |(key, value): &(&String, &Value)| match key.as_str() {
         "budget" => value.is_object(),
         "hooks" => value.get(0).is_some_and(Value::is_object),
@@ -24,7 +24,7 @@ pub(crate) fn of_metadata(metadata: &Value, notes: &Notes, doubts: &Notes) -> Ru
     let ours = metadata.as_object().into_iter().flatten().filter(is_ours);
     let ours: Value = ours.map(|(key, value)| (key.clone(), value.clone())).collect();
     let read = written::read::<written::Metadata>(&ours, "metadata", notes);
-    read.map(|it| rules(it.budget, it.max_depth, &it.hooks, "metadata", notes, doubts))
+    read.map(|it| rules(it.budget, it.max_depth, &it.hooks, "metadata", notes, refusals))
         .unwrap_or_default()
 }
 
@@ -34,11 +34,11 @@ fn rules(
     hooks: &[written::Hook],
     outer: &str,
     notes: &Notes,
-    doubts: &Notes,
+    refusals: &Notes,
 ) -> Rules {
     let compile = |(index, written)| {
         let place = join(outer, &format!("hooks[{index}]"));
-        hook(written, &place, doubts).map_err(|why| notes.add(Problem::new(place, why))).ok()
+        hook(written, &place, refusals).map_err(|why| notes.add(Problem::new(place, why))).ok()
     };
     Rules {
         budget: budget(spending),
@@ -56,7 +56,7 @@ pub(super) fn budget(written: Option<written::Budget>) -> Budget {
     })
 }
 
-fn hook(written: &written::Hook, place: &str, doubts: &Notes) -> Result<Hook, &'static str> {
+fn hook(written: &written::Hook, place: &str, refusals: &Notes) -> Result<Hook, &'static str> {
     let (phase, on) = match (written.before, written.after) {
         (Some(act), None) => (Phase::Before, act),
         (None, Some(act)) => (Phase::After, act),
@@ -66,15 +66,15 @@ fn hook(written: &written::Hook, place: &str, doubts: &Notes) -> Result<Hook, &'
         (Some(Verdict::Allow), None) => Judge::Allow,
         (Some(Verdict::Deny), None) => Judge::Deny,
         (Some(Verdict::Ask), None) => Judge::Ask,
-        (None, Some(http)) => Judge::Http(endpoint(http, &join(place, "http"), doubts)),
+        (None, Some(http)) => Judge::Http(endpoint(http, &join(place, "http"), refusals)),
         _ => return Err("needs exactly one of `then` and `http`"),
     };
     let when = written.when.as_ref().map(|when| when.0.clone());
     if let Some(Err(why)) = when.as_ref().map(|when| check_syntax(Language::Jq, when)) {
-        doubts.add(Problem::new(join(place, "when"), format!("does not compile as jq: {why}")));
+        refusals.add(Problem::new(join(place, "when"), format!("does not compile as jq: {why}")));
     }
     let written::Hook { approvers, expires, notify, allow_self, reason, .. } = written;
-    let approval = approval(approvers, *expires, notify, *allow_self, place, doubts);
+    let approval = approval(approvers, *expires, notify, *allow_self, place, refusals);
     Ok(Hook { phase, on, when, judge, reason: reason.as_ref().map(|it| it.0.clone()), approval })
 }
 
@@ -84,20 +84,20 @@ pub(super) fn approval(
     notify: &Option<written::Endpoint>,
     allow_self: bool,
     place: &str,
-    doubts: &Notes,
+    refusals: &Notes,
 ) -> Approval {
-    approvers.iter().for_each(|name| refuse_reference(name, &join(place, "approvers"), doubts));
-    let notify = notify.as_ref().map(|notify| endpoint(notify, &join(place, "notify"), doubts));
+    approvers.iter().for_each(|name| refuse_reference(name, &join(place, "approvers"), refusals));
+    let notify = notify.as_ref().map(|notify| endpoint(notify, &join(place, "notify"), refusals));
     Approval { approvers: approvers.to_vec(), expires: expires.map(|it| it.0), notify, allow_self }
 }
 
-pub(super) fn refuse_reference(name: &str, place: &str, doubts: &Notes) {
+pub(super) fn refuse_reference(name: &str, place: &str, refusals: &Notes) {
     if name.contains("{{") {
-        doubts.add(Problem::new(place, "takes no reference: write the name itself"));
+        refusals.add(Problem::new(place, "takes no reference: write the name itself"));
     }
 }
 
-fn endpoint(written: &written::Endpoint, place: &str, doubts: &Notes) -> Endpoint {
+fn endpoint(written: &written::Endpoint, place: &str, refusals: &Notes) -> Endpoint {
     let endpoint = match written {
         written::Endpoint::Url(url) => Endpoint { url: url.clone(), headers: Default::default() },
         written::Endpoint::WithHeaders { url, headers } => Endpoint {
@@ -110,9 +110,9 @@ fn endpoint(written: &written::Endpoint, place: &str, doubts: &Notes) -> Endpoin
     if references.iter().any(|found| !found.is_secret || found.malformed.is_some())
         || endpoint.headers.values().chain([&endpoint.url]).any(is_conductors)
     {
-        doubts.add(Problem::new(place, "may hold {{secrets.NAME}}, and no other reference"));
+        refusals.add(Problem::new(place, "may hold {{secrets.NAME}}, and no other reference"));
     } else if !["http://", "https://", "{{"].iter().any(|start| endpoint.url.starts_with(start)) {
-        doubts.add(Problem::new(place, "must be a full http:// or https:// URL"));
+        refusals.add(Problem::new(place, "must be a full http:// or https:// URL"));
     }
     endpoint
 }

@@ -26,7 +26,7 @@ pub(super) struct Builder<'a> {
     pub model: Option<&'a Models>,
     pub task_defs: &'a TaskDefs,
     pub notes: &'a Notes,
-    pub doubts: &'a Notes,
+    pub refusals: &'a Notes,
     /// In the order of the nodes, which puts the entry first.
     steps: Vec<Listed>,
     pub ids: HashMap<String, NodeId>,
@@ -37,10 +37,11 @@ impl<'a> Builder<'a> {
         flow: &'a Flow,
         task_defs: &'a TaskDefs,
         notes: &'a Notes,
-        doubts: &'a Notes,
+        refusals: &'a Notes,
     ) -> Option<Self> {
         let (steps, ids) = Default::default();
-        let mut builder = Self { model: flow.model.as_ref(), task_defs, notes, doubts, steps, ids };
+        let mut builder =
+            Self { model: flow.model.as_ref(), task_defs, notes, refusals, steps, ids };
         builder.check_models(flow.model.as_ref(), "");
         builder.list(&flow.steps, "steps", None, None);
         // A step that could not be read would make every mention of it a second problem.
@@ -67,7 +68,7 @@ impl<'a> Builder<'a> {
             self.refuse(list, "is empty: give at least one step");
         }
         let mut above: Option<NodeId> = None;
-        for (index, written) in steps.iter().enumerate().take_while(|_| !self.notes.are_plenty()) {
+        for (index, written) in steps.iter().enumerate().take_while(|_| !self.notes.is_full()) {
             let place = format!("{list}[{index}]");
             let Some((common, step)) = Step::read(&written.value, &place, self.notes) else {
                 continue;
@@ -134,7 +135,7 @@ impl<'a> Builder<'a> {
                 place,
                 format!("\"{id}\" is not in {list}: no step leads into or out of a branch"),
             ),
-            None if self.notes.are_plenty() => {}
+            None if self.notes.is_full() => {}
             None => self.refuse(place, self.no_step(id)),
         }
         None

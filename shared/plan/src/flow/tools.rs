@@ -27,7 +27,7 @@ impl Builder<'_> {
         };
         let (mut tools, mut names) = (Vec::new(), HashSet::new());
         for (index, written) in
-            written.into_iter().enumerate().take_while(|_| !self.notes.are_plenty())
+            written.into_iter().enumerate().take_while(|_| !self.notes.is_full())
         {
             let place = format!("{place}.tools[{index}]");
             let Some(tool) = self.tool(written, step, &place) else { continue };
@@ -93,7 +93,7 @@ impl Builder<'_> {
                 ),
             },
             written::Tool::Agent(it) => {
-                refuse_reference(&it.agent, &join(place, "agent"), self.doubts);
+                refuse_reference(&it.agent, &join(place, "agent"), self.refusals);
                 let stem = it.agent.chars().map(|c| if is_legal(c) { c } else { '_' });
                 let usual = || {
                     format!(
@@ -155,7 +155,7 @@ impl Builder<'_> {
         let (source, node) = match (it.jq, it.http, it.worker) {
             (Some(written::Text(program)), None, None) => {
                 if let Err(why) = check_syntax(Language::Jq, &program) {
-                    self.doubts
+                    self.refusals
                         .add(Problem::new(join(place, "jq"), format!("does not compile: {why}")));
                 }
                 (ToolSource::Function, node(&it.name, Kind::Function(Function::Jq(program))))

@@ -30,7 +30,7 @@ impl Lineage {
     /// For a run that this task starts.
     pub fn under(run: &Run, plan: &Plan, task: TaskNo) -> Self {
         Self {
-            origin: run.tasks.get(task).map(|task| run.task_id(task.activation)),
+            origin: run.tasks.get(task).map(|task| run.task_id(task.first_attempt)),
             depth: run.start.depth + 1,
             release: Some(run.start.release.clone()),
             inheritance: Some(run.inheritance_for_child(plan, task)),

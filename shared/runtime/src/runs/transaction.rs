@@ -166,7 +166,7 @@ impl Runs {
             _ => None,
         };
         if let Some(overdue) = overdue {
-            effects = journal.run.owed_besides(effects, overdue);
+            effects = journal.run.with_all_owed(effects, overdue);
         }
         let mut outbox = Outbox::new(journal, effects, now);
         if rests && journal.is_resting && overdue.is_some() {

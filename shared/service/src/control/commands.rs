@@ -160,7 +160,7 @@ impl Controls {
             .command(id, |decision| {
                 // A run that has completed refuses this, which is fine.
                 let _ = decision.terminate(Some("the run was removed".to_owned()));
-                decision.silence();
+                decision.drop_notices();
                 Ok(())
             })
             .await?;

@@ -85,7 +85,7 @@ pub(super) fn first_divergence<'a>(
         Comparison { record, control, trial, order: Order::of(control.tasks, trial.tasks) };
     let (mut moments, mut next) = (Vec::new(), usize::MAX);
     for (step, number) in &trial.tasks.steps {
-        let ended = trial.tasks.run.tasks[*number].ended_among.unwrap_or(usize::MAX);
+        let ended = trial.tasks.run.tasks[*number].task_count_at_end.unwrap_or(usize::MAX);
         moments.push((*number, Moment::Scheduling, step));
         moments.push((ended, Moment::Ending(std::cmp::Reverse(*number)), step));
     }

@@ -14,7 +14,8 @@ pub(super) struct Order<'a> {
 impl<'a> Order<'a> {
     pub fn of(control: &'a Recording<'a>, trial: &'a Recording<'a>) -> Self {
         let in_both = control.steps.iter().filter_map(|(step, _)| {
-            let (before, now) = (control.last(step)?.ended_among?, trial.last(step)?.ended_among);
+            let (before, now) =
+                (control.last(step)?.task_count_at_end?, trial.last(step)?.task_count_at_end);
             Some((before, step.as_str(), now.unwrap_or(usize::MAX)))
         });
         let mut endings = Vec::from_iter(in_both);

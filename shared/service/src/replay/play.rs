@@ -87,7 +87,7 @@ impl<'a> Player<'a> {
         let ends_itself =
             run.tasks[task].kind().is_structure() && result.outcome() != Some(Cause::TimedOut);
         let is_given = !(ends_itself || is_canceled && self.recording.was_stopped());
-        is_given.then_some((is_canceled, result.ended_among, result.ended))
+        is_given.then_some((is_canceled, result.task_count_at_end, result.ended))
     }
 
     async fn answer(&mut self, decision: &mut Decision<'_>, question: Question, is_own: bool) {

@@ -16,7 +16,10 @@ use crate::net::{Answer, Outgoing, under};
 const LONGEST_GLANCE: Duration = Duration::from_secs(5);
 
 /// Looks only in the usual place, and says whether there was a clear answer.
-pub(super) async fn glance(link: &Link<'_>, target: &Target<'_>) -> (Option<ForeignCard>, bool) {
+pub(super) async fn try_usual_place(
+    link: &Link<'_>,
+    target: &Target<'_>,
+) -> (Option<ForeignCard>, bool) {
     let asked = get(link, target, under(&target.url, CARD_PATHS[0]));
     match tokio::time::timeout(LONGEST_GLANCE, asked).await {
         Ok(Ok(answer)) => (read(link, &answer).ok(), !answer.is_transient()),

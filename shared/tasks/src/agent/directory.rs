@@ -39,7 +39,7 @@ impl Directory {
         }
         let (card, is_sure) = match target.names_card() {
             true => (Some(card::search(link, target).await?), true),
-            false => card::glance(link, target).await,
+            false => card::try_usual_place(link, target).await,
         };
         let routes = match entry.take() {
             // Keep the earlier routes, which may be from a card in an unusual place. If they fail,

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::follow_up::shows_old_question;
 use super::remote::{Received, Remote};
 use super::send::Sending;
-use super::stream::{Ending, Shelf, Stream};
+use super::stream::{Ending, OpenStreams, Stream};
 
 /// How long a send goes on listening once it has the remote task's id. A quick agent finishes in
 /// that time.
@@ -23,7 +23,7 @@ pub(super) struct Exchange<'a> {
     pub remote: Remote<'a>,
     pub request: &'a Request,
     pub call: &'a Delegation,
-    pub shelf: &'a Shelf,
+    pub streams: &'a OpenStreams,
     pub is_streamed: bool,
 }
 
@@ -58,7 +58,7 @@ impl Exchange<'_> {
             task.status.state = State::Working;
         }
         if ending == Ending::StillOpen && is_streamed {
-            self.shelf.put(self.request.task, stream);
+            self.streams.put(self.request.task, stream);
             return Ok(self.reply(task, Follow::Stream));
         }
         Ok(self.reply(task, Follow::Poll))
@@ -66,7 +66,7 @@ impl Exchange<'_> {
 
     pub async fn poll(mut self, id: &str) -> Result<AgentReply, Failure> {
         let until = Instant::now() + LONGEST_LISTEN.min(self.request.time_left * 2 / 3);
-        let mut stream = self.shelf.take(self.request.task);
+        let mut stream = self.streams.take(self.request.task);
         if stream.is_none() {
             let task = self.remote.get(id, self.call.history_length).await?;
             if !self.is_streamed || task.status.state.has_stopped() {
@@ -84,7 +84,7 @@ impl Exchange<'_> {
         let has_listened = Instant::now() >= until;
         let task = self.remote.get(id, self.call.history_length).await?;
         if let Some(stream) = stream.filter(|_| has_listened && !task.status.state.is_terminal()) {
-            self.shelf.put(self.request.task, stream);
+            self.streams.put(self.request.task, stream);
         }
         Ok(self.reply(task, if has_listened { Follow::Stream } else { Follow::Poll }))
     }

@@ -23,7 +23,7 @@ use self::directory::Directory;
 use self::exchange::Exchange;
 use self::own::Own;
 use self::remote::Remote;
-use self::stream::Shelf;
+use self::stream::OpenStreams;
 use self::target::Target;
 use crate::connections::Link;
 use crate::{OwnServer, SetupError};
@@ -31,13 +31,13 @@ use crate::{OwnServer, SetupError};
 pub(crate) struct Agents {
     own: Option<Own>,
     directory: Directory,
-    shelf: Shelf,
+    streams: OpenStreams,
 }
 
 impl Agents {
     pub fn new(own: Option<OwnServer>, is_long_lived: bool) -> Result<Self, SetupError> {
         let own = own.map(Own::new).transpose()?;
-        Ok(Self { own, directory: Directory::default(), shelf: Shelf::new(is_long_lived) })
+        Ok(Self { own, directory: Directory::default(), streams: OpenStreams::new(is_long_lived) })
     }
 
     pub async fn card(
@@ -84,7 +84,7 @@ impl Agents {
         let is_foreign = !remote.is_own();
         let is_streamed = call.wants_stream && remote.routes.streams != Some(false) && is_foreign;
         let may_push = remote.routes.pushes != Some(false) && is_foreign && !is_streamed;
-        let exchange = Exchange { remote, call, request, shelf: &self.shelf, is_streamed };
+        let exchange = Exchange { remote, call, request, streams: &self.streams, is_streamed };
         match &call.action {
             Action::Send { message, wants_push } => {
                 let own = self.own.as_ref().filter(|_| *wants_push && may_push);

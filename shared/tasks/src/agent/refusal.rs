@@ -36,7 +36,7 @@ impl Refusal {
     }
 
     /// The agent accepted nothing, and may be reached at another URL or in another dialect.
-    pub fn is_astray(&self) -> bool {
+    pub fn is_wrong_route(&self) -> bool {
         self.is_absent || self.code.is_some_and(Code::is_wrong_dialect)
     }
 

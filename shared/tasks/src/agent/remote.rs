@@ -114,7 +114,7 @@ impl<'a> Remote<'a> {
                 continue;
             }
             match self.ask_by(&route, call).await {
-                Err(refusal) if refusal.is_astray() => refusals.push((route.url, refusal)),
+                Err(refusal) if refusal.is_wrong_route() => refusals.push((route.url, refusal)),
                 answered => {
                     let is_understood = answered.as_ref().err().is_none_or(|it| it.code.is_some());
                     if index > 0 && is_understood {

@@ -64,7 +64,7 @@ impl Sending {
 
     fn do_without(&mut self, refusal: &Refusal) -> bool {
         let is_unsupported = refusal.is(&[Code::UNSUPPORTED_OPERATION]);
-        if self.is_streamed && (is_unsupported || refusal.is_astray()) {
+        if self.is_streamed && (is_unsupported || refusal.is_wrong_route()) {
             self.is_streamed = false;
             return true;
         }

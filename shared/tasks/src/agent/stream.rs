@@ -17,7 +17,7 @@ use crate::net::{Opened, origin};
 
 /// How long a stream is kept between calls. The next poll is due at once, so if it has not come by
 /// then, the task has ended.
-const LONGEST_SHELVED: Duration = Duration::from_secs(10);
+const LONGEST_HELD: Duration = Duration::from_secs(10);
 
 pub(super) struct Stream {
     events: BoxStream<'static, Result<String, Failure>>,
@@ -94,14 +94,14 @@ impl Stream {
     }
 }
 
-type Shelved = HashMap<TaskId, (Stream, Instant)>;
+type Held = HashMap<TaskId, (Stream, Instant)>;
 
 /// Keeps streams open between calls. A call must end for the remote task's id to be recorded, and
 /// this lets the next call go on listening.
 #[derive(Clone)]
-pub(super) struct Shelf(Option<Arc<Mutex<Shelved>>>);
+pub(super) struct OpenStreams(Option<Arc<Mutex<Held>>>);
 
-impl Shelf {
+impl OpenStreams {
     /// In a process that is frozen between calls it keeps nothing, since an unread stream would
     /// hold its agent up.
     pub fn new(is_long_lived: bool) -> Self {
@@ -109,25 +109,25 @@ impl Shelf {
     }
 
     pub fn put(&self, task: TaskId, stream: Stream) {
-        let until = Instant::now() + LONGEST_SHELVED;
-        let Some(mut shelved) = self.shelved() else { return };
-        shelved.insert(task, (stream, until));
-        let shelf = self.clone();
+        let until = Instant::now() + LONGEST_HELD;
+        let Some(mut held) = self.held() else { return };
+        held.insert(task, (stream, until));
+        let streams = self.clone();
         tokio::spawn(async move {
             tokio::time::sleep_until(until).await;
-            if let Some(mut shelved) = shelf.shelved()
-                && shelved.get(&task).is_some_and(|(_, due)| *due <= until)
+            if let Some(mut held) = streams.held()
+                && held.get(&task).is_some_and(|(_, due)| *due <= until)
             {
-                shelved.remove(&task);
+                held.remove(&task);
             }
         });
     }
 
     pub fn take(&self, task: TaskId) -> Option<Stream> {
-        self.shelved()?.remove(&task).map(|(stream, _)| stream)
+        self.held()?.remove(&task).map(|(stream, _)| stream)
     }
 
-    fn shelved(&self) -> Option<MutexGuard<'_, Shelved>> {
+    fn held(&self) -> Option<MutexGuard<'_, Held>> {
         Some(self.0.as_ref()?.lock())
     }
 }

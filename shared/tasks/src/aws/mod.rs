@@ -12,7 +12,8 @@ use crate::net::causes;
 
 /// Substrings of the error codes that are transient, although they come with a 4xx status. The SDK
 /// would retry these.
-const PASSING: [&str; 4] = ["Throttl", "RequestLimitExceeded", "RequestTimeout", "ExpiredToken"];
+const TRANSIENT_CODES: [&str; 4] =
+    ["Throttl", "RequestLimitExceeded", "RequestTimeout", "ExpiredToken"];
 
 fn failure<E>(target: &str, error: &SdkError<E>) -> Failure
 where
@@ -23,7 +24,7 @@ where
     let reason = format!("could not publish to {target}: {why}");
     let is_refused = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
     let code = error.code().unwrap_or_default();
-    if is_refused && !PASSING.iter().any(|part| code.contains(part)) {
+    if is_refused && !TRANSIENT_CODES.iter().any(|part| code.contains(part)) {
         Failure::terminal(format!("{reason}; check that it exists, and may be sent to from here"))
     } else {
         Failure::retryable(reason)

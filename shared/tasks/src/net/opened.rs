@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoke_calls::Failure;
-use convoke_plan::check_crowding;
+use convoke_plan::check_value_count;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::{Response, StatusCode};
@@ -45,7 +45,7 @@ impl Opened {
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(chunk.as_ref());
         }
-        check_crowding(&format!("the reply from {}", origin(&self.url)), &body, self.limit)
+        check_value_count(&format!("the reply from {}", origin(&self.url)), &body, self.limit)
             .map_err(Failure::terminal)?;
         Ok(Answer {
             status: self.status(),
@@ -74,7 +74,7 @@ impl Opened {
             }
         });
         let checked = move |data: String| {
-            check_crowding("an event of the stream", data.as_bytes(), limit)
+            check_value_count("an event of the stream", data.as_bytes(), limit)
                 .map(|()| data)
                 .map_err(Failure::terminal)
         };

@@ -75,7 +75,7 @@ pub(super) fn child(run: &Run, task: &Task) -> Option<convoke_runtime::RunId> {
 
 fn attempts(visit: &Visit, run: &Run, shown: &Task) -> Markup {
     let is_sibling = |task: &Task| {
-        task.activation == shown.activation
+        task.first_attempt == shown.first_attempt
             && task.retry_count.abs_diff(shown.retry_count) <= NEARBY_ATTEMPTS
     };
     let all: Vec<_> = run.tasks.iter().enumerate().filter(|(_, task)| is_sibling(task)).collect();

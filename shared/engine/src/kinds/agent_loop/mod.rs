@@ -65,7 +65,7 @@ impl Run {
     }
 }
 
-/// Intent ids have no colon, so no step has one of these references.
+/// Step ids have no colon, so no step has one of these references.
 fn reference(agent: &Task, role: Role) -> String {
     let id = &agent.spec.reference;
     match role {

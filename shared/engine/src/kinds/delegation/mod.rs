@@ -17,7 +17,7 @@ use crate::state::Intent;
 
 impl Decision<'_> {
     /// Does nothing for a task that is no delegation.
-    fn tell_delegation(&mut self, task: TaskNo, input: Input) {
+    fn apply_to_delegation(&mut self, task: TaskNo, input: Input) {
         if let Some(state) = State::of(self.run, task) {
             self.make_move(task, transition(state, input));
         }
@@ -25,7 +25,7 @@ impl Decision<'_> {
 
     /// Advances a delegation that waits for nothing.
     pub(super) fn delegate(&mut self, task: TaskNo) {
-        self.tell_delegation(task, Input::Proceed);
+        self.apply_to_delegation(task, Input::Proceed);
     }
 
     /// The task's call for `intent` has been answered.
@@ -38,11 +38,11 @@ impl Decision<'_> {
 
     /// The other side says that its task has changed. That is not trusted: it only causes a poll.
     pub fn hint(&mut self, task: TaskNo) {
-        self.tell_delegation(task, Input::Hint);
+        self.apply_to_delegation(task, Input::Hint);
     }
 
     pub fn child_ended(&mut self, task: TaskNo, child: RunId, outcome: Outcome) {
-        self.tell_delegation(task, Input::ChildEnded(child, outcome));
+        self.apply_to_delegation(task, Input::ChildEnded(child, outcome));
     }
 
     /// The reply to a send came after its attempt had ended. It goes to the newest attempt that
@@ -50,20 +50,20 @@ impl Decision<'_> {
     pub(crate) fn take_late_remote(&mut self, sender: TaskNo, remote: String) {
         let sent = self.task(sender);
         let is_same_message = |&newest: &TaskNo| {
-            self.task(newest).activation == sent.activation
+            self.task(newest).first_attempt == sent.first_attempt
                 && self.run.message_id(self.task(newest)) == self.run.message_id(sent)
         };
         let task = self.run.latest(&sent.spec.reference).filter(is_same_message).unwrap_or(sender);
-        self.tell_delegation(task, Input::LateRemote(remote));
+        self.apply_to_delegation(task, Input::LateRemote(remote));
     }
 
     pub(crate) fn end_delegation(&mut self, task: TaskNo) {
-        self.tell_delegation(task, Input::Ended);
+        self.apply_to_delegation(task, Input::Ended);
     }
 
     /// Has a task that ended badly wait for its child again. With `retries`, it has the child retried.
     pub(crate) fn reopen_delegation(&mut self, task: TaskNo, retries: bool) {
-        self.tell_delegation(task, Input::Reopen { retries });
+        self.apply_to_delegation(task, Input::Reopen { retries });
     }
 
     /// The remote task ended with no usable answer, so the next attempt may use a new message id.

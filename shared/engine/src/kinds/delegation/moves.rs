@@ -151,7 +151,7 @@ impl Decision<'_> {
         if reply_to != ReplyTo::Poll && self.run.status == RunStatus::Paused {
             self.steer(task, Order::Pause);
         }
-        if *self.task(task).output != output && self.weigh("the output", &output).is_ok() {
+        if *self.task(task).output != output && self.check_size("the output", &output).is_ok() {
             self.emit(Event::Progressed(task, Some(output.into())));
         }
         match follow {

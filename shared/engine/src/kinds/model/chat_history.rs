@@ -54,7 +54,8 @@ impl Run {
     fn successes_before(&self, chat: &Task, reference: &str) -> BTreeSet<TaskNo> {
         let had_succeeded = |&number: &TaskNo| {
             let task = &self.tasks[number];
-            task.status.is_successful() && task.ended_among.is_some_and(|it| it <= chat.activation)
+            task.status.is_successful()
+                && task.task_count_at_end.is_some_and(|it| it <= chat.first_attempt)
         };
         self.attempts_under(reference).filter(had_succeeded).collect()
     }
@@ -62,7 +63,7 @@ impl Run {
     /// Providers' chat APIs keep no conversation, so the run supplies what `previousResponseId` names.
     fn continued_exchanges(&self, chat: &Task) -> Vec<(Json, Value)> {
         let mut exchanges = Vec::new();
-        let mut earlier = self.tasks[..chat.activation].iter().rev();
+        let mut earlier = self.tasks[..chat.first_attempt].iter().rev();
         let mut latest = chat;
         while let Some(id) =
             latest.spec.input["previousResponseId"].as_str().filter(|id| !id.is_empty())

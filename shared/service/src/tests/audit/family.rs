@@ -17,7 +17,8 @@ impl Audit {
     /// Whether a hook refused an attempt of this task, which makes its answer unusable.
     pub(super) fn was_denied(&self, id: TaskId) -> bool {
         let tasks = &self.replicas[&id.run].journal.run.tasks;
-        let mut attempts = tasks.iter().filter(|it| it.activation == tasks[id.task].activation);
+        let mut attempts =
+            tasks.iter().filter(|it| it.first_attempt == tasks[id.task].first_attempt);
         attempts.any(|task| task.outcome() == Some(Cause::Denied))
     }
 

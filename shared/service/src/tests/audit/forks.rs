@@ -70,12 +70,12 @@ impl Audit {
     /// The steps that had made a call and completed when the target was first scheduled.
     fn paid_before(&self, target: TaskId) -> BTreeSet<String> {
         let run = &self.replicas[&target.run].journal.run;
-        let Some(first) = run.tasks.get(target.task).map(|task| task.activation) else {
+        let Some(first) = run.tasks.get(target.task).map(|task| task.first_attempt) else {
             return BTreeSet::new();
         };
         let paid = run.shown_tasks().filter(|&(number, task)| {
             task.status == TaskStatus::Completed
-                && task.ended_among.is_some_and(|tasks| tasks <= first)
+                && task.task_count_at_end.is_some_and(|tasks| tasks <= first)
                 && self.forks.callers.contains(&run.task_id(number))
         });
         paid.map(|(_, task)| run.full_reference(task)).collect()
