@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
 use convoke_a2a::{Binding, ForeignCard};
-use convoke_calls::agent::{self, Action, Delegation};
+use convoke_calls::agent::{self, Action, AgentCall};
 use convoke_calls::{
     Call, Executor, Failure, Follow, Input, Millis, Namespace, Outcome, Request, RunId, TaskId,
 };
@@ -229,7 +229,7 @@ impl Client {
     }
 
     async fn ask(&self, action: Result<Action, Failure>, time_left: Duration) -> Outcome {
-        let call = action.and_then(|it| Delegation::read(Input(&self.input), &Value::Null, it));
+        let call = action.and_then(|it| AgentCall::read(Input(&self.input), &Value::Null, it));
         self.call(call.map(|it| Call::Agent(it.into())), time_left).await
     }
 

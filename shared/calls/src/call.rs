@@ -1,6 +1,6 @@
 //! Every kind of request to the outside.
 
-use crate::agent::{Address, CancelAgent, Delegation};
+use crate::agent::{Address, AgentCall, CancelAgent};
 use crate::event::{BusEvent, SqsMessage};
 use crate::http::HttpCall;
 use crate::mcp::{McpServer, McpToolCall};
@@ -10,7 +10,7 @@ use crate::webhook::Webhook;
 /// The large variants are boxed, since a wide FORK_JOIN holds thousands of calls at once.
 pub enum Call {
     Model(Box<ModelCall>),
-    Agent(Box<Delegation>),
+    Agent(Box<AgentCall>),
     AgentCard(Address),
     CancelAgent(CancelAgent),
     Http(HttpCall),

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use crate::{Call, Failure, Millis, Namespace, Outcome, Spent, TaskId, Tokens, Trace, Unknown};
 
@@ -37,8 +36,7 @@ pub struct Request {
     pub reply_limit: usize,
 }
 
-/// It is stored with the call's claim.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reply {
     pub outcome: Outcome,
     pub spent: Spent,

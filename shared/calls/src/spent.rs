@@ -1,9 +1,6 @@
-//! What a call used. It is stored with the call's claim, and priced by whoever keeps the budgets.
+//! What a call used. Whoever keeps the budgets prices it.
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spent {
     /// Nothing was sent.
     NotCalled,
@@ -13,8 +10,7 @@ pub enum Spent {
 }
 
 /// Why it is not known what a call used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unknown {
     /// It was sent, and met an error or silence.
     NoReply,
@@ -22,7 +18,7 @@ pub enum Unknown {
     NoCount,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tokens {
     /// Includes the tokens read from the cache and written to it.
     pub input: u64,

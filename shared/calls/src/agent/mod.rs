@@ -4,4 +4,4 @@ mod reply;
 mod request;
 
 pub use reply::{AgentReply, cancel_output, card_output, text_in};
-pub use request::{Action, Address, CancelAgent, Delegation};
+pub use request::{Action, Address, AgentCall, CancelAgent};

@@ -4,7 +4,7 @@ use convoke_a2a::{Artifact, Dialect, ForeignCard, Message, Part, Role, State, Ta
 use convoke_plan::Schema;
 use serde_json::{Value, json};
 
-use super::request::Delegation;
+use super::request::AgentCall;
 use crate::json::{as_text, conforming, items, object, unfence};
 use crate::{Cause, Failure, Follow, Millis, Outcome, TaskStatus};
 
@@ -17,7 +17,7 @@ pub enum AgentReply {
 
 impl AgentReply {
     /// `session` is the value of the connection's session header, which a follow-up must repeat.
-    pub fn outcome(&self, call: &Delegation, started: Millis, session: Option<&str>) -> Outcome {
+    pub fn outcome(&self, call: &AgentCall, started: Millis, session: Option<&str>) -> Outcome {
         let shape = Shape { schema: call.schema.as_ref(), started, session };
         let outcome = match self {
             Self::Message(message) => shape.message(message),

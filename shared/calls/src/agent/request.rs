@@ -54,7 +54,7 @@ impl CancelAgent {
 }
 
 /// One call of an AGENT task. Each is answered with the remote task as it then stands.
-pub struct Delegation {
+pub struct AgentCall {
     pub address: Address,
     pub action: Action,
     /// The remote task that the message is a follow-up to.
@@ -86,7 +86,7 @@ impl Action {
     }
 }
 
-impl Delegation {
+impl AgentCall {
     pub fn read(input: Input, metadata: &Value, action: Action) -> Result<Self, Failure> {
         let message = Input(&input.0["message"]);
         Ok(Self {

@@ -24,13 +24,17 @@ impl Run {
             if task.dropped || task.retried || is_in_whole || !is_independent[number] {
                 continue;
             }
+            // The node has the kind even of a task whose format 1 commit could not tell it.
+            let Ok(kind) = self.node(plan, task).map(|node| node.kind.task_kind()) else {
+                continue;
+            };
             let has_result = !task.is_open()
                 && task.status != TaskStatus::Canceled
                 && !self.is_failure(task)
                 && !around.contains_key(&number);
-            let kept = match task.kind().traits().fork {
-                _ if task.status == TaskStatus::Skipped => KeptResult::of(task),
-                OnFork::Reuse if has_result => KeptResult::of(task),
+            let kept = match kind.traits().fork {
+                _ if task.status == TaskStatus::Skipped => KeptResult::of(task, kind),
+                OnFork::Reuse if has_result => KeptResult::of(task, kind),
                 OnFork::AskAgain if has_result => KeptResult::of_approval(task),
                 OnFork::RepeatPasses => {
                     let count = around.get(&number).copied().unwrap_or(task.iteration());
@@ -62,7 +66,7 @@ impl Run {
                 || task.status == TaskStatus::Skipped
         };
         let kept = |task: &Task| match task.kept_passes {
-            None => KeptResult::of(task),
+            None => KeptResult::of(task, task.kind()),
             Some(passes) => KeptResult::of_loop(task, passes),
         };
         let given = self.tasks.iter().filter(|task| !task.dropped).filter(is_given);
@@ -117,7 +121,12 @@ impl Decision<'_> {
     pub fn adopt(&mut self, task: TaskNo, recorded: &Task) {
         let Some(node) = self.node(task) else { return };
         self.emit(Event::Reused(task));
-        self.end_as(task, &node, KeptResult::of(recorded), Some(recorded.output.clone()));
+        self.end_as(
+            task,
+            &node,
+            KeptResult::of(recorded, recorded.kind()),
+            Some(recorded.output.clone()),
+        );
     }
 
     fn end_as(&mut self, task: TaskNo, node: &Node, kept: KeptResult, output: Option<Json>) {

@@ -60,7 +60,7 @@ impl Decision<'_> {
             return Err(Refusal::Invalid(message));
         }
         if matches!(node.kind, Kind::Approval(_))
-            || self.run.pending_hook(self.task(task)).is_some()
+            || self.run.pending_hook(self.task(task), &node).is_some()
         {
             let message = "the task waits for a hook or an approval, which no update can give";
             return Err(Refusal::Forbidden(message.to_owned()));

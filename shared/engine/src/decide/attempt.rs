@@ -20,7 +20,7 @@ impl Decision<'_> {
             let failure = Failure::retryable(format!("the output breaks its schema: {why}"));
             return self.fail(task, failure.with_output(output).confirmed());
         }
-        if self.run.next_hook(self.task(task), Phase::After).is_some() {
+        if self.run.next_hook(self.task(task), node, Phase::After).is_some() {
             return self.emit(Event::Withheld(task, output.into()));
         }
         self.end_task(Ended::new(task, TaskStatus::Completed).with(output.into()));
@@ -54,9 +54,6 @@ impl Decision<'_> {
                 self.effects.push(Effect::Close(number, call))
             }
             _ => {}
-        }
-        if ended.status == TaskStatus::Canceled {
-            self.keep_withheld_answer(task);
         }
         self.emit(Event::Ended(Box::new(ended)));
         if may_hold_room {
@@ -108,7 +105,10 @@ impl Decision<'_> {
         let has_time =
             policy.retry_window.is_none_or(|window| self.cx.now < task.activated + window);
         let attempts = [task].into_iter().chain(self.run.earlier_attempts(task));
-        let may_recover = attempts.take(round as usize).any(|task| task.status.is_retryable());
+        let may_recover = attempts
+            .filter(|it| it.status != TaskStatus::Canceled)
+            .take(round as usize)
+            .any(|task| task.status.is_retryable());
         let retries = made.saturating_sub(1) / round;
         if !is_providers_fault
             || !may_recover

@@ -32,7 +32,10 @@ impl Task {
         let after = |from: Option<Millis>, span: Option<Millis>, expiry: fn(Millis) -> Expiry| {
             from.zip(span).map(|(from, span)| (from.saturating_add(span), expiry(span)))
         };
-        let alarm = if let Hold::Alarm(at) = self.hold { Some((at, Expiry::Alarm)) } else { None };
+        let alarm = match self.hold {
+            Hold::Alarm(at) | Hold::EarlierCall(Some(at)) => Some((at, Expiry::Alarm)),
+            _ => None,
+        };
         // A task that is due but has not begun must be in a paused run, so it cannot time out.
         let is_paused = self.started.is_none() && self.hold == Hold::Nothing;
         let is_offered = self.started.is_none() && matches!(self.hold, Hold::Call(_));

@@ -49,7 +49,7 @@ impl Decision<'_> {
     /// Makes the next move of an open task that waits for nothing. It then waits, has ended, or
     /// needs the expression that is returned.
     pub(crate) fn proceed(&mut self, task: TaskNo, node: &Node) -> Option<Job> {
-        if let Some(hook) = self.run.pending_hook(self.task(task)) {
+        if let Some(hook) = self.run.pending_hook(self.task(task), node) {
             return self.screen(task, hook);
         }
         if self.task(task).is_withheld {
@@ -58,8 +58,7 @@ impl Decision<'_> {
         }
         let is_new = self.task(task).started.is_none();
         let is_delegation = self.task(task).kind().form() == Form::Delegation;
-        // A delegation's message id already keeps it from being paid twice.
-        if is_new && !is_delegation && self.wait_for_earlier_call(task) {
+        if is_new && self.use_earlier_answer(task, node) {
             return None;
         }
         let needs_room = matches!(node.kind, Kind::Call(_)) && node.policy.is_limited();
@@ -76,7 +75,7 @@ impl Decision<'_> {
             Kind::Switch(switch) => return self.ask_switch(task, node, switch),
             Kind::Loop(spec) => return self.turn_loop(task, node, spec),
             Kind::Call(CallKind::Agent) | Kind::SubWorkflow(_) => self.delegate(task),
-            Kind::Call(_) | Kind::StartWorkflow => self.perform(task, node),
+            Kind::Call(_) | Kind::StartWorkflow => self.call(task, Intent::Perform),
             Kind::Event { .. } => self.publish(task, node),
             Kind::Simple => self.call(task, Intent::Offer),
             Kind::Wait => self.wait(task, node, is_new),
@@ -100,7 +99,7 @@ impl Decision<'_> {
     }
 
     pub(crate) fn take_answer(&mut self, task: TaskNo, node: &Node, answer: Result<Value, Fault>) {
-        if let Some(hook) = self.run.pending_hook(self.task(task)) {
+        if let Some(hook) = self.run.pending_hook(self.task(task), node) {
             return self.answer_hook(task, hook, answer);
         }
         match &node.kind {

@@ -1,7 +1,7 @@
 //! The call that a task's input makes.
 
 use convoke_calls::Failure;
-use convoke_calls::agent::{Action, Address, CancelAgent, Delegation};
+use convoke_calls::agent::{Action, Address, AgentCall, CancelAgent};
 use convoke_calls::event::SqsMessage;
 use convoke_calls::http::HttpCall;
 use convoke_calls::mcp::{McpServer, McpToolCall};
@@ -59,14 +59,16 @@ impl Run {
             CallKind::Agent => {
                 let (metadata, id) = (metadata(), self.message_id(task));
                 let remote = task.delegation.as_ref().and_then(|it| it.remote.clone());
-                let follow_up = remote.and_then(|remote| match intent {
-                    Intent::Poll { .. } => Some(Action::Poll { remote }),
-                    Intent::Cancel => Some(Action::Cancel { remote }),
-                    _ => None,
-                });
+                let intent = intent.clone();
                 Box::new(move |input| {
-                    let action = follow_up.map_or_else(|| Action::send(input, &id), Ok)?;
-                    Ok(Call::Agent(Box::new(Delegation::read(input, &metadata, action)?)))
+                    let remote =
+                        remote.ok_or_else(|| Failure::terminal("no remote task was recorded"));
+                    let action = match intent {
+                        Intent::Poll { .. } => Action::Poll { remote: remote? },
+                        Intent::Cancel => Action::Cancel { remote: remote? },
+                        _ => Action::send(input, &id)?,
+                    };
+                    Ok(Call::Agent(Box::new(AgentCall::read(input, &metadata, action)?)))
                 })
             }
             CallKind::AgentCard => {

@@ -59,7 +59,11 @@ impl Run {
                 (self.status, self.output, self.ended) = (*status, output.clone(), Some(at));
                 (self.reason, self.culprit, self.cause) = (reason.clone(), *culprit, *cause);
             }
-            Event::Killed => self.is_killed = true,
+            Event::Killed => {
+                self.is_killed = true;
+                // Its calls are being cut off, so no retry waits for them.
+                self.index.failed.iter().for_each(|&task| self.tasks[task].abandoned_call = None);
+            }
             Event::Steered(number) => self.steered = Some(*number),
             Event::OutputRevised(output) => self.output = output.clone(),
             Event::VariablesSet(task) => {
@@ -138,6 +142,8 @@ impl Run {
                     .insert(number, PendingCall { task: *task, intent: intent.clone(), since });
                 if let Some(task) = task.filter(|&task| self.tasks[task].is_open()) {
                     self.set_hold(task, Hold::Call(number));
+                    self.tasks[task].has_called |=
+                        !matches!(intent, Intent::Admit | Intent::Consult { .. });
                 }
             }
             Event::Answered(number) => {
@@ -210,6 +216,7 @@ impl Run {
         task.reason = ended.reason.clone().or(task.reason.take());
         (task.status, task.retry_after, task.cause) =
             (ended.status, ended.retry_after, ended.cause);
+        task.has_unchecked_answer = task.is_withheld && ended.status == TaskStatus::Canceled;
         task.is_withheld = false;
         (task.ended, task.updated, task.task_count_at_end) = (Some(at), at, Some(among));
     }

@@ -1,6 +1,7 @@
 //! Reads the events of commit format 1, which kept a task's type only as its display name.
 //! This is the one place where such a name decides anything.
 
+use convoke_calls::json::overlay;
 use convoke_plan::{CallKind, TaskKind};
 use serde_json::{Value, json};
 
@@ -10,7 +11,10 @@ use crate::state::Task;
 pub fn upgrade_format_1(mut event: Value) -> Result<Event, serde_json::Error> {
     let parts = event.as_object_mut().and_then(|tagged| tagged.iter_mut().next());
     match parts.and_then(|(tag, body)| Some((tag.as_str(), body.as_object_mut()?))) {
-        Some(("started", start)) => drop(start.insert("has_unmarked_keys".into(), true.into())),
+        Some(("started", start)) => {
+            let inheritance = start.entry("mandate").or_insert_with(|| json!({}));
+            *inheritance = overlay(inheritance, &json!({ "has_unmarked_keys": true }));
+        }
         Some(("rewound", rewound)) => drop(rewound.insert("by_name".into(), true.into())),
         Some(("scheduled", spec)) => {
             let kind = kind_named(&spec.get("type_name").cloned().unwrap_or_default());

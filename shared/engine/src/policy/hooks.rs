@@ -3,7 +3,7 @@
 use convoke_calls::webhook;
 use convoke_calls::{Cause, Outcome, TaskNo};
 use convoke_expr::{Fault, Job, Language};
-use convoke_plan::{Act, CallKind, Hook, Judge, Phase, Plan, TaskKind, names_local_agent};
+use convoke_plan::{Act, CallKind, Hook, Judge, Node, Phase, Plan, TaskKind, names_local_agent};
 use serde_json::{Value, json};
 
 use crate::decide::{Decision, explain};
@@ -16,10 +16,12 @@ fn is_own_path(input: &Value) -> bool {
 }
 
 impl Task {
-    fn is_act(&self, act: Act) -> bool {
-        let (input, is_agent) = (&self.spec.input, self.kind() == TaskKind::Call(CallKind::Agent));
+    /// The node has the kind even of a task whose format 1 commit could not tell it.
+    fn is_act(&self, node: &Node, act: Act) -> bool {
+        let kind = node.kind.task_kind();
+        let (input, is_agent) = (&self.spec.input, kind == TaskKind::Call(CallKind::Agent));
         let is_local = is_agent && names_local_agent(input);
-        let own = if is_local { Some(Act::Spawn) } else { self.kind().traits().hook };
+        let own = if is_local { Some(Act::Spawn) } else { kind.traits().hook };
         match act {
             Act::ToolCall => self.is_tool_call(),
             Act::Task => own == Some(act) && !self.is_tool_call(),
@@ -42,16 +44,16 @@ impl Task {
 }
 
 impl Run {
-    pub(crate) fn next_hook(&self, task: &Task, phase: Phase) -> Option<usize> {
+    pub(crate) fn next_hook(&self, task: &Task, node: &Node, phase: Phase) -> Option<usize> {
         self.inheritance.hooks.iter().enumerate().position(|(number, hook)| {
-            hook.phase == phase && task.is_act(hook.on) && !task.is_cleared_by(number)
+            hook.phase == phase && task.is_act(node, hook.on) && !task.is_cleared_by(number)
         })
     }
 
     /// The hook whose verdict the task needs before it can go on.
-    pub(crate) fn pending_hook(&self, task: &Task) -> Option<usize> {
+    pub(crate) fn pending_hook(&self, task: &Task, node: &Node) -> Option<usize> {
         let phase = if task.is_withheld { Phase::After } else { Phase::Before };
-        self.next_hook(task, phase).filter(|_| task.is_withheld || task.started.is_none())
+        self.next_hook(task, node, phase).filter(|_| task.is_withheld || task.started.is_none())
     }
 
     /// What a task is about to do: a tool's arguments, a model's request, or else its input.

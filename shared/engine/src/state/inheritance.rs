@@ -38,6 +38,9 @@ pub struct Inheritance {
     /// Set if the tree's root is a fork, whose keys must differ from the original's.
     #[serde(skip_serializing_if = "is_default")]
     pub fork: Option<RunId>,
+    /// The tree began in commit format 1, so its message ids have no mark of their namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_unmarked_keys: bool,
 }
 
 /// What a run's own definition adds to what it inherited.

@@ -42,10 +42,10 @@ pub(crate) struct KeptPasses {
 }
 
 impl KeptResult {
-    pub(crate) fn of(task: &Task) -> Self {
+    pub(crate) fn of(task: &Task, kind: TaskKind) -> Self {
         Self {
-            kind: task.kind(),
-            queue: (task.kind() == TaskKind::Simple).then(|| task.spec.name.clone()),
+            kind,
+            queue: (kind == TaskKind::Simple).then(|| task.spec.name.clone()),
             input: task.spec.input.clone(),
             output: task.output.clone(),
             status: task.status,
@@ -57,11 +57,11 @@ impl KeptResult {
     }
 
     pub(crate) fn of_loop(task: &Task, passes: KeptPasses) -> Self {
-        Self { output: empty(), passes: Some(passes), ..Self::of(task) }
+        Self { output: empty(), passes: Some(passes), ..Self::of(task, task.kind()) }
     }
 
     pub(crate) fn of_approval(task: &Task) -> Self {
-        Self { is_asked_again: true, ..Self::of(task) }
+        Self { is_asked_again: true, ..Self::of(task, task.kind()) }
     }
 
     /// Whether the result can serve this task. A newer definition may have another kind of task, or

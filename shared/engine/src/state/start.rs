@@ -50,9 +50,6 @@ pub struct Start {
     pub trace: Option<Trace>,
     #[serde(skip_serializing_if = "is_default")]
     pub listeners: Vec<Listener>,
-    /// It began in commit format 1, so its message ids have no mark of their namespace.
-    #[serde(skip_serializing_if = "is_default")]
-    pub has_unmarked_keys: bool,
 }
 
 /// A `[notify]` entry to notify when the run ends. Its address is read from the settings then.

@@ -40,6 +40,10 @@ pub struct Task {
     pub(crate) is_reused: bool,
     pub(crate) kept_passes: Option<KeptPasses>,
     pub(crate) succeeded_late: bool,
+    /// It made a call of its own, or was offered to workers.
+    pub(crate) has_called: bool,
+    /// It was cancelled while hooks checked its answer, which is still its output.
+    pub(crate) has_unchecked_answer: bool,
     /// The call that it was waiting for when it ended, which may still be under way.
     pub(crate) abandoned_call: Option<CallNo>,
     pub(crate) cause: Option<Cause>,
@@ -80,7 +84,8 @@ pub enum Hold {
     /// The result that a child run will send.
     Child,
     /// The call of an earlier, cancelled attempt, whose answer this attempt can reuse.
-    EarlierCall,
+    /// It waits no longer than until this time.
+    EarlierCall(Option<Millis>),
 }
 
 /// The progress of a loop, an agent or a parallel step.
@@ -132,6 +137,8 @@ impl Task {
             is_reused: false,
             kept_passes: None,
             succeeded_late: false,
+            has_called: false,
+            has_unchecked_answer: false,
             abandoned_call: None,
             cause: None,
             rulings: Vec::new(),

@@ -71,3 +71,37 @@ fn accounts_keep_the_names_that_their_balances_are_stored_under() {
     let daily = AccountId::Daily { namespace: "sales".parse().unwrap(), day: 20_000 };
     assert_eq!(daily.stored_name(), "the namespace sales, on day 20000 of the Unix epoch,");
 }
+
+#[test]
+fn a_worker_that_an_old_log_takes_for_a_type_meets_its_hooks_and_is_reused_by_a_fork() {
+    let tasks = [with(simple("a"), json!({ "name": "JOIN" })), simple("b")];
+    let metadata = json!({ "hooks": [{ "before": "task", "then": "ask" }] });
+    let mut held =
+        Story::new(json!({ "tasks": tasks, "metadata": metadata }), json!({}), Limits::default());
+    let mistake = |story: &mut Story| {
+        (story.run.tasks[0].spec.kind, story.replayed.tasks[0].spec.kind) =
+            (TaskKind::Join, TaskKind::Join);
+    };
+    mistake(&mut held);
+    let update = Update::new(TaskStatus::Completed, json!({}));
+    assert!(matches!(
+        held.decide(|decision| decision.update(0, update)),
+        Err(Refusal::Forbidden(_))
+    ));
+
+    let mut story = Story::of(tasks);
+    story.complete("a", json!({}));
+    let spec = story.task("a").spec.clone();
+    mistake(&mut story);
+    assert!(story.run.kept_results(&story.plan, 1)["a"].fits(&spec));
+}
+
+#[test]
+fn an_old_run_and_its_children_keep_their_bare_keys() {
+    let run = folded(
+        json!([{ "started": { "name": "w", "mandate": { "context": { "namespace": "sales" } } } }]),
+    );
+    let plan = Story::of([simple("a")]).plan;
+    assert_eq!(run.namespace().as_str(), "sales");
+    assert!(run.inheritance_for_child(&plan, 0).has_unmarked_keys);
+}

@@ -118,7 +118,6 @@ impl Launcher {
             origin: lineage.origin,
             depth: lineage.depth,
             inheritance,
-            has_unmarked_keys: false,
             own_rules: OwnRules::of(&plan),
             client: lineage.client,
             forked_from: None,

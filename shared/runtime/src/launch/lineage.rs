@@ -49,7 +49,9 @@ impl Lineage {
 
     /// For a run that nobody waits for. Unless a flow is among its ancestors, it uses the current
     /// release. Otherwise a workflow that starts its own successor could never be upgraded.
-    pub fn detached(self) -> Self {
+    pub fn detached(mut self) -> Self {
+        // Otherwise a chain of successors would share message ids with other namespaces for ever.
+        self.inheritance.iter_mut().for_each(|it| it.has_unmarked_keys = false);
         Self { release: self.release.clone().filter(|_| self.is_pinned()), ..self }
     }
 

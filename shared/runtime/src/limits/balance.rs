@@ -6,6 +6,8 @@ use convoke_engine::{TaskId, Usage};
 use convoke_plan::Budget;
 use serde::{Deserialize, Serialize};
 
+use crate::stores::Cost;
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Balance {
@@ -37,7 +39,8 @@ impl Balance {
         }
     }
 
-    pub(super) fn settle(&mut self, task: TaskId, usage: Usage, is_uncounted: bool) {
+    pub(super) fn settle(&mut self, task: TaskId, Cost { usage, is_uncounted }: Cost) {
+        let usage = usage.unwrap_or_default();
         if self.open.remove(&task.to_string()) {
             self.tokens = self.tokens.saturating_add(usage.tokens());
             self.nanos = self.nanos.saturating_add(usage.nanos);

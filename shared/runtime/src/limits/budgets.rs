@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoke_calls::{Request, Spent, Unknown};
+use convoke_calls::Request;
 use convoke_engine::{Account, AccountId, Cause, Failure, Millis, Namespace, Run, TaskNo};
 use convoke_plan::{Budget, Payment, Plan};
 
@@ -11,7 +11,7 @@ use super::charge::{Charge, Payer, Tariff};
 use crate::base::{Clock, Error, hash};
 use crate::config::{Settings, price_of};
 use crate::ports::Executor;
-use crate::stores::Ledger;
+use crate::stores::{Cost, Ledger};
 
 const DAY: Millis = 24 * 3_600_000;
 
@@ -63,7 +63,11 @@ impl Budgets {
 
     /// Prices the request as it is sent: with its secrets filled in, and in its namespace. `None`
     /// if it has no price and uses no tokens.
-    pub(crate) fn charge(&self, payer: Payer, request: Option<&Request>) -> Option<Charge> {
+    pub(crate) fn charge<'a>(
+        &self,
+        payer: &'a Payer,
+        request: Option<&Request>,
+    ) -> Option<Charge<'a>> {
         let tariff = match payer.payment {
             Payment::Free => return None,
             Payment::ByCall => Tariff::ByCall { usd: self.executor.connection_price(request?)? },
@@ -97,8 +101,8 @@ impl Budgets {
     }
 
     /// Asks every account to admit the call. If one refuses, gives the failure to report instead.
-    pub(crate) async fn open(&self, charge: &Charge) -> Result<Option<Failure>, Error> {
-        let Payer { task, accounts, deadline, .. } = &charge.payer;
+    pub(crate) async fn open(&self, charge: &Charge<'_>) -> Result<Option<Failure>, Error> {
+        let Payer { task, accounts, deadline, .. } = charge.payer;
         if let Tariff::ByToken { model, price: None } = &charge.tariff
             && accounts.iter().any(|account| account.budget.usd.is_some())
         {
@@ -118,20 +122,17 @@ impl Budgets {
     }
 
     /// Undoes `open`, for a call that turned out not to be made.
-    pub(crate) async fn withdraw(&self, charge: &Charge) -> Result<(), Error> {
+    pub(crate) async fn withdraw(&self, charge: &Charge<'_>) -> Result<(), Error> {
         self.leave(charge, &charge.payer.accounts).await
     }
 
-    async fn leave(&self, charge: &Charge, accounts: &[Account]) -> Result<(), Error> {
+    async fn leave(&self, charge: &Charge<'_>, accounts: &[Account]) -> Result<(), Error> {
         let leave = |balance: &mut Balance| balance.leave(charge.payer.task, charge.model_calls());
         self.revise_all(accounts, leave).await
     }
 
-    pub(crate) async fn settle(&self, charge: &Charge, spent: Spent) -> Result<(), Error> {
-        let usage = charge.usage(spent).unwrap_or_default();
-        let is_uncounted = usage.model_calls > 0 && spent == Spent::Unknown(Unknown::NoCount);
-        let settle = |balance: &mut Balance| balance.settle(charge.payer.task, usage, is_uncounted);
-        self.revise_all(&charge.payer.accounts, settle).await
+    pub(crate) async fn settle(&self, payer: &Payer, cost: Cost) -> Result<(), Error> {
+        self.revise_all(&payer.accounts, |balance| balance.settle(payer.task, cost)).await
     }
 
     async fn revise_all(

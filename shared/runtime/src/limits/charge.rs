@@ -5,6 +5,7 @@ use convoke_engine::{Account, Millis, TaskId, Usage};
 use convoke_plan::Payment;
 
 use crate::config::Price;
+use crate::stores::Cost;
 
 /// What the run says of a paid call.
 pub(crate) struct Payer {
@@ -15,8 +16,14 @@ pub(crate) struct Payer {
     pub(super) deadline: Option<Millis>,
 }
 
-pub(crate) struct Charge {
-    pub(super) payer: Payer,
+impl Payer {
+    pub fn has_accounts(&self) -> bool {
+        !self.accounts.is_empty()
+    }
+}
+
+pub(crate) struct Charge<'a> {
+    pub(super) payer: &'a Payer,
     pub(super) tariff: Tariff,
 }
 
@@ -25,9 +32,14 @@ pub(super) enum Tariff {
     ByCall { usd: f64 },
 }
 
-impl Charge {
+impl Charge<'_> {
+    pub fn cost(&self, spent: Spent) -> Cost {
+        let is_uncounted = self.model_calls() > 0 && spent == Spent::Unknown(Unknown::NoCount);
+        Cost { usage: self.usage(spent), is_uncounted }
+    }
+
     /// `None` if the call was never made.
-    pub fn usage(&self, spent: Spent) -> Option<Usage> {
+    fn usage(&self, spent: Spent) -> Option<Usage> {
         let free = Usage { model_calls: self.model_calls(), ..Usage::default() };
         Some(match (&self.tariff, spent) {
             (_, Spent::NotCalled) => return None,
@@ -46,10 +58,6 @@ impl Charge {
                 ..free
             },
         })
-    }
-
-    pub fn has_accounts(&self) -> bool {
-        !self.payer.accounts.is_empty()
     }
 
     pub(super) fn model_calls(&self) -> u64 {

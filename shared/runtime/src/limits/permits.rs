@@ -33,7 +33,7 @@ impl Permit {
 
 /// For each holder, when its entry lapses.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Account {
+struct Holders {
     running: BTreeMap<String, Millis>,
     /// Each start counts against the rate limit for one window's length, so the window slides.
     started: BTreeMap<String, Millis>,
@@ -59,15 +59,15 @@ impl Permits {
             entries.contains_key(&holder)
                 || limit.is_none_or(|limit| entries.len() < limit as usize)
         };
-        self.change(&permit.name, now, |account| {
-            let is_granted = has_room(&account.running, permit.concurrency)
-                && has_room(&account.started, permit.rate.map(|rate| rate.starts));
+        self.change(&permit.name, now, |holders| {
+            let is_granted = has_room(&holders.running, permit.concurrency)
+                && has_room(&holders.started, permit.rate.map(|rate| rate.starts));
             if is_granted && permit.concurrency.is_some() {
-                let until = account.running.entry(holder.clone()).or_default();
+                let until = holders.running.entry(holder.clone()).or_default();
                 *until = (now + permit.life).max(*until);
             }
             if let Some(rate) = permit.rate.filter(|_| is_granted) {
-                account.started.entry(holder.clone()).or_insert(now + rate.window);
+                holders.started.entry(holder.clone()).or_insert(now + rate.window);
             }
             is_granted
         })
@@ -77,8 +77,8 @@ impl Permits {
     /// Keeps a place that is held from lapsing.
     pub async fn renew(&self, permit: &Permit) -> Result<(), Error> {
         let now = self.clock.now();
-        self.change(&permit.name, now, |account| {
-            let held = account.running.get_mut(&permit.holder.to_string());
+        self.change(&permit.name, now, |holders| {
+            let held = holders.running.get_mut(&permit.holder.to_string());
             held.into_iter().for_each(|until| *until = now + permit.life);
         })
         .await?;
@@ -86,7 +86,7 @@ impl Permits {
     }
 
     pub async fn release(&self, name: &str, holder: TaskId) -> Result<(), Error> {
-        self.change(name, self.clock.now(), |account| account.running.remove(&holder.to_string()))
+        self.change(name, self.clock.now(), |holders| holders.running.remove(&holder.to_string()))
             .await
             .map(drop)
     }
@@ -95,12 +95,12 @@ impl Permits {
         &self,
         name: &str,
         now: Millis,
-        change: impl Fn(&mut Account) -> T,
+        change: impl Fn(&mut Holders) -> T,
     ) -> Result<T, Error> {
-        let among_live = |account: &mut Account| {
-            account.running.retain(|_, until| *until > now);
-            account.started.retain(|_, until| *until > now);
-            change(account)
+        let among_live = |holders: &mut Holders| {
+            holders.running.retain(|_, until| *until > now);
+            holders.started.retain(|_, until| *until > now);
+            change(holders)
         };
         self.ledger.revise(&format!("permits/{}", hash(name.as_bytes())), among_live).await
     }

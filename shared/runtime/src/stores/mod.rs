@@ -15,7 +15,6 @@ pub use domains::queue_name;
 pub use ledger::Ledger;
 pub use offers::Offers;
 pub use pushes::PushConfigs;
-pub use recorded::decode_reply;
-pub(crate) use recorded::encode_reply;
+pub use recorded::{Cost, PricedReply, RecordedReply};
 pub use secrets::SecretStore;
 pub use signature::SigningKey;

@@ -1,23 +1,39 @@
 //! A call's reply, as its claim and an export hold it.
 
 use convoke_calls::{Cause, Failure, Outcome, Reply, Spent, Tokens, Unknown};
-use serde::Serialize;
+use convoke_engine::Usage;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{Error, decode, encode};
+use crate::base::{Error, decode};
 
-pub(crate) fn encode_reply(outcome: &Outcome, spent: Spent) -> Result<Vec<u8>, Error> {
-    #[derive(Serialize)]
-    struct Borrowed<'a> {
-        outcome: &'a Outcome,
-        spent: Spent,
-    }
-    encode(&Borrowed { outcome, spent })
+/// A reply that has been priced, so that collecting it needs no secret and no price.
+#[derive(Serialize, Deserialize)]
+pub struct PricedReply<O = Outcome> {
+    pub outcome: O,
+    pub cost: Cost,
 }
 
-/// `what` names it in an error.
-pub fn decode_reply(what: &str, body: &[u8]) -> Result<Reply, Error> {
-    decode(what, body).or_else(|error| decode(what, body).map(upgrade_format_1).map_err(|_| error))
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Cost {
+    /// `None` if the call was free, or was never made.
+    pub usage: Option<Usage>,
+    /// A model answered, and did not count its tokens.
+    pub is_uncounted: bool,
+}
+
+pub enum RecordedReply {
+    Priced(PricedReply),
+    /// From beside commits of format 1.
+    Unpriced(Reply),
+}
+
+impl RecordedReply {
+    /// `what` names it in an error.
+    pub fn read(what: &str, body: &[u8]) -> Result<Self, Error> {
+        let unpriced = || decode(what, body).map(upgrade_format_1).map(Self::Unpriced);
+        decode(what, body).map(Self::Priced).or_else(|error| unpriced().map_err(|_| error))
+    }
 }
 
 /// With commit format 1, only the outcome was recorded, and its output held the token counts.
@@ -55,7 +71,11 @@ mod tests {
 
     #[test]
     fn an_outcome_that_was_recorded_alone_still_says_what_it_spent() {
-        let spent = |it: Value| decode_reply("it", it.to_string().as_bytes()).unwrap().spent;
+        let spent = |it: Value| match RecordedReply::read("it", it.to_string().as_bytes()).unwrap()
+        {
+            RecordedReply::Unpriced(reply) => reply.spent,
+            RecordedReply::Priced(_) => panic!("it has no cost"),
+        };
         let usage = json!({ "input_tokens": 9, "cached_input_tokens": 4, "output_tokens": 2 });
         let tokens = Tokens { input: 9, output: 2, ..Tokens::default() };
         let failed =

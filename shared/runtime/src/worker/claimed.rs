@@ -9,11 +9,11 @@ use convoke_engine::{Cause, Intent, Millis, Outcome, Run, RunId};
 use tokio::sync::futures::Notified;
 
 use super::outside::{Outside, OutsideCall, Prepared};
-use crate::base::{Clock, Error};
+use crate::base::{Clock, Error, encode};
 use crate::limits::{Budgets, Charge, Payer};
 use crate::ports::{Claim, Claims, Dispatch, claim_key};
 use crate::runs::{CallResult, Runs};
-use crate::stores::{decode_reply, encode_reply};
+use crate::stores::{Cost, PricedReply, RecordedReply};
 
 /// A lease ends before its call is overdue, so the nudge that follows a crash can take it.
 const LEASE: Millis = 60_000;
@@ -26,7 +26,7 @@ const RECORD_BACKOFF: ExponentialBuilder =
 pub(super) struct Lease {
     key: String,
     token: String,
-    spent: Spent,
+    cost: Cost,
 }
 
 pub(crate) struct ClaimedCalls {
@@ -56,28 +56,24 @@ impl ClaimedCalls {
         call: Box<OutsideCall>,
         payer: Option<Payer>,
     ) -> Result<Option<(CallResult, Option<Lease>)>, Error> {
-        let prepared = self.outside.prepare(call).await?;
-        let charge =
-            payer.and_then(|payer| self.budgets.charge(payer, prepared.request.as_ref().ok()));
-        let claimed = self.claim_and_call(dispatch, &prepared, charge.as_ref()).await?;
-        let Some((Reply { outcome, spent }, mut lease)) = claimed else { return Ok(None) };
-        if let Some(charge) = charge.as_ref().filter(|charge| charge.has_accounts()) {
+        let claimed = self.claim_and_call(dispatch, call, payer.as_ref()).await?;
+        let Some((PricedReply { outcome, cost }, mut lease)) = claimed else { return Ok(None) };
+        if let Some(payer) = payer.filter(Payer::has_accounts) {
             // Record the reply before charging, or a crash in between would have the call made and
             // paid for again.
             Box::pin(self.record(lease.take(), &outcome)).await;
             // Even if nothing was spent: a worker that crashed may have left the attempt in the accounts.
-            Box::pin(self.budgets.settle(charge, spent)).await?;
+            Box::pin(self.budgets.settle(&payer, cost)).await?;
         }
-        let spent = charge.and_then(|charge| charge.usage(spent));
-        Ok(Some((CallResult { call: dispatch.call, outcome, spent }, lease)))
+        Ok(Some((CallResult { call: dispatch.call, outcome, spent: cost.usage }, lease)))
     }
 
     async fn claim_and_call(
         &self,
         dispatch: Dispatch,
-        prepared: &Prepared,
-        charge: Option<&Charge>,
-    ) -> Result<Option<(Reply, Option<Lease>)>, Error> {
+        call: Box<OutsideCall>,
+        payer: Option<&Payer>,
+    ) -> Result<Option<(PricedReply, Option<Lease>)>, Error> {
         let (key, token) =
             (claim_key(dispatch.run, dispatch.call), uuid::Uuid::new_v4().to_string());
         let (claims, now) = (&self.claims, self.clock.now());
@@ -85,24 +81,18 @@ impl ClaimedCalls {
             Claim::Taken => {}
             Claim::Held => return Ok(None),
             Claim::Done(recorded) => {
-                return match decode_reply("a recorded outcome", &recorded) {
-                    // The record is unreadable, but its task has ended and nothing depends on it.
-                    // Answer the call anyway, so that the run does not wait for ever.
-                    Err(_) if Box::pin(self.intent(dispatch)).await? == Some(Intent::Collect) => {
-                        Ok(Some((Reply::not_called(Outcome::Unchanged), None)))
-                    }
-                    decoded => decoded.map(|reply| Some((reply, None))),
-                };
+                let reply = Box::pin(self.read_recorded(dispatch, &recorded, call, payer)).await?;
+                return Ok(Some((reply, None)));
             }
         }
         let called = tokio::select! {
             biased;
-            called = self.call_if_wanted(dispatch, prepared, charge) => called,
+            called = self.call_if_wanted(dispatch, call, payer) => called,
             never = self.keep_lease(&key, &token) => match never {},
         };
         match called {
             Ok(Some(reply)) => {
-                let lease = Lease { key, token, spent: reply.spent };
+                let lease = Lease { key, token, cost: reply.cost };
                 return Ok(Some((reply, Some(lease))));
             }
             Ok(None) => claims.forget(vec![key]),
@@ -110,6 +100,31 @@ impl ClaimedCalls {
             Err(_) => drop(claims.renew(&key, &token, now).await),
         }
         called.map(|_| None)
+    }
+
+    async fn read_recorded(
+        &self,
+        dispatch: Dispatch,
+        recorded: &[u8],
+        call: Box<OutsideCall>,
+        payer: Option<&Payer>,
+    ) -> Result<PricedReply, Error> {
+        match RecordedReply::read("a recorded outcome", recorded) {
+            Ok(RecordedReply::Priced(reply)) => Ok(reply),
+            Ok(RecordedReply::Unpriced(reply)) => {
+                Ok(priced(reply, self.charge(payer, &self.outside.prepare(call).await?).as_ref()))
+            }
+            // The record is unreadable, but its task has ended and nothing depends on it.
+            // Answer the call anyway, so that the run does not wait for ever.
+            Err(_) if self.intent(dispatch).await? == Some(Intent::Collect) => {
+                Ok(uncalled(Outcome::Unchanged))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn charge<'a>(&self, payer: Option<&'a Payer>, prepared: &Prepared) -> Option<Charge<'a>> {
+        self.budgets.charge(payer?, prepared.request.as_ref().ok())
     }
 
     /// `None` once the run no longer waits for the call.
@@ -121,35 +136,36 @@ impl ClaimedCalls {
     async fn call_if_wanted(
         &self,
         dispatch: Dispatch,
-        prepared: &Prepared,
-        charge: Option<&Charge>,
-    ) -> Result<Option<Reply>, Error> {
+        call: Box<OutsideCall>,
+        payer: Option<&Payer>,
+    ) -> Result<Option<PricedReply>, Error> {
         let watch = self.runs.watch_for_kill(dispatch.run);
         let killed = watch.killed();
         // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
         let Some(intent) = self.intent(dispatch).await? else { return Ok(None) };
         if intent == Intent::Collect {
-            return Ok(Some(Reply::not_called(Outcome::Unchanged)));
+            return Ok(Some(uncalled(Outcome::Unchanged)));
         }
-        let charge = charge.filter(|_| prepared.request.is_ok());
-        if let Some(charge) = charge
+        let prepared = self.outside.prepare(call).await?;
+        let charge = self.charge(payer, &prepared).filter(|_| prepared.request.is_ok());
+        if let Some(charge) = &charge
             && let Some(mut refusal) = Box::pin(self.budgets.open(charge)).await?
         {
             prepared.secrets.hide_in_text(&mut refusal.reason);
-            return Ok(Some(Reply::not_called(refusal)));
+            return Ok(Some(uncalled(refusal.into())));
         }
         // A kill does not cut off a send, since only its reply names the remote task to cancel.
         let reply = tokio::select! {
             biased;
-            reply = self.outside.make(prepared) => reply,
+            reply = self.outside.make(&prepared) => reply,
             () = self.until_killed(dispatch.run, killed), if intent == Intent::Perform => {
                 Reply::unanswered(Cause::Killed.failure("the call was cut off"))
             }
         };
-        if let Some(charge) = charge.filter(|_| reply.spent == Spent::NotCalled) {
+        if let Some(charge) = charge.as_ref().filter(|_| reply.spent == Spent::NotCalled) {
             Box::pin(self.budgets.withdraw(charge)).await?;
         }
-        Ok(Some(reply))
+        Ok(Some(priced(reply, charge.as_ref())))
     }
 
     /// Resolves when the run is killed. `killed` signals a kill in this process, and the log is
@@ -183,11 +199,19 @@ impl ClaimedCalls {
     /// Records the outcome with its claim. If that fails, the outcome is still reported, and may
     /// reach the log that way.
     pub(super) async fn record(&self, lease: Option<Lease>, outcome: &Outcome) {
-        let Some(Lease { key, token, spent }) = lease else { return };
-        let Ok(outcome) = encode_reply(outcome, spent) else { return };
+        let Some(Lease { key, token, cost }) = lease else { return };
+        let Ok(outcome) = encode(&PricedReply { outcome, cost }) else { return };
         let record = || self.claims.record(&key, &token, outcome.clone());
         if let Err(error) = record.retry(RECORD_BACKOFF).await {
             tracing::warn!(claim = key, %error, "an outcome was not recorded");
         }
     }
+}
+
+fn priced(Reply { outcome, spent }: Reply, charge: Option<&Charge>) -> PricedReply {
+    PricedReply { outcome, cost: charge.map(|charge| charge.cost(spent)).unwrap_or_default() }
+}
+
+fn uncalled(outcome: Outcome) -> PricedReply {
+    PricedReply { outcome, cost: Cost::default() }
 }

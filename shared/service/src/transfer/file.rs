@@ -8,8 +8,8 @@ use convoke_runtime::Error;
 use convoke_runtime::base::{decode, hash};
 use convoke_runtime::limits::Balance;
 use convoke_runtime::runs::{Commit, Journal};
+use convoke_runtime::stores::RecordedReply;
 use convoke_runtime::stores::Release;
-use convoke_runtime::stores::decode_reply;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -115,7 +115,7 @@ impl RunEntry {
         }
         for (call, outcome) in &self.outcomes {
             let what = format!("an outcome of run {id}");
-            decode_reply(&what, outcome.get().as_bytes()).map_err(as_invalid)?;
+            RecordedReply::read(&what, outcome.get().as_bytes()).map_err(as_invalid)?;
             if !run.calls.contains_key(call) {
                 return refuse("has an outcome of a call that it does not wait for");
             }

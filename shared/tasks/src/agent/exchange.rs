@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoke_a2a::{Call, Message, PushConfig, Reply, State, Task};
-use convoke_calls::agent::{AgentReply, Delegation};
+use convoke_calls::agent::{AgentCall, AgentReply};
 use convoke_calls::{Failure, Follow, Request};
 use tokio::time::Instant;
 
@@ -22,7 +22,7 @@ const LONGEST_LISTEN: Duration = Duration::from_secs(20);
 pub(super) struct Exchange<'a> {
     pub remote: Remote<'a>,
     pub request: &'a Request,
-    pub call: &'a Delegation,
+    pub call: &'a AgentCall,
     pub streams: &'a OpenStreams,
     pub is_streamed: bool,
 }

@@ -5,11 +5,11 @@
 
 use convoke_a2a::{Role, Task};
 use convoke_calls::Millis;
-use convoke_calls::agent::{Action, Delegation};
+use convoke_calls::agent::{Action, AgentCall};
 use jiff::Timestamp;
 
 /// `started` is when the attempt that sent the follow-up began.
-pub(super) fn shows_old_question(task: &Task, call: &Delegation, started: Millis) -> bool {
+pub(super) fn shows_old_question(task: &Task, call: &AgentCall, started: Millis) -> bool {
     let is_follow_up = call.continues.as_ref() == Some(&task.id);
     if !is_follow_up || !task.status.state.is_interrupted() || is_newer(task, started) {
         return false;

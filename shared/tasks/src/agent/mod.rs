@@ -14,7 +14,7 @@ mod target;
 
 use convoke_a2a::Call;
 use convoke_calls::agent::{
-    Action, Address, AgentReply, CancelAgent, Delegation, cancel_output, card_output,
+    Action, Address, AgentCall, AgentReply, CancelAgent, cancel_output, card_output,
 };
 use convoke_calls::{Failure, Reply, Request, TaskStatus};
 use serde_json::Value;
@@ -66,7 +66,7 @@ impl Agents {
         Ok(cancel_output(&task))
     }
 
-    pub async fn delegate(&self, link: &Link<'_>, call: &Delegation, request: &Request) -> Reply {
+    pub async fn delegate(&self, link: &Link<'_>, call: &AgentCall, request: &Request) -> Reply {
         let outcome = |it: AgentReply| it.outcome(call, request.started, link.session.as_deref());
         self.ask(link, call, request)
             .await
@@ -77,7 +77,7 @@ impl Agents {
     async fn ask(
         &self,
         link: &Link<'_>,
-        call: &Delegation,
+        call: &AgentCall,
         request: &Request,
     ) -> Result<AgentReply, Failure> {
         let remote = self.locate(link, &call.address, request).await?;

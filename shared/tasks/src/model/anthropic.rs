@@ -88,17 +88,20 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         Some(ToolCall { id, name: name.to_owned(), arguments: block["input"].clone() })
     };
     let has_more = blocks("text").count() + blocks("tool_use").count() < items(content).len();
-    let counts =
-        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-    let reasoning = body["usage"]["output_tokens_details"]["thinking_tokens"].as_u64().unwrap_or(0);
     Some(Completion {
         text: joined("text"),
         calls: blocks("tool_use").map(read_call).collect::<Option<_>>()?,
         ending,
         id: body["id"].as_str().map(str::to_owned),
         reasoning: Some(joined("thinking")),
-        usage: super::tokens_with_cache_apart(&body["usage"], counts)
-            .map(|it| Tokens { reasoning, ..it }),
+        usage: usage(body),
         native: has_more.then(|| json!({ WIRE: content })).into(),
     })
+}
+
+pub(super) fn usage(body: &Value) -> Option<Tokens> {
+    let counts =
+        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+    let reasoning = body["usage"]["output_tokens_details"]["thinking_tokens"].as_u64().unwrap_or(0);
+    super::tokens_with_cache_apart(&body["usage"], counts).map(|it| Tokens { reasoning, ..it })
 }

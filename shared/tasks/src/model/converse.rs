@@ -1,5 +1,6 @@
 //! Amazon Bedrock's Converse API.
 
+use convoke_calls::Tokens;
 use convoke_calls::model::{
     BEGIN, Completion, Ending, Message, Part, Prompt, Role, Tool, ToolCall, ToolResult, wire_name,
 };
@@ -125,7 +126,6 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         Some(ToolCall { id, name: name.to_owned(), arguments: block["input"].clone() })
     };
     let has_more = blocks("text").count() + blocks("toolUse").count() < items(content).len();
-    let counts = ["inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens"];
     Some(Completion {
         text: blocks("text").filter_map(Value::as_str).collect(),
         calls: blocks("toolUse").map(read_call).collect::<Option<_>>()?,
@@ -135,8 +135,13 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
                 .filter_map(|it| it["reasoningText"]["text"].as_str())
                 .collect(),
         ),
-        usage: super::tokens_with_cache_apart(&body["usage"], counts),
+        usage: usage(body),
         native: has_more.then(|| json!({ WIRE: content })).into(),
         ..Completion::default()
     })
+}
+
+pub(super) fn usage(body: &Value) -> Option<Tokens> {
+    let counts = ["inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens"];
+    super::tokens_with_cache_apart(&body["usage"], counts)
 }

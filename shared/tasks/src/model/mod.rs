@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoke_calls::model::{Completion, ModelCall, Prompt};
-use convoke_calls::{Failure, Reply, Secrets, TaskId, Tokens};
+use convoke_calls::{Failure, Reply, Secrets, Spent, TaskId, Tokens};
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use secrecy::ExposeSecret;
@@ -39,7 +39,7 @@ impl Models {
         let completion = match &self.script {
             Some(script) => script.answer(&call.prompt).map_err(Reply::not_called),
             None => match async { self.prepare(provider?, &call.prompt).await }.await {
-                Ok(prepared) => prepared.send(net).await.map_err(Reply::unanswered),
+                Ok(prepared) => prepared.send(net).await,
                 Err(failure) => Err(Reply::not_called(failure)),
             },
         };
@@ -47,10 +47,12 @@ impl Models {
     }
 
     async fn prepare(&self, provider: &Provider, prompt: &Prompt) -> Result<Prepared, Failure> {
-        let (body, read): (_, fn(&Value) -> _) = match provider.wire {
-            Wire::OpenAi => (openai::request(prompt, provider.limit_field), openai::read),
-            Wire::Anthropic => (anthropic::request(prompt), anthropic::read),
-            Wire::Converse => (converse::request(prompt), converse::read),
+        let (body, read, usage): (_, fn(&Value) -> _, fn(&Value) -> _) = match provider.wire {
+            Wire::OpenAi => {
+                (openai::request(prompt, provider.limit_field), openai::read, openai::usage)
+            }
+            Wire::Anthropic => (anthropic::request(prompt), anthropic::read, anthropic::usage),
+            Wire::Converse => (converse::request(prompt), converse::read, converse::usage),
         };
         let (headers, key) = self.headers(provider).await?;
         let mut outgoing = Outgoing::post_json(self.url(provider, &prompt.model)?, headers, &body);
@@ -60,7 +62,7 @@ impl Models {
             (None, _, None) => provider.base_variable,
             (None, _, Some(key)) => return Err(self.missing(provider.name, key.variable)),
         };
-        Ok(Prepared { outgoing, credential, read })
+        Ok(Prepared { outgoing, credential, read, usage })
     }
 
     fn url(&self, provider: &Provider, model: &str) -> Result<Url, Failure> {
@@ -137,25 +139,36 @@ struct Prepared {
     /// What to check after a 401 or 403.
     credential: &'static str,
     read: fn(&Value) -> Option<Completion>,
+    usage: fn(&Value) -> Option<Tokens>,
 }
 
 impl Prepared {
-    async fn send(self, net: &Net<'_>) -> Result<Completion, Failure> {
-        let answer = net.fetch(self.outgoing).await?;
+    async fn send(self, net: &Net<'_>) -> Result<Completion, Reply> {
+        let answer = net.fetch(self.outgoing).await.map_err(Reply::unanswered)?;
         if !answer.status.is_success() {
-            return Err(answer.failure(is_retryable(&answer), self.credential));
+            return Err(Reply::unanswered(answer.failure(is_retryable(&answer), self.credential)));
         }
-        (self.read)(&answer.json()).ok_or_else(|| answer.garbled("a model's reply"))
+        let body = answer.json();
+        (self.read)(&body).ok_or_else(|| {
+            let garbled = Reply::unanswered(answer.garbled("a model's reply"));
+            // A reply that cannot be read is billed all the same.
+            Reply { spent: (self.usage)(&body).map_or(garbled.spent, Spent::Known), ..garbled }
+        })
     }
 }
 
 /// For a wire that counts cached tokens apart from the rest of the input. `keys` name the plain
 /// input, the cache's reads, its writes and the output.
 fn tokens_with_cache_apart(usage: &Value, keys: [&str; 4]) -> Option<Tokens> {
-    let [plain, others @ ..] = keys.map(|key| usage[key].as_u64());
+    let [plain, others @ ..] = keys.map(|key| count(&usage[key]));
     let [cached, cache_write, output] = others.map(|count| count.unwrap_or(0));
     let input = plain?.saturating_add(cached).saturating_add(cache_write);
     Some(Tokens { input, cached, cache_write, output, reasoning: 0 })
+}
+
+/// Some compatible servers write a count as `1000.0`.
+fn count(tokens: &Value) -> Option<u64> {
+    tokens.as_f64().filter(|tokens| *tokens >= 0.0).map(|tokens| tokens as u64)
 }
 
 /// OpenAI's words, in the `type` or the `code` of a 429, for an account that cannot pay.

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use convoke_calls::json::{items, json_or_text, object, overlay};
 
+use super::count;
+
 const WIRE: &str = "openai";
 
 pub(super) fn request(prompt: &Prompt, limit_field: &str) -> Value {
@@ -90,14 +92,6 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         Value::String(text) => text.clone(),
         parts => items(parts).iter().filter_map(|part| part["text"].as_str()).collect(),
     };
-    let (usage, details) = (&body["usage"], &body["usage"]["prompt_tokens_details"]);
-    let tokens = usage["prompt_tokens"].as_u64().map(|input| Tokens {
-        input,
-        cached: details["cached_tokens"].as_u64().unwrap_or(0),
-        cache_write: details["cache_write_tokens"].as_u64().unwrap_or(0),
-        output: usage["completion_tokens"].as_u64().unwrap_or(0),
-        reasoning: usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0),
-    });
     // Compatible servers keep a model's reasoning here, and want it back with the tools' results.
     let is_signed =
         items(&message["tool_calls"]).iter().any(|call| call.get("extra_content").is_some());
@@ -112,7 +106,7 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
         ending,
         id: body["id"].as_str().map(str::to_owned),
         reasoning: message["reasoning_content"].as_str().map(str::to_owned),
-        usage: tokens,
+        usage: usage(body),
         native: (kept != json!({})).then(|| json!({ WIRE: kept })).into(),
     })
 }
@@ -126,4 +120,15 @@ fn read_call(call: &Value) -> Option<ToolCall> {
     };
     let name = call["function"]["name"].as_str()?.to_owned();
     Some(ToolCall { id: call["id"].as_str().unwrap_or_default().to_owned(), name, arguments })
+}
+
+pub(super) fn usage(body: &Value) -> Option<Tokens> {
+    let (usage, details) = (&body["usage"], &body["usage"]["prompt_tokens_details"]);
+    count(&usage["prompt_tokens"]).map(|input| Tokens {
+        input,
+        cached: count(&details["cached_tokens"]).unwrap_or(0),
+        cache_write: count(&details["cache_write_tokens"]).unwrap_or(0),
+        output: count(&usage["completion_tokens"]).unwrap_or(0),
+        reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0),
+    })
 }

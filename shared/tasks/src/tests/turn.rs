@@ -220,7 +220,7 @@ async fn a_flows_call_and_conductors_spend_alike() {
     };
     let details = json!({ "cached_tokens": 20 });
     let counted =
-        json!({ "prompt_tokens": 25, "completion_tokens": 3, "prompt_tokens_details": details });
+        json!({ "prompt_tokens": 25, "completion_tokens": 3.0, "prompt_tokens_details": details });
     let tokens = convoke_calls::Tokens { input: 25, cached: 20, output: 3, ..Default::default() };
     let messages = json!([{ "role": "user", "content": "Go." }]);
     for written in [
@@ -234,12 +234,15 @@ async fn a_flows_call_and_conductors_spend_alike() {
             json!({ "llmProvider": "openai", "model": "any", "prompt": "Go." }),
         ),
     ] {
-        let replies = [answer(counted.clone()), answer(Value::Null), Reply::new(500, json!({}))];
+        let unreadable = Reply::ok(json!({ "choices": [], "usage": counted }));
+        let replies =
+            [answer(counted.clone()), unreadable, answer(Value::Null), Reply::new(500, json!({}))];
         let mock = Mock::replying(replies).await;
         let model_variables = [("OPENAI_BASE_URL".to_owned(), mock.url.clone())].into();
         let settings = Settings { model_variables, ..Settings::default() };
         for (keys, spent) in [
             (&[][..], Spent::NotCalled),
+            (KEYS, Spent::Known(tokens)),
             (KEYS, Spent::Known(tokens)),
             (KEYS, Spent::Unknown(Unknown::NoCount)),
             (KEYS, Spent::Unknown(Unknown::NoReply)),

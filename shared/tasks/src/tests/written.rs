@@ -1,6 +1,6 @@
 //! Requests as a definition writes them, so that each test also goes through the reading of its input.
 
-use convoke_calls::agent::{self, Address, CancelAgent, Delegation};
+use convoke_calls::agent::{self, Address, AgentCall, CancelAgent};
 use convoke_calls::event::SqsMessage;
 use convoke_calls::http::HttpCall;
 use convoke_calls::json::{as_text, items};
@@ -73,7 +73,7 @@ impl Request {
                     Action::Poll { remote } => agent::Action::Poll { remote },
                     Action::Cancel { remote } => agent::Action::Cancel { remote },
                 };
-                Call::Agent(Delegation::read(input, metadata, action)?.into())
+                Call::Agent(AgentCall::read(input, metadata, action)?.into())
             }
             CallKind::AgentCard => Call::AgentCard(Address::read(input, metadata)?),
             CallKind::CancelAgent => Call::CancelAgent(CancelAgent::read(input, metadata)?),

@@ -16,6 +16,8 @@ pub(super) enum State {
     Queued,
     /// The attempt has not begun, and its predecessor's remote task may still be at work.
     QueuedBehind,
+    /// The attempt has not begun, and waits for the reply to a cancelled predecessor's send.
+    AwaitingEarlierSend,
     /// The attempt has begun, and is about to send its own message.
     Unsent,
     Sending,
@@ -97,7 +99,7 @@ pub(super) enum Move {
     TakeResult(RunId, Outcome),
     /// Record a remote task that must be cancelled before this attempt sends.
     NotePredecessor(String),
-    /// Record a remote task that this attempt's own send should find, in case that send fails.
+    /// Record the remote task that this attempt's message id has already begun.
     NoteRemote(String),
     /// Record a remote task that nobody wants any more, and cancel it.
     CancelLate(String),
@@ -116,8 +118,8 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (QueuedBehind, Input::Proceed) => Move::CancelRemote,
         (Due, Input::Proceed) => Move::PollNow,
         // These states wait for something else, or have ended.
-        (Sending | Cancelling | Draining | Retrying | Polling | Sleeping | AwaitingChild | Screening
-            | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
+        (AwaitingEarlierSend | Sending | Cancelling | Draining | Retrying | Polling | Sleeping | AwaitingChild
+            | Screening | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
 
         (Sending, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Send),
         (Retrying, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Retry),
@@ -131,7 +133,8 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Cancelling | Draining, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
         (Sending | Retrying | Polling, Input::Failed(failure)) => Move::Fail(failure),
         // These states have no call in flight that could be answered.
-        (Queued | QueuedBehind | Unsent | Due | Sleeping | AwaitingChild | Screening | Done | Abandoned | Closed,
+        (Queued | QueuedBehind | AwaitingEarlierSend | Unsent | Due | Sleeping | AwaitingChild | Screening
+            | Done | Abandoned | Closed,
             Input::Working(..) | Input::Completed(..) | Input::Failed(..) | Input::Unchanged) => Move::Ignore,
 
         // A child can end before the report of its start arrives.
@@ -141,11 +144,12 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Draining | Polling | Sleeping, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
         (AwaitingChild, Input::Hint) => Move::Ignore,
         // These states are about to ask the other side anyway, or no longer need its result.
-        (Queued | QueuedBehind | Unsent | Due | Screening | Done | Abandoned | Closed,
+        (Queued | QueuedBehind | AwaitingEarlierSend | Unsent | Due | Screening | Done | Abandoned | Closed,
             Input::Hint | Input::ChildEnded(..)) => Move::Ignore,
 
         (Queued, Input::LateRemote(remote)) => Move::NotePredecessor(remote),
-        (Unsent | Sending | Screening, Input::LateRemote(remote)) => Move::NoteRemote(remote),
+        // Nobody has cancelled that task, so this attempt can follow it as its own.
+        (AwaitingEarlierSend | Unsent | Sending | Screening, Input::LateRemote(remote)) => Move::NoteRemote(remote),
         (Closed, Input::LateRemote(remote)) => Move::CancelLate(remote),
         // These states already know the remote task.
         (QueuedBehind | Cancelling | Draining | Retrying | Due | Polling | Sleeping | AwaitingChild
@@ -156,8 +160,8 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Abandoned | Closed, Input::Reopen { retries }) => Move::Reopen { retries },
         (Done, Input::Reopen { .. }) => Move::Ignore,
         // These states have not ended.
-        (Queued | QueuedBehind | Unsent | Sending | Cancelling | Draining | Retrying | Due | Polling
-            | Sleeping | AwaitingChild | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
+        (Queued | QueuedBehind | AwaitingEarlierSend | Unsent | Sending | Cancelling | Draining | Retrying | Due
+            | Polling | Sleeping | AwaitingChild | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
     }
 }
 
@@ -176,6 +180,7 @@ impl State {
         Some(match task.hold {
             _ if task.is_withheld => Self::Screening,
             _ if task.started.is_none() && delegation.is_predecessors => Self::QueuedBehind,
+            Hold::EarlierCall(_) => Self::AwaitingEarlierSend,
             _ if task.started.is_none() && delegation.remote.is_none() => Self::Queued,
             Hold::Call(_) => {
                 return Self::awaiting(&run.awaited_call(number)?.1.intent, delegation);

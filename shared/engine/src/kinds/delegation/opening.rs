@@ -57,7 +57,7 @@ impl Decision<'_> {
     /// accident.
     fn marked_with_namespace(&self, key: String) -> String {
         let namespace = self.run.namespace();
-        if namespace.is_default() || self.run.start.has_unmarked_keys {
+        if namespace.is_default() || self.run.inheritance.has_unmarked_keys {
             return key;
         }
         format!("{key}~{}", RunId::derive(&["namespace", namespace.as_str()]))

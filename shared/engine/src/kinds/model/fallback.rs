@@ -11,11 +11,11 @@ use crate::state::{Task, without_nulls};
 const CHOSEN: &str = "model";
 
 impl Task {
-    /// Whether an answer to either attempt would serve the other. Which listed model gave it does
-    /// not matter.
-    pub(crate) fn asks_the_same_as(&self, other: &Self) -> bool {
+    /// Whether an answer to either attempt would do for the other. With `any_model`, it need not
+    /// come from the same one of the fallbacks.
+    pub(crate) fn asks_the_same_as(&self, other: &Self, any_model: bool) -> bool {
         match (self.spec.input.as_object(), other.spec.input.as_object()) {
-            (Some(own), Some(others)) if self.has_fallbacks() => {
+            (Some(own), Some(others)) if any_model && self.has_fallbacks() => {
                 let is_same =
                     |(key, value): (&String, _)| key == CHOSEN || others.get(key) == Some(value);
                 own.len() == others.len() && own.iter().all(is_same)
