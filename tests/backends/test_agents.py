@@ -4,7 +4,7 @@ import pytest
 
 from support import Client, eventually
 from support.agents import Tree, put_flow
-from support.definitions import unique
+from support.definitions import define, step, unique
 
 ASK = {"before": "tool_call", "when": ".args.amount > 100", "then": "ask", "approvers": ["finance"]}
 
@@ -124,3 +124,21 @@ def test_an_outcome_keeps_its_name_across_a2a(convoke):
     run = convoke.ended(convoke.start(parent), "FAILED")
 
     assert (run["outcome"], len(run["tasks"])) == ("budget_exceeded", 1)
+
+
+def test_a_delegation_gets_its_answer_after_its_agent_is_unregistered(convoke):
+    parent, child, work = unique("parent"), unique("child"), unique("work")
+    define(convoke, step("SIMPLE", "work", name=work), name=child, metadata={"a2a.enabled": True})
+    inputs = {"agentUrl": f"/a2a/{child}", "text": "Go."}
+    ask = {"id": "ask", "type": "task", "task_type": "AGENT", "input": inputs}
+    put_flow(convoke, parent, {"steps": [ask]})
+    run = convoke.start(parent)
+    taken = convoke.take(work)
+    eventually(lambda: convoke.read(run)["tasks"][0]["outputData"].get("taskId"), "the send")
+
+    convoke.api("DELETE", f"/metadata/workflow/{child}/1")
+    convoke.finish(taken, {"said": "done"})
+
+    assert len(convoke.ended(run)["tasks"]) == 1
+    asked = convoke.request("GET", f"/a2a/{child}/tasks/{taken['workflowInstanceId']}")
+    assert asked.status == 404

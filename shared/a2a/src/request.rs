@@ -64,6 +64,21 @@ impl Request {
     pub fn read(operation: Operation, dialect: Dialect, params: &Value) -> Result<Self, Error> {
         read(operation, dialect, params).map_err(|why| Error::new(Code::INVALID_PARAMS, why))
     }
+
+    /// The task that the request is about, if there is one yet.
+    pub fn task(&self) -> Option<&str> {
+        match self {
+            Self::Send(sending) | Self::Stream(sending) => sending.message.task_id.as_deref(),
+            Self::Get { task, .. }
+            | Self::Cancel { task }
+            | Self::Subscribe { task }
+            | Self::SetPush { task, .. }
+            | Self::GetPush { task, .. }
+            | Self::ListPush { task }
+            | Self::DeletePush { task, .. } => Some(task),
+            Self::List(_) | Self::ExtendedCard => None,
+        }
+    }
 }
 
 fn read(operation: Operation, dialect: Dialect, params: &Value) -> Result<Request, String> {

@@ -19,7 +19,7 @@ pub(super) async fn perform(
     dialect: Dialect,
     request: Request,
 ) -> Result<Performed, Error> {
-    let exchange = exchange(cx, dialect).await?;
+    let exchange = exchange(cx, dialect, request.task()).await?;
     let response = match request {
         Request::Stream(_) | Request::Subscribe { .. } if !cx.settings.can_stream() => {
             let why = "this deployment does not stream: send and get the task, or have it pushed";
@@ -74,13 +74,16 @@ pub(super) async fn perform(
     Ok(Performed::Once(response))
 }
 
-async fn exchange(cx: &Context, dialect: Dialect) -> Result<Exchange, Error> {
-    let agent = cx.session.agents().agent(cx.subject()).await?;
+async fn exchange(cx: &Context, dialect: Dialect, task: Option<&str>) -> Result<Exchange, Error> {
+    let (agents, is_own) = (cx.session.agents(), cx.caller == access::Caller::Own);
+    let agent = match task.filter(|_| is_own) {
+        Some(task) => agents.agent_of_task(cx.subject(), task).await?,
+        None => agents.agent(cx.subject()).await?,
+    };
     if !agent.dialects.contains(&dialect) {
         let why = format!("this agent speaks only A2A {}", dialect.other().version());
         return Err(Error::new(Code::VERSION_NOT_SUPPORTED, why));
     }
-    let is_own = cx.caller == access::Caller::Own;
     let peer = Peer {
         is_own,
         // This header is trusted only from the deployment's own tasks.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use convoke_engine::Millis;
+use convoke_engine::{Millis, Run};
 use convoke_plan::{Plan, Problems};
+use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::{Catalog, Entry, Release};
 use convoke_runtime::{Error, Identity, Runtime, Settings};
 
@@ -12,6 +13,7 @@ use super::agent::Agent;
 pub struct Agents {
     caller: Arc<Identity>,
     catalog: Arc<Catalog>,
+    runs: Runs,
     settings: Arc<Settings>,
 }
 
@@ -20,6 +22,7 @@ impl Agents {
         Self {
             caller: Arc::clone(caller),
             catalog: runtime.catalog(),
+            runs: runtime.runs(&caller.namespace),
             settings: runtime.settings(),
         }
     }
@@ -27,6 +30,21 @@ impl Agents {
     pub async fn agent(&self, name: &str) -> Result<Agent, Error> {
         let (plan, registered) = self.served(name).await?;
         Ok(Agent { registered, ..Agent::of(plan).map_err(Problems::from)? })
+    }
+
+    /// The version of an agent that runs `task`, served or not, so that a delegation of this
+    /// deployment still gets its answer after the agent was unregistered or its run was moved.
+    pub async fn agent_of_task(&self, name: &str, task: &str) -> Result<Agent, Error> {
+        let version = |run: &Run, _: &Plan| {
+            (run.start.name == name)
+                .then(|| (run.start.definition.clone(), run.start.release.clone()))
+        };
+        let found = match task.parse() {
+            Ok(id) => self.runs.find(id, version).await?.flatten(),
+            Err(_) => None,
+        };
+        let Some((hash, release)) = found else { return self.agent(name).await };
+        Ok(Agent::of(self.catalog.plan(&hash, &release).await?).map_err(Problems::from)?)
     }
 
     pub async fn served_names(&self) -> Result<Vec<String>, Error> {
