@@ -124,8 +124,8 @@ impl Server {
         let closing = Arc::new(Notify::new());
         let serving = axum::serve(listener, router.into_make_service())
             .with_graceful_shutdown(closing.clone().notified_owned());
-        let serving = tokio::spawn(serving.into_future());
         tokio::spawn(embedded.run(runtime));
+        let serving = tokio::spawn(serving.into_future());
         tokio::spawn(telemetry.clone().keep_flushing());
         Ok(Self { service, session, url, telemetry, closing, serving })
     }

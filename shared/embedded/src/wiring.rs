@@ -13,11 +13,12 @@ use crate::queues::{Handled, Handlers};
 impl Embedded {
     /// Resumes the open runs, then delivers messages and sweeps each minute. It never ends, and
     /// dropping it stops the work.
-    pub async fn run(self, runtime: Runtime) {
+    pub fn run(self, runtime: Runtime) -> impl Future<Output = ()> {
         let database = self.database.clone();
         let (orchestrator, worker, sweeper) =
             (runtime.orchestrator(), runtime.worker(), runtime.sweeper());
-        self.deliver_to(Arc::new(Wired { orchestrator, worker, sweeper, database })).await;
+        sweeper.note_start();
+        self.deliver_to(Arc::new(Wired { orchestrator, worker, sweeper, database }))
     }
 }
 

@@ -43,6 +43,12 @@ impl Sweeper {
         self.last_sweep.publish(self.clock.now()).await
     }
 
+    /// For a sweeper that starts with its server: counts as a sweep, so that a health check which
+    /// comes before `recover` has finished does not report a sweeper that never ran.
+    pub fn note_start(&self) {
+        self.last_sweep.note(self.clock.now());
+    }
+
     /// Has every run that is not resting send its effects again. Call it when queues were lost.
     pub async fn recover(&self) -> Result<(), Error> {
         // The margin covers a clock that was set back, and timers of runs that rest.
