@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use crate::item::{
-    Item, number, read, require_body, run_of, shard, singleton_key, take_body, text,
+    Item, item, number, read, require_body, run_of, shard, singleton_key, take_body, text,
 };
 use crate::requests::{concurrently, failed, in_batches};
 use crate::table::{Table, Updated, all_pages, send_update};
@@ -58,11 +58,14 @@ impl Index for Table {
         Ok(())
     }
 
+    /// Leaves a tombstone: an item outside `by_time`, with a null body and the highest `seq`.
     async fn remove(&self, run: RunId) -> PortResult<()> {
-        let delete = self.client.delete_item().table_name(&self.name);
-        let delete =
-            delete.set_key(Some(singleton_key(KIND, run))).return_values(ReturnValue::AllOld);
-        let reply = delete.send().await.map_err(failed("removing a run's summary"))?;
+        let mut tombstone = singleton_key(KIND, run);
+        let body = self.bodies.store("summaries/", b"null").await?;
+        tombstone.extend(item([("seq", number(u64::MAX)), ("body", body.into())]));
+        let put = self.client.put_item().table_name(&self.name);
+        let put = put.set_item(Some(tombstone)).return_values(ReturnValue::AllOld);
+        let reply = put.send().await.map_err(failed("removing a run's summary"))?;
         self.bodies.discard(take_body(&mut reply.attributes.unwrap_or_default())).await;
         Ok(())
     }
@@ -171,7 +174,9 @@ impl Table {
                 found => found,
             };
             if let Some(body) = body {
-                summaries.insert(run, serde_json::from_slice(&body).map_err(failed(SEARCHING))?);
+                let summary: Option<Summary> =
+                    serde_json::from_slice(&body).map_err(failed(SEARCHING))?;
+                summaries.extend(summary.map(|summary| (run, summary)));
             }
         }
         Ok(summaries)

@@ -41,9 +41,11 @@ impl Index for Database {
 }
 
 fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
+    // An empty first commit means that the run was removed while this summary was on its way.
     let upsert = "INSERT INTO summaries
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,
-            ?19, ?20)
+        SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,
+            ?19, ?20
+        WHERE NOT EXISTS (SELECT 1 FROM commits WHERE run = ?21 AND seq = 0 AND length(body) = 0)
         ON CONFLICT DO UPDATE SET seq = ?2, name = ?3, version = ?4, status = ?5,
             correlation_id = ?6, parent = ?7, priority = ?8, started = ?9, updated = ?10,
             ended = ?11, input = ?12, output = ?13, reason = ?14, failed_refs = ?15,
@@ -70,6 +72,7 @@ fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
         integer(summary.changed),
         summary.namespace,
         summary.asks,
+        summary.run.as_bytes(),
     ];
     sql.prepare_cached(upsert)?.execute(values).map(drop)
 }

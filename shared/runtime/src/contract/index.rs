@@ -2,7 +2,7 @@
 
 use super::support::{Dice, run};
 use crate::RunStatus::{self, Completed, Failed, Paused, Running, Terminated, TimedOut};
-use crate::ports::{Backend, Comparison, Field, Page, PortResult, Search, Summary, Term};
+use crate::ports::{Backend, Comparison, Field, Page, PortResult, Search, Summary, Term, Written};
 use crate::views::Asks;
 
 const STATUSES: [RunStatus; 6] = [Running, Paused, Completed, Failed, TimedOut, Terminated];
@@ -125,9 +125,14 @@ pub async fn the_latest_summary_stands_until_it_is_removed(backend: &Backend) ->
     assert_eq!(index.search(&everything()).await?.runs, [at(10, 4)]);
 
     index.put(summary(5)).await?;
+    assert_eq!(backend.log.append(run("a"), 0, b"private".into(), None).await?, Written::Done);
+    backend.log.erase(run("a"), 1).await?;
     index.remove(run("a")).await?;
     index.remove(run("unknown")).await?;
+    index.put(at(11, 6)).await?;
     assert_eq!(index.search(&everything()).await?, Page { total: 1, runs: vec![summary(5)] });
+    let by_id = vec![Term::one_of(Field::Run, [run("a").to_string().as_str()])];
+    assert_eq!(index.search(&Search { terms: by_id, ..everything() }).await?.total, 0);
     Ok(())
 }
 

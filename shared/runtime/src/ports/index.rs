@@ -14,6 +14,7 @@ pub trait Index: Send + Sync {
     /// is durable, but the write must become durable before any later `Wake::set` does.
     async fn put(&self, summary: Summary) -> PortResult<()>;
 
+    /// Call it once the run's log is erased: no `put` that is still on its way lists the run again.
     /// Has the same durability as `put`.
     async fn remove(&self, run: RunId) -> PortResult<()>;
 

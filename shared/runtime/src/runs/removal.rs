@@ -32,9 +32,9 @@ impl Runs {
     }
 
     async fn erase(&self, id: RunId, until: u64) -> Result<(), Error> {
-        self.shared.index.remove(id).await?;
         self.shared.pushes.clear(id).await?;
-        Ok(self.shared.log.erase(id, until).await?)
+        self.shared.log.erase(id, until).await?;
+        Ok(self.shared.index.remove(id).await?)
     }
 
     /// Clears the wake record of a run that was removed, or whose start never committed.

@@ -319,7 +319,8 @@ impl Index for Memory {
     async fn put(&self, summary: Summary) -> PortResult<()> {
         self.call(|state| {
             state.audit.summarized(&summary);
-            if state.index.get(&summary.run).is_none_or(|stored| stored.seq <= summary.seq) {
+            let is_newest = state.index.get(&summary.run).is_none_or(|it| it.seq <= summary.seq);
+            if is_newest && !state.unlisted.contains(&summary.run) {
                 state.index.insert(summary.run, summary);
             }
         })
@@ -327,7 +328,11 @@ impl Index for Memory {
     }
 
     async fn remove(&self, run: RunId) -> PortResult<()> {
-        self.call(|state| drop(state.index.remove(&run))).await
+        self.call(|state| {
+            state.index.remove(&run);
+            state.unlisted.insert(run);
+        })
+        .await
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {

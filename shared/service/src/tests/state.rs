@@ -1,6 +1,6 @@
 //! Everything outside the processes: what is stored, what is on its way, the clock and the dice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 
 use convoke_runtime::ports::{Document, Offer, Summary};
@@ -61,6 +61,8 @@ pub struct State {
     /// Each offer, with the time until which it is hidden.
     pub board: BTreeMap<Offer, Millis>,
     pub index: BTreeMap<RunId, Summary>,
+    /// The runs that were removed from the index.
+    pub unlisted: BTreeSet<RunId>,
 
     /// The jobs that are yet to begin, by when they are due.
     pub agenda: BTreeMap<(Millis, u64), Job>,

@@ -32,9 +32,6 @@ impl Audit {
 
     pub fn summarized(&mut self, summary: &Summary) {
         let Summary { run, seq, status, .. } = summary;
-        if self.run(*run).is_none() {
-            self.listed_late.insert(*run);
-        }
         let logged = self.statuses(*run).get(*seq as usize - 1).copied();
         require!(self, COMMITS, logged == Some(*status), "run {run} is listed as {status:?}");
     }

@@ -74,8 +74,6 @@ pub struct Audit {
     pub retention: Option<Millis>,
     /// By number, the job of each handler that is under way.
     jobs: BTreeMap<u64, Job>,
-    /// The runs whose summary was written after their tombstone.
-    listed_late: BTreeSet<RunId>,
     forks: forks::Forks,
     recoveries: one_writer::Recoveries,
     replicas: BTreeMap<RunId, Replica>,

@@ -49,10 +49,7 @@ impl Audit {
             let is_erased =
                 logs[&id].iter().all(|body| Commit::read(id, body).unwrap().events.is_empty());
             require!(self, GONE, is_erased, "the log of run {id} still has events");
-            // A known gap, which docs/guarantees.md names: the index keeps no tombstone, so it takes
-            // a summary that comes after the removal.
-            let is_listed = index.contains_key(&id) && !self.listed_late.contains(&id);
-            require!(self, GONE, !is_listed, "run {id} is still listed");
+            require!(self, GONE, !index.contains_key(&id), "run {id} is still listed");
         }
     }
 
