@@ -47,7 +47,7 @@ impl Models {
     }
 
     async fn prepare(&self, provider: &Provider, prompt: &Prompt) -> Result<Prepared, Failure> {
-        let (body, read, usage): (_, fn(&Value) -> _, fn(&Value) -> _) = match provider.wire {
+        let (body, read, usage): (_, Reader<_>, Reader<_>) = match provider.wire {
             Wire::OpenAi => {
                 (openai::request(prompt, provider.limit_field), openai::read, openai::usage)
             }
@@ -133,13 +133,16 @@ impl Models {
     }
 }
 
+/// Reads one thing from a provider's reply.
+type Reader<T> = fn(&Value) -> T;
+
 /// A request that is ready to go. Until it is sent, nothing has been spent.
 struct Prepared {
     outgoing: Outgoing,
     /// What to check after a 401 or 403.
     credential: &'static str,
-    read: fn(&Value) -> Option<Completion>,
-    usage: fn(&Value) -> Option<Tokens>,
+    read: Reader<Option<Completion>>,
+    usage: Reader<Option<Tokens>>,
 }
 
 impl Prepared {
