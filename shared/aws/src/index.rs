@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use crate::item::{
-    Item, item, number, read, require_body, run_of, shard, singleton_key, take_body, text,
+    Item, number, read, require_body, run_of, shard, singleton_key, take_body, text,
 };
 use crate::requests::{concurrently, failed, in_batches};
 use crate::table::{Table, Updated, all_pages, send_update};
@@ -60,13 +60,17 @@ impl Index for Table {
 
     /// Leaves a tombstone: an item outside `by_time`, with a null body and the highest `seq`.
     async fn remove(&self, run: RunId) -> PortResult<()> {
-        let mut tombstone = singleton_key(KIND, run);
-        let body = self.bodies.store("summaries/", b"null").await?;
-        tombstone.extend(item([("seq", number(u64::MAX)), ("body", body.into())]));
-        let put = self.client.put_item().table_name(&self.name);
-        let put = put.set_item(Some(tombstone)).return_values(ReturnValue::AllOld);
-        let reply = put.send().await.map_err(failed("removing a run's summary"))?;
-        self.bodies.discard(take_body(&mut reply.attributes.unwrap_or_default())).await;
+        let null = self.bodies.store("summaries/", b"null").await?;
+        let remove = self.update(
+            singleton_key(KIND, run),
+            "SET seq = :seq, body = :body REMOVE time_shard, time_ms, facts",
+            "attribute_not_exists(pk) OR seq < :seq",
+            [(":seq", number(u64::MAX)), (":body", null.into())],
+        );
+        let remove = remove.return_values(ReturnValue::AllOld);
+        if let Updated::Applied(mut old) = send_update("removing a run's summary", remove).await? {
+            self.bodies.discard(take_body(&mut old)).await;
+        }
         Ok(())
     }
 
