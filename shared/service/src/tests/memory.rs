@@ -88,7 +88,7 @@ impl Memory {
         }
         let is_alive = {
             let state = &mut *self.state();
-            if state.happens(state.weather.crashes) && state.alive.contains_key(&handler.number) {
+            if state.is_time_to_crash() && state.alive.contains_key(&handler.number) {
                 state.crash(handler.process);
             }
             state.alive.contains_key(&handler.number)

@@ -16,6 +16,10 @@ use super::weather::Weather;
 pub const PROCESSES: usize = 3;
 const EPOCH: Millis = 1_800_000_000_000;
 
+/// A lone process with many open runs can crash in every recovery, and so use up the world's
+/// handlers while its runs only wait for a timeout.
+const MOST_CRASHES: usize = 300;
+
 /// One job, as one process runs it.
 #[derive(Clone, Copy)]
 pub struct Handler {
@@ -71,6 +75,7 @@ pub struct State {
     /// By number, the handlers that have not ended or been killed, each with its process.
     pub alive: BTreeMap<u64, (usize, AbortHandle)>,
     pub has_crashed: [bool; PROCESSES],
+    crashes: usize,
     pub throttled_until: Millis,
 
     pub clock: Clock,
@@ -157,8 +162,13 @@ impl State {
         self.stir();
     }
 
+    pub fn is_time_to_crash(&mut self) -> bool {
+        self.happens(self.weather.crashes) && self.crashes < MOST_CRASHES
+    }
+
     /// Drops every handler of the process where it stands.
     pub fn crash(&mut self, process: usize) {
+        self.crashes += 1;
         self.note(|| "CRASH".to_owned());
         self.has_crashed[process] = true;
         let doomed = self.alive.extract_if(.., |_, (host, _)| *host == process);
