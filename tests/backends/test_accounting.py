@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import Answer, Client, agent_task, eventually, openai
+from support import Answer, agent_task, eventually, openai
 from support.agents import put_flow
 from support.definitions import define, step, unique
 
@@ -23,11 +23,6 @@ def start_flow(client, kind, model):
 def spent(client, run):
     client.ended(run)
     return client.api("GET", f"/workflow/{run}/usage")["tree"]
-
-
-def admin_of(client, namespace):
-    grant = {"actor": unique("admin"), "scopes": ["admin"], "namespace": namespace}
-    return Client(client.url, client.api("POST", "/keys", grant)["secret"])
 
 
 def delegate(client, url, **inputs):
@@ -84,7 +79,10 @@ def test_a_reply_with_no_usage_ends_a_budget_in_conductors_task(convoke, mock, k
 
 def test_namespaces_with_connections_to_one_url_pay_their_own_prices(convoke, mock):
     agent = mock.agent("/shared", agent_task("completed"))
-    clients = {name: admin_of(convoke, name) for name in ("alpha", "beta", "gamma")}
+    clients = {
+        name: convoke.holder(unique("admin"), "admin", namespace=name)
+        for name in ("alpha", "beta", "gamma")
+    }
 
     charged = {name: spent(it, delegate(it, agent.url))["usd"] for name, it in clients.items()}
 
@@ -101,7 +99,9 @@ def test_an_agent_whose_url_comes_from_a_secret_is_charged_its_price(convoke, mo
 
 def test_a_key_gives_one_message_id_in_each_namespace_and_default_keeps_it_bare(convoke, mock):
     agent = mock.agent("/agent", agent_task("completed"))
-    alpha, beta = (admin_of(convoke, name) for name in ("alpha", "beta"))
+    alpha, beta = (
+        convoke.holder(unique("admin"), "admin", namespace=name) for name in ("alpha", "beta")
+    )
 
     for client in (convoke, alpha, beta) * 2:
         client.ended(delegate(client, agent.url, idempotencyKey="order-1001"))

@@ -2,16 +2,11 @@
 
 import pytest
 
-from support import Client, eventually
+from support import eventually
 from support.agents import Tree, put_flow
 from support.definitions import define, step, unique
 
 ASK = {"before": "tool_call", "when": ".args.amount > 100", "then": "ask", "approvers": ["finance"]}
-
-
-def holder(convoke, actor, *scopes, **more):
-    made = convoke.api("POST", "/keys", {"actor": actor, "scopes": scopes, **more})
-    return Client(convoke.url, made["secret"])
 
 
 def test_a_supervisors_tree_gives_one_answer_one_bill_and_one_body_of_evidence(convoke, mock):
@@ -47,17 +42,17 @@ def test_twenty_racing_grandchildren_make_only_the_calls_that_the_budget_has(con
 
 def test_a_grandchilds_action_waits_for_a_named_approver_who_did_not_start_the_run(convoke, mock):
     tree = Tree(convoke, mock, hooks=[ASK])
-    starter = holder(convoke, "starter", "run", "approve", groups=["finance"])
+    starter = convoke.holder("starter", "run", "approve", groups=["finance"])
     root = starter.start(tree.refs["root"], {"message": "Go."})
     asked = tree.approval(root)
     approve = f"/api/approvals/{asked['taskId']}/approve", {"digest": asked["digest"]}
 
     assert (asked["tool"], asked["args"]) == ("act", {"amount": 500})
-    for unfit in (starter, holder(convoke, "outsider", "approve")):
+    for unfit in (starter, convoke.holder("outsider", "approve")):
         assert unfit.request("POST", *approve).status == 403
     assert tree.act.calls == []
     assert (
-        holder(convoke, "clerk", "approve", groups=["finance"]).request("POST", *approve).status
+        convoke.holder("clerk", "approve", groups=["finance"]).request("POST", *approve).status
         == 200
     )
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import Client, task
+from support import task
 from support.definitions import define, step, unique
 from support.recordings import LOOKALIKES
 
@@ -17,11 +17,6 @@ def worker(name, ref="work"):
 def finish(client, run, ref, output=None):
     """By reference, since the tests share these queues."""
     client.api("POST", f"/tasks/{run}/{ref}/COMPLETED", output or {})
-
-
-def user_of(client):
-    grant = {"actor": unique("user"), "scopes": ["run", "read"]}
-    return Client(client.url, client.api("POST", "/keys", grant)["secret"])
 
 
 def test_a_rerun_of_one_branch_keeps_the_finished_workers_of_the_others(convoke):
@@ -59,7 +54,7 @@ def test_going_on_from_a_child_with_a_worker_named_approval_needs_no_admin(convo
     child = step(
         "SUB_WORKFLOW", "child", subWorkflowParam={"name": define(convoke, worker("APPROVAL"))}
     )
-    user = user_of(convoke)
+    user = convoke.holder(unique("user"), "run", "read")
     run = user.start(define(convoke, child, step("NOOP", "last")))
     convoke.finish(convoke.take("APPROVAL"), {})
     last = task(convoke.ended(run), "last")["taskId"]

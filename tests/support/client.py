@@ -30,6 +30,11 @@ class Client:
     url: str
     key: str | None = None
 
+    def holder(self, actor: str, *scopes: str, **grant: Json) -> "Client":
+        """A client with a new key."""
+        made = self.api("POST", "/keys", {"actor": actor, "scopes": scopes, **grant})
+        return Client(self.url, made["secret"])
+
     def request(
         self,
         method: str,

@@ -45,9 +45,7 @@ def new_stack(mock: Mock, config: str) -> Stack:
 
 def admins(operator: Client, actor: str) -> dict[str, Client]:
     """A new key for each namespace."""
-    grant = {"actor": actor, "scopes": ["admin"]}
-    made = {it: operator.api("POST", "/keys", grant | {"namespace": it}) for it in NAMESPACES}
-    return {name: Client(operator.url, key["secret"]) for name, key in made.items()}
+    return {it: operator.holder(actor, "admin", namespace=it) for it in NAMESPACES}
 
 
 def model(call: Call) -> Answer:

@@ -57,7 +57,7 @@ impl Decision<'_> {
         }
         self.emit(Event::Ended(Box::new(ended)));
         if may_hold_room {
-            self.emit(Event::Called(Some(task), Intent::Release));
+            self.call(task, Intent::Release);
         }
         self.end_delegation(task);
         if self.run.status.is_final() {
@@ -104,9 +104,9 @@ impl Decision<'_> {
         }
         let has_time =
             policy.retry_window.is_none_or(|window| self.cx.now < task.activated + window);
-        let attempts = [task].into_iter().chain(self.run.earlier_attempts(task));
-        let may_recover = attempts
-            .filter(|it| it.status != TaskStatus::Canceled)
+        let may_recover = self
+            .run
+            .uncancelled_attempts(task)
             .take(round as usize)
             .any(|task| task.status.is_retryable());
         let retries = made.saturating_sub(1) / round;

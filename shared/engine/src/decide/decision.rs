@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::decide::Effect;
 use crate::log::Event;
-use crate::state::{Hold, Run, Task};
+use crate::state::{Hold, Intent, Run, Task};
 
 /// A decision's "fuel": it stops after this many events or bytes of data, to bound a commit's size.
 const EVENT_FUEL: usize = 10_000;
@@ -168,6 +168,10 @@ impl<'a> Decision<'a> {
 
     pub(crate) fn task(&self, task: TaskNo) -> &Task {
         &self.run.tasks[task]
+    }
+
+    pub(crate) fn call(&mut self, task: TaskNo, intent: Intent) {
+        self.emit(Event::Called(Some(task), intent));
     }
 
     pub(crate) fn hold(&mut self, task: TaskNo, hold: Hold) {

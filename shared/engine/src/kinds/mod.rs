@@ -109,10 +109,6 @@ impl Decision<'_> {
             _ => self.answer_expression(task, node, answer),
         }
     }
-
-    fn call(&mut self, task: TaskNo, intent: Intent) {
-        self.emit(Event::Called(Some(task), intent));
-    }
 }
 
 /// A whole number, which may be written as text.

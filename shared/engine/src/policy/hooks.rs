@@ -117,7 +117,7 @@ impl Decision<'_> {
             Judge::Allow => self.rule(task, Ruling::new(Some(hook), Verdict::Allow, reason)),
             Judge::Deny => self.deny(task, hook, reason),
             Judge::Ask => self.ask_for_hook(task, hook, reason),
-            Judge::Http(_) => self.emit(Event::Called(Some(task), Intent::Consult { hook })),
+            Judge::Http(_) => self.call(task, Intent::Consult { hook }),
         }
     }
 

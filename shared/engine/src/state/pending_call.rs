@@ -61,6 +61,11 @@ pub enum Intent {
 }
 
 impl Intent {
+    /// Whether a worker may hold a claim, or have recorded an outcome, for a call with this intent.
+    pub fn may_be_claimed(&self) -> bool {
+        matches!(self, Self::Perform | Self::Send | Self::Collect)
+    }
+
     pub(crate) fn is_delivery_to(&self, subscriber: &str) -> bool {
         matches!(self, Self::Deliver { to: Recipient::Subscriber(id, _), .. } if id == subscriber)
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_calls::{CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo};
+use convoke_calls::{CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, TaskStatus};
 use convoke_plan::{Node, Plan, Problems, TaskKind};
 
 use crate::state::{
@@ -187,6 +187,16 @@ impl Run {
     pub(crate) fn earlier_attempts(&self, task: &Task) -> impl Iterator<Item = &Task> + use<'_> {
         let before = |task: &Task| task.spec.retry_of.map(|earlier| &self.tasks[earlier]);
         std::iter::successors(before(task), move |task| before(task))
+    }
+
+    /// `task` and the attempts before it, newest first, except cancelled ones, which say nothing
+    /// of whether the work can succeed.
+    pub(crate) fn uncancelled_attempts<'a>(
+        &'a self,
+        task: &'a Task,
+    ) -> impl Iterator<Item = &'a Task> {
+        let attempts = [task].into_iter().chain(self.earlier_attempts(task));
+        attempts.filter(|it| it.status != TaskStatus::Canceled)
     }
 
     /// The tasks for which `is_failure` holds, in order.

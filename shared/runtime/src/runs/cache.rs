@@ -42,13 +42,13 @@ pub(super) struct Slot {
     pub reporter: tokio::sync::Mutex<()>,
 }
 
-struct OpenStreams {
+struct Shelf {
     slots: LruCache<RunId, (Arc<Slot>, usize)>,
     weight: usize,
     budget: usize,
 }
 
-impl OpenStreams {
+impl Shelf {
     fn new(budget: usize) -> Self {
         Self { slots: LruCache::unbounded(), weight: 0, budget }
     }
@@ -81,12 +81,12 @@ impl OpenStreams {
 
 pub(super) struct Cache {
     /// The shelf of busy runs, then the shelf of idle ones.
-    shelves: Mutex<[OpenStreams; 2]>,
+    shelves: Mutex<[Shelf; 2]>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { shelves: Mutex::new([OpenStreams::new(BUSY_BYTES), OpenStreams::new(IDLE_BYTES)]) }
+        Self { shelves: Mutex::new([Shelf::new(BUSY_BYTES), Shelf::new(IDLE_BYTES)]) }
     }
 }
 

@@ -83,7 +83,7 @@ impl Outbox {
                 let offer = |queue| Offer { queue, since: call.since, run: run.id, call: number };
                 self.withdrawn.extend(Route::of(run, task).queues().map(offer));
             }
-            (Intent::Perform | Intent::Send | Intent::Collect, _) => {
+            (intent, _) if intent.may_be_claimed() => {
                 self.spent_claims.push(claim_key(run.id, number))
             }
             _ => {}

@@ -105,10 +105,7 @@ impl Definitions {
 
     /// Checks definitions against the registered TaskDefs, and stores nothing.
     pub async fn validate(&self, definitions: &[Value]) -> Result<Vec<Checked>, Error> {
-        self.check_together(
-            definitions,
-            &self.catalog.current_release(&self.caller.namespace).await?.task_defs,
-        )
+        self.check_together(definitions, &self.current().await?.task_defs)
     }
 
     pub(super) fn check_together(
@@ -154,7 +151,7 @@ impl Definitions {
             Ok(())
         };
         self.catalog.amend(&self.caller, add_all).await?;
-        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        let release = self.current().await?;
         for each in &mut checked {
             each.is_served = served_entry(&self.settings, &release, &each.name).is_some();
         }
@@ -182,17 +179,12 @@ impl Definitions {
 
     /// With its defaults filled in. The highest version, unless one is given.
     pub async fn definition(&self, name: &str, version: Option<u32>) -> Result<Value, Error> {
-        self.definition_of(
-            self.catalog.current_release(&self.caller.namespace).await?.entry(name, version)?,
-        )
-        .await
+        self.definition_of(self.current().await?.entry(name, version)?).await
     }
 
     pub async fn definitions(&self, latest_only: bool) -> Result<Vec<Value>, Error> {
         let mut all = Vec::new();
-        for versions in
-            self.catalog.current_release(&self.caller.namespace).await?.workflows.values()
-        {
+        for versions in self.current().await?.workflows.values() {
             for entry in versions.values().skip(if latest_only {
                 versions.len().saturating_sub(1)
             } else {
@@ -217,7 +209,7 @@ impl Definitions {
         name: &str,
         version: Option<u32>,
     ) -> Result<Arc<Plan>, Error> {
-        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        let release = self.current().await?;
         self.catalog.plan(&release.entry(name, version)?.hash, &release.hash).await
     }
 
@@ -228,7 +220,7 @@ impl Definitions {
                 .map(|(&version, entry)| Version { version, created: entry.created })
                 .collect()
         };
-        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        let release = self.current().await?;
         Ok(release
             .workflows
             .iter()
@@ -257,20 +249,17 @@ impl Definitions {
         self.catalog.amend(&self.caller, remove).await
     }
 
+    async fn current(&self) -> Result<Arc<Release>, Error> {
+        self.catalog.current_release(&self.caller.namespace).await
+    }
+
     pub async fn task_def(&self, name: &str) -> Result<Value, Error> {
-        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        let release = self.current().await?;
         release.task_defs.get(name).map(task_def_with_defaults).ok_or_else(|| no_task_def(name))
     }
 
     pub async fn task_defs(&self) -> Result<Vec<Value>, Error> {
-        Ok(self
-            .catalog
-            .current_release(&self.caller.namespace)
-            .await?
-            .task_defs
-            .values()
-            .map(task_def_with_defaults)
-            .collect())
+        Ok(self.current().await?.task_defs.values().map(task_def_with_defaults).collect())
     }
 }
 

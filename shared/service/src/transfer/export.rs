@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use convoke_engine::{CallNo, Intent, Millis, Run, RunId};
+use convoke_engine::{CallNo, Millis, Run, RunId};
 use convoke_runtime::base::{Clock, decode, encode, hash};
 use convoke_runtime::limits::Budgets;
 use convoke_runtime::ports::{Claim, Claims, claim_key};
@@ -38,9 +38,7 @@ pub(super) struct Recorded {
 }
 
 pub(super) fn claimed_calls(run: &Run) -> Vec<CallNo> {
-    let takes_claim =
-        |intent: &Intent| matches!(intent, Intent::Perform | Intent::Send | Intent::Collect);
-    run.calls.iter().filter(|(_, call)| takes_claim(&call.intent)).map(|(&it, _)| it).collect()
+    run.calls.iter().filter(|(_, call)| call.intent.may_be_claimed()).map(|(&it, _)| it).collect()
 }
 
 pub struct Exports {

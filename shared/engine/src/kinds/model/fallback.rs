@@ -1,7 +1,7 @@
 //! Which model an attempt asks. Attempts go round the list, and only a whole round is a retry.
 
+use convoke_calls::TaskNo;
 use convoke_calls::json::as_text;
-use convoke_calls::{TaskNo, TaskStatus};
 use serde_json::Value;
 
 use crate::decide::Decision;
@@ -33,11 +33,8 @@ impl Decision<'_> {
         }
     }
 
-    /// Counts the attempts up to and including `task`, except cancelled ones, which are not the
-    /// model's fault.
     fn models_tried(&self, task: &Task) -> u32 {
-        let attempts = [task].into_iter().chain(self.run.earlier_attempts(task));
-        attempts.filter(|it| it.status != TaskStatus::Canceled).count() as u32
+        self.run.uncancelled_attempts(task).count() as u32
     }
 
     /// For a task with fallbacks: the length of its list, and how many models it has tried.
