@@ -90,6 +90,7 @@ impl Server {
             own,
             script,
             connections: settings.config.connections.clone(),
+            providers: settings.config.providers.clone(),
             network: settings.config.network,
             is_exposed: !address.ip().to_canonical().is_loopback(),
             is_long_lived: true,

@@ -31,7 +31,9 @@ impl Worker {
                 token,
             });
             let (connections, network) = (config.connections.clone(), config.network);
-            let settings = Settings { own, connections, network, ..Settings::from_env() };
+            let providers = config.providers.clone();
+            let settings =
+                Settings { own, connections, network, providers, ..Settings::from_env() };
             let calls = Calls::new(settings, self.stack.secrets())?;
             Ok(self.stack.runtime_with(Arc::new(calls), config))
         });

@@ -25,6 +25,7 @@ impl Calls {
     /// Touches neither the disk nor the network.
     pub fn new(settings: Settings, secrets: Arc<dyn Secrets>) -> Result<Self, SetupError> {
         let clients = Clients::new()?;
+        let models = Models::new(&settings, secrets.clone())?;
         Ok(Self {
             connections: Connections::new(
                 &settings.connections,
@@ -34,13 +35,7 @@ impl Calls {
             )?,
             clients,
             agents: Agents::new(settings.own, settings.is_long_lived)?,
-            models: Models {
-                script: settings.script,
-                variables: settings.model_variables,
-                secrets,
-                #[cfg(feature = "aws")]
-                signer: Default::default(),
-            },
+            models,
             brokers: Brokers::default(),
         })
     }
@@ -81,6 +76,6 @@ impl Executor for Calls {
     }
 
     fn is_scripted(&self) -> bool {
-        self.models.script.is_some()
+        self.models.is_scripted()
     }
 }

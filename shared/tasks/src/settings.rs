@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use convoke_calls::connection::{Connection, Network};
+use convoke_calls::model::ProviderSettings;
 use secrecy::SecretString;
 use url::Url;
 
@@ -20,6 +21,7 @@ pub struct Settings {
     pub is_long_lived: bool,
     /// Answers every model call in place of its provider.
     pub script: Option<ModelScript>,
+    pub providers: BTreeMap<String, ProviderSettings>,
     /// The providers' settings that are not secret, by variable: `OPENAI_BASE_URL` and the like.
     pub model_variables: BTreeMap<String, String>,
 }
@@ -59,6 +61,8 @@ pub enum SetupError {
     OwnUrl(String),
     #[error("in convoke.toml, [connections.{name}]: {fault}")]
     Connection { name: String, fault: String },
+    #[error("in convoke.toml, [providers.{name}]: {fault}")]
+    Provider { name: String, fault: String },
     #[error("setting up TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("setting up the HTTP client: {0}")]

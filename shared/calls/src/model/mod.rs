@@ -6,10 +6,12 @@ pub mod conductor;
 pub mod flow;
 mod message;
 mod prompt;
+mod provider;
 
 pub use completion::{Completion, Ending};
 pub use message::{Conversation, Message, Part, Role, ToolCall, ToolResult};
 pub use prompt::{BEGIN, Prompt, Tool, wire_name};
+pub use provider::{ProviderSettings, Wire};
 
 use crate::{Outcome, Reply, Spent, TaskId, Unknown};
 

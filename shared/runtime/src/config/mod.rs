@@ -12,6 +12,7 @@ mod triggers;
 use std::collections::BTreeMap;
 
 use convoke_calls::connection::{Connection, Network};
+use convoke_calls::model::ProviderSettings;
 use convoke_engine::Listener;
 use convoke_engine::Namespace;
 use serde::Deserialize;
@@ -29,6 +30,8 @@ const LONGEST_NAME: usize = 64;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Keyed by the name that their models begin with.
+    pub providers: BTreeMap<String, ProviderSettings>,
     /// By `provider/model`. These replace the built-in ones.
     pub prices: BTreeMap<String, Price>,
     pub namespaces: BTreeMap<Namespace, DailyCaps>,
@@ -79,9 +82,8 @@ impl Config {
             checked.map_err(|why| format!("[notify.{name}]: {why}"))?;
         }
         let is_amount = |usd: f64| usd.is_finite() && usd >= 0.0;
-        for (model, Price { input, output, cached_input, cache_write }) in &self.prices {
-            let mut rates = [*input, *output].into_iter().chain(*cached_input).chain(*cache_write);
-            if !model.contains('/') || !rates.all(is_amount) {
+        for (model, price) in &self.prices {
+            if !model.contains('/') || !price.rates().all(is_amount) {
                 return Err(format!(
                     "[prices.\"{model}\"] must be named provider/model, with numbers of 0 or more"
                 ));

@@ -15,6 +15,12 @@ pub struct Price {
     pub cache_write: Option<f64>,
 }
 
+impl Price {
+    pub(super) fn rates(&self) -> impl Iterator<Item = f64> {
+        [self.input, self.output].into_iter().chain(self.cached_input).chain(self.cache_write)
+    }
+}
+
 const fn openai(input: f64, cached: f64, output: f64) -> Price {
     Price { input, output, cached_input: Some(cached), cache_write: None }
 }

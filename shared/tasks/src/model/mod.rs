@@ -21,6 +21,7 @@ pub(crate) use self::provider::variables;
 use self::provider::{Provider, REGIONS, Wire};
 pub use self::script::ModelScript;
 use crate::net::{Answer, Net, Outgoing, header, parse_url, secret_header, under};
+use crate::{Settings, SetupError};
 
 pub(crate) struct Models {
     pub script: Option<ModelScript>,
@@ -31,6 +32,20 @@ pub(crate) struct Models {
 }
 
 impl Models {
+    pub fn new(settings: &Settings, secrets: Arc<dyn Secrets>) -> Result<Self, SetupError> {
+        Ok(Self {
+            script: settings.script.clone(),
+            variables: settings.model_variables.clone(),
+            secrets,
+            #[cfg(feature = "aws")]
+            signer: Default::default(),
+        })
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.script.is_some()
+    }
+
     pub async fn call(&self, net: &Net<'_>, call: &ModelCall, task: TaskId) -> Reply {
         let provider = Provider::named(&call.provider);
         if let Ok(Err(failure)) = provider.as_ref().map(|provider| provider.check(&call.prompt)) {
