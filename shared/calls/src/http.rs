@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use crate::json::json_or_text;
-use crate::{Failure, Headers, Input};
+use crate::json::{as_text, json_or_text};
+use crate::tool_output::File;
+use crate::{Failure, Headers, Input, ToolOutput};
 
 const DEFAULT_TIMEOUT: u64 = 3000;
 const JSON: &str = "application/json";
@@ -15,7 +16,7 @@ pub struct HttpCall {
     pub method: String,
     pub headers: Headers,
     /// A header in `headers` overrides this, and likewise `accept`.
-    pub content_type: String,
+    pub content_type: Option<String>,
     pub accept: String,
     /// Null for none.
     pub body: Value,
@@ -25,26 +26,42 @@ pub struct HttpCall {
 
 impl HttpCall {
     pub fn read(input: Input) -> Result<Self, Failure> {
+        Self::read_with(input, DEFAULT_TIMEOUT, true)
+    }
+
+    /// For a flow's step or tool. If it `has_timeout`, that governs unless it writes a
+    /// `readTimeOut`.
+    pub fn read_in_flow(input: Input, has_timeout: bool) -> Result<Self, Failure> {
+        Self::read_with(input, if has_timeout { 0 } else { DEFAULT_TIMEOUT }, false)
+    }
+
+    /// Conductor names a content type even for no body, which some servers refuse as empty JSON.
+    fn read_with(input: Input, usual_wait: u64, is_always_typed: bool) -> Result<Self, Failure> {
         let input = input.object("http_request")?.map_or(input, Input);
-        let types = |key| match input.texts(key) {
-            none if none.is_empty() => JSON.to_owned(),
-            types => types.join(", "),
-        };
-        let timeout = |key| match input.count(key)?.unwrap_or(DEFAULT_TIMEOUT) {
+        let types = |key| Some(input.texts(key).join(", ")).filter(|types| !types.is_empty());
+        let timeout = |key, usual| match input.count(key)?.unwrap_or(usual) {
             0 => Ok::<_, Failure>(Duration::MAX),
             millis => Ok(Duration::from_millis(millis)),
         };
+        let body = input.0["body"].clone();
+        let usual_type = (is_always_typed || !body.is_null()).then(|| JSON.to_owned());
         Ok(Self {
             uri: input.required("uri")?,
             method: input.required("method")?.trim().to_uppercase(),
             headers: input.headers()?,
-            content_type: types("contentType"),
-            accept: types("accept"),
-            body: input.0["body"].clone(),
-            read_timeout: timeout("readTimeOut")?,
-            connect_timeout: timeout("connectionTimeOut")?,
+            content_type: types("contentType").or(usual_type),
+            accept: types("accept").unwrap_or_else(|| JSON.to_owned()),
+            body,
+            read_timeout: timeout("readTimeOut", usual_wait)?,
+            connect_timeout: timeout("connectionTimeOut", DEFAULT_TIMEOUT)?,
         })
     }
+}
+
+pub enum Body<'a> {
+    Text(&'a str),
+    /// Bytes that are no text.
+    Base64(String),
 }
 
 pub struct HttpResponse<'a> {
@@ -52,25 +69,39 @@ pub struct HttpResponse<'a> {
     pub reason: Option<&'a str>,
     /// Each name, in lower case, with its values.
     pub headers: Vec<(&'a str, Vec<String>)>,
-    pub body: &'a str,
+    pub body: Body<'a>,
 }
 
 impl HttpResponse<'_> {
     pub fn output(self) -> Value {
         let headers = self.headers.into_iter();
         let headers: Map<_, _> = headers.map(|(name, it)| (capitalized(name), it.into())).collect();
-        json!({"response": {
-            "statusCode": self.status,
-            "reasonPhrase": self.reason,
-            "headers": headers,
-            "body": (!self.body.is_empty()).then(|| json_or_text(self.body)),
-        }})
+        let mut response =
+            json!({"statusCode": self.status, "reasonPhrase": self.reason, "headers": headers});
+        match self.body {
+            Body::Text("") => response["body"] = Value::Null,
+            Body::Text(text) => response["body"] = json_or_text(text),
+            Body::Base64(bytes) => {
+                (response["body"], response["bodyEncoding"]) = (bytes.into(), "base64".into());
+            }
+        }
+        Value::from_iter([("response", response)])
     }
 }
 
 /// The response's body, from a task's output.
-pub fn body_in(output: &Value) -> &Value {
-    &output["response"]["body"]
+pub fn tool_output(output: &Value) -> ToolOutput {
+    let response = &output["response"];
+    match &response["body"] {
+        Value::Null => ToolOutput::of(format!("HTTP {}, with no content", response["statusCode"])),
+        Value::String(bytes) if response["bodyEncoding"] == "base64" => {
+            let mut shown = ToolOutput::default();
+            let media_type = response["headers"]["Content-Type"][0].as_str();
+            shown.add_file(File::Base64(bytes), media_type, None);
+            shown
+        }
+        body => ToolOutput::of(as_text(body)),
+    }
 }
 
 /// Definitions refer to `Content-Type`, but the client gives names in lower case.

@@ -1,5 +1,7 @@
 //! Small helpers for JSON, and for the text that models and agents wrap it in.
 
+use std::borrow::Cow;
+
 use convoke_plan::Schema;
 use serde_json::{Map, Value};
 
@@ -21,14 +23,40 @@ pub fn unfence(reply: &str) -> &str {
     }
 }
 
+/// Replaces each escape of half a surrogate pair with U+FFFD. JavaScript and Python write one when
+/// they cut a string inside an emoji. It is valid JSON, but no Rust string can hold it.
+pub fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    const ESCAPE: usize = r"\ud83d".len();
+    let unit_at =
+        |at: usize| u16::from_str_radix(json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut mended, mut next) = (Cow::Borrowed(json), 0);
+    for (at, _) in json.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match (unit_at(at), unit_at(at + ESCAPE)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => next = at + 2 * ESCAPE,
+            (Some(0xD800..0xE000), _) => mended.to_mut().replace_range(at..at + ESCAPE, r"\ufffd"),
+            _ => {}
+        }
+    }
+    mended
+}
+
+/// The JSON that another party wrote.
+pub fn parse(text: &str) -> Option<Value> {
+    serde_json::from_str(&without_lone_surrogates(text)).ok()
+}
+
 /// The object or array that a text holds.
 pub fn structure(text: &str) -> Option<Value> {
-    serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() || value.is_array())
+    parse(text).filter(|value: &Value| value.is_object() || value.is_array())
 }
 
 /// The JSON that a text holds, or else the text.
 pub fn json_or_text(text: &str) -> Value {
-    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+    parse(text).unwrap_or_else(|| text.into())
 }
 
 /// Reads text so that it matches `schema`: as JSON if that matches, or else as a string, since `42`
@@ -55,4 +83,22 @@ pub fn items(list: &Value) -> &[Value] {
 pub fn overlay(under: &Value, over: &Value) -> Value {
     let entries = [under, over].into_iter().filter_map(Value::as_object).flatten();
     entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_is_replaced_and_all_else_is_kept() {
+        for (written, read) in [
+            (r#""cut \ud83d""#, "cut \u{fffd}"),
+            (r#""\uDE00é\ud83d\n""#, "\u{fffd}é\u{fffd}\n"),
+            (r#""\ud83d\ud83d\ude00\u00e9""#, "\u{fffd}😀é"),
+            (r#""\\ud83d \\\ud83d""#, "\\ud83d \\\u{fffd}"),
+            (r"no JSON \ud83d \é\", r"no JSON \ud83d \é\"),
+        ] {
+            assert_eq!(json_or_text(written), read);
+        }
+    }
 }

@@ -22,6 +22,7 @@ mod port;
 mod revealed;
 mod spent;
 mod status;
+mod tool_output;
 mod trace;
 pub mod webhook;
 
@@ -36,4 +37,5 @@ pub use port::{PortError, PortResult, Secrets};
 pub use revealed::Revealed;
 pub use spent::{Spent, Tokens, Unknown};
 pub use status::{RunStatus, TaskStatus};
+pub use tool_output::{ToolOutput, read_by_models};
 pub use trace::Trace;

@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::json::{as_text, items, object, structure};
-use crate::{Failure, Headers, Input, bad_input};
+use crate::json::{as_text, items, json_or_text, object, structure};
+use crate::tool_output::File;
+use crate::{Failure, Headers, Input, ToolOutput, bad_input};
 
 /// The inputs that are not a tool's arguments. FORK_JOIN_DYNAMIC adds `__index`.
 const OWN_INPUTS: [&str; 5] = ["mcpServer", "method", "headers", "arguments", "__index"];
@@ -77,15 +78,34 @@ fn with_parsed(mut item: Value) -> Value {
     item
 }
 
-/// The result or the error in a task's output, as text for a model.
-pub fn text_in(output: &Value) -> Result<String, String> {
-    let text_of = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
-        Some(text) => text.to_owned(),
-        None if item["type"] == "resource_link" => item.to_string(),
-        None => format!("[{} content, which cannot be shown]", as_text(&item["type"])),
+/// The result or the error in a task's output.
+pub fn tool_output(output: &Value) -> ToolOutput {
+    let mut shown = ToolOutput { is_error: output["isError"] == true, ..ToolOutput::default() };
+    for block in items(&output["content"]) {
+        let inner = block.get("resource").unwrap_or(block);
+        match (inner["text"].as_str(), inner["data"].as_str().or(inner["blob"].as_str())) {
+            (Some(text), _) => shown.lines.push(text.to_owned()),
+            (None, Some(bytes)) => {
+                let name = inner["uri"].as_str().and_then(|uri| uri.rsplit('/').next());
+                shown.add_file(File::Base64(bytes), inner["mimeType"].as_str(), name);
+            }
+            (None, None) => shown.lines.push(block.to_string()),
+        }
+    }
+    let structured = output.get("structuredContent").filter(|it| !is_repeated(it, &shown.lines));
+    shown.lines.extend(structured.map(as_text));
+    shown
+}
+
+/// Servers should give structured content as text too. The official SDK wraps whatever is no object
+/// in `result`, and gives a list as one block for each item.
+fn is_repeated(structured: &Value, texts: &[String]) -> bool {
+    let is_said = |value: &Value| texts.iter().any(|it| value == it || *value == json_or_text(it));
+    let wrapped = structured.as_object().filter(|it| it.len() == 1).and_then(|it| it.get("result"));
+    let is_listed = |list: &[Value]| {
+        !list.is_empty()
+            && list.len() == texts.len()
+            && list.iter().zip(texts).all(|(item, it)| item == it || *item == json_or_text(it))
     };
-    let texts: Vec<String> = items(&output["content"]).iter().map(text_of).collect();
-    let structured = output.get("structuredContent").filter(|_| texts.is_empty());
-    let reply = structured.map_or_else(|| texts.join("\n"), as_text);
-    if output["isError"] == true { Err(reply) } else { Ok(reply) }
+    is_said(structured) || wrapped.is_some_and(|it| is_said(it) || is_listed(items(it)))
 }

@@ -31,6 +31,19 @@ impl Schema {
         Ok(Some(Self { source: source.clone(), validator: Arc::new(validator) }))
     }
 
+    /// Reads the schema that an MCP server publishes for a tool. `None` if it cannot be applied:
+    /// the server checks its own arguments anyway, so a doubt must never refuse a call.
+    pub fn published(written: &Value) -> Option<Self> {
+        if written.get("type").is_some_and(|kind| kind != "object") {
+            return None;
+        }
+        let mut source = written.clone();
+        let is_draft_4 = written["$schema"].as_str().is_some_and(|it| it.contains("draft-04"));
+        modernize(&mut source, is_draft_4);
+        let validator = jsonschema::options().should_validate_formats(false).build(&source).ok()?;
+        Some(Self { source, validator: Arc::new(validator) })
+    }
+
     pub fn source(&self) -> &Value {
         &self.source
     }
@@ -44,5 +57,35 @@ impl Schema {
             })
             .collect();
         if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+    }
+}
+
+/// Rewrites what servers carry over from OpenAPI 3.0: `nullable`, and exclusive bounds as flags.
+fn modernize(schema: &mut Value, keeps_flags: bool) {
+    let Some(keys) = schema.as_object_mut() else {
+        return schema
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|it| modernize(it, keeps_flags));
+    };
+    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if !keeps_flags
+            && keys.get(flag).is_some_and(Value::is_boolean)
+            && keys.remove(flag) == Some(true.into())
+            && let Some(bound) = keys.remove(bound)
+        {
+            keys.insert(flag.to_owned(), bound);
+        }
+    }
+    let inner = keys.iter_mut().filter(|(key, _)| !matches!(key.as_str(), "const" | "enum"));
+    inner.for_each(|(_, it)| modernize(it, keeps_flags));
+    if keys.get("nullable") == Some(&true.into()) {
+        if let Some(kind @ Value::String(_)) = keys.get_mut("type") {
+            *kind = Value::Array(vec![kind.take(), "null".into()]);
+        }
+        if let Some(Value::Array(choices)) = keys.get_mut("enum") {
+            choices.push(Value::Null);
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! The HTTP task.
 
-use convoke_calls::http::{HttpCall, HttpResponse};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use convoke_calls::http::{Body, HttpCall, HttpResponse};
 use convoke_calls::json::as_text;
-use convoke_calls::{Failure, Input, bad_input};
+use convoke_calls::{Failure, bad_input};
 use reqwest::Method;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
 use serde_json::Value;
 use url::form_urlencoded;
 
@@ -34,7 +36,9 @@ fn outgoing(call: &HttpCall, idempotency_key: &str) -> Result<Outgoing, Failure>
     let method: Method = (call.method.parse())
         .map_err(|_| bad_input("method", "an HTTP method, such as GET or POST"))?;
     let mut headers = header_map(&call.headers)?;
-    headers.entry(CONTENT_TYPE).or_insert(header(&call.content_type, "contentType")?);
+    if let Some(content_type) = &call.content_type {
+        headers.entry(CONTENT_TYPE).or_insert(header(content_type, "contentType")?);
+    }
     headers.entry(ACCEPT).or_insert(header(&call.accept, "accept")?);
     if !matches!(method, Method::GET | Method::HEAD) {
         headers.entry("idempotency-key").or_insert(header(idempotency_key, "idempotencyKey")?);
@@ -42,6 +46,11 @@ fn outgoing(call: &HttpCall, idempotency_key: &str) -> Result<Outgoing, Failure>
     // A pooled client has no limit on connecting for one request alone.
     let head_timeout = call.read_timeout.saturating_add(call.connect_timeout);
     let body = body(&call.body, &headers);
+    // Some front ends answer 411 without it.
+    let is_empty = body.as_ref().is_none_or(String::is_empty);
+    if is_empty && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+        headers.insert(CONTENT_LENGTH, 0.into());
+    }
     Ok(Outgoing { method, url, headers, body, head_timeout, read_timeout: call.read_timeout })
 }
 
@@ -51,8 +60,9 @@ fn body(written: &Value, headers: &HeaderMap) -> Option<String> {
     match written {
         Value::Null => None,
         Value::Object(fields) if is_form => {
-            let pairs = (fields.keys()).flat_map(|name| {
-                Input(written).texts(name).into_iter().map(move |value| (name, value))
+            let pairs = fields.iter().flat_map(|(name, value)| {
+                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                values.iter().filter(|it| !it.is_null()).map(move |it| (name, as_text(it)))
             });
             Some(form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
         }
@@ -74,6 +84,7 @@ fn redirected(mut outgoing: Outgoing, answer: &Answer) -> Option<Outgoing> {
     }
     if becomes_get {
         (outgoing.method, outgoing.body) = (Method::GET, None);
+        outgoing.headers.remove(CONTENT_LENGTH);
     }
     let url = answer.url.join(answer.header("location")?).ok()?;
     if url.origin() != outgoing.url.origin() {
@@ -95,6 +106,9 @@ fn response(answer: &Answer) -> HttpResponse<'_> {
         status: answer.status.as_u16(),
         reason: answer.status.canonical_reason(),
         headers: answer.headers.keys().map(|name| (name.as_str(), values(name))).collect(),
-        body: &answer.body,
+        body: match &answer.binary {
+            Some(bytes) => Body::Base64(BASE64_STANDARD.encode(bytes)),
+            None => Body::Text(&answer.body),
+        },
     }
 }

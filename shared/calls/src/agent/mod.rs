@@ -2,6 +2,8 @@
 
 mod reply;
 mod request;
+mod tool;
 
-pub use reply::{AgentReply, cancel_output, card_output, text_in};
+pub use reply::{AgentReply, cancel_output, card_output};
 pub use request::{Action, Address, AgentCall, CancelAgent};
+pub use tool::{is_question, tool_output};

@@ -5,7 +5,7 @@ use convoke_plan::Schema;
 use serde_json::{Value, json};
 
 use super::request::AgentCall;
-use crate::json::{as_text, conforming, items, object, unfence};
+use crate::json::{conforming, object, unfence};
 use crate::{Cause, Failure, Follow, Millis, Outcome, TaskStatus};
 
 pub enum AgentReply {
@@ -36,22 +36,6 @@ pub fn card_output(card: ForeignCard) -> Value {
 
 pub fn cancel_output(task: &Task) -> Value {
     json!({ "task": task.to_json(Dialect::V03) })
-}
-
-/// The answer in a task's output, as text for a model. If the agent asked a question, the model
-/// gets an error.
-pub fn text_in(output: &Value, wants_data: bool) -> Result<String, String> {
-    let holders = items(&output["artifacts"]).iter().chain([&output["agentMessage"]]);
-    let data = holders.flat_map(|holder| items(&holder["parts"])).find_map(|part| part.get("data"));
-    let text = output.get("text").filter(|text| !text.is_null());
-    let reply =
-        if wants_data { data.or(text) } else { text.or(data) }.map(as_text).unwrap_or_default();
-    match output["state"].as_str() {
-        Some(state @ ("input-required" | "auth-required")) => {
-            Err(format!("{state}: the agent did not finish, and says: {reply}"))
-        }
-        _ => Ok(reply),
-    }
 }
 
 /// Gives a failure of this deployment's own run the cause that it had there.

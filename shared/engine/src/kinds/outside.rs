@@ -88,6 +88,11 @@ impl Run {
                 let call = self.model_request(plan, task).into_call();
                 Box::new(move |_| call.map(model))
             }
+            CallKind::Http if plan.is_flow => {
+                let around = self.frames_from(task.spec.frame).map(|(owner, _)| &self.tasks[owner]);
+                let has_timeout = around.chain([task]).any(|it| it.spec.timeouts.attempt.is_some());
+                Box::new(move |input| HttpCall::read_in_flow(input, has_timeout).map(Call::Http))
+            }
             CallKind::Http => Box::new(|input| HttpCall::read(input).map(Call::Http)),
             CallKind::ListMcpTools => {
                 Box::new(|input| McpServer::read(input).map(Call::ListMcpTools))

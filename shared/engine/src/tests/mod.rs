@@ -11,6 +11,7 @@ mod late_answers;
 mod notices;
 mod policies;
 mod steps;
+mod tools;
 mod upgrade;
 
 use std::collections::BTreeMap;

@@ -2,6 +2,7 @@
 
 use convoke_a2a::{Code, Error, Reply, read_reply};
 use convoke_calls::Failure;
+use convoke_calls::json::without_lone_surrogates;
 use url::Url;
 
 use crate::net::{Answer, origin};
@@ -46,7 +47,7 @@ impl Refusal {
 
     /// `credential` names the credential to blame for a 401 or 403.
     pub fn or_reply(answer: &Answer, credential: &str) -> Result<Reply, Self> {
-        let reply = read_reply(&answer.body);
+        let reply = read_reply(&without_lone_surrogates(&answer.body));
         if !answer.status.is_success() {
             // A code that is not negative is an HTTP status, or is not one of A2A's.
             let code = reply.and_then(Result::err).map(|it| it.code).filter(|code| code.0 < 0);

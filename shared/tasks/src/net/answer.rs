@@ -1,10 +1,12 @@
 //! A whole HTTP reply, and what its status says about trying again.
 
-use convoke_calls::{Failure, Millis};
+use convoke_calls::{Failure, Millis, json, read_by_models};
+use encoding_rs::{Encoding, UTF_8};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
+use mime::{CHARSET, Mime};
 use reqwest::StatusCode;
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde_json::Value;
 use url::Url;
 
@@ -17,17 +19,35 @@ pub(crate) struct Answer {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
+    /// Decoded by its charset. Empty if the body is `binary`.
     pub body: String,
+    /// A body that is no text, such as an image.
+    pub binary: Option<Vec<u8>>,
 }
 
 impl Answer {
+    /// A byte order mark overrides the declared charset, and is dropped.
+    pub(super) fn new(url: Url, status: StatusCode, headers: HeaderMap, bytes: Vec<u8>) -> Self {
+        let media_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or("");
+        let charset = media_type.parse::<Mime>().ok().and_then(|media_type| {
+            Encoding::for_label_no_replacement(media_type.get_param(CHARSET)?.as_str().as_bytes())
+        });
+        let (text, _, is_malformed) = charset.unwrap_or(UTF_8).decode(&bytes);
+        let is_file = read_by_models(media_type).is_some() && !bytes.is_empty();
+        let (body, binary) = match is_file || is_malformed && text.contains('\0') {
+            true => (String::new(), Some(bytes)),
+            false => (text.into_owned(), None),
+        };
+        Self { url, status, headers, body, binary }
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
     /// Null if the body is not JSON.
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+        json::parse(&self.body).unwrap_or_default()
     }
 
     pub fn is_transient(&self) -> bool {

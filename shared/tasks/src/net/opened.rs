@@ -1,13 +1,16 @@
 //! A reply whose head has come, to be read whole or as server-sent events.
 
+use std::future::ready;
 use std::time::Duration;
 
 use convoke_calls::Failure;
+use convoke_calls::json::without_lone_surrogates;
 use convoke_plan::check_value_count;
+use encoding_rs::UTF_8;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::{Response, StatusCode};
-use sse_stream::SseStream;
+use sse_stream::{Sse, SseStream};
 use url::Url;
 
 use super::{Answer, causes, origin, too_large, within};
@@ -45,22 +48,30 @@ impl Opened {
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(chunk.as_ref());
         }
-        check_value_count(&format!("the reply from {}", origin(&self.url)), &body, self.limit)
-            .map_err(Failure::terminal)?;
-        Ok(Answer {
-            status: self.status(),
-            headers: std::mem::take(self.response.headers_mut()),
-            body: String::from_utf8_lossy(&body).into_owned(),
-            url: self.url,
-        })
+        let what = format!("the reply from {}", origin(&self.url));
+        let (status, headers) = (self.status(), std::mem::take(self.response.headers_mut()));
+        let answer = Answer::new(self.url, status, headers, body);
+        check_value_count(&what, answer.body.as_bytes(), self.limit).map_err(Failure::terminal)?;
+        Ok(answer)
     }
 
-    /// The `data` of each event. The limit on a reply holds for all of them together.
+    /// The `data` of each event, which is JSON.
     pub fn events(self) -> BoxStream<'static, Result<String, Failure>> {
+        let mended = |data: String| without_lone_surrogates(&data).into_owned();
+        self.whole_events().try_filter_map(move |event| ready(Ok(event.data.map(mended)))).boxed()
+    }
+
+    /// The limit on a reply holds for all of them together.
+    pub fn whole_events(self) -> BoxStream<'static, Result<Sse, Failure>> {
         let (origin, limit) = (origin(&self.url), self.limit);
-        let chunks = stream::try_unfold(self, |mut opened| async move {
-            let chunk = opened.chunk().await.map_err(Broken)?;
-            Ok::<_, Broken>(chunk.map(|chunk| (chunk.as_ref().to_vec(), opened)))
+        // A stream is always UTF-8, and its bad bytes are to be replaced. The parser refuses them.
+        let decoder = UTF_8.new_decoder_with_bom_removal();
+        let chunks = stream::try_unfold((self, decoder), |(mut opened, mut decoder)| async move {
+            let Some(chunk) = opened.chunk().await.map_err(Broken)? else { return Ok(None) };
+            let room = decoder.max_utf8_buffer_length(chunk.as_ref().len()).unwrap_or(0);
+            let mut text = String::with_capacity(room);
+            let _ = decoder.decode_to_string(chunk.as_ref(), &mut text, false);
+            Ok::<_, Broken>(Some((text.into_bytes(), (opened, decoder))))
         });
         // Some servers leave their last event open.
         let closed =
@@ -73,14 +84,12 @@ impl Opened {
                 }
             }
         });
-        let checked = move |data: String| {
-            check_value_count("an event of the stream", data.as_bytes(), limit)
-                .map(|()| data)
-                .map_err(Failure::terminal)
+        let checked = move |event: Sse| {
+            let data = event.data.as_deref().unwrap_or_default().as_bytes();
+            let counted = check_value_count("an event of the stream", data, limit);
+            ready(counted.map(|()| event).map_err(Failure::terminal))
         };
-        events
-            .try_filter_map(move |event| std::future::ready(event.data.map(checked).transpose()))
-            .boxed()
+        events.and_then(checked).boxed()
     }
 
     async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, Failure> {

@@ -246,3 +246,16 @@ async fn an_endless_reply_ends_at_the_limit() {
         terminal(perform(send(&agent, more)).await, "over the limit of 10000 bytes");
     }
 }
+
+#[tokio::test]
+async fn half_a_surrogate_pair_spoils_neither_a_reply_nor_a_stream() {
+    let message = r#"{"jsonrpc": "2.0", "id": 1, "result": {"kind": "message", "messageId": "m", "role": "agent", "parts": [{"kind": "text", "text": "cut \ud83d"}]}}"#;
+    let event = [b"\xef\xbb\xbf: \xff\n\ndata: ", message.as_bytes(), b"\n\n"].concat();
+    for (reply, is_streamed) in
+        [(Reply::ok(message.into()), false), (Reply::bytes(200, "text/event-stream", &event), true)]
+    {
+        let agent = Mock::agent([reply]).await;
+        let output = completed(perform(send(&agent, json!({"streaming": is_streamed}))).await);
+        assert_eq!(output["text"], "cut \u{fffd}");
+    }
+}

@@ -25,10 +25,10 @@ async fn a_post_carries_json_and_an_idempotency_key() {
 #[tokio::test]
 async fn a_forms_values_stay_text() {
     let server = Mock::replying([Reply::ok(json!(""))]).await;
-    let body = json!({"q": "a&b=c", "n": [1, 2]});
+    let body = json!({"q": "a&b=c", "n": [1, null, 2], "blank": "", "none": null});
     let form = json!({"contentType": "application/x-www-form-urlencoded", "body": body});
     let output = completed(perform(http(&server, "POST", form)).await);
-    assert_eq!(server.last().body, "q=a%26b%3Dc&n=1&n=2");
+    assert_eq!(server.last().body, "q=a%26b%3Dc&n=1&n=2&blank=");
     assert_eq!(output["response"].get("body"), Some(&Value::Null));
 }
 
@@ -87,4 +87,35 @@ async fn a_silent_server_and_a_dropped_connection_are_open_to_retry() {
     let (outcome, ()) = tokio::join!(get(json!({"readTimeOut": 0})), hang_up);
     assert!(!retryable(outcome, "no reply from").reason.contains(KEY));
     retryable(get(json!({"readTimeOut": 10, "connectionTimeOut": 10})).await, "readTimeOut");
+}
+
+#[tokio::test]
+async fn a_reply_is_read_in_its_charset_and_a_file_is_kept_whole() {
+    for (media_type, bytes, body, is_base64) in [
+        ("text/html; Charset=\"ISO-8859-1\"", &b"Caf\xe9"[..], json!("Café"), false),
+        ("text/plain;charset=shift_jis", b"\x93\xfa\x96\x7b", json!("日本"), false),
+        ("text/plain; charset=unheard-of", "é".as_bytes(), json!("é"), false),
+        ("application/json", b"\xef\xbb\xbf{\"n\": 1}", json!({"n": 1}), false),
+        ("application/json; charset=utf-8", b"\xff\xfe[\x001\x00]\x00", json!([1]), false),
+        ("application/json", br#"["cut \ud83d"]"#, json!(["cut \u{fffd}"]), false),
+        ("application/pdf", b"%PDF", json!("JVBERg=="), true),
+        ("application/zip", b"PK\x00\xff", json!("UEsA/w=="), true),
+        ("image/png", b"", json!(null), false),
+    ] {
+        let server = Mock::replying([Reply::bytes(200, media_type, bytes)]).await;
+        let response = &completed(perform(http(&server, "GET", json!({}))).await)["response"];
+        let read = (&response["body"], response["bodyEncoding"] == "base64");
+        assert_eq!(read, (&body, is_base64), "{media_type}");
+    }
+}
+
+#[tokio::test]
+async fn a_post_with_no_body_says_so_and_the_get_that_it_is_sent_on_to_does_not() {
+    let moved = Reply::new(303, json!("")).header("location", "/done");
+    for body in [json!(null), json!("")] {
+        let server = Mock::replying([moved.clone(), Reply::ok(json!({}))]).await;
+        completed(perform(http(&server, "POST", json!({"body": body}))).await);
+        let seen = server.seen();
+        assert_eq!([0, 1].map(|n| seen[n].header("content-length")), [Some("0"), None]);
+    }
 }

@@ -14,7 +14,7 @@ use tokio::task::yield_now;
 use convoke_calls::json::{as_text, json_or_text};
 
 #[derive(Clone)]
-pub struct Reply(StatusCode, HeaderMap, String, Then);
+pub struct Reply(StatusCode, HeaderMap, Vec<u8>, Then);
 
 /// What follows a reply's body.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ fn events(results: &[Value]) -> String {
     results.iter().map(|result| format!(": ping\r\n\r\ndata: {}\r\n\r\n", event(result))).collect()
 }
 
-fn body(first: String, then: Then, release: Arc<Notify>) -> Body {
+fn body(first: Vec<u8>, then: Then, release: Arc<Notify>) -> Body {
     let rest: BoxStream<io::Result<String>> = match then {
         Then::End => return first.into(),
         // The pause lets the server write what came before.
@@ -44,13 +44,19 @@ fn body(first: String, then: Then, release: Arc<Notify>) -> Body {
             stream::once(release.notified_owned()).map(move |()| Ok(events(&results))).boxed()
         }
     };
-    Body::from_stream(stream::iter([Ok(first)]).chain(rest))
+    Body::from_stream(
+        stream::iter([Ok(first)]).chain(rest.map(|text| text.map(String::into_bytes))),
+    )
 }
 
 impl Reply {
     pub fn new(status: u16, body: Value) -> Self {
-        Self(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), as_text(&body), Then::End)
-            .header("content-type", "application/json")
+        Self::bytes(status, "application/json", as_text(&body).as_bytes())
+    }
+
+    pub fn bytes(status: u16, media_type: &str, body: &[u8]) -> Self {
+        Self(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), body.to_vec(), Then::End)
+            .header("content-type", media_type)
     }
 
     pub fn ok(body: Value) -> Self {

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use crate::state::{Role, Run};
 
 pub(super) struct Offered {
+    /// The agent's task.
+    pub owner: TaskNo,
     /// The tool's index in the agent's allowlist.
     pub tool: usize,
     pub shown: OfferedTool,
@@ -18,11 +20,12 @@ pub(super) struct Offered {
 }
 
 impl Offered {
-    fn new(place: usize, tool: &Tool, card: &Value) -> Self {
+    fn new(owner: TaskNo, place: usize, tool: &Tool, card: &Value) -> Self {
         let schema =
             tool.schema.as_ref().map_or(json!({ "type": "object" }), |it| it.source().clone());
         let description = tool.description.clone().or_else(|| describe(card));
         Self {
+            owner,
             tool: place,
             shown: OfferedTool { name: tool.name.clone(), description, schema },
             method: None,
@@ -34,27 +37,41 @@ impl Offered {
         if !arguments.is_object() {
             return Err("they must be one JSON object".to_owned());
         }
-        let schema = match &self.compiled {
-            Some(schema) => Some(schema.clone()),
-            None => Schema::read(&self.shown.schema)
-                .map_err(|why| format!("the tool's schema is {why}"))?,
-        };
+        let schema = self.compiled.clone().or_else(|| Schema::published(&self.shown.schema));
         schema.map_or(Ok(()), |schema| schema.check(arguments))
     }
 }
 
 impl Run {
+    /// The output of the task that asked what the allowlist's entry `tool` offers, or null.
+    fn discovered(&self, owner: TaskNo, tool: usize) -> &Value {
+        let members = self.members(owner).map(|(_, task)| task);
+        let role = Some(Role::Discovery { tool });
+        let found = (members.take_while(|task| task.iteration() == 1))
+            .find(|task| task.spec.role == role && task.status.is_successful());
+        found.map_or(&Value::Null, |task| &task.output)
+    }
+
+    /// What the agent's MCP servers say of how to use them. One that offers it no tool is left out.
+    pub fn tool_instructions(&self, owner: TaskNo, agent: &Agent) -> Vec<String> {
+        let mut all: Vec<String> = Vec::new();
+        for tool in 0..agent.tools.len() {
+            if let Some(text) = self.discovered(owner, tool)["instructions"].as_str()
+                && !all.iter().any(|known| known == text)
+                && self.catalog(owner, agent).iter().any(|offered| offered.tool == tool)
+            {
+                all.push(text.to_owned());
+            }
+        }
+        all
+    }
+
     pub(super) fn catalog(&self, owner: TaskNo, agent: &Agent) -> Vec<Offered> {
-        let first_turn =
-            || self.members(owner).map(|(_, task)| task).take_while(|task| task.iteration() == 1);
         let mut offered: Vec<Offered> = Vec::new();
         for (place, tool) in agent.tools.iter().enumerate() {
-            let role = Some(Role::Discovery { tool: place });
-            let found =
-                first_turn().find(|task| task.spec.role == role && task.status.is_successful());
-            let found = found.map_or(&Value::Null, |task| &task.output);
+            let found = self.discovered(owner, place);
             let ToolSource::Mcp { only } = &tool.source else {
-                offered.push(Offered::new(place, tool, &found["agentCard"]));
+                offered.push(Offered::new(owner, place, tool, &found["agentCard"]));
                 continue;
             };
             for listed in found["tools"].as_array().into_iter().flatten() {
@@ -70,11 +87,11 @@ impl Run {
                 if is_taken(&name) {
                     name = format!("{name:.56}_{}", offered.len() + 1);
                 }
-                let (description, schema) = (
-                    listed["description"].as_str().map(str::to_owned),
-                    listed["inputSchema"].clone(),
-                );
+                let description = listed["description"].as_str().map(str::to_owned);
+                let schema = listed.get("inputSchema").filter(|schema| schema.is_object());
+                let schema = schema.cloned().unwrap_or_else(|| json!({ "type": "object" }));
                 offered.push(Offered {
+                    owner,
                     tool: place,
                     shown: OfferedTool { name, description, schema },
                     method: Some(method),

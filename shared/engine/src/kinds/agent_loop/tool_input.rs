@@ -1,16 +1,20 @@
 //! Turns a model's arguments into the input of the task that carries the call out. They are data:
 //! nothing in them is expanded, and they cannot reach the inputs that the flow wrote.
 
-use convoke_calls::json::{as_text, overlay};
+use convoke_calls::json::{as_text, object, overlay};
+use convoke_calls::{TaskStatus, agent};
 use convoke_expr::{Resolved, SecretSite, Template};
-use convoke_plan::{Tool, ToolSource};
+use convoke_plan::{Node, Tool, ToolSource};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
 use super::catalog::Offered;
 use crate::decide::Decision;
+use crate::state::{Role, Run, Task};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// After this many failed answers a question is given up, since its task may be gone for good.
+const MOST_ANSWERS: u32 = 2;
 
 /// The inputs that a flow gets when it is called with text, whoever calls it.
 pub fn text_input(text: &Value) -> Value {
@@ -26,10 +30,12 @@ impl Decision<'_> {
     ) -> Result<Resolved, String> {
         let added = match &tool.source {
             ToolSource::Http { placed } => {
-                return self.http_input(&tool.node.input, placed, args);
+                return self.http_input(&tool.node, placed, args);
             }
             ToolSource::Function => args.clone(),
-            ToolSource::A2a => json!({ "text": args["message"] }),
+            ToolSource::A2a => {
+                overlay(&json!({ "text": args["message"] }), &self.run.conversation(offered))
+            }
             ToolSource::Mcp { .. } => json!({ "method": offered.method, "arguments": args }),
             ToolSource::Flow(name) => {
                 json!({ "subWorkflowName": name, "workflowInput": text_input(&args["message"]) })
@@ -44,14 +50,12 @@ impl Decision<'_> {
         Ok(Resolved { value: overlay(&added, &written.value), ..written })
     }
 
-    fn http_input(
-        &self,
-        template: &Template,
-        placed: &[String],
-        args: &Value,
-    ) -> Result<Resolved, String> {
-        let mut input = self.resolve_with(template, args);
-        let for_url = self.resolve_with(template, &encoded(args));
+    fn http_input(&self, node: &Node, placed: &[String], args: &Value) -> Result<Resolved, String> {
+        let mut input = self.resolve_with(&node.input, args);
+        let written = as_text(&node.source["inputParameters"]["uri"]);
+        let template =
+            Template::parse_flow(&json!({ "uri": self.with_query_spread(&written, args) }));
+        let for_url = self.resolve_with(&template, &encoded(args));
         let mut url = as_text(&for_url.value["uri"]);
         let path = url.split(['?', '#']).next().unwrap_or_default();
         if path.split('/').any(|segment| matches!(segment, "." | "..")) {
@@ -64,13 +68,19 @@ impl Decision<'_> {
         input.secrets.extend(for_url.secrets.into_iter().filter(is_in_url));
         let method = as_text(&input.value["method"]).to_uppercase();
         if matches!(method.as_str(), "GET" | "HEAD" | "DELETE") {
-            let query = url.split_once('?').map_or("", |(_, query)| query).to_owned();
-            let is_fixed =
-                |name: &str| query.split('&').any(|it| it.split('=').next() == Some(name));
+            let has = |url: &str, name: &str| {
+                let query = url.split_once('?').map_or("", |(_, query)| query);
+                query.split('&').any(|it| it.split('=').next() == Some(name))
+            };
             for (name, value) in args.as_object().into_iter().flatten() {
-                if !placed.contains(name) && !is_fixed(&encode(name)) {
+                let key = encode(name);
+                if placed.contains(name) || has(&written, &key) || has(&url, &key) {
+                    continue;
+                }
+                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                for value in values.iter().filter(|value| !value.is_null()) {
                     url.push(if url.contains('?') { '&' } else { '?' });
-                    url.push_str(&format!("{}={}", encode(name), encode(&as_text(value))));
+                    url.push_str(&format!("{key}={}", encode(&as_text(value))));
                 }
             }
         } else if input.value.get("body").is_none() {
@@ -78,6 +88,74 @@ impl Decision<'_> {
         }
         input.value["uri"] = url.into();
         Ok(input)
+    }
+
+    /// Rewrites each `key={{args.NAME}}` in a written URL's query: it goes if the argument is null,
+    /// and is repeated for each item of a list.
+    fn with_query_spread(&self, written: &str, args: &Value) -> String {
+        let Some((base, query)) = written.split_once('?') else { return written.to_owned() };
+        let spread = |pair: &str| {
+            let (key, reference) = pair.split_once('=')?;
+            let path = reference.strip_prefix("{{")?.strip_suffix("}}")?.trim();
+            if !path.starts_with("args.") || path.contains("}}") {
+                return None;
+            }
+            let template = Template::parse_flow(&reference.into());
+            let items = match self.resolve_with(&template, args).value {
+                Value::Null => Vec::new(),
+                Value::Array(items) => items,
+                _ => return None,
+            };
+            // Encoded text has no braces, so it cannot become a reference.
+            let items = items.iter().filter(|item| !item.is_null());
+            Some(items.map(|item| format!("{key}={}", encode(&as_text(item)))).collect())
+        };
+        let pairs = query.split('&').flat_map(|it| spread(it).unwrap_or(vec![it.to_owned()]));
+        match pairs.collect::<Vec<String>>().join("&") {
+            query if query.is_empty() => base.to_owned(),
+            query => format!("{base}?{query}"),
+        }
+    }
+}
+
+impl Run {
+    /// The inputs by which a call to a remote agent stays in the step's context with it, and answers
+    /// its oldest open question.
+    fn conversation(&self, offered: &Offered) -> Value {
+        let is_to_it = |task: &&Task| matches!(task.spec.role, Some(Role::Call { tool, .. }) if tool == Some(offered.tool));
+        // Each open question, with the number of answers to it that failed.
+        let (mut latest, mut questions) = (&Value::Null, Vec::<(&Value, u32)>::new());
+        let calls = self.members(offered.owner).map(|(_, task)| task).filter(is_to_it);
+        for call in calls.filter(|call| !call.retried && (call.is_open() || call.started.is_some()))
+        {
+            questions.retain_mut(|(asked, failures)| {
+                let is_its_answer = asked["taskId"] == call.spec.input["taskId"];
+                *failures += u32::from(is_its_answer);
+                !is_its_answer || call.failed_to_send() && *failures < MOST_ANSWERS
+            });
+            if call.status == TaskStatus::Completed && agent::is_question(&call.output) {
+                questions.push((&call.output, 0));
+            }
+            if call.output.get("contextId").is_some() {
+                latest = &call.output;
+            }
+        }
+        let question = questions.first().map(|(asked, _)| *asked);
+        let from = question.unwrap_or(latest);
+        object([
+            ("taskId", question.map(|asked| asked["taskId"].clone()).unwrap_or_default()),
+            ("contextId", from["contextId"].clone()),
+            ("sessionId", from["sessionId"].clone()),
+        ])
+    }
+}
+
+impl Task {
+    /// Whether it ended badly with no word from the agent's task.
+    fn failed_to_send(&self) -> bool {
+        let is_heard =
+            self.delegation.as_ref().is_some_and(|it| it.has_failed || it.remote.is_some());
+        self.outcome().is_some() && !is_heard
     }
 }
 

@@ -1,8 +1,7 @@
 //! The result of a tool call, as the model sees it.
 
-use convoke_calls::TaskStatus;
 use convoke_calls::json::as_text;
-use convoke_calls::{agent, http, mcp};
+use convoke_calls::{TaskStatus, ToolOutput, agent, http, mcp};
 use convoke_plan::{Kind, Plan, Tool, ToolSource};
 use serde_json::Value;
 
@@ -11,31 +10,39 @@ use crate::state::{Run, Task};
 impl Run {
     /// The result, or the error, of a tool call that has ended.
     pub(crate) fn tool_result(&self, plan: &Plan, task: &Task) -> Result<String, String> {
-        match self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed) {
-            Some(tool) => read(tool, task),
+        match self.tool_output(plan, task) {
+            Some(output) => output.text(),
             None => {
                 let why = task.reason.as_deref().unwrap_or("the call did not finish");
                 Err(task.outcome().map_or_else(|| why.to_owned(), |cause| cause.explain(why)))
             }
         }
     }
+
+    /// The images and PDFs that a tool call gave, each in the shape of `_a2a_files`.
+    pub fn tool_files(&self, plan: &Plan, task: &Task) -> Vec<Value> {
+        self.tool_output(plan, task).map(|output| output.files).unwrap_or_default()
+    }
+
+    fn tool_output(&self, plan: &Plan, task: &Task) -> Option<ToolOutput> {
+        let tool = self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed)?;
+        Some(read(tool, &task.output))
+    }
 }
 
-fn read(tool: &Tool, task: &Task) -> Result<String, String> {
-    let output = &*task.output;
-    Ok(as_text(match &tool.source {
-        ToolSource::A2a => {
-            return agent::text_in(output, !task.spec.input["outputSchema"].is_null());
+fn read(tool: &Tool, output: &Value) -> ToolOutput {
+    let whole = |value: &Value| ToolOutput::of(as_text(value));
+    match &tool.source {
+        ToolSource::A2a => agent::tool_output(output),
+        ToolSource::Mcp { .. } => mcp::tool_output(output),
+        ToolSource::Http { .. } => http::tool_output(output),
+        ToolSource::Flow(_) if !output["content"].is_null() => whole(&output["content"]),
+        ToolSource::Flow(_) | ToolSource::Spawn => whole(&without_transcripts(output)),
+        ToolSource::Function if matches!(tool.node.kind, Kind::Function(_)) => {
+            whole(&output["result"])
         }
-        ToolSource::Mcp { .. } => return mcp::text_in(output),
-        ToolSource::Http { .. } => http::body_in(output),
-        ToolSource::Flow(_) if !output["content"].is_null() => &output["content"],
-        ToolSource::Flow(_) | ToolSource::Spawn => {
-            return Ok(as_text(&without_transcripts(output)));
-        }
-        ToolSource::Function if matches!(tool.node.kind, Kind::Function(_)) => &output["result"],
-        ToolSource::Function => output,
-    }))
+        ToolSource::Function => whole(output),
+    }
 }
 
 /// A child's output may hold an agent's whole output, at any depth. This keeps only the answer.
