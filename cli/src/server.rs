@@ -91,6 +91,7 @@ impl Server {
             script,
             connections: settings.config.connections.clone(),
             providers: settings.config.providers.clone(),
+            mcp: settings.config.mcp.clone(),
             network: settings.config.network,
             is_exposed: !address.ip().to_canonical().is_loopback(),
             is_long_lived: true,

@@ -3,7 +3,7 @@
 use crate::agent::{Address, AgentCall, CancelAgent};
 use crate::event::{BusEvent, SqsMessage};
 use crate::http::HttpCall;
-use crate::mcp::{McpServer, McpToolCall};
+use crate::mcp::{McpServer, McpToolCall, SessionAction};
 use crate::model::ModelCall;
 use crate::webhook::Webhook;
 
@@ -16,6 +16,7 @@ pub enum Call {
     Http(HttpCall),
     ListMcpTools(McpServer),
     CallMcpTool(McpToolCall),
+    McpSession(McpServer, SessionAction),
     SqsMessage(SqsMessage),
     Webhook(Webhook),
     BusEvent(BusEvent),
@@ -31,11 +32,20 @@ impl Call {
                 address.urls()
             }
             Self::Http(call) => vec![&call.uri],
-            Self::ListMcpTools(server) | Self::CallMcpTool(McpToolCall { server, .. }) => {
-                vec![&server.url]
-            }
+            Self::ListMcpTools(server)
+            | Self::CallMcpTool(McpToolCall { server, .. })
+            | Self::McpSession(server, _) => vec![&server.address],
             Self::Webhook(Webhook { url, is_callers: false, .. }) => vec![url],
             Self::Webhook(_) | Self::Model(_) | Self::SqsMessage(_) | Self::BusEvent(_) => vec![],
+        }
+    }
+
+    pub fn mcp_server(&self) -> Option<&McpServer> {
+        match self {
+            Self::ListMcpTools(server)
+            | Self::CallMcpTool(McpToolCall { server, .. })
+            | Self::McpSession(server, _) => Some(server),
+            _ => None,
         }
     }
 
@@ -44,7 +54,9 @@ impl Call {
         match self {
             Self::Model(call) => Some(format!("{}/{}", call.provider, call.prompt.model)),
             Self::Agent(_) | Self::AgentCard(_) | Self::CancelAgent(_) => None,
-            Self::Http(_) | Self::ListMcpTools(_) | Self::CallMcpTool(_) => None,
+            Self::Http(_) | Self::ListMcpTools(_) | Self::CallMcpTool(_) | Self::McpSession(..) => {
+                None
+            }
             Self::SqsMessage(_) | Self::Webhook(_) | Self::BusEvent(_) => None,
         }
     }

@@ -1,35 +1,107 @@
 //! LIST_MCP_TOOLS and CALL_MCP_TOOL.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::json::{as_text, items, json_or_text, object, structure};
 use crate::tool_output::File;
-use crate::{Failure, Headers, Input, ToolOutput, bad_input};
+use crate::{Failure, Headers, Input, Outcome, ToolOutput, bad_input};
 
 /// The inputs that are not a tool's arguments. FORK_JOIN_DYNAMIC adds `__index`.
 const OWN_INPUTS: [&str; 5] = ["mcpServer", "method", "headers", "arguments", "__index"];
 
-pub struct McpServer {
-    pub url: String,
-    pub headers: Headers,
+/// `[mcp.NAME]` in `convoke.toml`: a server that runs as a child process, and speaks on stdio.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StdioServer {
+    pub command: Vec<String>,
+    /// Where it runs. By default, where Convoke does.
+    pub directory: Option<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// More variables, each with the name of the secret that is its value.
+    #[serde(default)]
+    pub secrets: BTreeMap<String, String>,
+    /// The namespaces whose runs may use it; `*` stands for all. By default, `default` alone.
+    pub namespaces: Option<Vec<String>>,
 }
 
-impl McpServer {
-    pub fn read(input: Input) -> Result<Self, Failure> {
-        Ok(Self { url: input.required("mcpServer")?, headers: input.headers()? })
+impl StdioServer {
+    /// Whether a definition's `mcpServer` names such a server, and is no URL.
+    pub fn is_name(address: &str) -> bool {
+        !address.is_empty()
+            && address.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    }
+
+    pub fn check(&self, name: &str) -> Result<(), &'static str> {
+        let is_plain = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+        if !Self::is_name(name) {
+            Err("a name is letters, digits, hyphens and underscores")
+        } else if self.command.first().is_none_or(|program| program.trim().is_empty()) {
+            Err("`command` must be a program and its arguments, as in [\"uvx\", \"some-server\"]")
+        } else if self.secrets.values().any(|it| it.is_empty() || !it.chars().all(is_plain)) {
+            Err(
+                "each of `secrets` must be a secret's name, such as GITHUB_TOKEN, and never its value",
+            )
+        } else {
+            Ok(())
+        }
     }
 }
 
+#[derive(Clone)]
+pub struct McpServer {
+    /// A URL, or the name of a `StdioServer`.
+    pub address: String,
+    pub headers: Headers,
+    /// Names the session from the start, before the server has given it an id. It is no credential.
+    pub session_key: String,
+    pub session: McpSession,
+}
+
+impl McpServer {
+    /// The server, with a session that is yet to be opened.
+    pub fn read(input: Input) -> Result<Self, Failure> {
+        let (address, headers) = (input.required("mcpServer")?, input.headers()?);
+        Ok(Self { address, headers, session_key: String::new(), session: McpSession::default() })
+    }
+}
+
+/// What a handshake settled. It is stored, but never in a run's log, since the id is a credential.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct McpSession {
+    /// `None` if the server keeps no state.
+    pub id: Option<String>,
+    pub version: String,
+    pub instructions: Option<String>,
+}
+
+pub enum SessionAction {
+    /// Its output is the `McpSession`.
+    Open,
+    /// Tells the server to stop working on the request with this id.
+    Cancel(u32),
+    End,
+}
+
+/// The outcome of a request in a session that the server no longer has. It was not carried out.
+pub const SESSION_GONE: Outcome = Outcome::Unchanged;
+
+#[derive(Clone)]
 pub struct McpToolCall {
     pub server: McpServer,
     pub name: String,
     pub arguments: Map<String, Value>,
+    /// Chosen by whoever may have to cancel the call.
+    pub request_id: u32,
 }
 
 impl McpToolCall {
     pub fn read(input: Input) -> Result<Self, Failure> {
         let (name, arguments) = (input.required("method")?, arguments(input)?);
-        Ok(Self { server: McpServer::read(input)?, name, arguments })
+        Ok(Self { server: McpServer::read(input)?, name, arguments, request_id: 1 })
     }
 }
 
@@ -45,30 +117,18 @@ fn arguments(input: Input) -> Result<Map<String, Value>, Failure> {
     }
 }
 
-/// A server's tools, each as the protocol has it.
-pub struct McpTools(pub Vec<Value>);
-
-impl McpTools {
-    pub fn output(self) -> Value {
-        json!({ "tools": self.0 })
-    }
+/// The output of LIST_MCP_TOOLS. Each tool is as the protocol has it.
+pub fn list_output(tools: Vec<Value>, session: &McpSession) -> Value {
+    object([("tools", tools.into()), ("instructions", json!(session.instructions))])
 }
 
-pub struct McpResult {
-    /// Blocks, as the protocol has them.
-    pub content: Vec<Value>,
-    pub structured: Option<Value>,
-    pub is_error: Option<bool>,
-}
-
-impl McpResult {
-    pub fn output(self) -> Value {
-        object([
-            ("content", self.content.into_iter().map(with_parsed).collect()),
-            ("structuredContent", self.structured.into()),
-            ("isError", self.is_error.into()),
-        ])
-    }
+/// The output of CALL_MCP_TOOL, from the protocol's result.
+pub fn call_output(result: &Value) -> Value {
+    object([
+        ("content", items(&result["content"]).iter().cloned().map(with_parsed).collect()),
+        ("structuredContent", result["structuredContent"].clone()),
+        ("isError", result["isError"].clone()),
+    ])
 }
 
 fn with_parsed(mut item: Value) -> Value {

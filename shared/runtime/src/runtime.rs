@@ -9,10 +9,11 @@ use crate::limits::{Budgets, Permits};
 use crate::orchestrator::Orchestrator;
 use crate::ports::{Backend, Claims, Documents, Evaluator, Executor, Observer, Queues};
 use crate::runs::{Decider, Runs};
-use crate::stores::{Catalog, Ledger, Offers, PushConfigs, SecretStore};
+use crate::stores::{Catalog, Ledger, McpSessions, Offers, PushConfigs, SecretStore};
 use crate::sweeper::{LastSweep, Retention, Sweeper};
 use crate::worker::{
-    ClaimedCalls, LocalCalls, Notifier, Outside, Performer, Pusher, Reporter, Rounds, Worker,
+    ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Rounds,
+    Worker,
 };
 use convoke_engine::Namespace;
 
@@ -97,16 +98,18 @@ impl Runtime {
         let permits = Permits::new(runs(), self.ledger(), self.clock());
         let outside = Outside::new(self.0.executor.clone(), self.secrets(), self.settings());
         let performer = Arc::new(self.performer(permits.clone(), outside.clone()));
+        let mcp = Arc::new(McpCalls::new(McpSessions::new(self.documents()), outside.clone()));
         let claimed = Arc::new(ClaimedCalls::new(
             runs(),
             self.budgets(),
             self.claims(),
             outside,
+            mcp.clone(),
             self.clock(),
         ));
         let rounds = Rounds::new(permits, self.queues(), performer.clone(), self.clock());
         let reporter = Reporter::new(runs(), self.queues(), claimed.clone());
-        Worker::new(runs(), self.budgets(), performer, claimed, rounds, reporter)
+        Worker::new(runs(), self.budgets(), performer, claimed, mcp, rounds, reporter)
     }
 
     fn performer(&self, permits: Permits, outside: Outside) -> Performer {

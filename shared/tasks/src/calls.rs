@@ -9,14 +9,16 @@ use serde_json::Value;
 use crate::agent::Agents;
 use crate::connections::Connections;
 use crate::event::Brokers;
+use crate::mcp::Mcp;
 use crate::model::Models;
 use crate::net::{Clients, Net};
-use crate::{Settings, SetupError, http, mcp, webhook};
+use crate::{Settings, SetupError, http, webhook};
 
 pub struct Calls {
     clients: Clients,
     connections: Connections,
     agents: Agents,
+    mcp: Mcp,
     models: Models,
     brokers: Brokers,
 }
@@ -34,6 +36,7 @@ impl Calls {
                 &secrets,
             )?,
             clients,
+            mcp: Mcp::new(settings.is_long_lived.then_some(settings.mcp), secrets.clone()),
             agents: Agents::new(settings.own, settings.is_long_lived)?,
             models,
             brokers: Brokers::default(),
@@ -58,8 +61,11 @@ impl Executor for Calls {
                 done(Box::pin(self.agents.cancel(link, call, request)).await)
             }
             Call::Http(call) => done(http::call(link, call, &request.idempotency_key).await),
-            Call::ListMcpTools(server) => done(Box::pin(mcp::list_tools(link, server)).await),
-            Call::CallMcpTool(call) => done(Box::pin(mcp::call_tool(link, call)).await),
+            Call::ListMcpTools(server) => Box::pin(self.mcp.list_tools(link, server)).await,
+            Call::CallMcpTool(call) => Box::pin(self.mcp.call_tool(link, call)).await,
+            Call::McpSession(server, action) => {
+                Box::pin(self.mcp.manage(link, server, action, &request.namespace)).await
+            }
             Call::SqsMessage(message) => done(Box::pin(self.brokers.send(message, request)).await),
             Call::Webhook(call) => done(webhook::post(link, call, &request.idempotency_key).await),
             Call::BusEvent(event) => done(Box::pin(self.brokers.put(event)).await),

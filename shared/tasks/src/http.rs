@@ -51,7 +51,8 @@ fn outgoing(call: &HttpCall, idempotency_key: &str) -> Result<Outgoing, Failure>
     if is_empty && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
         headers.insert(CONTENT_LENGTH, 0.into());
     }
-    Ok(Outgoing { method, url, headers, body, head_timeout, read_timeout: call.read_timeout })
+    let read_timeout = call.read_timeout;
+    Ok(Outgoing { method, body, head_timeout, read_timeout, ..Outgoing::get(url, headers) })
 }
 
 fn body(written: &Value, headers: &HeaderMap) -> Option<String> {

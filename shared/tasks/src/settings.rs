@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use convoke_calls::connection::{Connection, Network};
+use convoke_calls::mcp::StdioServer;
 use convoke_calls::model::ProviderSettings;
 use secrecy::SecretString;
 use url::Url;
@@ -15,9 +16,10 @@ pub struct Settings {
     pub own: Option<OwnServer>,
     pub connections: BTreeMap<String, Connection>,
     pub network: Network,
+    pub mcp: BTreeMap<String, StdioServer>,
     /// Whether other machines reach it, although its own URL may be on loopback.
     pub is_exposed: bool,
-    /// Whether the process goes on running between calls, and can keep an agent's stream open.
+    /// Whether the process goes on running between calls, and can keep a stream or a child process.
     pub is_long_lived: bool,
     /// Answers every model call in place of its provider.
     pub script: Option<ModelScript>,

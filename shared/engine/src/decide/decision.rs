@@ -128,6 +128,9 @@ impl<'a> Decision<'a> {
 
     pub fn finish(mut self) -> Decided {
         self.notify_subscribers();
+        for task in self.run.finished_mcp_sessions() {
+            self.emit(Event::Called(None, Intent::EndMcpSession { task }));
+        }
         let (run, before) = (&*self.run, &self.before);
         let mut effects = std::mem::take(&mut self.effects);
         effects.extend(run.calls.range(before.next_call..).map(|(&call, _)| Effect::Call(call)));

@@ -77,9 +77,10 @@ impl Run {
         self.has_ended_but_for(|intent| *intent == Intent::Collect)
     }
 
-    /// As `is_over`, but notices may still be owed.
+    /// As `is_over`, but notices may still be owed, and no MCP server is yet to be told to stop.
     pub fn is_settled(&self) -> bool {
         self.has_ended_but_for(|intent| matches!(intent, Intent::Collect | Intent::Deliver { .. }))
+            && !self.calls.values().filter_map(|call| call.task).any(|it| self.cancels_mcp_call(it))
     }
 
     fn has_ended_but_for(&self, may_be_left: impl Fn(&Intent) -> bool) -> bool {

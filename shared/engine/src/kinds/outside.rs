@@ -4,7 +4,7 @@ use convoke_calls::Failure;
 use convoke_calls::agent::{Action, Address, AgentCall, CancelAgent};
 use convoke_calls::event::SqsMessage;
 use convoke_calls::http::HttpCall;
-use convoke_calls::mcp::{McpServer, McpToolCall};
+use convoke_calls::mcp::{McpServer, McpToolCall, SessionAction};
 use convoke_calls::model::conductor;
 use convoke_calls::{Call, Input};
 use convoke_expr::SecretSite;
@@ -38,7 +38,7 @@ impl Draft {
 }
 
 impl Run {
-    /// `intent` matters only to a delegation, which makes more than one call.
+    /// `intent` matters only to a delegation or an MCP task, which make more than one call.
     pub fn draft(&self, plan: &Plan, task: &Task, intent: &Intent) -> Draft {
         let read: Reader = match task.kind() {
             TaskKind::Call(kind) => self.reader(plan, task, kind, intent),
@@ -94,6 +94,11 @@ impl Run {
                 Box::new(move |input| HttpCall::read_in_flow(input, has_timeout).map(Call::Http))
             }
             CallKind::Http => Box::new(|input| HttpCall::read(input).map(Call::Http)),
+            CallKind::ListMcpTools | CallKind::CallMcpTool
+                if matches!(intent, Intent::EndMcpSession { .. }) =>
+            {
+                Box::new(|input| Ok(Call::McpSession(McpServer::read(input)?, SessionAction::End)))
+            }
             CallKind::ListMcpTools => {
                 Box::new(|input| McpServer::read(input).map(Call::ListMcpTools))
             }

@@ -21,7 +21,9 @@ impl Run {
             Event::Scheduled(spec) => spec.retry_of.max(spec.frame.map(|frame| frame.owner)),
             Event::VariablesSet(task) | Event::Rewound { from: task @ 1.., .. } => Some(*task),
             Event::Finished { culprit, .. } => *culprit,
-            Event::Called(_, Intent::Steer { task, .. }) => Some(*task),
+            Event::Called(_, Intent::Steer { task, .. } | Intent::EndMcpSession { task }) => {
+                Some(*task)
+            }
             other => subject(other),
         };
         if let Some(task) = named.filter(|&task| task >= self.tasks.len()) {
@@ -130,8 +132,11 @@ impl Run {
             Event::Called(task, intent) => {
                 let number = self.next_call;
                 self.next_call += 1;
-                if let (Some(task), Intent::Offer) = (task, intent) {
-                    upgrade::note_offer(&mut self.tasks[*task]);
+                match (task, intent) {
+                    (Some(task), Intent::Offer) => upgrade::note_offer(&mut self.tasks[*task]),
+                    (Some(task), Intent::Perform) => self.note_mcp_call(*task),
+                    (_, Intent::EndMcpSession { task }) => self.note_mcp_session_ended(*task),
+                    _ => {}
                 }
                 // A task that holds a permit is offered first. Otherwise it could queue behind
                 // tasks that are waiting for that permit.
@@ -219,6 +224,7 @@ impl Run {
         task.has_unchecked_answer = task.is_withheld && ended.status == TaskStatus::Canceled;
         task.is_withheld = false;
         (task.ended, task.updated, task.task_count_at_end) = (Some(at), at, Some(among));
+        self.note_mcp_result(ended.task);
     }
 
     pub(crate) fn reopen_task(&mut self, number: TaskNo) {

@@ -53,6 +53,10 @@ pub enum Intent {
         tries: u32,
         after: Millis,
     },
+    /// End the MCP session that `task` used.
+    EndMcpSession {
+        task: TaskNo,
+    },
     /// Start the failure workflow.
     Compensate {
         name: String,

@@ -7,8 +7,8 @@ use convoke_calls::{CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, Tas
 use convoke_plan::{Node, Plan, Problems, TaskKind};
 
 use crate::state::{
-    Frame, Hold, Index, Inheritance, JoinProgress, Json, KeptResults, PendingCall, Scheduled,
-    Stage, Start, Task, empty,
+    Frame, Hold, Index, Inheritance, JoinProgress, Json, KeptResults, OpenSession, PendingCall,
+    Scheduled, Stage, Start, Task, empty,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +52,8 @@ pub struct Run {
     pub(crate) kept: KeptResults,
     /// By reference, the generation that a delegation starts from after a rewind.
     pub(crate) generations: BTreeMap<String, u32>,
+    /// By their keys.
+    pub(crate) mcp_sessions: BTreeMap<String, OpenSession>,
     pub(crate) index: Index,
     pub(crate) join_progress: JoinProgress,
 }
@@ -86,6 +88,7 @@ impl Run {
             skips: BTreeMap::new(),
             kept: KeptResults::new(),
             generations: BTreeMap::new(),
+            mcp_sessions: BTreeMap::new(),
             index: Index::default(),
             join_progress: JoinProgress::default(),
         }

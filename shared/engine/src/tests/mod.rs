@@ -8,6 +8,7 @@ mod fork;
 mod governance;
 mod kinds;
 mod late_answers;
+mod mcp_sessions;
 mod notices;
 mod policies;
 mod steps;

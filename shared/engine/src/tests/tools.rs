@@ -6,7 +6,7 @@ use convoke_calls::Call;
 
 use super::*;
 
-pub(super) fn agent(tools: &str) -> Story {
+fn agent(tools: &str) -> Story {
     Story::flow(
         &format!("steps:\n- {{id: work, type: agent, goal: Go., tools: [{tools}]}}"),
         json!({}),

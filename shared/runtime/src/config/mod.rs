@@ -12,6 +12,7 @@ mod triggers;
 use std::collections::BTreeMap;
 
 use convoke_calls::connection::{Connection, Network};
+use convoke_calls::mcp::StdioServer;
 use convoke_calls::model::ProviderSettings;
 use convoke_engine::Listener;
 use convoke_engine::Namespace;
@@ -38,6 +39,8 @@ pub struct Config {
     /// Keyed by a name that appears only in messages to the user.
     pub connections: BTreeMap<String, Connection>,
     pub network: Network,
+    /// Keyed by the name that definitions give in place of a URL.
+    pub mcp: BTreeMap<String, StdioServer>,
     /// Keyed by the name that each issuer's actors begin with.
     pub oidc: BTreeMap<String, Issuer>,
     pub schedules: BTreeMap<String, Schedule>,
@@ -76,6 +79,9 @@ impl Config {
     fn check(&self) -> Result<(), String> {
         for trigger in self.triggers() {
             check_name(trigger.name).map_err(|why| format!("{trigger}: {why}"))?;
+        }
+        for (name, server) in &self.mcp {
+            server.check(name).map_err(|why| format!("[mcp.{name}]: {why}"))?;
         }
         for (name, notify) in &self.notify {
             let checked = check_name(name).and_then(|()| notify.check());

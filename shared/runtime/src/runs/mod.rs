@@ -29,7 +29,7 @@ pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Error};
 use crate::ports::{Backend, Index, Log, Observer, Wake};
-use crate::stores::{Catalog, Offers, PushConfigs};
+use crate::stores::{Catalog, McpSessions, Offers, PushConfigs};
 
 /// A handle on the runs of one namespace. To it, those of any other do not exist.
 #[derive(Clone)]
@@ -52,6 +52,7 @@ struct Shared {
     cache: Cache,
     catalog: Arc<Catalog>,
     pushes: PushConfigs,
+    mcp_sessions: McpSessions,
     decider: Decider,
     sender: Sender,
     observer: Option<Arc<dyn Observer>>,
@@ -73,6 +74,7 @@ impl Runs {
             index: backend.index.clone(),
             cache: Cache::default(),
             pushes: PushConfigs::new(backend.documents.clone()),
+            mcp_sessions: McpSessions::new(backend.documents.clone()),
             sender: Sender::new(backend, offers),
             catalog,
             decider,

@@ -33,6 +33,7 @@ impl Runs {
 
     async fn erase(&self, id: RunId, until: u64) -> Result<(), Error> {
         self.shared.pushes.clear(id).await?;
+        self.shared.mcp_sessions.clear(id).await?;
         self.shared.log.erase(id, until).await?;
         Ok(self.shared.index.remove(id).await?)
     }

@@ -42,6 +42,8 @@ impl Ledger {
                 return Ok(result);
             }
         }
-        Err(Error::Unavailable("too many tasks want one permit or budget at once".to_owned()))
+        Err(Error::Unavailable(
+            "too many tasks want one permit, budget or MCP session at once".to_owned(),
+        ))
     }
 }

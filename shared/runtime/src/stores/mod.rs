@@ -3,6 +3,7 @@
 mod catalog;
 mod domains;
 mod ledger;
+mod mcp_sessions;
 mod offers;
 mod pushes;
 mod recorded;
@@ -13,6 +14,7 @@ pub use catalog::{Catalog, Entry, Record, Release};
 pub(crate) use domains::Route;
 pub use domains::queue_name;
 pub use ledger::Ledger;
+pub(crate) use mcp_sessions::{KeptSession, McpSessions};
 pub use offers::Offers;
 pub use pushes::PushConfigs;
 pub use recorded::{Cost, PricedReply, RecordedReply};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use convoke_calls::{Reply, Spent};
-use convoke_engine::{Cause, Intent, Millis, Outcome, Run, RunId};
+use convoke_engine::{Cause, Intent, McpUse, Millis, Outcome, Run, RunId, TaskNo};
 use tokio::sync::futures::Notified;
 
+use super::mcp::McpCalls;
 use super::outside::{Outside, OutsideCall, Prepared};
 use crate::base::{Clock, Error, encode};
 use crate::limits::{Budgets, Charge, Payer};
@@ -19,6 +20,7 @@ use crate::stores::{Cost, PricedReply, RecordedReply};
 const LEASE: Millis = 60_000;
 const RENEWAL: Duration = Duration::from_secs(20);
 const CHECK_FOR_KILL: Duration = Duration::from_secs(5);
+const CHECK_FOR_TIMEOUT: Duration = Duration::from_millis(250);
 const RECORD_BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(3);
 
@@ -34,6 +36,7 @@ pub(crate) struct ClaimedCalls {
     budgets: Budgets,
     claims: Arc<dyn Claims>,
     outside: Outside,
+    mcp: Arc<McpCalls>,
     clock: Clock,
 }
 
@@ -43,9 +46,10 @@ impl ClaimedCalls {
         budgets: Budgets,
         claims: Arc<dyn Claims>,
         outside: Outside,
+        mcp: Arc<McpCalls>,
         clock: Clock,
     ) -> Self {
-        Self { runs, budgets, claims, outside, clock }
+        Self { runs, budgets, claims, outside, mcp, clock }
     }
 
     /// Makes the call or finds its recorded reply, and charges for it. `None` if there is nothing
@@ -54,9 +58,10 @@ impl ClaimedCalls {
         &self,
         dispatch: Dispatch,
         call: Box<OutsideCall>,
+        mcp: Option<McpUse>,
         payer: Option<Payer>,
     ) -> Result<Option<(CallResult, Option<Lease>)>, Error> {
-        let claimed = self.claim_and_call(dispatch, call, payer.as_ref()).await?;
+        let claimed = self.claim_and_call(dispatch, call, mcp, payer.as_ref()).await?;
         let Some((PricedReply { outcome, cost }, mut lease)) = claimed else { return Ok(None) };
         if let Some(payer) = payer.filter(Payer::has_accounts) {
             // Record the reply before charging, or a crash in between would have the call made and
@@ -72,6 +77,7 @@ impl ClaimedCalls {
         &self,
         dispatch: Dispatch,
         call: Box<OutsideCall>,
+        mcp: Option<McpUse>,
         payer: Option<&Payer>,
     ) -> Result<Option<(PricedReply, Option<Lease>)>, Error> {
         let (key, token) =
@@ -87,7 +93,7 @@ impl ClaimedCalls {
         }
         let called = tokio::select! {
             biased;
-            called = self.call_if_wanted(dispatch, call, payer) => called,
+            called = self.call_if_wanted(dispatch, call, mcp, payer) => called,
             never = self.keep_lease(&key, &token) => match never {},
         };
         match called {
@@ -137,6 +143,7 @@ impl ClaimedCalls {
         &self,
         dispatch: Dispatch,
         call: Box<OutsideCall>,
+        mcp: Option<McpUse>,
         payer: Option<&Payer>,
     ) -> Result<Option<PricedReply>, Error> {
         let watch = self.runs.watch_for_kill(dispatch.run);
@@ -147,6 +154,11 @@ impl ClaimedCalls {
             return Ok(Some(uncalled(Outcome::Unchanged)));
         }
         let prepared = self.outside.prepare(call).await?;
+        if let Some(used) = mcp {
+            let cut_off = self.until_cancelled(dispatch.run, used.task, killed);
+            let reply = Box::pin(self.mcp.make(&prepared, &used, cut_off)).await?;
+            return Ok(Some(priced(reply, None)));
+        }
         let charge = self.charge(payer, &prepared).filter(|_| prepared.request.is_ok());
         if let Some(charge) = &charge
             && let Some(mut refusal) = Box::pin(self.budgets.open(charge)).await?
@@ -183,6 +195,30 @@ impl ClaimedCalls {
             biased;
             () = killed => {}
             () = elsewhere => {}
+        }
+    }
+
+    /// As `until_killed`, for an MCP call, which a timeout cancels too. Only the log says when time
+    /// is up, so that the task ends by its own policy, and not by this call's outcome.
+    async fn until_cancelled(&self, id: RunId, task: TaskNo, killed: Notified<'_>) {
+        let in_the_log = async {
+            let mut wait = CHECK_FOR_TIMEOUT;
+            loop {
+                tokio::time::sleep(wait).await;
+                let look = |run: &Run, _: &_| (run.cancels_mcp_call(task), run.next_deadline());
+                let deadline = match Box::pin(self.runs.read(id, look)).await {
+                    Ok((true, _)) => return,
+                    Ok((false, deadline)) => deadline,
+                    Err(_) => None,
+                };
+                let left = deadline.unwrap_or(Millis::MAX).saturating_sub(self.clock.now());
+                wait = Duration::from_millis(left).clamp(CHECK_FOR_TIMEOUT, CHECK_FOR_KILL);
+            }
+        };
+        tokio::select! {
+            biased;
+            () = killed => {}
+            () = in_the_log => {}
         }
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use convoke_engine::{
-    CallNo, Intent, Json, Millis, Namespace, Order, PendingCall, Run, RunId, TaskId, TaskNo,
-    failure_run_id,
+    CallNo, Intent, Json, McpUse, Millis, Namespace, Order, PendingCall, Run, RunId, TaskId,
+    TaskNo, failure_run_id,
 };
 use convoke_plan::{CallKind, Plan, TaskKind, names_local_agent};
 
@@ -25,7 +25,9 @@ pub(super) enum Job {
     Claimed {
         task: TaskNo,
         call: Box<OutsideCall>,
+        mcp: Option<McpUse>,
     },
+    EndMcpSession(Box<OutsideCall>, McpUse),
     /// Wait for room under the TaskDef's limits.
     Admit(Option<Permit>),
     Poll(Poll),
@@ -76,6 +78,7 @@ impl Job {
         let call = run.calls.get(&number)?;
         let work = |task, longest| task_work(run, plan, task, number, call, time_left.min(longest));
         let once = |internal| Self::Once(Work::within(run, internal));
+        let claimed = |task, call| Self::Claimed { task, call, mcp: run.mcp_use(task) };
         Some(match &call.intent {
             Intent::Offer => return None,
             Intent::Admit => Self::Admit(permit(run, plan, call.task?, 0)),
@@ -85,13 +88,13 @@ impl Job {
             }
             Intent::Perform | Intent::Send | Intent::RetryChild => {
                 match work(call.task?, Duration::MAX) {
-                    Work::Outside(outside) => Self::Claimed { task: call.task?, call: outside },
+                    Work::Outside(outside) => claimed(call.task?, outside),
                     internal => Self::Once(internal),
                 }
             }
             // The claim may hold a reply, and pricing that reply needs the original call.
             Intent::Collect => match work(call.task?, Duration::MAX) {
-                Work::Outside(outside) => Self::Claimed { task: call.task?, call: outside },
+                Work::Outside(outside) => claimed(call.task?, outside),
                 Work::Within(..) | Work::Nothing => Self::Once(Work::Nothing),
             },
             &Intent::Poll { first, every } => {
@@ -108,6 +111,14 @@ impl Job {
                 })
             }
             Intent::Cancel => Self::Cancel(work(call.task?, LONGEST_POLL)),
+            &Intent::EndMcpSession { task } => match (work(task, Duration::MAX), run.mcp_use(task))
+            {
+                // A retry of the run may have come first, and gone on with the session.
+                (Work::Outside(call), Some(used)) if !run.has_open_mcp_session(&used.key) => {
+                    Self::EndMcpSession(call, used)
+                }
+                _ => Self::Once(Work::Nothing),
+            },
             Intent::ReopenParent => once(Internal::ReopenParent(run.id)),
             &Intent::Consult { hook } => {
                 Self::Once(webhooks::consultation(run, plan, call.task?, hook, number))

@@ -6,6 +6,7 @@ mod claimed;
 mod job;
 mod local;
 mod local_agent;
+mod mcp;
 mod notices;
 mod outside;
 mod performer;
@@ -17,12 +18,13 @@ mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::Run;
+use convoke_engine::{Outcome, Run};
 use convoke_plan::Plan;
 
 pub(crate) use self::claimed::ClaimedCalls;
 use self::job::Job;
 pub(crate) use self::local::LocalCalls;
+pub(crate) use self::mcp::McpCalls;
 pub(crate) use self::notices::Notifier;
 pub(crate) use self::outside::Outside;
 pub(crate) use self::performer::Performer;
@@ -42,6 +44,7 @@ pub struct Worker {
     budgets: Budgets,
     performer: Arc<Performer>,
     claimed: Arc<ClaimedCalls>,
+    mcp: Arc<McpCalls>,
     rounds: Rounds,
     reporter: Reporter,
 }
@@ -52,10 +55,11 @@ impl Worker {
         budgets: Budgets,
         performer: Arc<Performer>,
         claimed: Arc<ClaimedCalls>,
+        mcp: Arc<McpCalls>,
         rounds: Rounds,
         reporter: Reporter,
     ) -> Self {
-        Self { runs, budgets, performer, claimed, rounds, reporter }
+        Self { runs, budgets, performer, claimed, mcp, rounds, reporter }
     }
 
     /// Gives the calls that follow from this one, for the caller to execute or to send. After an
@@ -82,7 +86,11 @@ impl Worker {
         let unclaimed = |outcome| (CallResult { call: dispatch.call, outcome, spent: None }, None);
         // Boxed, so that each of a wide fork's outside calls stays small.
         let done = match job {
-            Job::Claimed { call, .. } => self.claimed.make(dispatch, call, payer).await?,
+            Job::Claimed { call, mcp, .. } => self.claimed.make(dispatch, call, mcp, payer).await?,
+            Job::EndMcpSession(call, used) => {
+                Box::pin(self.mcp.end(call, &used)).await?;
+                Some(unclaimed(Outcome::Unchanged))
+            }
             Job::Admit(permit) => {
                 Box::pin(self.rounds.admit(dispatch, since, permit)).await?.map(unclaimed)
             }

@@ -71,11 +71,20 @@ impl Outside {
     }
 
     pub(super) async fn make(&self, prepared: &Prepared) -> Reply {
-        let mut reply = match &prepared.request {
-            Ok(request) => self.send(request).await,
-            Err(failure) => Reply::not_called(failure.clone()),
-        };
-        prepared.secrets.hide_in(&mut reply.outcome);
+        match &prepared.request {
+            Ok(request) => self.make_request(request, &prepared.secrets).await,
+            Err(failure) => {
+                self.fit_to_store(Reply::not_called(failure.clone()), &prepared.secrets)
+            }
+        }
+    }
+
+    pub(super) async fn make_request(&self, request: &Request, secrets: &Revealed) -> Reply {
+        self.fit_to_store(self.send(request).await, secrets)
+    }
+
+    fn fit_to_store(&self, mut reply: Reply, secrets: &Revealed) -> Reply {
+        secrets.hide_in(&mut reply.outcome);
         Reply { outcome: within_limits(reply.outcome, &self.settings), ..reply }
     }
 

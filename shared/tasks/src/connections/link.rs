@@ -8,12 +8,10 @@ use std::sync::Arc;
 
 use convoke_calls::{Failure, Outcome};
 use reqwest::StatusCode;
-use reqwest::header::{HOST, HeaderMap};
 use url::Url;
 
 use super::Connections;
 use super::connection::Connection;
-use super::mcp::McpClient;
 use crate::net::{Answer, Clients, Net, Opened, Outgoing};
 
 #[derive(Clone)]
@@ -55,17 +53,6 @@ impl Link<'_> {
         }
         connection.equip(&mut outgoing, self.session.as_deref()).await?;
         self.net.open(&connection.clients, outgoing).await
-    }
-
-    /// `headers` are the task's own.
-    pub fn mcp_client(&self, url: &Url, headers: &mut HeaderMap) -> Result<McpClient, Failure> {
-        let connection = self.covering(url).cloned();
-        let clients = connection.as_ref().map_or(self.others, |connection| &connection.clients);
-        if connection.is_some() {
-            headers.remove(HOST);
-        }
-        let client = self.net.client_for(clients, url, headers)?;
-        Ok(McpClient { client, connection, url: url.clone(), session: self.session.clone() })
     }
 
     /// Whether `url` is outside the connections that the task named, if it named any.

@@ -3,7 +3,6 @@
 mod connection;
 mod credential;
 mod link;
-mod mcp;
 mod oauth;
 mod prefix;
 
@@ -15,7 +14,6 @@ use url::Url;
 
 use self::connection::Connection;
 pub(crate) use self::link::Link;
-pub(crate) use self::mcp::NoCredential;
 use crate::SetupError;
 use crate::net::{Clients, Net, Reach};
 
@@ -74,12 +72,12 @@ impl Connections {
 }
 
 /// The session header's value, which is the same for every attempt of a task. A later turn with an
-/// agent can supply an earlier turn's value instead.
+/// agent can supply an earlier turn's value instead, and an MCP session has one of its own.
 fn session(request: &Request) -> String {
     let given = match &request.call {
         Call::Agent(call) => call.address.session.clone(),
         Call::CancelAgent(call) => call.address.session.clone(),
-        _ => None,
+        other => other.mcp_server().map(|server| server.session_key.clone()),
     };
     given.unwrap_or_else(|| RunId::derive(&["session", &request.idempotency_key]).to_string())
 }

@@ -13,12 +13,14 @@ use std::time::Duration;
 
 use convoke_calls::{Failure, Headers, Trace, bad_input};
 use parking_lot::Mutex;
+use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
-use reqwest::{Client, Method};
 use url::Url;
 
 pub(crate) use address::{Reach, is_local, origin, parse_url, under};
-pub(crate) use answer::{Answer, delay};
+pub(crate) use answer::Answer;
+#[cfg(test)]
+pub(crate) use answer::delay;
 pub(crate) use clients::{Clients, MOST_REDIRECTS};
 pub(crate) use opened::Opened;
 pub use plain::plain_client;
@@ -45,13 +47,23 @@ pub(crate) struct Outgoing {
     pub head_timeout: Duration,
     /// The longest silence within the reply.
     pub read_timeout: Duration,
+    /// Whether to follow redirects within the origin, and within the connection.
+    pub follows_redirects: bool,
 }
 
 impl Outgoing {
     /// Waits for as long as the task's own deadline allows.
     pub fn get(url: Url, headers: HeaderMap) -> Self {
         let (head_timeout, read_timeout) = (Duration::MAX, Duration::MAX);
-        Self { method: Method::GET, url, headers, body: None, head_timeout, read_timeout }
+        Self {
+            method: Method::GET,
+            url,
+            headers,
+            body: None,
+            head_timeout,
+            read_timeout,
+            follows_redirects: false,
+        }
     }
 
     pub fn post_json(url: Url, mut headers: HeaderMap, body: &serde_json::Value) -> Self {
@@ -79,36 +91,23 @@ impl<'a> Net<'a> {
         headers
     }
 
-    /// Makes one exchange, and follows no redirect. Any status is an answer.
+    /// Makes one exchange. Any status is an answer.
     pub async fn fetch(&self, outgoing: Outgoing) -> Result<Answer, Failure> {
         self.open(self.clients, outgoing).await?.whole().await
     }
 
     /// As `fetch`, but with these clients, and the body is still to be read.
     pub async fn open(&self, clients: &Clients, outgoing: Outgoing) -> Result<Opened, Failure> {
-        let Outgoing { method, url, headers, body, head_timeout, read_timeout } = outgoing;
+        let Outgoing { method, url, headers, body, head_timeout, read_timeout, follows_redirects } =
+            outgoing;
         self.admit(clients, &url, &headers)?;
-        let mut request = clients.direct.request(method, url.clone()).headers(self.traced(headers));
+        let client = if follows_redirects { &clients.redirected } else { &clients.direct };
+        let mut request = client.request(method, url.clone()).headers(self.traced(headers));
         if let Some(body) = body {
             request = request.body(body);
         }
         let response = within(head_timeout, &url, request.send()).await?;
         Ok(Opened::new(response, url, read_timeout, self.reply_limit))
-    }
-
-    /// One of `clients`, for a library that makes its own requests to `url`.
-    pub fn client_for(
-        &self,
-        clients: &Clients,
-        url: &Url,
-        headers: &HeaderMap,
-    ) -> Result<Client, Failure> {
-        self.admit(clients, url, headers)?;
-        Ok(clients.redirected.clone())
-    }
-
-    pub fn too_large(&self, url: &Url) -> Failure {
-        too_large(url, self.reply_limit)
     }
 
     /// Takes this call's credentials out of a reason, and only then cuts it to length.

@@ -37,8 +37,12 @@ impl Opened {
         self.response.status()
     }
 
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.response.headers().get(name)?.to_str().ok()
+    }
+
     pub fn has_events(&self) -> bool {
-        let media_type = self.response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let media_type = self.header(CONTENT_TYPE.as_str());
         self.status().is_success()
             && media_type.is_some_and(|it| it.to_ascii_lowercase().starts_with("text/event-stream"))
     }

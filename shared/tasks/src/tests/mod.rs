@@ -55,6 +55,9 @@ struct Calls(crate::Calls);
 impl Calls {
     async fn reply(&self, written: Request) -> convoke_calls::Reply {
         match written.read() {
+            Ok(request) if request.call.mcp_server().is_some() => {
+                mcp::in_new_session(&self.0, request).await
+            }
             Ok(request) => self.0.call(&request).await,
             Err(failure) => convoke_calls::Reply::not_called(failure),
         }

@@ -101,7 +101,7 @@ tools! {
     }
     /// The tools of an MCP server.
     McpTool {
-        /// Its URL.
+        /// Its URL, or the NAME of `[mcp.NAME]` in convoke.toml.
         pub mcp: String,
         #[serde(default)]
         pub headers: Map<String, Value>,
