@@ -71,7 +71,7 @@ impl<'a> Client<'a> {
     /// A server that has both kinds of version keeps state only in the older, so that comes first.
     async fn negotiate(&mut self) -> Result<(), Fault> {
         let refusal = match self.initialize().await {
-            Err(Fault::Refused(_, refusal)) => refusal,
+            Err(Fault::Refused(_, refusal)) => *refusal,
             done => return done,
         };
         self.session = McpSession { version: WITHOUT_HANDSHAKE.to_owned(), ..Default::default() };

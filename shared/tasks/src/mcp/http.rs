@@ -67,7 +67,7 @@ impl<'a> Endpoint<'a> {
         let answer = opened.whole().await?;
         match answer.json() {
             response if rpc::is_response(&response) => Ok((response, id)),
-            _ => Err(Fault::Refused(None, answer.garbled("an MCP response"))),
+            _ => Err(Fault::Refused(None, answer.garbled("an MCP response").into())),
         }
     }
 
@@ -139,7 +139,7 @@ impl<'a> Endpoint<'a> {
                 Fault::SessionGone
             }
             300..400 | 401 | 403 | 408 | 429 | 500.. => self.failure(&answer).into(),
-            _ => Fault::Refused(code, self.failure(&answer)),
+            _ => Fault::Refused(code, self.failure(&answer).into()),
         })
     }
 

@@ -112,6 +112,7 @@ fn reply(result: Result<Value, Fault>) -> Reply {
     match result {
         Ok(output) => Reply::answered(Outcome::Completed(output)),
         Err(Fault::SessionGone) => Reply::not_called(SESSION_GONE),
-        Err(Fault::Refused(_, failure) | Fault::Failed(failure)) => Reply::unanswered(failure),
+        Err(Fault::Refused(_, failure)) => Reply::unanswered(*failure),
+        Err(Fault::Failed(failure)) => Reply::unanswered(failure),
     }
 }

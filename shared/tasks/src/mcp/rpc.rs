@@ -9,7 +9,7 @@ const METHOD_NOT_FOUND: i64 = -32601;
 pub(super) enum Fault {
     SessionGone,
     /// The server turned the request down, with this JSON-RPC code if it gave one.
-    Refused(Option<i64>, Failure),
+    Refused(Option<i64>, Box<Failure>),
     Failed(Failure),
 }
 
@@ -39,7 +39,7 @@ pub(super) fn result(mut response: Value, server: &str) -> Result<Value, Fault> 
         why = format!("{why} ({})", as_text(data));
     }
     let failure = Failure::retryable(format!("{server} failed the call: {why}"));
-    Err(Fault::Refused(error["code"].as_i64(), failure))
+    Err(Fault::Refused(error["code"].as_i64(), failure.into()))
 }
 
 /// The response to a request that the server makes, which would otherwise wait for ever. This
