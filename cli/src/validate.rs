@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use convoke_runtime::{Model, Settings};
 use serde_json::json;
 
 use crate::project::{Project, Purpose};
@@ -18,7 +19,10 @@ pub struct ValidateArgs {
 }
 
 pub fn validate(args: &ValidateArgs) -> Result<(), Stop> {
-    let limits = settings::read(&args.paths)?.limits;
+    let Settings { limits, models, .. } = settings::read(&args.paths)?;
+    for warning in models.iter().filter_map(|model| Model::end_warning(model)) {
+        say::warning(format_args!("CONVOKE_MODEL: {warning}"));
+    }
     let project = Project::load(&args.paths, &limits, Purpose::Validate)?;
     let workflows = count(project.workflows.len(), "workflow");
     let names: Vec<&String> = project.workflows.iter().map(|it| &it.checked.name).collect();

@@ -2,7 +2,7 @@
 name: Assistant
 description: Answers questions, and has a calculator do the arithmetic
 a2a: { enabled: true }
-model: [anthropic/claude-haiku-4-5, openai/gpt-4.1-mini]
+model: [anthropic/claude-haiku-5-5, openai/gpt-6-luna]
 budget: { usd: 0.10, model_calls: 30 }
 steps:
   - id: assist

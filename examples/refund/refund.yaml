@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../docs/flow.schema.json
 name: Refunds
 description: Pays refunds, and asks finance about the large ones
-model: [anthropic/claude-haiku-4-5, openai/gpt-4.1-mini]
+model: [anthropic/claude-haiku-5-5, openai/gpt-6-luna]
 budget: { usd: 0.10 }
 hooks:
   - before: tool_call

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../docs/flow.schema.json
 name: Order desk
-model: [anthropic/claude-haiku-4-5, openai/gpt-4.1-mini]
+model: [anthropic/claude-haiku-5-5, openai/gpt-6-luna]
 steps:
   - id: look
     type: agent

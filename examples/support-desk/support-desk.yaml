@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../docs/flow.schema.json
 name: Support desk
 description: Sends each part of a request to the right specialist
-model: [anthropic/claude-haiku-4-5, openai/gpt-4.1-mini]
+model: [anthropic/claude-haiku-5-5, openai/gpt-6-luna]
 budget: { usd: 0.25, time: 5m }
 max_depth: 1
 steps:

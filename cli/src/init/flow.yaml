@@ -2,7 +2,7 @@
 name: "PROJECT"
 description: Tells customers where their orders are
 a2a: { enabled: true } # `convoke serve` makes it an agent at /a2a/PROJECT
-model: [anthropic/claude-haiku-4-5, openai/gpt-4.1-mini] # the first that has a key
+model: [anthropic/claude-haiku-5-5, openai/gpt-6-luna] # the first that has a key
 budget: { usd: 0.10, model_calls: 10 }
 steps:
   - id: help

@@ -52,7 +52,7 @@ impl Call {
     /// As `provider/name`, if it is charged by a model's tokens.
     pub fn model(&self) -> Option<String> {
         match self {
-            Self::Model(call) => Some(format!("{}/{}", call.provider, call.prompt.model)),
+            Self::Model(call) => Some(call.model()),
             Self::Agent(_) | Self::AgentCard(_) | Self::CancelAgent(_) => None,
             Self::Http(_) | Self::ListMcpTools(_) | Self::CallMcpTool(_) | Self::McpSession(..) => {
                 None

@@ -11,6 +11,7 @@ mod fields;
 mod flow;
 mod limits;
 mod lint;
+pub mod models;
 mod node;
 mod outline;
 mod plan;

@@ -37,6 +37,7 @@ pub(crate) fn lint(
     for id in (0..plan.nodes.len()).take_while(|_| !lint.errors.is_full()) {
         lint.node(id);
     }
+    crate::models::warn_of_models(plan, &lint.warnings);
     if plan.is_flow {
         crate::flow::warn_of_odd_paths(plan, &lint.warnings);
     }

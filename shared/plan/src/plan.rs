@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use crate::compile::Compiler;
 use crate::fields::{Fields, Notes, flag};
 use crate::limits::check_definition_depth;
-use crate::{CallKind, ToolSource, flow, flow_text};
 use crate::{Kind, Limits, Millis, Node, NodeId, Problem, Problems, Rules, Schema, TaskDefs, lint};
+use crate::{ToolSource, flow, flow_text};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -170,31 +170,6 @@ impl Plan {
             Kind::AgentLoop(agent) => agent.flows.as_slice(),
             _ => &[],
         })
-    }
-
-    /// For each model call, those of its fallbacks that are named outright, as `provider/name`.
-    pub fn named_models(&self, default: &[String]) -> Vec<Vec<String>> {
-        let mut named: Vec<Vec<String>> = Vec::new();
-        for node in &self.nodes {
-            let node = if let Kind::AgentLoop(agent) = &node.kind { &agent.turn } else { node };
-            let input = &node.source["inputParameters"];
-            match node.kind {
-                Kind::Call(CallKind::Model) => {
-                    let models = input["models"].as_array().map_or(&[][..], Vec::as_slice);
-                    let own = models.iter().filter_map(Value::as_str).map(str::to_owned);
-                    named.push(if models.is_empty() { default.to_vec() } else { own.collect() });
-                }
-                Kind::Call(CallKind::ChatComplete | CallKind::TextComplete) => {
-                    let both = input["llmProvider"].as_str().zip(input["model"].as_str());
-                    named.extend(both.map(|(provider, name)| {
-                        vec![format!("{}/{name}", provider.trim().to_lowercase())]
-                    }));
-                }
-                _ => {}
-            }
-        }
-        named.iter_mut().for_each(|models| models.retain(|model| !self.holds_reference(model)));
-        named
     }
 
     pub(crate) fn holds_reference(&self, text: &str) -> bool {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use convoke_calls::connection::{Connection, Network};
 use convoke_calls::mcp::StdioServer;
-use convoke_calls::model::ProviderSettings;
+use convoke_calls::model::{Provider, ProviderSettings};
 use secrecy::SecretString;
 use url::Url;
 
+use crate::ModelScript;
 use crate::net::is_local;
-use crate::{ModelScript, model};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -39,7 +39,7 @@ impl Settings {
 
     /// Reads `model_variables`. An empty variable counts as unset.
     pub fn from_env() -> Self {
-        let model_variables = model::variables()
+        let model_variables = Provider::variables()
             .filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)))
             .filter(|(_, value)| !value.trim().is_empty())
             .collect();
@@ -63,8 +63,6 @@ pub enum SetupError {
     OwnUrl(String),
     #[error("in convoke.toml, [connections.{name}]: {fault}")]
     Connection { name: String, fault: String },
-    #[error("in convoke.toml, [providers.{name}]: {fault}")]
-    Provider { name: String, fault: String },
     #[error("setting up TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("setting up the HTTP client: {0}")]

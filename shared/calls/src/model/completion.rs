@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::message::ToolCall;
 use crate::{Failure, TaskId, Tokens};
 
+pub(super) const EMPTY: &str = "the model's reply was empty";
+
 #[derive(Default)]
 pub struct Completion {
     pub text: String,
@@ -30,6 +32,23 @@ impl Completion {
             }
         }
     }
+
+    /// Not every model takes stop words, so the reply is ended here where it would have been.
+    pub(super) fn stop_at(&mut self, words: &[String]) {
+        let found =
+            words.iter().filter(|word| !word.is_empty()).filter_map(|it| self.text.find(it));
+        if let Some(end) = found.min() {
+            self.text.truncate(end);
+            self.calls.clear();
+            if matches!(self.ending, Ending::CutOff) {
+                self.ending = Ending::Done;
+            }
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.text.trim().is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -37,6 +56,8 @@ pub enum Ending {
     #[default]
     Done,
     CutOff,
+    /// The context filled up before the reply had ended.
+    ContextFull,
     /// The model paused its turn, and continues when its reply is sent back to it.
     Paused,
     Refused(String),
@@ -48,7 +69,7 @@ impl Ending {
     pub(super) fn word(&self) -> &str {
         match self {
             Self::Done => "stop",
-            Self::CutOff => "max_tokens",
+            Self::CutOff | Self::ContextFull => "max_tokens",
             Self::Paused => "pause_turn",
             Self::Refused(_) => "content_filter",
             Self::Other(word) => word,

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::media::Media;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     System,
     User,
@@ -11,23 +13,24 @@ pub enum Role {
     Tool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Message {
     pub role: Role,
     pub parts: Vec<Part>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Part {
     Text(String),
+    Media(Media),
     ToolCall(ToolCall),
     ToolResult(ToolResult),
     /// Content that must go back to a provider unchanged, such as signed thinking. It is keyed by
-    /// wire format.
+    /// wire format, and says which `model` wrote it, after what `prefix`.
     Native(Value),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ToolCall {
     /// Empty if the provider gave none.
     pub id: String,
@@ -36,12 +39,13 @@ pub struct ToolCall {
     pub arguments: Value,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ToolResult {
     pub call: ToolCall,
     /// `None` if the call was never answered.
     content: Option<String>,
     is_error: bool,
+    pub files: Vec<Media>,
 }
 
 impl ToolResult {
@@ -55,6 +59,11 @@ impl ToolResult {
 
     pub(super) fn is_answered(&self) -> bool {
         self.content.is_some()
+    }
+
+    /// Adds a line to what the model is told.
+    pub(super) fn note(&mut self, line: &str) {
+        self.content = Some(format!("{}\n{line}", self.content()));
     }
 
     pub(super) fn answer(&mut self, content: Option<String>, is_error: bool) {
@@ -72,7 +81,7 @@ impl Message {
         let texts = self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(text.as_str()),
             Part::ToolResult(result) => Some(result.content()),
-            Part::ToolCall(_) | Part::Native(_) => None,
+            Part::Media(_) | Part::ToolCall(_) | Part::Native(_) => None,
         });
         texts.collect::<Vec<_>>().join("\n")
     }
@@ -84,6 +93,10 @@ impl Message {
     pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
         (self.parts.iter())
             .filter_map(|it| if let Part::ToolResult(it) = it { Some(it) } else { None })
+    }
+
+    pub fn media(&self) -> impl Iterator<Item = &Media> {
+        self.parts.iter().filter_map(|it| if let Part::Media(it) = it { Some(it) } else { None })
     }
 
     pub fn native(&self, wire: &str) -> Option<&Value> {
@@ -110,6 +123,10 @@ impl Conversation {
         self.0.extend(text.map(|text| Message::of_text(role, text)));
     }
 
+    pub(super) fn add_parts(&mut self, role: Role, parts: Vec<Part>) {
+        self.0.extend((!parts.is_empty()).then_some(Message { role, parts }));
+    }
+
     /// Adds a model's reply, and after it an unanswered result for each of its calls.
     pub(super) fn add_reply(
         &mut self,
@@ -121,8 +138,12 @@ impl Conversation {
         for call in calls.iter_mut().filter(|call| !call.arguments.is_object()) {
             call.arguments = json!({});
         }
-        let unanswered =
-            |call: &ToolCall| ToolResult { call: call.clone(), content: None, is_error: false };
+        let unanswered = |call: &ToolCall| ToolResult {
+            call: call.clone(),
+            content: None,
+            is_error: false,
+            files: vec![],
+        };
         let results = calls.iter().map(unanswered).map(Part::ToolResult).collect();
         let parts = (text.map(Part::Text).into_iter())
             .chain(calls.into_iter().map(Part::ToolCall))

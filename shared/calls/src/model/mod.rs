@@ -1,19 +1,25 @@
 //! Model calls. A flow's and Conductor's make the same [`Prompt`] and get the same [`Completion`].
 //! They differ only in the JSON at either end, which [`flow`] and [`conductor`] hold.
 
+mod adapt;
 mod completion;
 pub mod conductor;
 pub mod flow;
+mod media;
 mod message;
 mod prompt;
 mod provider;
+mod tool_schema;
 
+pub use adapt::Adapted;
 pub use completion::{Completion, Ending};
+pub use media::{Media, Source};
 pub use message::{Conversation, Message, Part, Role, ToolCall, ToolResult};
 pub use prompt::{BEGIN, Prompt, Tool, wire_name};
-pub use provider::{ProviderSettings, Wire};
+pub use provider::{Dialect, Provider, ProviderSettings, REGIONS, Wire};
 
-use crate::{Outcome, Reply, Spent, TaskId, Unknown};
+use self::flow::Purpose;
+use crate::{Failure, Outcome, Reply, Spent, TaskId, Unknown};
 
 pub struct ModelCall {
     /// In lower case.
@@ -23,25 +29,34 @@ pub struct ModelCall {
 }
 
 /// Whether the task's JSON is in a flow's format or in Conductor's.
-#[derive(Clone, Copy)]
 enum Format {
-    Flow,
+    Flow(Purpose),
     Conductor,
 }
 
 impl ModelCall {
-    fn new(provider: &str, prompt: Prompt, format: Format) -> Self {
-        Self { provider: provider.trim().to_lowercase(), prompt, format }
+    /// As `provider/name`.
+    pub fn model(&self) -> String {
+        format!("{}/{}", self.provider, self.prompt.name)
     }
 
     /// A completion that cannot be used still counts as spent.
     pub fn reply(&self, mut completion: Completion, task: TaskId) -> Reply {
         completion.name_calls(task);
+        completion.stop_at(&self.prompt.stop_words);
         let spent = completion.usage.map_or(Spent::Unknown(Unknown::NoCount), Spent::Known);
-        let output = match self.format {
-            Format::Flow => flow::output(completion, &self.prompt),
+        let output = match &self.format {
+            Format::Flow(purpose) => flow::output(completion, &self.prompt, purpose),
             Format::Conductor => conductor::output(&completion, &self.prompt),
         };
         Reply { outcome: output.map_or_else(Outcome::from, Outcome::Completed), spent }
+    }
+
+    /// The failure for a prompt that does not fit the model's context. An agent makes room after it.
+    pub fn too_long(&self, why: &str) -> Failure {
+        match self.format {
+            Format::Flow(_) => flow::too_long(why),
+            Format::Conductor => Failure::terminal(why),
+        }
     }
 }

@@ -1,38 +1,35 @@
 //! What a task asks of a model, in no provider's wire format.
 
 use convoke_plan::Schema;
-use serde_json::{Value, json};
+use convoke_plan::models::{Effort, Model, Tuning};
+use serde_json::Value;
 
 use super::message::{Conversation, Message, Role};
-use crate::json::overlay;
+use super::tool_schema::portable;
+use crate::{Failure, Input, bad_input};
 
 /// The user's message, where a provider needs one and the task gave none.
 pub const BEGIN: &str = "Follow the instructions above.";
 
-const DEFAULT_MAX_TOKENS: u64 = 8192;
 const LONGEST_TOOL_NAME: usize = 64;
 
-#[derive(Default)]
 pub struct Prompt {
-    pub model: String,
+    /// As its provider knows it.
+    pub name: String,
+    pub model: Model,
     pub conversation: Conversation,
     pub tools: Vec<Tool>,
     pub json_output: bool,
     pub schema: Option<Schema>,
-    pub max_tokens: Option<u64>,
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub top_k: Option<u64>,
-    pub frequency_penalty: Option<f64>,
-    pub presence_penalty: Option<f64>,
-    pub stop_words: Option<Vec<String>>,
-    pub reasoning_effort: Option<String>,
-    pub thinking_tokens: Option<u64>,
+    /// Already fitted to the model.
+    pub tuning: Tuning,
+    pub stop_words: Vec<String>,
     pub web_search: bool,
-    /// The inputs that were set and that only some providers support.
-    pub extras: Vec<&'static str>,
+    /// The same for each call of a loop. A lone call has none, since nothing would read its cache.
+    pub cache_key: Option<String>,
 }
 
+#[derive(Hash)]
 pub struct Tool {
     pub name: String,
     pub description: Option<String>,
@@ -45,24 +42,48 @@ impl Tool {
     pub fn new(
         name: String,
         description: Option<String>,
-        schema: Value,
+        schema: &Value,
         task_type: Option<String>,
     ) -> Self {
-        // Providers require both `type` and `properties`.
-        let schema = overlay(&json!({ "type": "object", "properties": {} }), &schema);
-        Self { name, description, schema, task_type }
+        Self { name, description, schema: portable(schema), task_type }
     }
 }
 
 impl Prompt {
+    pub(super) fn new(
+        provider: &str,
+        name: &str,
+        conversation: Conversation,
+        tuning: Tuning,
+    ) -> Self {
+        let model = Model::named(&format!("{provider}/{name}"));
+        Self {
+            name: name.trim().to_owned(),
+            model,
+            conversation,
+            tools: Vec::new(),
+            json_output: false,
+            schema: None,
+            tuning: tuning.fitted(model),
+            stop_words: Vec::new(),
+            web_search: false,
+            cache_key: None,
+        }
+    }
+
     pub fn messages(&self) -> &[Message] {
         self.conversation.messages()
     }
 
-    /// The most tokens of output. Thinking counts towards it, so its budget must be lower.
-    pub fn limit(&self) -> u64 {
-        let usual = DEFAULT_MAX_TOKENS.saturating_add(self.thinking_tokens.unwrap_or(0));
-        self.max_tokens.unwrap_or(usual)
+    /// Whether the request must be marked for the provider's cache.
+    pub fn is_cached(&self) -> bool {
+        self.cache_key.is_some() && self.model.family.needs_cache_marks
+    }
+
+    /// Those that the model is sent. The reply is cut at the others.
+    pub fn sent_stop_words(&self) -> Option<&[String]> {
+        Some(&self.stop_words[..])
+            .filter(|all| !all.is_empty() && self.model.family.takes_stop_words)
     }
 
     /// The system messages and the form of the reply, for a wire that takes both as plain text.
@@ -90,6 +111,11 @@ impl Prompt {
     pub(super) fn tool_called(&self, called: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| wire_name(&tool.name) == called)
     }
+}
+
+pub(super) fn read_effort(input: Input, key: &str) -> Result<Option<Effort>, Failure> {
+    let refuse = |_| bad_input(key, "none, minimal, low, medium, high, xhigh or max");
+    input.text(key).map(|word| word.trim().parse().map_err(refuse)).transpose()
 }
 
 /// A tool's name in the characters that providers allow.

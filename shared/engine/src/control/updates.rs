@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::decide::{Decision, Effect, Refusal};
 use crate::log::Event;
-use crate::state::{Hold, Intent, LogLine, Role};
+use crate::state::{Hold, Intent, LogLine};
 
 #[derive(Clone, Debug)]
 pub struct Update {
@@ -52,7 +52,7 @@ impl Decision<'_> {
             return Ok(());
         }
         let Some(node) = self.node(task) else { return Ok(()) };
-        if node.kind.task_kind().is_structure() || self.task(task).spec.role == Some(Role::Turn) {
+        if node.kind.task_kind().is_structure() || self.task(task).asks_model() {
             let message = format!(
                 "a {} task ends by itself, and takes no update",
                 self.task(task).type_name()

@@ -72,13 +72,14 @@ impl Decision<'_> {
             self.emit(Event::Passed(task));
         } else if self.task(task).status.is_successful() {
             self.schedule_successors(task, node);
+        } else if self.room_after(self.task(task)).is_some() {
+            self.tolerate(task);
         } else if let Some(delay) = self.retry_delay(task, node) {
             self.retry_task(task, node, delay);
         } else if node.kind.failure_is_fatal() {
             self.fail_run(task);
         } else if node.optional || node.on_error.is_some() {
-            let ended = Ended::new(task, TaskStatus::CompletedWithErrors);
-            self.emit(Event::Ended(Box::new(Ended { cause: self.task(task).outcome(), ..ended })));
+            self.tolerate(task);
         } else if node.permissive {
             self.schedule_successors(task, node);
         } else if let Some(scope) = scope {
@@ -88,6 +89,11 @@ impl Decision<'_> {
         } else {
             self.fail_run(task);
         }
+    }
+
+    fn tolerate(&mut self, task: TaskNo) {
+        let ended = Ended::new(task, TaskStatus::CompletedWithErrors);
+        self.emit(Event::Ended(Box::new(Ended { cause: self.task(task).outcome(), ..ended })));
     }
 
     fn retry_delay(&self, number: TaskNo, node: &Node) -> Option<Millis> {

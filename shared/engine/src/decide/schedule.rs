@@ -17,7 +17,7 @@ pub(crate) struct Attempt {
     pub definition: Option<Json>,
     /// The attempt before it, and the wait before this one.
     pub retry: Option<(TaskNo, Millis)>,
-    /// Inputs from a rerun, which override the resolved ones.
+    /// Inputs from a rerun or from an agent, which override the resolved ones.
     pub input: Option<Value>,
     pub member: Option<Member>,
     /// A tool call's whole input, or why the call is refused.

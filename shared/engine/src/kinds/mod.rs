@@ -25,7 +25,7 @@ pub(crate) use self::dynamic::FORKED_REFERENCES;
 pub use self::outside::Draft;
 use crate::decide::Decision;
 use crate::log::{Ended, Event};
-use crate::state::{Hold, Intent, Ruling, Verdict};
+use crate::state::{Hold, Intent, Ruling, Verdict, without_nulls};
 
 impl Decision<'_> {
     /// Turns a task's resolved input into the one that is recorded. `earlier` is the attempt before.
@@ -37,6 +37,7 @@ impl Decision<'_> {
     ) -> Result<Value, String> {
         match &node.kind {
             Kind::Call(CallKind::Model) => self.choose_model(input, earlier),
+            Kind::AgentLoop(_) => Ok(without_nulls(input)),
             Kind::ForkJoinDynamic => self.list_forked_tasks(node, input),
             Kind::Loop(spec) => self.fix_items(spec, input),
             Kind::SubWorkflow(param) => Ok(self.describe_child(node, param, input)),

@@ -56,7 +56,7 @@ impl Run {
     fn of_call(&self, plan: &Plan, task: &Task) -> Option<(&'static str, Value)> {
         let (kind, details) = if let Some(call) = self.tool_call(task) {
             let is_retrieval = self.tool_of(plan, task).is_some_and(|tool| tool.is_retrieval);
-            let result = (!task.is_open()).then(|| self.tool_result(plan, task));
+            let result = (!task.is_open()).then(|| self.tool_output(plan, task).text());
             let details = json!({
                 "tool": call.name,
                 "args": call.arguments,

@@ -50,6 +50,8 @@ pub enum Role {
         tool: usize,
     },
     Turn,
+    /// A model call whose answer takes the place of the earlier turns.
+    Summary,
     /// Call `index` of those that the task `turn` asked for. Without a tool, it was refused.
     Call {
         turn: TaskNo,

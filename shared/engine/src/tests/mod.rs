@@ -1,6 +1,7 @@
 //! Stories that read from top to bottom, with no network and no waiting.
 
 mod agents;
+mod compaction;
 mod control;
 mod delegation;
 mod flow;

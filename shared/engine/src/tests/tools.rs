@@ -26,8 +26,8 @@ fn shown(mut story: Story, output: Value) -> (String, Vec<Value>) {
     story.answer("work:tool1", Outcome::Completed(output));
     let (run, plan, task) = (&story.run, &story.plan, story.task("work:tool1"));
     (
-        run.tool_result(plan, task).unwrap_or_else(|why| format!("!{why}")),
-        run.tool_files(plan, task),
+        run.tool_output(plan, task).text().unwrap_or_else(|why| format!("!{why}")),
+        run.tool_output(plan, task).files,
     )
 }
 

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::rules;
 use super::steps::{Builder, Listed};
-use super::written::{self, Common, Duration, Later, Models, Number, Step, Text};
+use super::written::{self, Common, Duration, Later, Step, Text};
 use crate::fields::Fields;
 use crate::problem::join;
-use crate::{CallKind, Goto, Kind, Node, Policy, Problem, Schema, type_names};
+use crate::{Goto, Kind, Node, Policy, Problem, Schema, type_names};
 
 /// What a value may refer to, besides the run.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -28,32 +28,8 @@ impl Builder<'_> {
             ..self.new_node(id, kind, &input, &join(place, key), Reach::Run)
         };
         match &listed.step {
-            Step::Agent(step) => {
-                if step.goal.is_none() && step.messages.is_none() {
-                    self.refuse(place, "needs `goal`");
-                }
-                let mut turn = self.model_node(
-                    id,
-                    &step.model,
-                    step.max_tokens,
-                    step.temperature,
-                    json!({}),
-                    place,
-                );
-                turn.policy.adjust(listed.retries.map(|it| it.0), None, &turn.kind);
-                let (goal, system_prompt) = (text(&step.goal), text(&step.system_prompt));
-                let input = json!({ "goal": goal, "system_prompt": system_prompt, "messages": step.messages });
-                plain(Kind::AgentLoop(Box::new(self.agent(step, turn, place))), input)
-            }
-            Step::Model(step) => {
-                let schema = self.schema(&step.output_schema, &join(place, "output_schema"));
-                let input = json!({
-                    "prompt": step.prompt.0,
-                    "system_prompt": text(&step.system_prompt),
-                    "output_schema": schema.as_ref().map(|schema| as_literal(schema.source())),
-                });
-                self.model_node(id, &step.model, step.max_tokens, step.temperature, input, place)
-            }
+            Step::Agent(step) => self.agent_node(id, step, listed),
+            Step::Model(step) => self.llm_call(id, step, place),
             Step::Task(step) => self.task(id, step, place),
             Step::Subflow(step) => {
                 let name = Value::from(step.flow_ref.0.as_str());
@@ -110,33 +86,6 @@ impl Builder<'_> {
             }
             Step::Return(step) => {
                 under("output", Kind::Return, step.output.clone().unwrap_or(json!({})))
-            }
-        }
-    }
-
-    fn model_node(
-        &self,
-        id: &str,
-        own: &Option<Models>,
-        max_tokens: Option<Number<u64>>,
-        temperature: Option<Number<f64>>,
-        mut input: Value,
-        place: &str,
-    ) -> Node {
-        self.check_models(own.as_ref(), place);
-        input["models"] = json!(own.as_ref().or(self.model).map(Models::list));
-        input["max_tokens"] = max_tokens.map(|it| it.0).into();
-        input["temperature"] = temperature.map(|it| it.0).into();
-        self.new_node(id, Kind::Call(CallKind::Model), &input, place, Reach::Run)
-    }
-
-    pub fn check_models(&self, models: Option<&Models>, place: &str) {
-        for model in models.into_iter().flat_map(Models::list) {
-            if !model.contains(['/', '{']) {
-                let why = format!(
-                    "\"{model}\" needs its provider, as in openai/{model} or anthropic/{model}"
-                );
-                self.refusals.add(Problem::new(join(place, "model"), why));
             }
         }
     }
@@ -246,10 +195,6 @@ impl Builder<'_> {
     pub fn schema(&self, written: &Option<Value>, place: &str) -> Option<Schema> {
         Schema::read(written.as_ref()?).map_err(|why| self.refuse(place, why)).ok()?
     }
-}
-
-fn text(written: &Option<Text>) -> Option<&str> {
-    written.as_ref().map(|text| text.0.as_str())
 }
 
 /// A template that gives `value` as it is.

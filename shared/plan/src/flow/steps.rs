@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::model_steps::mentions_files;
 use super::written::{Common, Flow, Later, Models, Number, Step, Text};
 use crate::fields::Notes;
 use crate::problem::{join, suggestion};
@@ -24,6 +25,7 @@ pub(super) struct Listed {
 
 pub(super) struct Builder<'a> {
     pub model: Option<&'a Models>,
+    pub mentions_files: bool,
     pub task_defs: &'a TaskDefs,
     pub notes: &'a Notes,
     pub refusals: &'a Notes,
@@ -35,13 +37,14 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(
         flow: &'a Flow,
+        yaml: &str,
         task_defs: &'a TaskDefs,
         notes: &'a Notes,
         refusals: &'a Notes,
     ) -> Option<Self> {
         let (steps, ids) = Default::default();
-        let mut builder =
-            Self { model: flow.model.as_ref(), task_defs, notes, refusals, steps, ids };
+        let (model, mentions_files) = (flow.model.as_ref(), mentions_files(yaml));
+        let mut builder = Self { model, mentions_files, task_defs, notes, refusals, steps, ids };
         builder.check_models(flow.model.as_ref(), "");
         builder.list(&flow.steps, "steps", None, None);
         // A step that could not be read would make every mention of it a second problem.

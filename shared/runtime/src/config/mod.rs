@@ -2,7 +2,6 @@
 
 mod issuer;
 mod notify;
-mod prices;
 mod schedule;
 mod settings;
 #[cfg(test)]
@@ -13,15 +12,14 @@ use std::collections::BTreeMap;
 
 use convoke_calls::connection::{Connection, Network};
 use convoke_calls::mcp::StdioServer;
-use convoke_calls::model::ProviderSettings;
+use convoke_calls::model::{Provider, ProviderSettings};
 use convoke_engine::Listener;
 use convoke_engine::Namespace;
+use convoke_plan::models::Price;
 use serde::Deserialize;
 
 pub use self::issuer::Issuer;
 pub use self::notify::{Destination, Notify};
-pub use self::prices::Price;
-pub(crate) use self::prices::price_of;
 pub use self::schedule::Schedule;
 pub use self::settings::Settings;
 pub use self::triggers::{EventRule, Scheme, Trigger, Webhook};
@@ -87,9 +85,13 @@ impl Config {
             let checked = check_name(name).and_then(|()| notify.check());
             checked.map_err(|why| format!("[notify.{name}]: {why}"))?;
         }
+        for name in self.providers.keys() {
+            let checked = check_name(name).and_then(|()| Provider::named(name, &self.providers));
+            checked.map_err(|why| format!("[providers.{name}]: {why}"))?;
+        }
         let is_amount = |usd: f64| usd.is_finite() && usd >= 0.0;
         for (model, price) in &self.prices {
-            if !model.contains('/') || !price.rates().all(is_amount) {
+            if !model.contains('/') || !price.amounts().all(is_amount) {
                 return Err(format!(
                     "[prices.\"{model}\"] must be named provider/model, with numbers of 0 or more"
                 ));

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use convoke_calls::Request;
 use convoke_engine::{Account, AccountId, Cause, Failure, Millis, Namespace, Run, TaskNo};
+use convoke_plan::models::Price;
 use convoke_plan::{Budget, Payment, Plan};
 
 use super::balance::Balance;
 use super::charge::{Charge, Payer, Tariff};
 use crate::base::{Clock, Error, hash};
-use crate::config::{Settings, price_of};
+use crate::config::Settings;
 use crate::ports::Executor;
 use crate::stores::{Cost, Ledger};
 
@@ -73,7 +74,7 @@ impl Budgets {
             Payment::ByCall => Tariff::ByCall { usd: self.executor.connection_price(request?)? },
             Payment::ByToken => {
                 let model = request.and_then(|request| request.call.model()).unwrap_or_default();
-                Tariff::ByToken { price: price_of(&self.settings.config.prices, &model), model }
+                Tariff::ByToken { price: Price::of(&model, &self.settings.config.prices), model }
             }
         };
         Some(Charge { payer, tariff })
@@ -92,10 +93,9 @@ impl Budgets {
         if plan.rules.budget.usd.is_none() && !is_capped {
             return Ok(());
         }
-        let named = plan.named_models(&self.settings.models);
-        let mut models = named.iter().flatten();
-        match models.find(|model| price_of(&self.settings.config.prices, model).is_none()) {
-            Some(model) => Err(Error::Invalid(unpriced(model))),
+        let mut models = plan.model_uses(&self.settings.models).flat_map(|it| it.models);
+        match models.find(|model| Price::of(model, &self.settings.config.prices).is_none()) {
+            Some(model) => Err(Error::Invalid(unpriced(&model))),
             None => Ok(()),
         }
     }

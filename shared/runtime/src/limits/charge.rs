@@ -3,8 +3,8 @@
 use convoke_calls::{Spent, Tokens, Unknown};
 use convoke_engine::{Account, Millis, TaskId, Usage};
 use convoke_plan::Payment;
+use convoke_plan::models::Price;
 
-use crate::config::Price;
 use crate::stores::Cost;
 
 /// What the run says of a paid call.
@@ -66,6 +66,7 @@ impl Charge<'_> {
 }
 
 fn cost(tokens: Tokens, price: &Price) -> f64 {
+    let price = price.rates_at(tokens.input);
     let plain = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write);
     let parts = [
         (plain, price.input),

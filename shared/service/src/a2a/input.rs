@@ -26,6 +26,9 @@ pub(super) fn input(agent: &Agent, message: &Message) -> Result<Map<String, Valu
             input.entry(key).or_insert_with(|| text.into());
         }
     }
+    if agent.plan.is_flow && !files.is_empty() {
+        input.entry("files").or_insert_with(|| files.clone().into());
+    }
     let always = [
         ("text", json!(text)),
         ("message_id", json!(message.id)),

@@ -8,7 +8,7 @@ use convoke_engine::{Run, RunId, RunStatus};
 use convoke_runtime::launch::{Launcher, Lineage};
 use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::Catalog;
-use convoke_runtime::{Error, Identity, Runtime, Settings, StartRequest};
+use convoke_runtime::{Error, Identity, Model, Runtime, Settings, StartRequest};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
@@ -16,8 +16,8 @@ use super::finding::{Finding, Health};
 use crate::control::Controls;
 
 const MOST_MODELS: usize = 20;
-/// OpenAI's newer models refuse a lower limit on output tokens.
-const TOKENS: u32 = 16;
+/// It leaves room for a model that thinks first.
+const TOKENS: u32 = 2048;
 
 pub(super) struct Probes {
     caller: Arc<Identity>,
@@ -27,6 +27,12 @@ pub(super) struct Probes {
     settings: Arc<Settings>,
     controls: Controls,
     is_scripted: bool,
+}
+
+struct InUse {
+    /// Each list of fallbacks.
+    lists: BTreeSet<Vec<String>>,
+    with_tools: BTreeSet<String>,
 }
 
 impl Probes {
@@ -58,22 +64,20 @@ impl Probes {
             let why = "a script answers for them, so none was tried: serve without --offline";
             return Ok(vec![Finding::new("models", Health::Warning, why)]);
         }
-        let lists = self.models_in_use().await?;
+        let InUse { lists, with_tools } = self.models_in_use().await?;
         let models = BTreeSet::from_iter(lists.iter().flatten());
         let probes = models.iter().take(MOST_MODELS).map(async |&model| {
-            let (provider, name) = model.split_once('/').unwrap_or((model, ""));
-            let messages = json!([{ "role": "user", "message": "Say OK." }]);
-            let input = json!({ "llmProvider": provider, "model": name, "messages": messages, "maxTokens": TOKENS });
-            let task = json!({ "type": "LLM_CHAT_COMPLETE", "inputParameters": input });
-            self.probe(task, patience).await.map(|verdict| (model, verdict))
+            let verdict = self.probe_model(model, with_tools.contains(model), patience).await;
+            verdict.map(|verdict| (model, verdict))
         });
         let verdicts = BTreeMap::from_iter(try_join_all(probes).await?);
         let is_served =
-            |list: &Vec<String>| list.iter().any(|it| verdicts.get(it) == Some(&Ok(())));
+            |list: &Vec<String>| list.iter().any(|it| verdicts.get(it).is_some_and(Result::is_ok));
         let findings = models.iter().map(|&model| {
             let has_stand_ins = lists.iter().filter(|list| list.contains(model)).all(is_served);
             let (health, detail) = match verdicts.get(model) {
-                Some(Ok(())) => (Health::Ok, "it answered".to_owned()),
+                Some(Ok(None)) => (Health::Ok, "it answered".to_owned()),
+                Some(Ok(Some(warning))) => (Health::Warning, format!("it answered, but {warning}")),
                 Some(Err(why)) if has_stand_ins => {
                     (Health::Warning, format!("a fallback answers for it: {why}"))
                 }
@@ -85,21 +89,46 @@ impl Probes {
         Ok(findings.collect())
     }
 
+    /// It is offered a tool, since that is where many models refuse. A success may have a warning.
+    async fn probe_model(
+        &self,
+        model: &str,
+        needs_tools: bool,
+        patience: Duration,
+    ) -> Result<Result<Option<String>, String>, Error> {
+        let (provider, name) = model.split_once('/').unwrap_or((model, ""));
+        let ask = |tools: Value| {
+            let messages = json!([{ "role": "user", "message": "Say OK." }]);
+            let input = json!({ "llmProvider": provider, "model": name, "messages": messages, "tools": tools, "maxTokens": TOKENS });
+            self.probe(json!({ "type": "LLM_CHAT_COMPLETE", "inputParameters": input }), patience)
+        };
+        Ok(match ask(json!([{ "name": "ping", "description": "Does nothing." }])).await? {
+            Ok(()) => Ok(Model::end_warning(model)),
+            Err(why) if needs_tools => Err(why),
+            Err(why) => {
+                ask(json!([])).await?.map(|()| Some(format!("not with a tool on offer: {why}")))
+            }
+        })
+    }
+
     /// The default list of fallbacks, and those of the latest definitions. Nothing lists the
     /// namespaces, so these are of `default` and of those that `convoke.toml` names.
-    async fn models_in_use(&self) -> Result<BTreeSet<Vec<String>>, Error> {
+    async fn models_in_use(&self) -> Result<InUse, Error> {
         let (config, default) = (&self.settings.config, &self.settings.models);
         let named = config.triggers().map(|it| it.namespace).chain(config.namespaces.keys());
-        let mut lists = BTreeSet::from([default.clone()]);
+        let (mut lists, mut with_tools) = (BTreeSet::from([default.clone()]), BTreeSet::new());
         for namespace in BTreeSet::from_iter(named.chain([&self.caller.namespace])) {
             let release = self.catalog.current_release(namespace).await?;
             for name in release.workflows.keys() {
                 let plan =
                     self.catalog.plan(&release.entry(name, None)?.hash, &release.hash).await?;
-                lists.extend(plan.named_models(default));
+                for used in plan.model_uses(default) {
+                    with_tools.extend(used.models.iter().filter(|_| used.has_tools).cloned());
+                    lists.insert(used.models);
+                }
             }
         }
-        Ok(lists)
+        Ok(InUse { lists, with_tools })
     }
 
     async fn probe(&self, task: Value, patience: Duration) -> Result<Result<(), String>, Error> {

@@ -1,63 +1,102 @@
 //! Anthropic's Messages API.
 
 use convoke_calls::Tokens;
+use convoke_calls::json::{items, object};
 use convoke_calls::model::{
-    Completion, Ending, Message, Part, Prompt, Role, Tool, ToolCall, wire_name,
+    Adapted, Completion, Ending, Media, Message, Part, Role, Source, Tool, ToolCall, ToolResult,
+    wire_name,
 };
 use serde_json::{Value, json};
 
-use convoke_calls::json::{items, object};
+use super::{Codec, claude, usage};
 
+pub(super) const CODEC: Codec = Codec { path: "messages", request, read, usage };
 const WIRE: &str = "anthropic";
 
-pub(super) fn request(prompt: &Prompt) -> Value {
-    // The API's own JSON mode takes only closed schemas, so the form is asked for in words.
-    let system: Vec<String> = prompt.instructions().collect();
-    let thinking = |budget| json!({"type": "enabled", "budget_tokens": budget});
-    let tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
-    object([
-        ("model", json!(prompt.model)),
-        ("system", (!system.is_empty()).then(|| system.join("\n\n")).into()),
-        ("messages", prompt.messages().iter().filter_map(message).collect()),
-        ("max_tokens", json!(prompt.limit())),
-        ("temperature", json!(prompt.temperature)),
-        ("top_p", json!(prompt.top_p)),
-        ("top_k", json!(prompt.top_k)),
-        ("stop_sequences", json!(prompt.stop_words)),
-        ("thinking", prompt.thinking_tokens.map(thinking).into()),
-        ("tools", (!tools.is_empty()).then_some(tools).into()),
-    ])
-}
-
-/// The API joins neighbouring messages of one role into one turn.
-fn message(message: &Message) -> Option<Value> {
-    let role = match message.role {
-        Role::System => return None,
-        Role::User | Role::Tool => "user",
-        Role::Assistant => "assistant",
-    };
-    let content = match (message.native(WIRE), &message.parts[..]) {
-        (Some(blocks), _) => blocks.clone(),
-        (None, [Part::Text(text)]) => json!(text),
-        (None, parts) => parts.iter().filter_map(block).collect(),
-    };
-    Some(json!({"role": role, "content": content}))
-}
-
-fn block(part: &Part) -> Option<Value> {
-    Some(match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::ToolCall(ToolCall { id, name, arguments }) => {
-            json!({"type": "tool_use", "id": wire_name(id), "name": wire_name(name), "input": arguments})
+fn request(adapted: &Adapted) -> Value {
+    let (prompt, marks) = (adapted.prompt, adapted.cache_marks());
+    let content = |mut blocks: Vec<Value>, is_marked: bool| match &mut blocks[..] {
+        [.., last] if is_marked => {
+            last["cache_control"] = json!({"type": "ephemeral"});
+            blocks.into()
         }
-        Part::ToolResult(result) => json!({
-            "type": "tool_result",
-            "tool_use_id": wire_name(&result.call.id),
-            "content": result.content(),
-            "is_error": result.has_failed(),
-        }),
-        Part::Native(_) => return None,
-    })
+        [only] if only["type"] == "text" && !prompt.is_cached() => only["text"].take(),
+        _ => Value::from(blocks),
+    };
+    // The API joins neighbouring messages of one role into one turn.
+    let messages = adapted.messages.iter().enumerate().filter_map(|(index, message)| {
+        let role = match message.role {
+            Role::System => return None,
+            Role::User | Role::Tool => "user",
+            Role::Assistant => "assistant",
+        };
+        Some(json!({"role": role, "content": content(blocks(message), marks.contains(&index))}))
+    });
+    // The API's own JSON mode takes only closed schemas, so the form is asked for in words.
+    let system = Vec::from_iter(prompt.instructions()).join("\n\n");
+    let system = (!system.is_empty()).then(|| content(vec![text(&system)], prompt.is_cached()));
+    let tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
+    let mut request = object([
+        ("model", json!(prompt.name)),
+        ("system", system.into()),
+        ("messages", messages.collect()),
+        ("max_tokens", json!(prompt.tuning.limit())),
+        ("temperature", json!(prompt.tuning.temperature)),
+        ("top_p", json!(prompt.tuning.top_p)),
+        ("stop_sequences", json!(prompt.sent_stop_words())),
+        ("tools", (!tools.is_empty()).then_some(tools).into()),
+    ]);
+    if let (Some(request), Value::Object(more)) =
+        (request.as_object_mut(), claude::settings(adapted, WIRE))
+    {
+        request.extend(more);
+    }
+    request
+}
+
+fn blocks(message: &Message) -> Vec<Value> {
+    if let Some(own) = message.native(WIRE) {
+        return claude::own_blocks(own, message, |block| block["type"] == "tool_use", call);
+    }
+    let block = |part: &Part| match part {
+        Part::Text(it) => Some(text(it)),
+        Part::Media(it) => Some(media(it)),
+        Part::ToolCall(it) => Some(call(it)),
+        Part::ToolResult(it) => Some(result(it)),
+        Part::Native(_) => None,
+    };
+    message.parts.iter().filter_map(block).collect()
+}
+
+fn text(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn media(media: &Media) -> Value {
+    let source = match &media.source {
+        Source::Base64(data) => {
+            json!({"type": "base64", "media_type": media.media_type, "data": data})
+        }
+        Source::Link(url) => json!({"type": "url", "url": url}),
+    };
+    match media.is_pdf() {
+        true => json!({"type": "document", "source": source, "title": media.pdf_name()}),
+        false => json!({"type": "image", "source": source}),
+    }
+}
+
+fn call(ToolCall { id, name, arguments }: &ToolCall) -> Value {
+    json!({"type": "tool_use", "id": id, "name": wire_name(name), "input": arguments})
+}
+
+fn result(result: &ToolResult) -> Value {
+    let content = match result.files.is_empty() {
+        true => json!(result.content()),
+        false => {
+            [text(result.content())].into_iter().chain(result.files.iter().map(media)).collect()
+        }
+    };
+    json!({"type": "tool_result", "tool_use_id": result.call.id, "content": content, "is_error": result.has_failed()})
 }
 
 fn tool(tool: &Tool) -> Value {
@@ -68,13 +107,14 @@ fn tool(tool: &Tool) -> Value {
     ])
 }
 
-pub(super) fn read(body: &Value) -> Option<Completion> {
+fn read(body: &Value) -> Option<Completion> {
     let content = body.get("content").filter(|content| content.is_array())?;
     let blocks = |kind| items(content).iter().filter(move |block| block["type"] == kind);
     let joined = |kind| blocks(kind).filter_map(|block| block[kind].as_str()).collect::<String>();
     let ending = match body["stop_reason"].as_str() {
         Some("end_turn" | "stop_sequence" | "tool_use") | None => Ending::Done,
-        Some("max_tokens" | "model_context_window_exceeded") => Ending::CutOff,
+        Some("max_tokens") => Ending::CutOff,
+        Some("model_context_window_exceeded") => Ending::ContextFull,
         Some("pause_turn") => Ending::Paused,
         Some("refusal") => {
             let why = body["stop_details"]["explanation"].as_str();
@@ -99,9 +139,10 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
     })
 }
 
-pub(super) fn usage(body: &Value) -> Option<Tokens> {
+fn usage(body: &Value) -> Option<Tokens> {
     let counts =
         ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-    let reasoning = body["usage"]["output_tokens_details"]["thinking_tokens"].as_u64().unwrap_or(0);
-    super::tokens_with_cache_apart(&body["usage"], counts).map(|it| Tokens { reasoning, ..it })
+    let reasoning =
+        usage::count(&body["usage"]["output_tokens_details"]["thinking_tokens"]).unwrap_or(0);
+    usage::with_cache_apart(&body["usage"], counts).map(|it| Tokens { reasoning, ..it })
 }

@@ -1,51 +1,83 @@
 //! Amazon Bedrock's Converse API.
 
 use convoke_calls::Tokens;
+use convoke_calls::json::{items, object};
 use convoke_calls::model::{
-    BEGIN, Completion, Ending, Message, Part, Prompt, Role, Tool, ToolCall, ToolResult, wire_name,
+    Adapted, BEGIN, Completion, Ending, Media, Message, Part, Prompt, Role, Source, Tool, ToolCall,
+    ToolResult, wire_name,
 };
+use convoke_plan::models::Thinking;
 use serde_json::{Value, json};
 
-use convoke_calls::json::{items, object};
+use super::claude::{self, is_blank};
+use super::{Codec, usage};
 
+pub(super) const CODEC: Codec = Codec { path: "model/MODEL/converse", request, read, usage };
 const WIRE: &str = "converse";
-const LONGEST_ID: usize = 64;
 
-pub(super) fn request(prompt: &Prompt) -> Value {
+fn request(adapted: &Adapted) -> Value {
+    let prompt = adapted.prompt;
     let system = prompt.instructions().map(|text| json!({ "text": text }));
-    let system: Vec<Value> = system.filter(|block| !is_blank(block)).collect();
+    let mut system: Vec<Value> = system.filter(|block| !is_blank(block)).collect();
+    system.extend((prompt.is_cached() && !system.is_empty()).then(cache_point));
     let tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
-    // Each model has its own greatest `maxTokens`, which is also its default.
+    // An unknown model is sent no limit, since a guess may be more than it takes.
     let inference = object([
-        ("maxTokens", json!(prompt.max_tokens)),
-        ("temperature", json!(prompt.temperature)),
-        ("topP", json!(prompt.top_p)),
-        ("stopSequences", json!(prompt.stop_words)),
+        ("maxTokens", json!(prompt.tuning.max_tokens)),
+        ("temperature", json!(prompt.tuning.temperature)),
+        ("topP", json!(prompt.tuning.top_p)),
+        ("stopSequences", json!(prompt.sent_stop_words())),
     ]);
+    let own = own_fields(adapted);
     object([
         ("system", (!system.is_empty()).then_some(system).into()),
-        ("messages", messages(prompt)),
+        ("messages", messages(adapted)),
         ("inferenceConfig", inference),
+        ("additionalModelRequestFields", (own != json!({})).then_some(own).into()),
         ("toolConfig", (!tools.is_empty()).then(|| json!({ "tools": tools })).into()),
     ])
 }
 
+/// What Bedrock passes on to the model's maker.
+fn own_fields(adapted: &Adapted) -> Value {
+    let family = adapted.prompt.model.family;
+    let effort = adapted.prompt.tuning.effort.map(|effort| effort.as_str());
+    match family.thinking {
+        Thinking::ByEffort if family.is_openai => {
+            object([("reasoning", effort.map(|effort| json!({ "effort": effort })).into())])
+        }
+        Thinking::ByEffort | Thinking::Unknown => object([("reasoning_effort", effort.into())]),
+        Thinking::Adaptive | Thinking::ByBudget | Thinking::Fixed => {
+            claude::settings(adapted, WIRE)
+        }
+    }
+}
+
+fn cache_point() -> Value {
+    json!({ "cachePoint": { "type": "default" } })
+}
+
 /// Roles must alternate, beginning with the user's, so neighbours of one role are joined.
-fn messages(prompt: &Prompt) -> Value {
-    let mut joined: Vec<(&str, Vec<Value>)> = Vec::new();
-    let mut say = |role, mut blocks: Vec<Value>| {
+fn messages(adapted: &Adapted) -> Value {
+    let mut writer = Writer { prompt: adapted.prompt, documents: 0 };
+    let (marks, mut joined) = (adapted.cache_marks(), Vec::<(&str, Vec<Value>)>::new());
+    for (index, message) in adapted.messages.iter().enumerate() {
+        let role = match message.role {
+            Role::System => continue,
+            Role::User | Role::Tool => "user",
+            Role::Assistant => "assistant",
+        };
+        let mut blocks = writer.blocks(message);
         blocks.retain(|block| !is_blank(block));
+        // A document must have text beside it, and a cache point may not follow one.
+        if blocks.last().is_some_and(|block| block.get("document").is_some()) {
+            blocks.push(json!({ "text": "The document is above." }));
+        }
+        blocks.extend((marks.contains(&index) && !blocks.is_empty()).then(cache_point));
         match joined.last_mut() {
             Some((last, earlier)) if *last == role => earlier.extend(blocks),
             _ if blocks.is_empty() => {}
             _ => joined.push((role, blocks)),
-        }
-    };
-    for message in prompt.messages() {
-        match message.role {
-            Role::System => {}
-            Role::User | Role::Tool => say("user", blocks(message, prompt)),
-            Role::Assistant => say("assistant", blocks(message, prompt)),
         }
     }
     if joined.first().is_none_or(|(role, _)| *role != "user") {
@@ -54,25 +86,57 @@ fn messages(prompt: &Prompt) -> Value {
     joined.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect()
 }
 
-/// The API refuses a blank text block, even one that the model wrote.
-fn is_blank(block: &Value) -> bool {
-    block["text"].as_str().is_some_and(|text| text.trim().is_empty())
+struct Writer<'a> {
+    prompt: &'a Prompt,
+    /// How many have been written, since each needs a name of its own.
+    documents: usize,
 }
 
-fn blocks(message: &Message, prompt: &Prompt) -> Vec<Value> {
-    // Blocks for calls and results are refused unless tools are on offer.
-    let has_tools = !prompt.tools.is_empty();
-    if let Some(native) = message.native(WIRE).and_then(Value::as_array).filter(|_| has_tools) {
-        return native.clone();
+impl Writer<'_> {
+    fn blocks(&mut self, message: &Message) -> Vec<Value> {
+        // Blocks for calls and results are refused unless tools are on offer.
+        let has_tools = !self.prompt.tools.is_empty();
+        if let Some(own) = message.native(WIRE).filter(|_| has_tools) {
+            return claude::own_blocks(own, message, |block| block.get("toolUse").is_some(), call);
+        }
+        let is_rich = has_tools && self.prompt.model.family.takes_rich_results;
+        let block = |part: &Part| match part {
+            Part::Text(text) => Some(json!({ "text": text })),
+            Part::Media(it) => self.media(it),
+            Part::ToolCall(it) => has_tools.then(|| call(it)),
+            Part::ToolResult(it) if has_tools => Some(self.result(it, is_rich)),
+            Part::ToolResult(it) => Some(in_words(it)),
+            Part::Native(_) => None,
+        };
+        let mut blocks: Vec<Value> = message.parts.iter().filter_map(block).collect();
+        let files = message.results().filter(|_| !is_rich).flat_map(|result| &result.files);
+        blocks.extend(files.filter_map(|file| self.media(file)));
+        blocks
     }
-    let block = |part: &Part| match part {
-        Part::Text(text) => Some(json!({ "text": text })),
-        Part::ToolCall(it) => has_tools.then(|| call(it)),
-        Part::ToolResult(it) if has_tools => Some(result(it, &prompt.model)),
-        Part::ToolResult(it) => Some(in_words(it)),
-        Part::Native(_) => None,
-    };
-    message.parts.iter().filter_map(block).collect()
+
+    /// A link has already been refused.
+    fn media(&mut self, media: &Media) -> Option<Value> {
+        let Source::Base64(bytes) = &media.source else { return None };
+        let (format, source) = (media.media_type.rsplit('/').next(), json!({ "bytes": bytes }));
+        if !media.is_pdf() {
+            return Some(json!({ "image": { "format": format, "source": source } }));
+        }
+        self.documents += 1;
+        let name =
+            format!("{:.60} ({})", wire_name(media.pdf_name()).replace('_', "-"), self.documents);
+        Some(json!({ "document": { "format": format, "name": name, "source": source } }))
+    }
+
+    fn result(&mut self, result: &ToolResult, is_rich: bool) -> Value {
+        let files = result.files.iter().filter(|_| is_rich);
+        let files = files.filter_map(|file| self.media(file));
+        let result = object([
+            ("toolUseId", json!(result.call.id)),
+            ("content", [json!({ "text": result.content() })].into_iter().chain(files).collect()),
+            ("status", (result.has_failed() && is_rich).then_some("error").into()),
+        ]);
+        json!({ "toolResult": result })
+    }
 }
 
 fn in_words(result: &ToolResult) -> Value {
@@ -80,25 +144,8 @@ fn in_words(result: &ToolResult) -> Value {
     json!({ "text": format!("You called the tool {name} with {arguments}. It gave: {}", result.content()) })
 }
 
-/// Bedrock's own ids stay as they are, since they may go back in its own blocks.
-fn id(call: &ToolCall) -> String {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.:-".contains(c);
-    call.id.chars().take(LONGEST_ID).map(|c| if is_allowed(c) { c } else { '_' }).collect()
-}
-
 fn call(call: &ToolCall) -> Value {
-    json!({ "toolUse": { "toolUseId": id(call), "name": wire_name(&call.name), "input": call.arguments } })
-}
-
-fn result(result: &ToolResult, model: &str) -> Value {
-    // Other models refuse the field.
-    let takes_status = ["claude", "nova"].iter().any(|family| model.contains(family));
-    let result = object([
-        ("toolUseId", json!(id(&result.call))),
-        ("content", json!([{ "text": result.content() }])),
-        ("status", (result.has_failed() && takes_status).then_some("error").into()),
-    ]);
-    json!({ "toolResult": result })
+    json!({ "toolUse": { "toolUseId": call.id, "name": wire_name(&call.name), "input": call.arguments } })
 }
 
 fn tool(tool: &Tool) -> Value {
@@ -110,13 +157,14 @@ fn tool(tool: &Tool) -> Value {
     json!({ "toolSpec": spec })
 }
 
-pub(super) fn read(body: &Value) -> Option<Completion> {
+fn read(body: &Value) -> Option<Completion> {
     let content =
         Some(&body["output"]["message"]["content"]).filter(|content| content.is_array())?;
     let blocks = |kind| items(content).iter().filter_map(move |block| block.get(kind));
     let ending = match body["stopReason"].as_str().unwrap_or_default() {
         "end_turn" | "tool_use" | "stop_sequence" => Ending::Done,
-        "max_tokens" | "model_context_window_exceeded" => Ending::CutOff,
+        "max_tokens" => Ending::CutOff,
+        "model_context_window_exceeded" => Ending::ContextFull,
         word @ ("guardrail_intervened" | "content_filtered") => Ending::Refused(word.to_owned()),
         other => Ending::Other(other.to_owned()),
     };
@@ -141,7 +189,7 @@ pub(super) fn read(body: &Value) -> Option<Completion> {
     })
 }
 
-pub(super) fn usage(body: &Value) -> Option<Tokens> {
+fn usage(body: &Value) -> Option<Tokens> {
     let counts = ["inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens"];
-    super::tokens_with_cache_apart(&body["usage"], counts)
+    usage::with_cache_apart(&body["usage"], counts)
 }

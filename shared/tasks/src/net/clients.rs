@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use reqwest::Client;
 use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, ClientBuilder};
 use url::Url;
 
 use super::address::{GuardedResolver, Reach};
@@ -28,28 +28,21 @@ impl Clients {
         Self::confined(Reach::AlsoPrivate, |_| true)
     }
 
+    /// These obey HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY, and follow no redirect.
+    pub fn proxied() -> Result<Self, SetupError> {
+        let reach = Reach::AlsoPrivate;
+        let direct = builder(&tls::config()?, reach).redirect(Policy::none()).build()?;
+        Ok(Self { redirected: direct.clone(), direct, reach })
+    }
+
     /// `may_follow` narrows the redirects that are followed.
     pub fn confined(
         reach: Reach,
         may_follow: impl Fn(&Url) -> bool + Send + Sync + 'static,
     ) -> Result<Self, SetupError> {
         let tls = tls::config()?;
-        let build = |redirects| {
-            Client::builder()
-                .user_agent(concat!("convoke/", env!("CARGO_PKG_VERSION")))
-                .tls_backend_preconfigured(tls.clone())
-                .dns_resolver(GuardedResolver(reach))
-                // A proxy would resolve names itself, past the guard.
-                .no_proxy()
-                .retry(reqwest::retry::never())
-                .redirect(redirects)
-                .referer(false)
-                .default_headers(
-                    [(ACCEPT_ENCODING, HeaderValue::from_static("identity"))].into_iter().collect(),
-                )
-                .connect_timeout(CONNECT_TIMEOUT)
-                .build()
-        };
+        // A proxy would resolve names itself, past the guard.
+        let build = |redirects| builder(&tls, reach).no_proxy().redirect(redirects).build();
         let within_origin = Policy::custom(move |attempt: Attempt| {
             let before = attempt.previous();
             let stays = may_follow(attempt.url())
@@ -58,4 +51,17 @@ impl Clients {
         });
         Ok(Self { direct: build(Policy::none())?, redirected: build(within_origin)?, reach })
     }
+}
+
+fn builder(tls: &rustls::ClientConfig, reach: Reach) -> ClientBuilder {
+    Client::builder()
+        .user_agent(concat!("convoke/", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(tls.clone())
+        .dns_resolver(GuardedResolver(reach))
+        .retry(reqwest::retry::never())
+        .referer(false)
+        .default_headers(
+            [(ACCEPT_ENCODING, HeaderValue::from_static("identity"))].into_iter().collect(),
+        )
+        .connect_timeout(CONNECT_TIMEOUT)
 }

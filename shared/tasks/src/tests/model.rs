@@ -55,8 +55,7 @@ async fn openai_is_sent_what_the_task_sets_and_a_fenced_object_is_unwrapped() {
         seen.body,
         json!({"model": "m", "max_completion_tokens": 200, "temperature": 0.1,
             "response_format": {"type": "json_object"}, "messages": [
-            {"role": "system", "content": "Answer with nothing but a JSON object."},
-            {"role": "system", "content": "Be ${plan} about {\"n\":1}, ${unknown}."},
+            {"role": "system", "content": "Be ${plan} about {\"n\":1}, ${unknown}.\n\nAnswer with nothing but a JSON object."},
             {"role": "user", "content": "Review it."}]})
     );
 }
@@ -97,7 +96,10 @@ async fn an_unusable_reply_fails_and_keeps_its_usage() {
     let claude = || json!({"llmProvider": "anthropic"});
     for (input, reply, status, reason) in [
         (json(), says("Gladly!"), Failed, "Gladly!"),
-        (json(), says(""), Failed, "not a JSON object"),
+        (json(), says(""), Failed, "empty"),
+        (json!({}), says(" \n"), Failed, "empty"),
+        (json!({}), says("<think>Hm.</think>"), Failed, "empty"),
+        (json!({}), openai(json!({"content": null}), "length"), ForGood, "`maxTokens` (now 8192)"),
         (json(), openai(json!({"content": "{}"}), "length"), Failed, "maxTokens"),
         (schema, says("{}"), Failed, "severity"),
         (json!({}), openai(json!({"refusal": "Not that."}), "stop"), ForGood, "Not that."),
@@ -113,6 +115,23 @@ async fn an_unusable_reply_fails_and_keeps_its_usage() {
 async fn prose_that_was_cut_off_completes_and_says_so() {
     let (outcome, _) = ask(chat(json!({})), openai(json!({"content": "It is"}), "length")).await;
     assert_eq!(completed(outcome)["finishReason"], "MAX_TOKENS");
+}
+
+#[tokio::test]
+async fn a_model_that_takes_no_stop_words_has_its_reply_ended_at_them() {
+    let input = json!({"model": "gpt-6-luna", "stopWords": ["END", "\n"]});
+    let (outcome, model) = ask(chat(input), says("One.\nTwo. END")).await;
+    assert_eq!(
+        (&completed(outcome)["result"], model.last().body.get("stop")),
+        (&json!("One."), None)
+    );
+}
+
+#[tokio::test]
+async fn a_prompt_that_ollama_has_cut_is_not_taken_as_answered() {
+    let long = |provider| json!({"llmProvider": provider, "messages": [], "userInput": "word ".repeat(5000)});
+    terminal(ask(chat(long("ollama")), says("Fine.")).await.0, "OLLAMA_CONTEXT_LENGTH");
+    completed(ask(chat(long("openai")), says("Fine.")).await.0);
 }
 
 #[tokio::test]
@@ -141,6 +160,25 @@ async fn a_providers_error_is_classed_without_a_second_request() {
         (error(429, "insufficient_quota"), ForGood, "429", None),
         (error(429, "project_spend_limit_exceeded"), ForGood, "429", None),
         (Reply::new(429, json!({"error": {"type": "insufficient_quota"}})), ForGood, "429", None),
+        (error(429, "enforced_spend_limit_reached"), ForGood, "429", None),
+        (
+            Reply::ok(json!({"error": {"code": 402, "message": "No credit."}})),
+            ForGood,
+            "No credit.",
+            None,
+        ),
+        (
+            Reply::ok(json!({"choices": [{"message": {}, "error": {"code": 502}}]})),
+            Failed,
+            "502",
+            None,
+        ),
+        (
+            Reply::new(400, json!([{"error": {"message": "Bad list."}}])),
+            ForGood,
+            "Request: Bad list.",
+            None,
+        ),
         (error(401, ""), ForGood, "(check OPENAI_API_KEY): Not [hidden].", None),
         (Reply::ok(json!({})), Failed, "a model's reply", None),
     ] {

@@ -146,13 +146,13 @@ async fn bedrock_is_sent_no_history_that_it_would_refuse() {
     );
 
     let foreign = sent(after(&called(&format!("f.a:0|{}", "x".repeat(70))))).await;
-    let id = format!("f.a:0_{}", "x".repeat(58));
+    let id = "c00000000";
     assert_eq!(foreign[1]["content"][0]["toolUse"]["toolUseId"], id);
     assert_eq!(foreign[2]["content"][0]["toolResult"]["toolUseId"], id);
 
     let thought =
         json!({ "reasoningContent": { "reasoningText": { "text": "", "signature": "sig" } } });
-    let call = json!({ "toolUse": { "toolUseId": "t1", "name": "add", "input": {} } });
+    let call = json!({ "toolUse": { "toolUseId": "t1", "name": "add", "input": { "a": 1 } } });
     let raw = json!({ "raw": { "converse": [thought, { "text": "\n\n" }, call] } });
     assert_eq!(sent(after(&with(called("t1"), raw))).await[1]["content"], json!([thought, call]));
 

@@ -1,12 +1,14 @@
 //! Requests as a definition writes them, so that each test also goes through the reading of its input.
 
+use std::borrow::Cow;
+
 use convoke_calls::agent::{self, Address, AgentCall, CancelAgent};
 use convoke_calls::event::SqsMessage;
 use convoke_calls::http::HttpCall;
 use convoke_calls::json::{as_text, items};
 use convoke_calls::mcp::{McpServer, McpToolCall};
 use convoke_calls::model::conductor::{History, read_chat, read_text};
-use convoke_calls::model::flow::{Entry, FlowRequest, OfferedTool};
+use convoke_calls::model::flow::{Entry, FlowRequest, OfferedTool, Purpose};
 use convoke_calls::webhook::Webhook;
 use convoke_calls::{Call, Input, RunId, TaskId};
 
@@ -115,8 +117,16 @@ fn flow_request(input: Input<'_>) -> FlowRequest<'_> {
     };
     FlowRequest {
         input,
+        purpose: Purpose::Turn {
+            cache_key: "key".into(),
+            may_correct: input.0["may_correct"] == true,
+        },
         system: input.text("system"),
-        transcript: items(&input.0["messages"]).iter().cloned().map(Entry::Given).collect(),
+        transcript: items(&input.0["messages"])
+            .iter()
+            .map(Cow::Borrowed)
+            .map(Entry::Given)
+            .collect(),
         tools: items(&input.0["tools"]).iter().map(tool).collect(),
     }
 }

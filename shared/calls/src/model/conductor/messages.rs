@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::json::as_text;
-use crate::model::message::{Conversation, Message, Role, ToolCall};
+use crate::model::media::read_file;
+use crate::model::message::{Conversation, Message, Part, Role, ToolCall};
 use crate::model::prompt::BEGIN;
 use crate::{Failure, Input, bad_input};
 
@@ -67,11 +68,9 @@ fn add(
     variables: &Value,
 ) -> Result<(), Failure> {
     let message = Input(written);
-    if message.asks_for("media") {
-        return Err(Failure::terminal(format!("`{place}.media` is not supported; send text only")));
-    }
+    let files = media(message, place)?;
     let listed = message.list("toolCalls")?;
-    if written.get("message").is_none() && listed.is_empty() {
+    if written.get("message").is_none() && listed.is_empty() && files.is_empty() {
         return Err(bad_input(place, "an object with a `role`, and its text in `message`"));
     }
     let calls = listed.iter().map(|call| tool_call(Input(call), place));
@@ -80,8 +79,14 @@ fn add(
     let text = message.text("message").map(|template| fill(&template, variables));
     let role = message.text("role").unwrap_or("user".into()).to_lowercase();
     match (role.as_str(), calls.is_empty()) {
+        ("user", true) => {
+            chat.add_parts(Role::User, files.into_iter().chain(text.map(Part::Text)).collect())
+        }
+        _ if !files.is_empty() => {
+            return Err(bad_input(&format!("{place}.role"), "user, since it has `media`"));
+        }
         ("system", true) => chat.add_text(Role::System, text),
-        ("user" | "tool", true) => chat.add_text(Role::User, text),
+        ("tool", true) => chat.add_text(Role::User, text),
         ("assistant" | "tool_call", _) => add_calls(chat, text, calls, outputs),
         ("tool", false) => {
             calls.into_iter().zip(outputs).for_each(|(call, it)| add_result(chat, call, it));
@@ -92,6 +97,17 @@ fn add(
         }
     }
     Ok(())
+}
+
+/// `media` is a list of URLs, and `mimeType` says what they all are.
+fn media(message: Input, place: &str) -> Result<Vec<Part>, Failure> {
+    let read = |(index, url)| {
+        read_file(&json!({ "url": url, "mediaType": message.text("mimeType") })).map_err(|why| {
+            let why = why.replace("`mediaType`", "`mimeType`").replace("`raw` in Base64, or ", "");
+            Failure::terminal(format!("`{place}.media[{index}]` {why}"))
+        })
+    };
+    message.texts("media").into_iter().enumerate().map(read).collect()
 }
 
 fn tool_call(call: Input, place: &str) -> Result<ToolCall, Failure> {

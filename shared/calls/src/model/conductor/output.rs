@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Failure;
 use crate::json::{conforming, json_or_text, object, structure, unfence};
-use crate::model::completion::{Completion, Ending};
+use crate::model::completion::{Completion, EMPTY, Ending};
 use crate::model::message::ToolCall;
 use crate::model::prompt::Prompt;
 
@@ -18,16 +18,25 @@ pub(in crate::model) fn output(reply: &Completion, prompt: &Prompt) -> Result<Va
 fn result_and_calls(reply: &Completion, prompt: &Prompt) -> Result<(Value, Value), Failure> {
     let must_be_whole = prompt.json_output || prompt.schema.is_some() || !reply.calls.is_empty();
     match &reply.ending {
+        Ending::Done if reply.is_empty() => Err(Failure::retryable(EMPTY)),
         Ending::Done if reply.calls.is_empty() => Ok((result(&reply.text, prompt)?, Value::Null)),
         Ending::Done => {
             let calls = reply.calls.iter().map(|call| tool_call(call, prompt));
             Ok((json!([]), calls.collect::<Result<_, _>>()?))
         }
+        // Another attempt would be paid for, and end the same way.
+        Ending::CutOff if reply.is_empty() => Err(Failure::terminal(format!(
+            "the model's thinking used up its output limit; raise `maxTokens` (now {})",
+            prompt.tuning.limit()
+        ))),
+        Ending::ContextFull if must_be_whole || reply.is_empty() => Err(Failure::terminal(
+            "the model's context filled up before its reply ended; send less",
+        )),
         Ending::CutOff if must_be_whole => Err(Failure::retryable(format!(
             "the model's reply was cut off; raise `maxTokens` (now {}), or ask for less",
-            prompt.limit()
+            prompt.tuning.limit()
         ))),
-        Ending::CutOff => Ok((json!(reply.text.trim()), Value::Null)),
+        Ending::CutOff | Ending::ContextFull => Ok((json!(reply.text.trim()), Value::Null)),
         unfinished => Err(unfinished.failure()),
     }
 }

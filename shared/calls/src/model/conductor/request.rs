@@ -1,25 +1,17 @@
 //! The call that a task's input makes.
 
+use convoke_plan::models::Tuning;
+
 use super::messages::{self, History};
 use crate::model::message::Conversation;
-use crate::model::prompt::{Prompt, Tool, wire_name};
+use crate::model::prompt::{Prompt, Tool, read_effort, wire_name};
+use crate::model::provider::canonical_provider;
 use crate::model::{Format, ModelCall};
 use crate::{Failure, Input, bad_input};
 
-/// The inputs that not every provider acts on.
-const EXTRAS: [&str; 11] = [
-    "codeInterpreter",
-    "fileSearchVectorStoreIds",
-    "frequencyPenalty",
-    "googleSearchRetrieval",
-    "media",
-    "presencePenalty",
-    "reasoningEffort",
-    "reasoningSummary",
-    "thinkingTokenLimit",
-    "topK",
-    "webSearch",
-];
+/// The inputs that ask for what no provider is sent. Without them the answer would be another.
+const UNSUPPORTED: [&str; 4] =
+    ["codeInterpreter", "fileSearchVectorStoreIds", "googleSearchRetrieval", "reasoningSummary"];
 
 pub fn read_chat(input: Input, history: &History) -> Result<ModelCall, Failure> {
     read(input, || messages::of_chat(input, history))
@@ -33,28 +25,38 @@ fn read(
     input: Input,
     conversation: impl FnOnce() -> Result<Conversation, Failure>,
 ) -> Result<ModelCall, Failure> {
-    let provider = input.required("llmProvider")?;
-    let positive = |key| input.count(key).map(|count| count.filter(|count| *count > 0));
-    let penalty = |key| input.number(key).map(|number| number.filter(|it| *it != 0.0));
+    let provider = canonical_provider(&input.required("llmProvider")?);
+    let (name, conversation) = (input.required("model")?, conversation()?);
+    if let Some(key) = UNSUPPORTED.into_iter().find(|key| input.asks_for(key)) {
+        return Err(Failure::terminal(format!("the input `{key}` is not supported; remove it")));
+    }
+    if input.asks_for("media") {
+        return Err(bad_input("media", "inside one of the `messages`"));
+    }
     let prompt = Prompt {
-        model: input.required("model")?,
-        conversation: conversation()?,
         tools: tools(input)?,
         json_output: input.flag("jsonOutput")?,
         schema: input.output_schema()?,
+        stop_words: input.texts("stopWords"),
+        web_search: input.flag("webSearch")?,
+        ..Prompt::new(&provider, &name, conversation, tuning(input)?)
+    };
+    Ok(ModelCall { provider, prompt, format: Format::Conductor })
+}
+
+fn tuning(input: Input) -> Result<Tuning, Failure> {
+    let positive = |key| input.count(key).map(|count| count.filter(|count| *count > 0));
+    let penalty = |key| input.number(key).map(|number| number.filter(|it| *it != 0.0));
+    Ok(Tuning {
         max_tokens: positive("maxTokens")?,
         temperature: input.number("temperature")?,
         top_p: input.number("topP")?,
         top_k: positive("topK")?,
         frequency_penalty: penalty("frequencyPenalty")?,
         presence_penalty: penalty("presencePenalty")?,
-        stop_words: Some(input.texts("stopWords")).filter(|words| !words.is_empty()),
-        reasoning_effort: input.text("reasoningEffort"),
+        effort: read_effort(input, "reasoningEffort")?,
         thinking_tokens: positive("thinkingTokenLimit")?,
-        web_search: input.flag("webSearch")?,
-        extras: EXTRAS.into_iter().filter(|key| input.asks_for(key)).collect(),
-    };
-    Ok(ModelCall::new(&provider, prompt, Format::Conductor))
+    })
 }
 
 fn tools(input: Input) -> Result<Vec<Tool>, Failure> {
@@ -67,7 +69,7 @@ fn tools(input: Input) -> Result<Vec<Tool>, Failure> {
             let rule = "unlike the other tools' in its first 64 characters, punctuation aside";
             return Err(bad_input(&place, rule));
         }
-        let schema = written.object("inputSchema")?.cloned().unwrap_or_default();
+        let schema = written.object("inputSchema")?.unwrap_or(&serde_json::Value::Null);
         tools.push(Tool::new(name, written.text("description"), schema, written.text("type")));
     }
     Ok(tools)

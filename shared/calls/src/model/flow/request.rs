@@ -1,29 +1,38 @@
 //! What a flow asks of a model: as a call to make, and as the JSON that hooks and users are shown.
 
 use convoke_plan::Schema;
+use convoke_plan::models::Tuning;
 use serde_json::{Value, json};
 
-use super::turn::Turn;
-use crate::model::message::{Conversation, Message, Role, ToolCall};
-use crate::model::prompt::{Prompt, Tool};
+use super::entry::{Entry, Fault};
+use crate::model::message::{Conversation, Role};
+use crate::model::prompt::{Prompt, Tool, read_effort};
+use crate::model::provider::canonical_provider;
 use crate::model::{Format, ModelCall};
 use crate::{Failure, Input};
+
+const GO_ON: &str = "Continue from here.";
 
 pub struct FlowRequest<'a> {
     /// The task's input, which has the model and its settings.
     pub input: Input<'a>,
+    pub purpose: Purpose,
     pub system: Option<String>,
     pub transcript: Vec<Entry<'a>>,
     pub tools: Vec<OfferedTool>,
 }
 
-/// One message of an agent's transcript.
-pub enum Entry<'a> {
-    /// As the step's input has it, and not yet checked.
-    Given(Value),
-    Reply(Turn<'a>),
-    /// What came of a call, or its error.
-    Result(ToolCall, Result<String, String>),
+pub enum Purpose {
+    /// An `llm_call` step.
+    Step,
+    Turn {
+        /// The same for all of the agent's turns.
+        cache_key: String,
+        /// Whether an answer that will not do is sent back to be mended, and so is no failure.
+        may_correct: bool,
+    },
+    /// Of an agent's history. The step's limit and schema are for its answers, and do not apply.
+    Summary,
 }
 
 #[derive(Clone)]
@@ -33,78 +42,28 @@ pub struct OfferedTool {
     pub schema: Value,
 }
 
-/// `None` if the input `key` is empty.
-pub fn user_message(input: Input, key: &str) -> Option<Entry<'static>> {
-    input.text(key).map(|content| Entry::Given(json!({ "role": "user", "content": content })))
-}
-
-impl Entry<'_> {
-    pub fn to_json(&self) -> Value {
-        match self {
-            Self::Given(message) => message.clone(),
-            Self::Reply(turn) => turn.to_message(),
-            Self::Result(call, result @ (Ok(content) | Err(content))) => json!({
-                "role": "tool",
-                "tool_call_id": call.id,
-                "name": call.name,
-                "content": content,
-                "is_error": result.is_err(),
-            }),
-        }
-    }
-
-    /// `None` if it is no message, or answers no call.
-    fn add_to(&self, chat: &mut Conversation) -> Option<()> {
-        match self {
-            Self::Given(message) => {
-                let text = message.get("content").map(|_| Input(message).text("content"));
-                match message["role"].as_str()? {
-                    "system" => chat.add_text(Role::System, text?),
-                    "user" => chat.add_text(Role::User, text?),
-                    "assistant" => add_reply(chat, Turn(message)),
-                    "tool" => {
-                        let id = message["tool_call_id"].as_str()?;
-                        answer(chat, id, text.flatten(), message["is_error"] == true)?;
-                    }
-                    _ => return None,
-                }
-            }
-            Self::Reply(turn) => add_reply(chat, *turn),
-            Self::Result(call, result @ (Ok(content) | Err(content))) => {
-                answer(chat, &call.id, Some(content.clone()), result.is_err())?;
-            }
-        }
-        Some(())
-    }
-}
-
-fn add_reply(chat: &mut Conversation, turn: Turn) {
-    chat.add_reply(Input(turn.0).text("content"), turn.calls().collect(), turn.native().clone());
-}
-
-fn answer(chat: &mut Conversation, id: &str, text: Option<String>, is_error: bool) -> Option<()> {
-    let result =
-        chat.0.last_mut()?.results_mut().find(|it| it.call.id == id && !it.is_answered())?;
-    // Some providers refuse an empty result.
-    let text = text.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| "(no output)".into());
-    result.answer(Some(text), is_error);
-    Some(())
-}
-
 impl FlowRequest<'_> {
     /// An approval's digest covers this, so its keys and their order must stay.
     pub fn to_json(&self) -> Value {
         let tool = |it: &OfferedTool| json!({ "name": it.name, "description": it.description, "input_schema": it.schema });
-        let input = self.input.0;
-        json!({
+        let (input, of_answer) = (self.input.0, self.of_answer().0);
+        let mut request = json!({
             "model": input["model"],
             "system": self.system,
             "messages": self.transcript.iter().map(Entry::to_json).collect::<Value>(),
             "tools": self.tools.iter().map(tool).collect::<Value>(),
-            "output_schema": input["output_schema"],
-            "max_tokens": input["max_tokens"],
+            "output_schema": of_answer["output_schema"],
+            "max_tokens": of_answer["max_tokens"],
             "temperature": input["temperature"],
-        })
+        });
+        if let Some(effort) = input.get("effort") {
+            request["effort"] = effort.clone();
+        }
+        request
+    }
+
+    fn of_answer(&self) -> Input<'_> {
+        if matches!(self.purpose, Purpose::Summary) { Input(&Value::Null) } else { self.input }
     }
 
     pub fn into_call(self) -> Result<ModelCall, Failure> {
@@ -114,38 +73,59 @@ impl FlowRequest<'_> {
                 "the model {model:?} needs its provider, as in openai/{model}"
             ))
         })?;
-        let conversation = self.conversation()?;
-        let tool = |it: OfferedTool| {
-            Tool::new(it.name, it.description.filter(|it| !it.trim().is_empty()), it.schema, None)
+        let provider = canonical_provider(provider);
+        let tuning = Tuning {
+            max_tokens: self.of_answer().count("max_tokens")?.filter(|most| *most > 0),
+            temperature: self.input.number("temperature")?,
+            effort: read_effort(self.input, "effort")?,
+            ..Tuning::default()
         };
-        let schema = Schema::read(&self.input.0["output_schema"]);
+        let schema = Schema::read(&self.of_answer().0["output_schema"]);
+        let prompt = Prompt::new(&provider, name, self.conversation()?, tuning);
+        let cache_key = match &self.purpose {
+            // With no tools there is seldom a second turn.
+            Purpose::Turn { cache_key, .. } if !self.tools.is_empty() => Some(cache_key.clone()),
+            Purpose::Turn { .. } | Purpose::Step | Purpose::Summary => None,
+        };
+        let tool = |it: OfferedTool| {
+            Tool::new(it.name, it.description.filter(|it| !it.trim().is_empty()), &it.schema, None)
+        };
         let prompt = Prompt {
-            model: name.trim().to_owned(),
-            conversation,
             tools: self.tools.into_iter().map(tool).collect(),
             schema: schema.map_err(|why| Failure::terminal(format!("`output_schema` is {why}")))?,
-            max_tokens: self.input.count("max_tokens")?.filter(|most| *most > 0),
-            temperature: self.input.number("temperature")?,
-            ..Prompt::default()
+            cache_key,
+            ..prompt
         };
-        Ok(ModelCall::new(provider, prompt, Format::Flow))
+        Ok(ModelCall { provider, prompt, format: Format::Flow(self.purpose) })
     }
 
     fn conversation(&self) -> Result<Conversation, Failure> {
         let mut chat = Conversation::default();
         chat.add_text(Role::System, self.system.clone());
         for (index, entry) in self.transcript.iter().enumerate() {
-            entry.add_to(&mut chat).ok_or_else(|| {
-                Failure::terminal(format!(
-                    "`messages[{index}]` needs `content` and a `role`: user, assistant, system, \
-                     or tool right after the call that it answers"
-                ))
+            entry.add_to(&mut chat).map_err(|fault| {
+                Failure::terminal(match fault {
+                    Fault::Shape => format!(
+                        "`messages[{index}]` needs `content` and a `role`: user, assistant, \
+                         system, or tool right after the call that it answers"
+                    ),
+                    Fault::Part(place, why) if place.starts_with("attach") => {
+                        format!("`{place}` {why}")
+                    }
+                    Fault::Part(place, why) => format!("`messages[{index}].{place}` {why}"),
+                })
             })?;
         }
-        if chat.messages().iter().all(|Message { role, .. }| *role == Role::System) {
-            return Err(Failure::terminal(
-                "the step's `prompt` is empty: check that the input has what it refers to",
-            ));
+        let is_paused = matches!(self.transcript.last(), Some(Entry::Reply(it)) if it.is_paused());
+        match chat.messages().iter().rev().map(|it| it.role).find(|role| *role != Role::System) {
+            None => {
+                return Err(Failure::terminal(
+                    "the step's `prompt` is empty: check that the input has what it refers to",
+                ));
+            }
+            // Some models refuse a chat that ends on their own message.
+            Some(Role::Assistant) if !is_paused => chat.add_text(Role::User, Some(GO_ON.into())),
+            Some(_) => {}
         }
         Ok(chat)
     }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::request::Purpose;
 use crate::Failure;
-use crate::json::{as_text, conforming, items, object, unfence};
-use crate::model::completion::{Completion, Ending};
+use crate::json::{as_text, conforming, items, json_or_text, object, overlay, unfence};
+use crate::model::completion::{Completion, EMPTY, Ending};
 use crate::model::message::ToolCall;
 use crate::model::prompt::Prompt;
 
@@ -31,6 +32,16 @@ impl<'a> Turn<'a> {
         self.0["paused"] == true
     }
 
+    /// Why this answer will not do, if the model is to be told so and asked again.
+    pub fn fault(self) -> Option<&'a str> {
+        self.0["fault"].as_str()
+    }
+
+    /// Whether the call failed because its prompt did not fit the model's context.
+    pub fn was_too_long(self) -> bool {
+        self.0["too_long"] == true
+    }
+
     pub(super) fn native(self) -> &'a Value {
         &self.0["raw"]
     }
@@ -47,12 +58,23 @@ impl<'a> Turn<'a> {
     }
 }
 
+/// Also reads a call as OpenAI writes it, since given `messages` may come from there.
 fn read_call(call: &Value) -> ToolCall {
-    let (id, name) = (as_text(&call["id"]), as_text(&call["name"]));
-    ToolCall { id, name, arguments: call["arguments"].clone() }
+    let (id, function) = (as_text(&call["id"]), call.get("function").unwrap_or(call));
+    let written = call["function"]["arguments"].as_str().map(json_or_text);
+    let arguments = written.unwrap_or_else(|| function["arguments"].clone());
+    ToolCall { id, name: as_text(&function["name"]), arguments }
 }
 
-pub(in crate::model) fn output(reply: Completion, prompt: &Prompt) -> Result<Value, Failure> {
+pub(in crate::model) fn too_long(why: &str) -> Failure {
+    Failure::terminal(why).with_output(json!({ "too_long": true }))
+}
+
+pub(in crate::model) fn output(
+    reply: Completion,
+    prompt: &Prompt,
+    purpose: &Purpose,
+) -> Result<Value, Failure> {
     let usage = reply.usage.map(|usage| {
         let count = |tokens: u64| Value::from((tokens > 0).then_some(tokens));
         object([
@@ -62,37 +84,56 @@ pub(in crate::model) fn output(reply: Completion, prompt: &Prompt) -> Result<Val
             ("cache_write_tokens", count(usage.cache_write)),
         ])
     });
-    let content = content(&reply, prompt)
-        .map_err(|failure| failure.with_output(json!({ "content": reply.text, "usage": usage })))?;
+    let with_reply = |failure: Failure| {
+        let reply = json!({ "content": reply.text, "usage": usage });
+        let output = overlay(&reply, failure.output.as_ref().unwrap_or(&Value::Null));
+        failure.with_output(output)
+    };
+    let is_paused = check_ending(&reply, prompt).map_err(with_reply)?;
+    let text = Value::from(reply.text.trim());
+    let (content, fault) = match (answer(&reply, prompt), purpose) {
+        _ if is_paused || !reply.calls.is_empty() => (text, None),
+        (Ok(answer), _) => (answer, None),
+        (Err(fault), Purpose::Turn { may_correct: true, .. }) => (text, Some(fault)),
+        (Err(fault), _) => return Err(with_reply(Failure::retryable(fault))),
+    };
     let call = |it: &ToolCall| json!({ "id": it.id, "name": it.name, "arguments": it.arguments });
     let calls: Vec<Value> = reply.calls.iter().map(call).collect();
-    let is_paused = matches!(reply.ending, Ending::Paused);
-    let goes_on = is_paused || !calls.is_empty();
+    // An agent's messages may be handed on, so its answer's reasoning is kept too.
+    let may_go_back = matches!(purpose, Purpose::Turn { .. }) && (is_paused || !reply.is_empty());
     Ok(object([
         ("content", content),
         ("tool_calls", (!calls.is_empty()).then_some(calls).into()),
-        ("raw", if goes_on { reply.native } else { Value::Null }),
+        ("raw", if may_go_back { reply.native } else { Value::Null }),
         ("paused", is_paused.then_some(true).into()),
+        ("fault", fault.into()),
         ("usage", usage.into()),
     ]))
 }
 
-fn content(reply: &Completion, prompt: &Prompt) -> Result<Value, Failure> {
-    match (&reply.ending, &prompt.schema) {
-        (Ending::Done, Some(schema)) => {
-            conforming(unfence(&reply.text), schema).map_err(|faults| {
-                Failure::retryable(format!(
-                    "the model's reply does not match `output_schema`: {faults}"
-                ))
-            })
-        }
-        (Ending::Done, None) => Ok(reply.text.trim().into()),
-        (Ending::Paused, _) if !prompt.tools.is_empty() => Ok(reply.text.trim().into()),
+/// True if the model has only paused.
+fn check_ending(reply: &Completion, prompt: &Prompt) -> Result<bool, Failure> {
+    match &reply.ending {
+        Ending::Done => Ok(false),
+        Ending::Paused if !prompt.tools.is_empty() => Ok(true),
         // Another attempt would be paid for, and cut off again.
-        (Ending::CutOff, _) => Err(Failure::terminal(format!(
+        Ending::CutOff => Err(Failure::terminal(format!(
             "the model's reply was cut off; raise `max_tokens` (now {}), or ask for less",
-            prompt.limit()
+            prompt.tuning.limit()
         ))),
-        (unfinished, _) => Err(unfinished.failure()),
+        Ending::ContextFull => {
+            Err(too_long("the model's context filled up before its reply ended"))
+        }
+        unfinished => Err(unfinished.failure()),
+    }
+}
+
+fn answer(reply: &Completion, prompt: &Prompt) -> Result<Value, String> {
+    match &prompt.schema {
+        _ if reply.is_empty() => Err(EMPTY.to_owned()),
+        Some(schema) => conforming(unfence(&reply.text), schema).map_err(|faults| {
+            format!("the model's reply does not match `output_schema`: {faults}")
+        }),
+        None => Ok(reply.text.trim().into()),
     }
 }

@@ -95,7 +95,7 @@ fn row(visit: &Visit, run: &Run, number: TaskNo, axis: &Axis, chosen: Option<Tas
     let name = match task.spec.role {
         Some(Role::Turn) => format!("turn {}", task.iteration()),
         Some(Role::Call { .. }) => task.spec.name.clone(),
-        Some(Role::Discovery { .. }) | None => run.full_reference(task),
+        Some(Role::Summary | Role::Discovery { .. }) | None => run.full_reference(task),
     };
     let path = format!("/runs/{}", run.id);
     let kept =

@@ -28,7 +28,7 @@ pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
             p.card.empty { "No agent step has run here. A single model call shows its messages as its task's input and output." }
         });
     };
-    let (messages, paging) = (run.transcript(plan, owner, usize::MAX), Paging::of(visit, PAGE)?);
+    let (messages, paging) = (run.transcript(plan, owner), Paging::of(visit, PAGE)?);
     let (system, own_url) =
         (&agent.spec.input["system_prompt"], visit.task_url(run.task_id(owner)));
     Ok(html! {

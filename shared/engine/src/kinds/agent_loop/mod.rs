@@ -1,18 +1,23 @@
 //! The agent loop. A turn is one pass of the agent's task: a model call, then the tool calls that
-//! it asked for. Each is a task of its own, and the next move follows from those that exist.
+//! it asked for. Each is a task of its own, and the next move follows from those that exist. A pass may
+//! instead make a summary, or have its prompt refused as too long, and is then no turn.
 
 mod catalog;
+mod compaction;
 mod function;
+mod history;
+mod request;
 mod tool_input;
 mod tool_result;
 mod transcript;
 
-use convoke_calls::model::flow::Turn;
+use convoke_calls::model::flow::{Entry, Turn};
 use convoke_calls::model::{ToolCall, wire_name};
-use convoke_calls::{Cause, Failure, TaskNo};
+use convoke_calls::{Cause, Failure, TaskNo, TaskStatus};
 use convoke_plan::{Agent, Kind, Node, Plan, Tool};
 use serde_json::{Value, json};
 
+use self::history::Window;
 pub use self::tool_input::text_input;
 use crate::decide::{Attempt, Decision, Member};
 use crate::log::Event;
@@ -46,7 +51,7 @@ impl Run {
         let agent = self.agent_of(plan, member)?;
         match member.spec.role? {
             Role::Discovery { tool } => agent.tools.get(tool)?.discovery.as_ref(),
-            Role::Turn => Some(&agent.turn),
+            Role::Turn | Role::Summary => Some(&agent.turn),
             Role::Call { tool: None, .. } => Some(&agent.refused),
             Role::Call { tool: Some(tool), .. } => Some(&agent.tools.get(tool)?.node),
         }
@@ -56,6 +61,14 @@ impl Run {
     pub fn tool_call(&self, task: &Task) -> Option<ToolCall> {
         let Role::Call { turn, index, .. } = task.spec.role? else { return None };
         self.tasks.get(turn)?.turn().call(index)
+    }
+
+    fn most_turns(&self, agent: &Agent) -> usize {
+        least(Some(agent.max_iterations), self.inheritance.max_iterations).unwrap_or(1) as usize
+    }
+
+    fn turns_made(&self, owner: TaskNo) -> usize {
+        self.completed_before(owner, usize::MAX, Role::Turn).count()
     }
 
     /// Every attempt that the agent's task `owner` has made, in order.
@@ -71,6 +84,7 @@ fn reference(agent: &Task, role: Role) -> String {
     match role {
         Role::Discovery { tool } => format!("{id}:discover{}", tool + 1),
         Role::Turn => format!("{id}:model"),
+        Role::Summary => format!("{id}:summary"),
         Role::Call { index, .. } => format!("{id}:tool{}", index + 1),
     }
 }
@@ -78,26 +92,30 @@ fn reference(agent: &Task, role: Role) -> String {
 impl Decision<'_> {
     /// Makes the agent's next move. None of its tasks is open.
     pub(crate) fn move_agent(&mut self, owner: TaskNo, node: &Node, agent: &Agent) {
-        let turns = self.task(owner).passes.as_ref().map_or(0, |passes| passes.current);
-        if turns == 0 {
-            return match transcript::opening(self.task(owner)) {
-                Ok(_) => self.emit(Event::PassBegan(owner)),
+        let pass = self.task(owner).passes.as_ref().map_or(0, |passes| passes.current);
+        if pass == 0 {
+            return match transcript::opening(self.task(owner)).map(drop) {
+                Ok(()) => self.emit(Event::PassBegan(owner)),
                 Err(why) => self.fail(owner, Failure::terminal(why)),
             };
         }
-        if turns == 1 && self.discover(owner, agent) {
+        if pass == 1 && self.discover(owner, agent) {
             return;
         }
-        let Some(turn) = self.member(owner, Role::Turn) else {
-            return self
-                .schedule(&agent.turn, self.member_attempt(owner, Role::Turn, &agent.turn.name));
+        let Some(turn) = self.member(owner, Role::Turn).or(self.member(owner, Role::Summary))
+        else {
+            let window = self.next_window(owner, agent);
+            let role = if window.summarize_until.is_some() { Role::Summary } else { Role::Turn };
+            let attempt = self.member_attempt(owner, role, &agent.turn.name);
+            return self.schedule(&agent.turn, Attempt { input: window.to_input(), ..attempt });
         };
-        let asked = self.task(turn).turn().calls().len();
-        let most =
-            least(Some(agent.max_iterations), self.run.inheritance.max_iterations).unwrap_or(1);
-        if asked == 0 && !self.task(turn).turn().is_paused() {
+        let (call, most) = (self.task(turn), self.run.most_turns(agent));
+        let (reply, asked) = (call.turn(), call.turn().calls().len());
+        if call.spec.role == Some(Role::Summary) || call.status != TaskStatus::Completed {
+            self.emit(Event::PassBegan(owner));
+        } else if asked == 0 && !reply.is_paused() && reply.fault().is_none() {
             self.complete(owner, node, self.agent_output(owner, turn));
-        } else if turns >= most as usize {
+        } else if self.run.turns_made(owner) >= most {
             // The last turn's tool calls are not run, since no model would see their results.
             let why = format!("the agent had not answered after {most} turns, its limit");
             let output = self.agent_output(owner, turn);
@@ -178,12 +196,13 @@ impl Decision<'_> {
         };
         let called = members().filter(was_run).filter_map(|task| self.run.tool_call(task));
         let usage = members().filter_map(|task| task.usage).fold(Usage::default(), Usage::plus);
-        let transcript = self.run.transcript(self.cx.plan, owner, usize::MAX);
+        let window = Window::of(self.task(last_turn));
+        let messages = self.run.history(self.cx.plan, owner, usize::MAX, window).into_entries();
         json!({
             "content": self.task(last_turn).turn().content(),
             "tools_called": called.map(|call| call.name).collect::<Vec<_>>(),
-            "messages": transcript.iter().map(|(_, entry)| entry.to_json()).collect::<Value>(),
-            "iterations": self.task(owner).iteration(),
+            "messages": messages.iter().map(Entry::to_json).collect::<Value>(),
+            "iterations": self.run.turns_made(owner),
             "usage": usage.to_json(),
         })
     }

@@ -9,24 +9,15 @@ use crate::state::{Run, Task};
 
 impl Run {
     /// The result, or the error, of a tool call that has ended.
-    pub(crate) fn tool_result(&self, plan: &Plan, task: &Task) -> Result<String, String> {
-        match self.tool_output(plan, task) {
-            Some(output) => output.text(),
+    pub(crate) fn tool_output(&self, plan: &Plan, task: &Task) -> ToolOutput {
+        match self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed) {
+            Some(tool) => read(tool, &task.output),
             None => {
                 let why = task.reason.as_deref().unwrap_or("the call did not finish");
-                Err(task.outcome().map_or_else(|| why.to_owned(), |cause| cause.explain(why)))
+                let why = task.outcome().map_or_else(|| why.to_owned(), |cause| cause.explain(why));
+                ToolOutput { is_error: true, ..ToolOutput::of(why) }
             }
         }
-    }
-
-    /// The images and PDFs that a tool call gave, each in the shape of `_a2a_files`.
-    pub fn tool_files(&self, plan: &Plan, task: &Task) -> Vec<Value> {
-        self.tool_output(plan, task).map(|output| output.files).unwrap_or_default()
-    }
-
-    fn tool_output(&self, plan: &Plan, task: &Task) -> Option<ToolOutput> {
-        let tool = self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed)?;
-        Some(read(tool, &task.output))
     }
 }
 

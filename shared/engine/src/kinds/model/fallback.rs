@@ -26,7 +26,7 @@ impl Task {
 }
 
 impl Decision<'_> {
-    fn models(&self, input: &Value) -> Vec<String> {
+    pub(crate) fn models(&self, input: &Value) -> Vec<String> {
         match input["models"].as_array().filter(|models| !models.is_empty()) {
             Some(models) => models.iter().map(as_text).collect(),
             None => self.cx.models.to_vec(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Budget, Duration, Endpoint, Later, Models, Number, Text, Tool, read};
@@ -90,6 +90,12 @@ steps! {
         pub model: Option<Models>,
         pub max_tokens: Option<Number<u64>>,
         pub temperature: Option<Number<f64>>,
+        /// How much the model thinks.
+        pub effort: Option<Effort>,
+        /// Images, PDFs and text files, each as `{raw or url, mediaType, filename}`.
+        pub attachments: Option<Value>,
+        /// With a JSON Schema, `content` is the JSON that matches it.
+        pub output_schema: Option<Value>,
         /// The only tools that the model can call. By default, `spawn_subagent` alone.
         pub tools: Option<Vec<Later<Tool>>>,
         /// The most turns. By default, 10.
@@ -107,6 +113,10 @@ steps! {
         pub model: Option<Models>,
         pub max_tokens: Option<Number<u64>>,
         pub temperature: Option<Number<f64>>,
+        /// How much the model thinks.
+        pub effort: Option<Effort>,
+        /// Images, PDFs and text files, each as `{raw or url, mediaType, filename}`.
+        pub attachments: Option<Value>,
         /// With a JSON Schema, `content` is the JSON that matches it.
         pub output_schema: Option<Value>,
     }),
@@ -156,6 +166,15 @@ steps! {
         /// Anything but keys with values becomes the output's `content`.
         pub output: Option<Value>,
     }),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    None,
+    Low,
+    Medium,
+    High,
 }
 
 #[derive(Deserialize, JsonSchema)]
