@@ -1,4 +1,7 @@
-"""A scripted server on loopback: model providers, foreign A2A agents and plain HTTP."""
+"""A scripted server on loopback: model providers, foreign A2A agents and plain HTTP.
+
+A request to a model is first checked as its provider would check it, and a refusal fails the test.
+"""
 
 import json
 import threading
@@ -7,8 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import TypeAlias
+from urllib.parse import urlsplit
 
 from support.client import Json
+from support.providers import chat
+from support.providers.endpoints import MODEL_PATH, Endpoint, endpoint_at, write
+from support.providers.hosts import BEDROCK_ERRORS, HOSTS, Host
+from support.providers.prompt import Prompt, Refusal
 from support.waiting import eventually
 
 
@@ -25,12 +33,19 @@ class Call:
 
 @dataclass(frozen=True)
 class Answer:
-    body: Json = field(default_factory=dict)  # A string is sent as it is, all else as JSON.
+    body: Json = field(default_factory=dict)  # Bytes and text go as they are, all else as JSON.
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
 Script: TypeAlias = Answer | Callable[[Call], Answer]
+
+CHAT, RESPONSES = "/v1/chat/completions", "/v1/responses"
+
+
+def refused(host: Host, refusal: Refusal) -> Answer:
+    named = {"x-amzn-ErrorType": BEDROCK_ERRORS.get(refusal.status, "InternalServerException")}
+    return Answer(host.error(refusal), refusal.status, named if host.name == "bedrock" else {})
 
 
 def openai(said: Json) -> Answer:
@@ -119,6 +134,10 @@ class Mock(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.routes: list[Route] = []
         self.unmatched: list[Call] = []
+        self.stand_in: Callable[[Prompt], Answer] | None = None  # For models that have no route.
+        self.window: int | None = None  # In tokens, in place of each model's own.
+        self.overflows = 0
+        self._refusals: list[str] = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
@@ -126,9 +145,9 @@ class Mock(ThreadingHTTPServer):
         """The variables that point both model providers here."""
         return {
             "OPENAI_BASE_URL": f"{self.url}/v1",
-            "OPENAI_API_KEY": "mock-openai-key",
+            "OPENAI_API_KEY": HOSTS["openai"].key,
             "ANTHROPIC_BASE_URL": self.url,
-            "ANTHROPIC_API_KEY": "mock-anthropic-key",
+            "ANTHROPIC_API_KEY": HOSTS["anthropic"].key,
         }
 
     def http(self, path: str, first: Script, *later: Script, contains: str = "") -> Route:
@@ -138,8 +157,11 @@ class Mock(ThreadingHTTPServer):
         return route
 
     def model(self, first: Script, *later: Script, contains: str = "") -> Route:
-        """Answers as OpenAI. For Anthropic, use `http` with /v1/messages."""
-        return self.http("/v1/chat/completions", first, *later, contains=contains)
+        """Answers as OpenAI. For Anthropic, use `http` with /v1/messages.
+
+        A request to the Responses API gets the same reply, in that wire's form.
+        """
+        return self.http(CHAT, first, *later, contains=contains)
 
     def agent(self, path: str, sent: Json, *polled: Json) -> Route:
         """An A2A 0.3 agent: a send gets `sent`, and polls get `polled` in turn.
@@ -163,23 +185,62 @@ class Mock(ThreadingHTTPServer):
         self.http(path, *map(rpc_result, polled or (sent,)), contains='"tasks/get"')
         return self.http(path, rpc_result(sent), contains='"message/send"')
 
+    def take_refusals(self) -> list[str]:
+        """For a test that expects some."""
+        taken, self._refusals = self._refusals, []
+        return taken
+
     def reset(self) -> None:
         for route in self.routes:
             route.release()
         self.routes, self.unmatched = [], []
+        self.stand_in, self.window, self.overflows = None, None, 0
+        refusals = dict.fromkeys(self.take_refusals())
+        assert not refusals, "a provider would have refused:\n" + "\n".join(refusals)
 
     def answer(self, call: Call) -> Answer:
-        path = call.target.partition("?")[0]
-        for route in list(self.routes):
-            if route.path == path and route.contains in call.text:
-                return route.answer(call)
+        path = urlsplit(call.target).path
+        if endpoint := endpoint_at(path):
+            try:
+                return self._answer_model(endpoint, path, call)
+            except Refusal as refusal:
+                self._refusals.append(f"{path}: {refusal.message}")
+                return refused(endpoint.host, refusal)
+        if MODEL_PATH.search(path):
+            self._refusals.append(f"{path}: no provider has this path")
+        elif route := self._route(path, call):
+            return route.answer(call)
+        return self._not_found(call)
+
+    def _answer_model(self, endpoint: Endpoint, path: str, call: Call) -> Answer:
+        prompt = endpoint.accept(call.method, call.headers, call.text)
+        window = self.window or prompt.family.window
+        if window and prompt.tokens > window and endpoint.host.too_long:
+            # A client may learn the window in this way, so it fails no test by itself.
+            self.overflows += 1
+            return refused(endpoint.host, endpoint.too_long(prompt.tokens, window))
+        if route := self._route(path, call):
+            return route.answer(call)
+        if path == RESPONSES and (route := self._route(CHAT, call)):
+            answer = route.answer(call)
+            is_reply = answer.status == 200
+            return Answer(write(prompt, chat.said_in(answer.body))) if is_reply else answer
+        return self.stand_in(prompt) if self.stand_in else self._not_found(call)
+
+    def _route(self, path: str, call: Call) -> Route | None:
+        fitting = (it for it in list(self.routes) if it.path == path and it.contains in call.text)
+        return next(fitting, None)
+
+    def _not_found(self, call: Call) -> Answer:
         self.unmatched.append(call)
         return Answer({"error": "no such route"}, 404)
 
     def server_close(self) -> None:
-        self.reset()
-        self.shutdown()
-        super().server_close()
+        try:
+            self.reset()
+        finally:
+            self.shutdown()
+            super().server_close()
 
 
 def rpc_result(result: Json) -> Script:
@@ -193,7 +254,7 @@ class Handler(BaseHTTPRequestHandler):
         text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = self.server.answer(Call(self.command, self.path, headers, text))
-        data = as_text(answer.body).encode()
+        data = answer.body if isinstance(answer.body, bytes) else as_text(answer.body).encode()
         standard = {"Content-Type": "application/json", "Content-Length": str(len(data))}
         with suppress(ConnectionError):  # The caller may have been killed while it was held.
             self.send_response(answer.status)
