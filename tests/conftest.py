@@ -9,9 +9,12 @@ from support.otlp import Receiver, receiving
 from support.recorder import Recorder
 from support.stack import ACCOUNT, Stack
 
-# Both back ends have these secrets, and neither has a key for Anthropic.
+# Both back ends have these secrets, and neither has a key for the provider `anthropic`.
 SECRETS = {
     "OPENAI_API_KEY": "mock-openai-key",
+    "GEMINI_API_KEY": "mock-gemini-key",
+    "CLAUDE_KEY": "mock-anthropic-key",
+    "CONVERSE_KEY": "mock-bedrock-key",
     "CONVOKE_SECRET_TOKEN": "correct-horse-battery",
     "CONVOKE_SECRET_AGENT_PATH": "partner/unlisted",
     "PARTNER_TOKEN": "the-partners-token",
@@ -40,6 +43,11 @@ def config(mock: Mock) -> str:
         url = "{mock.url}/shared"
         price_usd = 5
         namespaces = ["beta"]
+
+        [providers]
+        gemini.url = "{mock.url}/gemini/v1beta/openai"
+        claude = {{ wire = "anthropic", url = "{mock.url}/anthropic", secret = "CLAUDE_KEY" }}
+        converse = {{ wire = "converse", url = "{mock.url}/bedrock", secret = "CONVERSE_KEY" }}
 
         [webhooks]
         orders = {{ workflow = "triggered", match.type = ["order.placed", "order.paid"] }}
@@ -84,7 +92,10 @@ def shared_mock() -> Iterator[Mock]:
 
 @pytest.fixture
 def mock(shared_mock: Mock) -> Iterator[Mock]:
-    """The mock with no routes. Its address stays the same, so a server can outlive a test."""
+    """The mock with no routes. Its address stays the same, so a server can outlive a test.
+
+    The test fails if a model's provider would have refused a request.
+    """
     yield shared_mock
     shared_mock.reset()
 

@@ -4,13 +4,14 @@ set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-usage: tests/run.sh [local | localstack | deploy | model | cost]
+usage: tests/run.sh [local | localstack | deploy | model | hosted | cost]
 
   (nothing)   the next two
   local       the Rust tests, and the end-to-end tests on the embedded back end
   localstack  the AWS back end and the four functions, on LocalStack
   deploy      installing from git and from an archive, and SAM's deployment; makes release builds
   model       real tool calls against a small local model; needs llama-server on the PATH
+  hosted      paid calls to each model provider whose key is set
   cost        no test, but the benchmark of what a run costs on AWS
 
 Tools go in ${XDG_CACHE_HOME:-~/.cache}/convoke.
@@ -23,12 +24,14 @@ has() { command -v "$1" >/dev/null; }
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
 wants_local=true wants_localstack=true wants_deploy=false wants_model=false wants_cost=false
+wants_hosted=false
 case "$*" in
   "") ;;
   local) wants_localstack=false ;;
   localstack) wants_local=false ;;
   deploy) wants_local=false wants_deploy=true ;;
   model) wants_local=false wants_localstack=false wants_model=true ;;
+  hosted) wants_local=false wants_localstack=false wants_hosted=true ;;
   cost) wants_local=false wants_cost=true ;;
   -h | --help) usage; exit ;;
   *) usage >&2; exit 2 ;;
@@ -154,7 +157,7 @@ test_locally() {
   step "Rust tests"
   "$cargo" test --workspace --locked -q
   step "End-to-end tests on the embedded back end"
-  pytest tests/cli tests/clients tests/backends tests/console
+  pytest tests/cli tests/clients tests/backends tests/models tests/console
 }
 
 start_localstack() {
@@ -188,7 +191,7 @@ if $wants_local && ! has jq; then
   install_jq || die "cannot install jq: get it from your package manager or https://jqlang.org"
 fi
 
-if ! $wants_model && ! $wants_cost; then install_chromium; fi
+if ! $wants_model && ! $wants_hosted && ! $wants_cost; then install_chromium; fi
 
 step "Building, and installing tools in $cache"
 in_background install_python_packages
@@ -205,4 +208,5 @@ if $wants_cost; then PYTHONPATH=tests "$cache/tests/bin/python" bench/cost.py; e
 if $wants_deploy; then pytest --backend localstack tests/deploy; exit; fi
 if $wants_localstack; then test_on_localstack; fi
 if $wants_model; then test_with_a_model; fi
+if $wants_hosted; then pytest tests/hosted; fi
 step "All tests passed"

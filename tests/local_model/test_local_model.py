@@ -1,4 +1,4 @@
-"""A real tool call on each wire, against llama.cpp. `tests/run.sh model` runs it."""
+"""A real tool call on each wire that llama.cpp serves. `tests/run.sh model` runs it."""
 
 import os
 import subprocess
@@ -51,12 +51,16 @@ def llama():
         process.wait()
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
-def test_a_real_model_calls_a_tool_and_uses_its_result(llama, serve, provider):
-    client = serve(env={"OPENAI_BASE_URL": f"{llama}/v1", "ANTHROPIC_BASE_URL": llama}).client
+@pytest.mark.parametrize(
+    ("wire", "base"), [("chat", "/v1"), ("responses", "/v1"), ("anthropic", "")]
+)
+def test_a_real_model_calls_a_tool_and_uses_its_result(llama, serve, tmp_path, wire, base):
+    config = tmp_path / "convoke.toml"
+    config.write_text(f'providers.llama = {{ wire = "{wire}", url = "{llama}{base}" }}')
+    client = serve(env={"CONVOKE_CONFIG": str(config)}).client
     put_flow(client, "weather", FLOW)
 
-    output = client.ended(client.start("weather", {"model": f"{provider}/smollm2"}))["output"]
+    output = client.ended(client.start("weather", {"model": "llama/smollm2"}))["output"]
 
     print(output)
     assert output["tools_called"] == ["weather"]
