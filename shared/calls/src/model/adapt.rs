@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use convoke_plan::models::CallIds;
 use serde_json::Value;
 
 use super::media::{Media, Source};
@@ -16,7 +17,8 @@ use crate::Failure;
 
 /// OpenAI's limit, which is the lowest.
 const LONGEST_ID: usize = 40;
-const SHORT_ID: usize = 9;
+/// In Base64. It is Anthropic's limit, which is the lowest.
+const LARGEST_IMAGE: usize = 5 << 20;
 
 /// A prompt, as it goes to one provider.
 pub struct Adapted<'a> {
@@ -88,17 +90,14 @@ impl Adapted<'_> {
 
     /// The id itself, unless this model would refuse it or the conversation already has it.
     fn fresh_id(&self, id: &str, taken: &mut HashSet<String>) -> String {
-        let others = match self.wire {
-            Wire::Anthropic | Wire::Responses => "_-",
-            Wire::Chat | Wire::Converse => "_-.:",
+        let (lengths, others) = match (self.prompt.model.family.call_ids, self.wire) {
+            (CallIds::Nine, _) => (9..=9, ""),
+            (CallIds::Plain, _) | (_, Wire::Anthropic | Wire::Responses) => (1..=LONGEST_ID, "_-"),
+            // Kimi reads the ids that it wrote, such as `functions.add:0`.
+            (CallIds::Any, Wire::Chat | Wire::Converse) => (1..=LONGEST_ID, "_-.:"),
         };
-        let is_legal = match self.prompt.model.family.needs_short_ids {
-            true => id.len() == SHORT_ID && id.bytes().all(|c| c.is_ascii_alphanumeric()),
-            false => {
-                (1..=LONGEST_ID).contains(&id.len())
-                    && id.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
-            }
-        };
+        let is_legal = lengths.contains(&id.len())
+            && id.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
         let numbered = (taken.len()..).map(|number| format!("c{number:08}"));
         let mut candidates = is_legal.then(|| id.to_owned()).into_iter().chain(numbered);
         candidates.find(|id| taken.insert(id.clone())).unwrap_or_default()
@@ -107,7 +106,9 @@ impl Adapted<'_> {
     fn refusal(&self, media: &Media) -> Option<String> {
         let is_link = matches!(media.source, Source::Link(_));
         let cure = match (self.wire, self.dialect) {
-            (_, Dialect::Ollama) if media.is_pdf() => "it takes no PDF, so send its text",
+            (Wire::Chat, Dialect::Ollama | Dialect::NoPdf) if media.is_pdf() => {
+                "it takes no PDF, so send its text"
+            }
             (Wire::Converse, _) | (_, Dialect::Ollama) if is_link => {
                 "it fetches no link, so send the bytes"
             }
@@ -127,7 +128,11 @@ impl Adapted<'_> {
         for result in results.results_mut() {
             // Anthropic refuses an error that holds more than text.
             let is_shown = has_sight && !result.has_failed();
-            let is_unseen = |file: &mut Media| !is_shown || self.refusal(file).is_some();
+            let is_unseen = |file: &mut Media| {
+                let is_huge =
+                    matches!(&file.source, Source::Base64(it) if it.len() > LARGEST_IMAGE);
+                !is_shown || is_huge && !file.is_pdf() || self.refusal(file).is_some()
+            };
             for file in Vec::from_iter(result.files.extract_if(.., is_unseen)) {
                 result
                     .note(&format!("[It also gave {}, which you cannot be shown.]", file.label()));

@@ -2,6 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use encoding_rs::{Encoding, UTF_8};
+use mime_guess::mime::{CHARSET, Mime};
 use serde_json::{Value, json};
 
 use super::message::Part;
@@ -53,6 +55,13 @@ impl Media {
 /// Reads `{raw or url, mediaType, filename}`, or a URL alone. A text file becomes text. The error
 /// follows the file's place.
 pub(super) fn read_file(file: &Value) -> Result<Part, String> {
+    read_unnamed(file).map_err(|why| match file["filename"].as_str() {
+        Some(name) => format!("({name:?}) {why}"),
+        None => why,
+    })
+}
+
+fn read_unnamed(file: &Value) -> Result<Part, String> {
     let input = Input(file);
     let link = file.as_str().map(str::to_owned).or_else(|| input.text("url"));
     let inline = link.as_deref().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
@@ -61,14 +70,18 @@ pub(super) fn read_file(file: &Value) -> Result<Part, String> {
     let by_name = || mime_guess::from_path(name.as_deref().or(path)?).first_raw();
     let declared = input.text("mediaType").or(inline.map(|(declared, _)| declared.to_owned()));
     let declared = declared.filter(|it| it != "application/octet-stream");
-    let media_type = declared.as_deref().or_else(by_name).unwrap_or_default();
-    let media_type = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
-    let sent_as = read_by_models(&media_type);
+    let declared = declared.as_deref().or_else(by_name).unwrap_or_default();
+    let declared: Option<Mime> = declared.trim().parse().ok();
 
     let bytes = file["raw"].as_str().or(inline.map(|(_, data)| data)).map(decode).transpose()?;
+    // Anthropic refuses an image that is not what it is said to be, and tools often mislabel one.
+    let found = bytes.as_deref().and_then(infer::get).and_then(|it| read_by_models(it.mime_type()));
+    let media_type =
+        found.or(declared.as_ref().map(Mime::essence_str)).unwrap_or_default().to_owned();
+    let sent_as = read_by_models(&media_type);
     let is_text = media_type.starts_with("text/") || media_type == "application/json";
     let source = match (bytes, link) {
-        (Some(bytes), _) if is_text => return text_file(bytes, name),
+        (Some(bytes), _) if is_text => return text_file(&bytes, declared, name),
         (Some(bytes), _) => Source::Base64(BASE64_STANDARD.encode(bytes)),
         (None, Some(url)) if url.starts_with("https://") || url.starts_with("http://") => {
             Source::Link(url)
@@ -81,7 +94,7 @@ pub(super) fn read_file(file: &Value) -> Result<Part, String> {
         _ if sent_as.is_some() => Ok(Part::Media(media)),
         _ => Err(format!(
             "is {}, and models take only PNG, JPEG, GIF, WebP, PDF, and text that is no link",
-            media.label()
+            media.media_type
         )),
     }
 }
@@ -92,8 +105,16 @@ fn decode(base64: &str) -> Result<Vec<u8>, String> {
     bytes.ok().filter(|bytes| !bytes.is_empty()).ok_or_else(|| "is empty, or is not Base64".into())
 }
 
-fn text_file(bytes: Vec<u8>, name: Option<String>) -> Result<Part, String> {
-    let text = String::from_utf8(bytes).map_err(|_| "is text, but not in UTF-8")?;
+fn text_file(bytes: &[u8], declared: Option<Mime>, name: Option<String>) -> Result<Part, String> {
+    let charset = declared.as_ref().and_then(|it| it.get_param(CHARSET));
+    let encoding = charset.and_then(|it| Encoding::for_label(it.as_str().as_bytes()));
+    let (text, encoding, is_malformed) = encoding.unwrap_or(UTF_8).decode(bytes);
+    if is_malformed {
+        return Err(format!(
+            "is not in {}: give its `charset` in its `mediaType`",
+            encoding.name()
+        ));
+    }
     Ok(Part::Text(format!("The file {:?}:\n\n{text}", name.as_deref().unwrap_or("attached"))))
 }
 
@@ -138,4 +159,40 @@ pub(super) fn read_part(part: &Value) -> Result<Part, String> {
         "filename": inner["filename"],
         "mediaType": written(&["media_type"]).or((!is_inline).then_some(usual_type)),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(bytes: &[u8], media_type: &str, name: &str) -> Result<Part, String> {
+        let raw = BASE64_STANDARD.encode(bytes);
+        read_file(&json!({ "raw": format!("{raw}\n"), "mediaType": media_type, "filename": name }))
+    }
+
+    #[test]
+    fn a_files_bytes_say_more_than_its_label() {
+        for label in ["image/png", "application/octet-stream", ""] {
+            let Ok(Part::Media(media)) = file(b"\xFF\xD8\xFF\xE0..", label, "") else {
+                panic!("{label}")
+            };
+            assert_eq!(media.media_type, "image/jpeg");
+        }
+        let Ok(Part::Media(linked)) = read_file(&json!("https://x.test/a.PDF?v=1.png")) else {
+            panic!()
+        };
+        assert!(linked.is_pdf());
+        assert!(
+            file(b"RIFF", "audio/wav", "a.wav").unwrap_err().contains(r#"("a.wav") is audio/wav"#)
+        );
+    }
+
+    #[test]
+    fn a_text_file_is_read_as_it_was_saved_or_refused() {
+        let cafe = Ok(Part::Text("The file \"a.csv\":\n\ncafé".into()));
+        assert_eq!(file("\u{feff}café".as_bytes(), "", "a.csv"), cafe);
+        assert_eq!(file(b"\xFF\xFEc\0a\0f\0\xE9\0", "text/csv", "a.csv"), cafe);
+        assert_eq!(file(b"caf\xE9", "text/csv; charset=windows-1252", "a.csv"), cafe);
+        assert!(file(b"caf\xE9", "text/csv", "a.csv").unwrap_err().contains("`charset`"));
+    }
 }

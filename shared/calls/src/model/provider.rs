@@ -35,6 +35,7 @@ pub enum Wire {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Plain,
+    NoPdf,
     /// It serves both of OpenAI's wires, as OpenAI does.
     OpenAi,
     /// It takes a PDF only in the place of an image.
@@ -110,15 +111,6 @@ const fn bearer(secret: &str) -> Key<'_> {
 
 const fn bare<'a>(header: &'static str, secret: &'a str) -> Key<'a> {
     Key { secret, header, scheme: "" }
-}
-
-/// Conductor has other names for two providers.
-pub fn canonical_provider(written: &str) -> String {
-    match written.trim().to_lowercase().as_str() {
-        "google_gemini" => "gemini".to_owned(),
-        "azureopenai" | "azure_openai" => "azure".to_owned(),
-        name => name.to_owned(),
-    }
 }
 
 impl<'a> Provider<'a> {
@@ -210,9 +202,9 @@ impl<'a> Provider<'a> {
             "bedrock"    => (Some(Converse),  Plain,      "BEDROCK_BASE_URL",      "https://bedrock-runtime.REGION.amazonaws.com", "",          vec![bearer("AWS_BEARER_TOKEN_BEDROCK")]),
             "azure"      => (None,            OpenAi,     "AZURE_OPENAI_ENDPOINT", "",                                             "openai/v1", vec![bare("api-key", "AZURE_OPENAI_API_KEY")]),
             "openrouter" => (Some(Chat),      OpenRouter, "OPENROUTER_BASE_URL",   "https://openrouter.ai/api/v1",                 "",          vec![bearer("OPENROUTER_API_KEY")]),
-            "deepseek"   => (Some(Chat),      Plain,      "DEEPSEEK_BASE_URL",     "https://api.deepseek.com",                     "",          vec![bearer("DEEPSEEK_API_KEY")]),
+            "deepseek"   => (Some(Chat),      NoPdf,      "DEEPSEEK_BASE_URL",     "https://api.deepseek.com",                     "",          vec![bearer("DEEPSEEK_API_KEY")]),
             "mistral"    => (Some(Chat),      Mistral,    "MISTRAL_BASE_URL",      "https://api.mistral.ai",                       "v1",        vec![bearer("MISTRAL_API_KEY")]),
-            "grok"       => (Some(Chat),      Plain,      "XAI_BASE_URL",          "https://api.x.ai/v1",                          "",          vec![bearer("XAI_API_KEY")]),
+            "grok"       => (Some(Chat),      NoPdf,      "XAI_BASE_URL",          "https://api.x.ai/v1",                          "",          vec![bearer("XAI_API_KEY")]),
             "ollama"     => (Some(Chat),      Ollama,     "OLLAMA_BASE_URL",       "http://localhost:11434",                       "v1",        vec![]),
             _ => return None,
         };

@@ -37,8 +37,7 @@ pub struct Family {
     pub needs_reasoning_back: bool,
     /// The first call of a turn must have a signature.
     pub needs_signed_calls: bool,
-    /// A call's id must be nine letters and digits.
-    pub needs_short_ids: bool,
+    pub call_ids: CallIds,
     /// On Bedrock, a tool's result may have a `status`, images and documents.
     pub takes_rich_results: bool,
 }
@@ -63,6 +62,16 @@ pub(super) enum Sampling {
     Always,
     UnlessThinking,
     Never,
+}
+
+/// What a tool call's id may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallIds {
+    Any,
+    /// Letters, digits, `_` and `-`.
+    Plain,
+    /// Nine letters and digits.
+    Nine,
 }
 
 /// Which of OpenAI's two APIs serve it.
@@ -98,7 +107,7 @@ const UNKNOWN: Family = Family {
     binds_thinking: false,
     needs_reasoning_back: false,
     needs_signed_calls: false,
-    needs_short_ids: false,
+    call_ids: CallIds::Any,
     takes_rich_results: false,
 };
 
@@ -133,6 +142,7 @@ const CLAUDE_4: Family = Family {
     sees_images: true,
     context: Some(200_000),
     needs_cache_marks: true,
+    call_ids: CallIds::Plain,
     takes_rich_results: true,
     ..UNKNOWN
 };
@@ -149,7 +159,7 @@ const CLAUDE_5: Family = Family {
 
 const GROK: Family = Family { takes_penalties: false, takes_stop_words: false, ..THINKER };
 
-const MISTRAL: Family = Family { needs_max_tokens: true, needs_short_ids: true, ..THINKER };
+const MISTRAL: Family = Family { needs_max_tokens: true, call_ids: CallIds::Nine, ..THINKER };
 
 const OFF_TO_HIGH: &[Effort] = &[Off, Low, Medium, High];
 const OFF_TO_XHIGH: &[Effort] = &[Off, Low, Medium, High, Xhigh];

@@ -23,9 +23,10 @@ pub struct Listing {
 
 impl Listing {
     pub(super) fn of(provider: &str, name: &str) -> Option<Self> {
-        let row = |name| ROWS.get(format!("{provider}/{name}").as_str());
-        let cells: Vec<&'static str> =
-            row(name).or_else(|| row(undated(name)))?.split(',').collect();
+        let row = |model: String| ROWS.get(model.as_str());
+        let own = [name, undated(name)].map(|name| format!("{provider}/{name}"));
+        let found = own.into_iter().chain(at_its_maker(provider, name)).find_map(row)?;
+        let cells: Vec<&'static str> = found.split(',').collect();
         let &[ref prices @ .., context, most_output, vision, ends] = &cells[..] else {
             return None;
         };
@@ -38,6 +39,17 @@ impl Listing {
             sees_images: !vision.is_empty(),
             ends: Some(ends).filter(|date| !date.is_empty()),
         })
+    }
+}
+
+/// OpenRouter passes these makers' prices on.
+fn at_its_maker(provider: &str, name: &str) -> Option<String> {
+    match name.split_once('/').filter(|_| provider == "openrouter")? {
+        ("openai", _) => Some(name.to_owned()),
+        ("anthropic", _) => Some(name.replace('.', "-")),
+        ("google", name) => Some(format!("gemini/{name}")),
+        ("x-ai", name) => Some(format!("grok/{name}")),
+        _ => None,
     }
 }
 

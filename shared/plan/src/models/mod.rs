@@ -9,7 +9,7 @@ mod tuning;
 mod uses;
 mod warnings;
 
-pub use self::family::{Api, Family, Thinking};
+pub use self::family::{Api, CallIds, Family, Thinking};
 pub use self::listing::Listing;
 pub use self::price::{Price, Rates};
 pub use self::tuning::{Effort, Tuning};
@@ -18,6 +18,15 @@ pub(crate) use self::warnings::warn_of_models;
 
 /// In tokens, for a model that is not listed.
 const USUAL_CONTEXT: u64 = 128_000;
+
+/// Conductor has other names for two providers.
+pub fn canonical_provider(written: &str) -> String {
+    match written.trim().to_lowercase().as_str() {
+        "google_gemini" => "gemini".to_owned(),
+        "azureopenai" | "azure_openai" => "azure".to_owned(),
+        name => name.to_owned(),
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Model {
@@ -29,7 +38,7 @@ impl Model {
     /// From `provider/name`. Any name gives a model, if only one of which nothing is known.
     pub fn named(model: &str) -> Self {
         let (provider, name) = model.split_once('/').unwrap_or(("", model));
-        let (provider, name) = (provider.trim().to_lowercase(), name.trim());
+        let (provider, name) = (canonical_provider(provider), name.trim());
         Self { family: Family::of(&provider, name), listing: Listing::of(&provider, name) }
     }
 

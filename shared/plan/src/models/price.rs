@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::Listing;
 use super::listing::undated;
+use super::{Listing, canonical_provider};
 
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -59,7 +59,7 @@ impl Price {
     /// The user's price for the model, else theirs for `provider/*`, else the listed one.
     pub fn of(model: &str, overrides: &BTreeMap<String, Self>) -> Option<Self> {
         let (provider, name) = model.split_once('/')?;
-        let (provider, name) = (provider.trim().to_lowercase(), name.trim());
+        let (provider, name) = (canonical_provider(provider), name.trim());
         let own = |name| overrides.get(&format!("{provider}/{name}")).copied();
         let listed = || Some(Listing::of(&provider, name)?.price);
         [name, undated(name), "*"].into_iter().find_map(own).or_else(listed)

@@ -21,6 +21,8 @@ fn a_users_price_comes_first_and_no_price_is_guessed() {
     let output = |model| Price::of(model, &overrides).map(|price| price.rates_at(1).output);
     assert_eq!(["openai/gpt-4o", "ollama/any"].map(output), [Some(0.0); 2]);
     assert_eq!(output("Anthropic/claude-haiku-4-5-20991001"), Some(5.0));
+    assert_eq!(output("openrouter/anthropic/claude-haiku-4.5"), Some(5.0));
+    assert_eq!(output("google_gemini/gemini-3.5-flash"), Some(9.0));
     assert_eq!(output("openai/gpt-4o-2024-05-13"), Some(15.0));
     assert_eq!(["openai/gpt-6-next", "local/gpt-6-luna", "gpt-4o"].map(output), [None; 3]);
 }

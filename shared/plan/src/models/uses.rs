@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::canonical_provider;
 use crate::{CallKind, Kind, Node, Plan};
 
 /// A step or a task that calls a model.
@@ -27,7 +28,7 @@ impl Plan {
                     list("models").iter().filter_map(Value::as_str).map(str::to_owned).collect()
                 }
                 Kind::Call(CallKind::ChatComplete | CallKind::TextComplete) => {
-                    let provider = input["llmProvider"].as_str()?.trim().to_lowercase();
+                    let provider = canonical_provider(input["llmProvider"].as_str()?);
                     vec![format!("{provider}/{}", input["model"].as_str()?)]
                 }
                 _ => return None,

@@ -47,6 +47,30 @@ fn turn(call: &ModelCall) -> Completion {
     Completion { text: "Done.".into(), calls, usage: Some(TOKENS), ..Completion::default() }
 }
 
+/// The goal of an agent whose model has a small context, and goes on talking until it is summarized.
+pub const AT_LENGTH: &str = "Go at length.";
+
+fn long_turn(call: &ModelCall, task: TaskId) -> Reply {
+    let texts = Vec::from_iter(call.prompt.messages().iter().map(|message| message.text()));
+    let says = |text: &str, calls| {
+        call.reply(
+            Completion { text: text.into(), calls, usage: Some(TOKENS), ..Completion::default() },
+            task,
+        )
+    };
+    if texts.concat().len() > 7000 {
+        Reply::unanswered(call.too_long("prompt is too long"))
+    } else if texts[0].starts_with("<conversation>") {
+        says("My notes.", vec![])
+    } else if texts.iter().any(|text| text.ends_with("My notes.")) {
+        says("Done.", vec![])
+    } else {
+        let mut calls = turn(call).calls;
+        calls.push(ToolCall { id: String::new(), name: "none".into(), arguments: json!({}) });
+        says(&"word ".repeat(500), calls)
+    }
+}
+
 /// What an AGENT task's request does, if it is one.
 pub fn action(request: &Request) -> Option<&Action> {
     if let Call::Agent(call) = &request.call { Some(&call.action) } else { None }
@@ -88,7 +112,10 @@ impl State {
         match &request.call {
             Call::Model(call) if task.is_some_and(|task| task.has_fallbacks()) => {
                 self.outside.model_calls += 1;
-                call.reply(turn(call), request.task)
+                match call.prompt.mentions(&AT_LENGTH.to_lowercase()) {
+                    true => long_turn(call, request.task),
+                    false => call.reply(turn(call), request.task),
+                }
             }
             Call::Model(call) => {
                 let asked = call.prompt.messages()[0].text();

@@ -1,11 +1,10 @@
 //! The call that a task's input makes.
 
-use convoke_plan::models::Tuning;
+use convoke_plan::models::{Tuning, canonical_provider};
 
 use super::messages::{self, History};
 use crate::model::message::Conversation;
 use crate::model::prompt::{Prompt, Tool, read_effort, wire_name};
-use crate::model::provider::canonical_provider;
 use crate::model::{Format, ModelCall};
 use crate::{Failure, Input, bad_input};
 

@@ -1,13 +1,12 @@
 //! What a flow asks of a model: as a call to make, and as the JSON that hooks and users are shown.
 
 use convoke_plan::Schema;
-use convoke_plan::models::Tuning;
+use convoke_plan::models::{Tuning, canonical_provider};
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Fault};
 use crate::model::message::{Conversation, Role};
 use crate::model::prompt::{Prompt, Tool, read_effort};
-use crate::model::provider::canonical_provider;
 use crate::model::{Format, ModelCall};
 use crate::{Failure, Input};
 

@@ -31,7 +31,17 @@ impl Decision<'_> {
         window.room = last.and_then(|task| self.room_after(task)).or(window.room);
         let was_whole = window.room.is_none();
         let history = |window| self.run.history(self.cx.plan, owner, usize::MAX, window);
-        let room = window.room.unwrap_or_else(|| self.usual_room(owner, agent, &history(window)));
+        let room = match window.room {
+            Some(room) => room,
+            None => {
+                let whole = history(window);
+                let room = self.usual_room(owner, agent, &whole);
+                if whole.size() <= room / 2 {
+                    return window;
+                }
+                room
+            }
+        };
         window.room = Some(room);
         match history(window) {
             history if history.size() > room => make_room(history, window, room),

@@ -3,6 +3,7 @@
 mod chat_history;
 mod fallback;
 
+use convoke_plan::models::canonical_provider;
 use convoke_plan::{CallKind, Payment, TaskKind};
 
 use crate::state::Task;
@@ -15,7 +16,7 @@ impl Task {
         let name =
             input["model"].as_str().filter(|_| self.kind().traits().payment == Payment::ByToken)?;
         Some(match input["llmProvider"].as_str() {
-            Some(provider) => format!("{}/{name}", provider.trim().to_lowercase()),
+            Some(provider) => format!("{}/{name}", canonical_provider(provider)),
             None => name.to_owned(),
         })
     }

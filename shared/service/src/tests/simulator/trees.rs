@@ -133,6 +133,7 @@ impl Author<'_> {
                 tools.push(tool);
             }
         }
-        json!({ "type": "agent", "goal": "Go.", "system_prompt": json!(calls).to_string(), "tools": tools })
+        let goal = if self.rng.u8(..5) == 0 { crate::tests::outside::AT_LENGTH } else { "Go." };
+        json!({ "type": "agent", "goal": goal, "system_prompt": json!(calls).to_string(), "tools": tools })
     }
 }
