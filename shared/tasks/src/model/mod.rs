@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use self::endpoint::Endpoints;
 pub use self::script::ModelScript;
-use crate::net::{Answer, Clients, Net, is_local};
+use crate::net::{Answer, Clients, Net, Outgoing, is_local};
 use crate::{Settings, SetupError};
 
 pub(crate) struct Models {
@@ -66,33 +66,37 @@ impl Models {
     }
 
     pub async fn call(&self, net: &Net<'_>, call: &ModelCall, task: TaskId) -> Reply {
-        let completion = match &self.script {
-            Some(script) => script.answer(&call.prompt).map_err(Reply::not_called),
-            None => self.ask(net, call).await,
+        if let Some(script) = &self.script {
+            let answer = script.answer(&call.prompt);
+            return answer.map_or_else(Reply::not_called, |it| call.reply(it, task));
+        }
+        let (adapted, outgoing, credential) = match self.prepare(call).await {
+            Ok(prepared) => prepared,
+            Err(failure) => return Reply::not_called(failure),
         };
-        completion.map_or_else(|failed| failed, |completion| call.reply(completion, task))
-    }
-
-    async fn ask(&self, net: &Net<'_>, call: &ModelCall) -> Result<Completion, Reply> {
-        let prepared = async {
-            let provider =
-                Provider::named(&call.provider, &self.providers).map_err(Failure::terminal)?;
-            let wire = provider.wire_for(&call.prompt, self.endpoints.has_own_url(&provider));
-            let adapted = call.adapted(wire, provider.dialect)?;
-            check_inputs(&adapted, &call.provider)?;
-            let Codec { path, request, .. } = codec(wire);
-            let path = path.replace("MODEL", &endpoint::path_segment(&call.prompt.name));
-            let addressed =
-                self.endpoints.address(&provider, wire, &path, &request(&adapted)).await?;
-            Ok::<_, Failure>((adapted, addressed))
-        };
-        let (adapted, (outgoing, credential)) = prepared.await.map_err(Reply::not_called)?;
         let answer = match is_local(&outgoing.url) {
             // A proxy cannot reach this machine's own servers.
             true => net.fetch(outgoing).await,
             false => async { net.open(&self.proxied, outgoing).await?.whole().await }.await,
         };
-        read(call, &adapted, answer.map_err(Reply::unanswered)?, &credential)
+        answer.map_or_else(Reply::unanswered, |it| read(call, task, &adapted, it, &credential))
+    }
+
+    /// Also gives what to check if the provider refuses the credential.
+    async fn prepare<'a>(
+        &self,
+        call: &'a ModelCall,
+    ) -> Result<(Adapted<'a>, Outgoing, String), Failure> {
+        let provider =
+            Provider::named(&call.provider, &self.providers).map_err(Failure::terminal)?;
+        let wire = provider.wire_for(&call.prompt, self.endpoints.has_own_url(&provider));
+        let adapted = call.adapted(wire, provider.dialect)?;
+        check_inputs(&adapted, &call.provider)?;
+        let Codec { path, request, .. } = codec(wire);
+        let path = path.replace("MODEL", &endpoint::path_segment(&call.prompt.name));
+        let (outgoing, credential) =
+            self.endpoints.address(&provider, wire, &path, &request(&adapted)).await?;
+        Ok((adapted, outgoing, credential))
     }
 }
 
@@ -115,25 +119,26 @@ fn check_inputs(
 
 fn read(
     call: &ModelCall,
+    task: TaskId,
     adapted: &Adapted,
     mut answer: Answer,
     credential: &str,
-) -> Result<Completion, Reply> {
+) -> Reply {
     let (body, Codec { read, usage, .. }) = (answer.json(), codec(adapted.wire));
-    // A reply that cannot be used is billed all the same.
-    let failed = |failure| {
-        let reply = Reply::unanswered(failure);
-        Reply { spent: usage(&body).map_or(reply.spent, Spent::Known), ..reply }
+    let failure = match (refusal::of(call, &mut answer, &body, credential), read(&body)) {
+        (Some(failure), _) => failure,
+        (None, None) => answer.garbled("a model's reply"),
+        (None, Some(completion)) if refusal::was_cut_silently(adapted, completion.usage) => call
+            .too_long(
+                "the prompt is longer than the model's context, so the server cut it: \
+             raise OLLAMA_CONTEXT_LENGTH there, or send less",
+            ),
+        (None, Some(mut completion)) => {
+            adapted.seal(&mut completion.native);
+            return call.reply(completion, task);
+        }
     };
-    if let Some(failure) = refusal::of(call, &mut answer, &body, credential) {
-        return Err(failed(failure));
-    }
-    let mut completion = read(&body).ok_or_else(|| failed(answer.garbled("a model's reply")))?;
-    if refusal::was_cut_silently(adapted, completion.usage) {
-        let why = "the prompt is longer than the model's context, so the server cut it: \
-                   raise OLLAMA_CONTEXT_LENGTH there, or send less";
-        return Err(failed(call.too_long(why)));
-    }
-    adapted.seal(&mut completion.native);
-    Ok(completion)
+    // A reply that cannot be used is billed all the same.
+    let reply = Reply::unanswered(failure);
+    Reply { spent: usage(&body).map_or(reply.spent, Spent::Known), ..reply }
 }
