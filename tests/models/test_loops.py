@@ -4,7 +4,18 @@ import pytest
 
 from support.agents import put_flow
 from support.definitions import unique
-from support.models import EVERY, NEWEST, agent, llm_call, output_of, square, squaring, start_steps
+from support.models import (
+    EVERY,
+    NEWEST,
+    NOVA,
+    ONE_OF_EACH,
+    agent,
+    llm_call,
+    output_of,
+    square,
+    squaring,
+    start_steps,
+)
 from support.providers.prompt import Use
 from support.standins import BUSY, StandIns, Turn, in_turn
 
@@ -29,20 +40,21 @@ def test_results_and_thinking_go_back_and_every_token_is_counted(client, mock, m
     )
 
 
-def test_each_model_goes_on_from_the_turns_of_all_the_others(client, mock):
-    turns = 2 * len(EVERY)
+def test_each_provider_goes_on_from_the_turns_of_all_the_others(client, mock):
+    ring = [*ONE_OF_EACH, "openai/gpt-4.1-mini", "anthropic/claude-haiku-4-5", NOVA]
+    turns = 2 * len(ring)
 
     def in_rotation(prompt):
-        if prompt.name != EVERY[prompt.turn % len(EVERY)]:
+        if prompt.name != ring[prompt.turn % len(ring)]:
             return BUSY
         return Turn("Next.", (square(prompt.turn),)) if prompt.turn < turns else "Done."
 
     models = StandIns(mock, in_rotation)
 
-    output = output_of(client, agent(EVERY, effort="high", max_iterations=turns + 1))
+    output = output_of(client, agent(ring, effort="high", max_iterations=turns + 1))
 
     assert output["content"] == "Done."
-    assert [it.name for it in models.prompts] == [*EVERY, *EVERY, EVERY[0]]
+    assert [it.name for it in models.prompts] == [*ring, *ring, ring[0]]
     results = models.prompts[-1].results
     assert len(results) == turns and all(str(at * at) in it for at, it in enumerate(results))
 

@@ -15,6 +15,7 @@ GPT = "openai/gpt-6.3-astra"
 CLAUDE = "anthropic/claude-sonnet-5-5"
 GEMINI = "gemini/gemini-3.8-flash"
 BEDROCK = "bedrock/us.anthropic.claude-sonnet-5-5"
+NOVA = "bedrock/us.amazon.nova-lite-v1:0"
 # One on each wire.
 NEWEST = (GPT, CLAUDE, GEMINI, BEDROCK)
 # Each provider, and each family that has rules of its own.
@@ -30,7 +31,7 @@ EVERY = (
     "anthropic/claude-sonnet-4-6",
     "anthropic/claude-haiku-4-5",
     "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0",
-    "bedrock/us.amazon.nova-lite-v1:0",
+    NOVA,
     "gemini/gemini-3.1-pro-preview",
     "mistral/mistral-small-latest",
     "deepseek/deepseek-flash",
