@@ -2,15 +2,17 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
+use convoke_runtime::span;
 use serde_json::json;
 use tracing::Level;
 
 use crate::process::{Interrupts, block_on};
 use crate::project::{Project, Purpose};
 use crate::remote::base_url;
-use crate::say;
+use crate::say::{self, count};
 use crate::server::{Options, Server, link};
 use crate::settings;
 use crate::stop::Stop;
@@ -35,6 +37,14 @@ pub struct ServeArgs {
     /// Answer model calls from offline.json beside the definitions
     #[arg(long, requires = "paths")]
     offline: bool,
+    /// How long Ctrl-C or SIGTERM waits for calls in flight
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    drain: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let millis = span(text).or_else(|| span(&format!("{text}s")));
+    millis.map(Duration::from_millis).ok_or("give a time such as 30s or 5m")
 }
 
 fn address(text: &str) -> Result<IpAddr, &'static str> {
@@ -73,9 +83,27 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
         let listed: String = agents.iter().map(|url| format!("\nA2A agent: {url}")).collect();
         let text = format!("Convoke is listening at {}{listed}", server.url);
         say::report(json!({ "url": server.url, "agents": agents }), text)?;
-        // Whatever was answered is on the disk, and the next start resumes the rest.
         interrupts.next().await;
-        server.flush().await;
+        drain(server, args.drain, interrupts).await;
         Ok(())
     })
+}
+
+/// A call that is cut off would be made, and paid for, again. The next start resumes all else.
+async fn drain(server: Server, longest: Duration, mut interrupts: Interrupts) {
+    let drain = server.service.drain().clone();
+    drain.begin();
+    let calls = || Some(drain.calls_in_flight()).filter(|it| *it > 0).map(|it| count(it, "call"));
+    if let Some(calls) = calls() {
+        say::note(format_args!("waiting for {calls} in flight; another signal stops at once"));
+    }
+    tokio::select! {
+        _ = tokio::time::timeout(longest, drain.until_calls_end()) => {}
+        () = interrupts.next() => {}
+    }
+    drain.finish();
+    server.close().await;
+    if let Some(calls) = calls() {
+        say::warning(format_args!("{calls} did not end, and will be made again at the next start"));
+    }
 }

@@ -132,16 +132,11 @@ impl Server {
         Ok(Self { service, session, url, telemetry, closing, serving })
     }
 
-    /// Sends the spans that have gathered.
-    pub async fn flush(&self) {
-        self.telemetry.flush().await;
-    }
-
     /// Takes no more requests, and answers those under way, such as the one that ended a run.
     pub async fn close(self) {
-        self.flush().await;
         self.closing.notify_one();
         drop(tokio::time::timeout(WINDING_DOWN, self.serving).await);
+        self.telemetry.flush().await;
     }
 }
 

@@ -1,13 +1,16 @@
 """`convoke serve`: starting, refusing to start, and stopping."""
 
+import os
 import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import EXAMPLES, Client, agent_task, attempts
+from support import EXAMPLES, Answer, Client, attempts
 from support.definitions import define, step
-from support.waiting import PATIENCE
+from support.waiting import PATIENCE, eventually
 
 EXAMPLE = EXAMPLES / "proposal-review"
 
@@ -93,17 +96,73 @@ def test_a_bad_setting_is_refused(cli, args, env, said):
     assert said in cli("serve", "--port", "0", *args, env=env).exits(2).err
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_it_with_a_call_under_way_and_the_next_start_goes_on(server, mock, how):
-    agent = mock.agent("/agent", agent_task("completed", {"ok": True})).hold()
-    name = define(server.client, step("AGENT", "ask", {"agentUrl": agent.url, "text": "hi"}))
+def held_calls(server, mock):
+    """Starts two steps in a row, and gives the run, its workflow's name and each step's route."""
+    routes = [mock.http(path, Answer({"ok": True})) for path in ("/first", "/second")]
+    inputs = [{"uri": it.url, "method": "POST", "readTimeOut": 0} for it in routes]
+    name = define(server.client, step("HTTP", "first", inputs[0]), step("HTTP", "then", inputs[1]))
+    routes[0].hold()
     run = server.client.start(name)
-    agent.called()
+    routes[0].called()
+    return run, name, routes
+
+
+def begin_drain(server, how=signal.SIGTERM):
+    assert server.client.request("GET", "/ready").status == 200
     server.process.send_signal(how)
-    assert server.process.wait(PATIENCE) == 0
-    agent.release()
+    eventually(lambda: server.client.request("GET", "/ready").status == 503, "the drain to begin")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_lets_calls_end_begins_none_and_answers_those_who_wait(server, mock, how):
+    run, name, (first, second) = held_calls(server, mock)
+    path = f"/api/workflow/execute/{name}/1?waitForSeconds=200"
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(server.client.request, "POST", path, {})
+        first.called(2)
+        begin_drain(server, how)
+        assert server.client.request("GET", "/health").status == 200
+        first.release()
+        assert server.process.wait(PATIENCE) == 0
+        answer = waiting.result().json()
+    assert (answer["status"], second.calls) == ("RUNNING", [])
     server.restart()
-    assert len(attempts(server.client.ended(run), "ask")) == 1
+    ended = [server.client.ended(it)["status"] for it in (run, answer["workflowId"])]
+    assert (ended, len(first.calls), len(second.calls)) == (["COMPLETED"] * 2, 2, 2)
+
+
+@pytest.mark.parametrize("args", [(), ("--drain", "1s")])
+def test_a_second_signal_or_the_limit_cuts_a_call_off_and_says_so(server, mock, args):
+    server.args = args
+    server.restart()
+    run, _, (first, _) = held_calls(server, mock)
+    if not args:
+        begin_drain(server)
+    server.process.terminate()
+    assert server.process.wait(PATIENCE) == 0
+    assert "1 call did not end" in server.log.read_text()
+    first.release()
+    server.restart()
+    assert (len(attempts(server.client.ended(run), "first")), len(first.calls)) == (1, 2)
+
+
+def test_stops_under_load_repeat_no_call(server, mock):
+    def slowly(_):
+        time.sleep(0.05)
+        return Answer()
+
+    route = mock.http("/act", slowly)
+    act = {"uri": route.url, "method": "POST", "readTimeOut": 0}
+    name = define(server.client, *(step("HTTP", f"act{n}", act) for n in range(4)))
+    runs = []
+    for _ in range(int(os.environ.get("CONVOKE_TEST_KILLS", 10))):
+        runs += [server.client.start(name) for _ in range(10)]
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+        server.restart()
+    assert {server.client.ended(run)["status"] for run in runs} == {"COMPLETED"}
+    keys = [call.headers["idempotency-key"] for call in route.calls]
+    assert len(keys) == len(set(keys)) == 4 * len(runs)
 
 
 def test_agents_are_served_and_delegated_to_under_the_chosen_base_path(cli):

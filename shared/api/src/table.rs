@@ -42,8 +42,9 @@ pub(crate) fn routes() -> Vec<Route> {
 #[rustfmt::skip]
 fn open() -> Vec<Route> {
     vec![
-        Route::new(GET, "/health", server::health, "Say that the server is ready")
+        Route::new(GET, "/health", server::health, "Say that the server is up")
             .also_at(&["/api/health"]),
+        Route::new(GET, "/ready", server::ready, "Say that the server takes work; 503 while it stops"),
         Route::new(POST, "/api/token", server::token,
             "Trade the API key for a token; 404 if the server has no key"),
         Route::new(POST, "/api/webhooks/{name}", webhooks::receive,

@@ -42,7 +42,7 @@ pub use task_kind::{
     CallKind, Form, OnFork, OnReplay, Payment, Retries, SecretUse, TaskKind, Traits,
 };
 pub use type_names::is_system_type;
-pub use wait::WaitFor;
+pub use wait::{WaitFor, span};
 
 /// Milliseconds since the Unix epoch, or a span of them.
 type Millis = u64;

@@ -49,7 +49,8 @@ impl WaitFor {
     }
 }
 
-pub(crate) fn span(text: &str) -> Option<Millis> {
+/// As in `30s` or `1d 12h`.
+pub fn span(text: &str) -> Option<Millis> {
     let span: Span = text.to_lowercase().parse().ok()?;
     let millis = span.total((Unit::Millisecond, SpanRelativeTo::days_are_24_hours())).ok()?;
     (millis >= 0.0).then_some(millis as Millis)

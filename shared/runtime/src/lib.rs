@@ -37,6 +37,7 @@ pub use convoke_engine::{
 };
 pub use convoke_expr::serve_if_helper;
 pub use convoke_plan::models::{Model, Price};
+pub use convoke_plan::span;
 pub use convoke_plan::{
     CallKind, Form, Limits, Plan, Problem, Problems, TaskDefs, TaskKind, check_task_def,
     check_value_count, flow_definition, flow_schema, flow_text, names_local_agent,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::{Clock, Identity};
+use crate::base::{Clock, Drain, Identity};
 use crate::config::Settings;
 use crate::launch::Launcher;
 use crate::limits::{Budgets, Permits};
@@ -183,6 +183,10 @@ impl Runtime {
 
     pub fn catalog(&self) -> Arc<Catalog> {
         self.0.catalog.clone()
+    }
+
+    pub fn drain(&self) -> &Drain {
+        self.0.all_runs.drain()
     }
 
     pub fn ledger(&self) -> Arc<Ledger> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use convoke_engine::Millis;
+use convoke_runtime::base::Drain;
 use convoke_runtime::{Identity, Runtime, Settings};
 
 use crate::a2a::Callbacks;
@@ -63,6 +64,10 @@ impl Service {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn drain(&self) -> &Drain {
+        self.runtime.drain()
     }
 
     pub fn now(&self) -> Millis {

@@ -22,6 +22,13 @@ pub(crate) async fn health(_: Context, _: NoQuery, _: NoBody) -> Answer<Json<Hea
     Ok(Json(Health { healthy: true }))
 }
 
+pub(crate) async fn ready(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Health>> {
+    match cx.service.drain().has_begun() {
+        true => Err(Fault::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")),
+        false => Ok(Json(Health { healthy: true })),
+    }
+}
+
 /// A `keyId` may come too, and is ignored.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -14,7 +14,7 @@ fn every_line() -> Vec<String> {
 }
 
 fn is_health(line: &str) -> bool {
-    matches!(line, "GET /health" | "GET /api/health")
+    matches!(line, "GET /health" | "GET /api/health" | "GET /ready")
 }
 
 /// These are opened by what is in their bodies.

@@ -11,7 +11,16 @@ use crate::table;
 /// The scopes that open each route besides admin, with `{}` for each parameter. The first match wins.
 /// `operator` is the deployment's own key alone.
 const RULES: &[(&str, &[&str])] = &[
-    ("open", &["GET /health", "POST /api/token", "POST /api/push/{}", "POST /api/webhooks/{}"]),
+    (
+        "open",
+        &[
+            "GET /health",
+            "GET /ready",
+            "POST /api/token",
+            "POST /api/push/{}",
+            "POST /api/webhooks/{}",
+        ],
+    ),
     ("read run work approve a2a", &["GET /api/openapi.json"]),
     ("read approve", &["GET /api/workflow/{}/approvals", "GET /api/approvals/{}"]),
     ("approve", &["POST /api/approvals/{}/approve", "POST /api/approvals/{}/deny"]),

@@ -1,12 +1,14 @@
-//! What every layer uses: errors, callers, labels, the clock and stored bytes.
+//! What every layer uses: errors, callers, labels, the clock, the drain and stored bytes.
 
 mod clock;
+mod drain;
 mod error;
 mod identity;
 mod labels;
 mod stored;
 
 pub use clock::Clock;
+pub use drain::Drain;
 pub use error::Error;
 pub use identity::{Identity, Scope};
 pub use labels::check_label;

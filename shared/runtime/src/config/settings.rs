@@ -30,8 +30,18 @@ pub struct Settings {
 
 const USUAL_RATE_LIMIT: u32 = 30_000;
 /// The first segments of the API's and the console's own paths.
-const TAKEN_PATHS: &[&str] =
-    &["api", "assets", "definitions", "health", "inbox", "metrics", "runs", "sign-in", "sign-out"];
+const TAKEN_PATHS: &[&str] = &[
+    "api",
+    "assets",
+    "definitions",
+    "health",
+    "inbox",
+    "metrics",
+    "ready",
+    "runs",
+    "sign-in",
+    "sign-out",
+];
 
 impl Default for Settings {
     fn default() -> Self {

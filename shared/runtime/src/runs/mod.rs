@@ -27,7 +27,7 @@ pub use self::transaction::Purpose;
 pub use self::transfer::{Imported, Presence, another_writer};
 pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
-use crate::base::{Clock, Error};
+use crate::base::{Clock, Drain, Error};
 use crate::ports::{Backend, Index, Log, Observer, Wake};
 use crate::stores::{Catalog, McpSessions, Offers, PushConfigs};
 
@@ -57,6 +57,7 @@ struct Shared {
     sender: Sender,
     observer: Option<Arc<dyn Observer>>,
     clock: Clock,
+    drain: Drain,
 }
 
 impl Runs {
@@ -80,6 +81,7 @@ impl Runs {
             decider,
             observer,
             clock,
+            drain: Drain::default(),
         };
         Self { shared: Arc::new(shared), visibility: Visibility::EveryNamespace }
     }
@@ -89,6 +91,11 @@ impl Runs {
             shared: Arc::clone(&self.shared),
             visibility: Visibility::Namespace(namespace.clone()),
         }
+    }
+
+    /// The process's own.
+    pub fn drain(&self) -> &Drain {
+        &self.shared.drain
     }
 
     fn sees(&self, run: &Run) -> bool {

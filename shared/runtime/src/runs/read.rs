@@ -125,9 +125,14 @@ impl Runs {
                 return Ok(true);
             }
             let waited = started.elapsed();
-            let Some(left) = longest.checked_sub(waited) else { return Ok(false) };
+            let left = longest.checked_sub(waited).filter(|_| !self.drain().is_over());
+            let Some(left) = left else { return Ok(false) };
             let pause = (waited / 8).clamp(Duration::from_millis(50), Duration::from_secs(1));
-            drop(timeout_at(Instant::now() + pause.min(left), commits.changed()).await);
+            tokio::select! {
+                biased;
+                _ = timeout_at(Instant::now() + pause.min(left), commits.changed()) => {}
+                () = self.drain().until_over() => {}
+            }
         }
     }
 }

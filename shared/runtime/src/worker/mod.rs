@@ -83,6 +83,11 @@ impl Worker {
         // A call that is no longer wanted has been answered, or given up.
         let found = self.runs.find_unfrozen(dispatch.run, look).await?.flatten();
         let Some((job, since, payer, is_contended)) = found else { return Ok(Vec::new()) };
+        // Only a claimed call would be paid for again if the process cut it off.
+        let _in_flight = match (&job, self.runs.drain().admit()) {
+            (Job::Claimed { .. }, None) => return Ok(Vec::new()),
+            (job, admitted) => admitted.filter(|_| matches!(job, Job::Claimed { .. })),
+        };
         let unclaimed = |outcome| (CallResult { call: dispatch.call, outcome, spent: None }, None);
         // Boxed, so that each of a wide fork's outside calls stays small.
         let done = match job {

@@ -76,7 +76,7 @@ impl Follower {
             return None;
         }
         let events = self.wait(longest).await;
-        self.is_over |= events.is_err();
+        self.is_over |= events.is_err() || self.exchange.runs.drain().is_over();
         Some(events)
     }
 

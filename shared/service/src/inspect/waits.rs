@@ -61,7 +61,7 @@ impl Waits {
                 return Ok(blocker);
             }
             let in_child = self.find_in_tree(id, untimed_wait).await?;
-            if in_child.is_some() || left <= CHECK_CHILDREN {
+            if in_child.is_some() || left <= CHECK_CHILDREN || self.runs.drain().is_over() {
                 return Ok(in_child);
             }
         }

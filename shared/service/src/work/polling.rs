@@ -121,7 +121,11 @@ impl Polling {
                 return Ok(tasks);
             }
             if !found_stale {
-                drop(tokio::time::timeout(left.min(BETWEEN_CHECKS), posted).await);
+                tokio::select! {
+                    biased;
+                    () = self.runs.drain().until_over() => return Ok(tasks),
+                    _ = tokio::time::timeout(left.min(BETWEEN_CHECKS), posted) => {}
+                }
             }
         }
     }
