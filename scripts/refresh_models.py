@@ -19,8 +19,8 @@ from typing import Any
 LISTED = Path(__file__).parent.parent / "shared/plan/src/models/listed.csv"
 TABLE = "litellm/model_prices_and_context_window_backup.json"
 PROVIDERS = {
-    **{name: name for name in "anthropic azure deepseek gemini mistral openai openrouter".split()},
-    "bedrock": "bedrock",
+    **{name: name for name in ("anthropic", "azure", "bedrock", "deepseek", "gemini", "mistral")},
+    **{name: name for name in ("openai", "openrouter")},
     "bedrock_converse": "bedrock",
     "xai": "grok",
 }

@@ -21,13 +21,13 @@ def test_each_model_in_use_is_tried_once_and_no_run_is_left(serve, mock):
         "model anthropic/first": "warning",
         "model openai/usual": "ok",
     }
-    assert [it.json()["max_completion_tokens"] for it in models.calls] == [16]
+    assert [it.json()["max_completion_tokens"] for it in models.calls] == [2048]
 
     put_flow(client, "bare", f"model: anthropic/first\n{steps}")
     refusing = mock.model(Answer({"error": {"message": "Try later"}}, 503))
     said = command(client, "doctor", status=1)
     assert "ANTHROPIC_API_KEY" in said and "Try later" in said and "2 checks failed" in said
-    assert len(refusing.calls) == 1
+    assert ["tools" in it.json() for it in refusing.calls] == [True, False]
     assert client.api("GET", "/workflow/search")["totalHits"] == 0
 
 

@@ -210,7 +210,9 @@ def test_a_repeated_message_gets_the_same_task(convoke, sdk):
     name, sent = giving(convoke, {"heard": "${workflow.input._a2a_text}"}), message("first")
     first = sdk.send(name, sent)
     assert data(first) == {"heard": "first"}
-    assert sdk.send(name, message("second", messageId=sent["messageId"])) == first
+    assert sdk.send(name, sent) == first
+    with pytest.raises(RefusedError, match="other content"):
+        sdk.send(name, message("second", messageId=sent["messageId"]))
 
 
 def test_the_extended_card_has_the_workflows_inputs(convoke, sdk):

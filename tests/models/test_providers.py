@@ -60,6 +60,25 @@ def test_a_model_on_this_machine_is_asked_past_the_proxy(configured, mock):
         assert output_of(client, llm_call(GPT))["content"] == "Direct."
 
 
+def test_a_model_elsewhere_is_asked_through_the_proxy(configured, mock):
+    # This name never resolves, so only the proxy can have answered.
+    StandIns(mock, in_turn("Proxied."))
+    client = configured('[providers.openai]\nurl = "http://models.invalid/v1"', HTTP_PROXY=mock.url)
+    assert output_of(client, llm_call(GPT))["content"] == "Proxied."
+
+
+def test_doctor_fails_a_model_that_refuses_tools_only_if_a_step_gives_it_some(configured, mock):
+    refusal = Answer({"error": {"message": "This model does not support tools"}}, 400)
+    StandIns(mock, lambda prompt: refusal if prompt.tools else "OK")
+    client, lone = configured(""), "ollama/qwen3:32b"
+    put_flow(client, "both", {"steps": [llm_call(lone, id="lone"), agent(GPT)]})
+
+    findings = client.api("POST", "/doctor", {"callModels": True})
+
+    found = {it["check"]: it["health"] for it in findings}
+    assert (found[f"model {lone}"], found[f"model {GPT}"]) == ("warning", "failed")
+
+
 def test_an_error_with_the_status_200_is_an_error(client, mock):
     StandIns(mock, in_turn(Answer({"error": {"code": 502, "message": "Upstream is down"}})))
     assert "Upstream is down" in failure_of(client, llm_call("openrouter/openai/gpt-6.2-sol"))

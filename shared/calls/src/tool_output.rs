@@ -48,8 +48,9 @@ impl ToolOutput {
         let is_reachable = link.is_none_or(|url| url.starts_with("https://"));
         let sent_as = media_type.and_then(read_by_models).filter(|_| is_reachable);
         let about: Vec<&str> = [name, media_type, link].into_iter().flatten().collect();
-        let fate = if sent_as.is_some() { "is attached" } else { "cannot be shown" };
-        self.lines.push(format!("[a file {fate}: {}]", about.join(", ")));
+        // Whether a file that is sent can be seen depends on the model, which is told if not.
+        let fate = if sent_as.is_some() { "" } else { " cannot be shown" };
+        self.lines.push(format!("[a file{fate}: {}]", about.join(", ")));
         self.files.extend(sent_as.map(|media_type| {
             object([
                 (key, source.into()),

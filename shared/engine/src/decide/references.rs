@@ -52,6 +52,12 @@ impl Decision<'_> {
         self.resolve_with(template, &Value::Null)
     }
 
+    /// Whether a reference in this part of the definition finds nothing, or an empty value.
+    pub(crate) fn is_incomplete(&self, written: &Value) -> bool {
+        let template = self.cx.plan.template(&serde_json::json!({ "written": written }));
+        !self.resolve(&template).incomplete.is_empty()
+    }
+
     /// `args` are those of the tool call that the task carries out.
     pub(crate) fn resolve_with(&self, template: &Template, args: &Value) -> Resolved {
         // Twice the limit, since a value may be a little smaller once it is embedded in text.

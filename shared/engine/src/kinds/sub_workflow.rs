@@ -5,7 +5,7 @@
 use convoke_calls::json::as_text;
 use convoke_expr::Template;
 use convoke_plan::Node;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::delegation::KEY;
 use crate::decide::Decision;
@@ -23,8 +23,8 @@ const RECORDED_AS: [(&str, &str); 7] = [
 
 impl Decision<'_> {
     pub(super) fn describe_start(&self, node: &Node, mut input: Value) -> Value {
-        let written = json!({ KEY: node.source["inputParameters"]["startWorkflow"][KEY] });
-        let is_incomplete = !self.resolve(&self.cx.plan.template(&written)).incomplete.is_empty();
+        let is_incomplete =
+            self.is_incomplete(&node.source["inputParameters"]["startWorkflow"][KEY]);
         match input.pointer_mut("/startWorkflow/idempotencyKey") {
             Some(key) if is_incomplete => drop(key.take()),
             Some(key) if self.run.inheritance.fork.is_some() && !key.is_null() && *key != "" => {

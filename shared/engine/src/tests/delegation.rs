@@ -70,10 +70,18 @@ fn the_message_id_survives_doubt_and_changes_after_a_confirmed_failure() {
 }
 
 #[test]
-fn a_key_built_from_a_missing_value_is_not_used() {
-    let story =
-        Story::of([agent("a", json!({ "idempotencyKey": "${workflow.input.requestId}-risk" }))]);
-    assert_eq!(story.sent_id("a"), format!("a2a-{}.0", story.run.id));
+fn a_key_built_from_a_missing_or_empty_value_is_not_used() {
+    let key = "${workflow.input.id}-risk";
+    for inputs in [json!({ "idempotencyKey": key }), json!({ "message": { "messageId": key } })] {
+        let started = |id| {
+            let definition = json!({ "tasks": [agent("a", inputs.clone())] });
+            Story::in_namespace("default", definition, json!({ "id": id }), Limits::default())
+        };
+        for story in [json!(null), json!(""), json!(" "), json!([]), json!({})].map(started) {
+            assert_eq!(story.sent_id("a"), format!("a2a-{}.0", story.run.id));
+        }
+        assert_eq!(started(json!(0)).sent_id("a"), "0-risk");
+    }
 }
 
 #[test]

@@ -98,8 +98,8 @@ fn images_and_pdfs_are_files_and_no_bytes_are_in_the_text() {
     let pdf = json!({ "raw": "UERG", "mediaType": "application/pdf", "filename": "b.pdf" });
     assert_eq!(files, [png.clone(), pdf]);
     let lines = [
-        "[a file is attached: image/png]",
-        "[a file is attached: b.pdf, application/pdf]",
+        "[a file: image/png]",
+        "[a file: b.pdf, application/pdf]",
         "[a file cannot be shown: audio/wav]",
     ];
     assert_eq!(text, lines.join("\n"));

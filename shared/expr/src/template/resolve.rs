@@ -15,7 +15,7 @@ pub struct Resolved {
     pub value: Value,
     /// Where those references are.
     pub secrets: Vec<SecretSite>,
-    /// Top-level keys in which some reference gave null or nothing.
+    /// Top-level keys in which some reference gave nothing, null or an empty value.
     pub incomplete: Vec<String>,
 }
 
@@ -99,10 +99,11 @@ impl<'a> Resolver<'a> {
             Target::Secret { .. } | Target::Malformed { .. } => None,
         };
         self.bytes = bytes + value.as_ref().and_then(|value| weigh(value, usize::MAX)).unwrap_or(0);
-        value.filter(|value| !value.is_null()).unwrap_or_else(|| {
+        let value = value.unwrap_or_default();
+        if is_empty(&value) {
             self.note_incomplete();
-            Value::Null
-        })
+        }
+        value
     }
 
     fn in_run(&mut self, root: &str, path: &[Segment]) -> Option<Value> {
@@ -125,6 +126,16 @@ impl<'a> Resolver<'a> {
         {
             self.incomplete.push((*key).to_owned());
         }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
     }
 }
 

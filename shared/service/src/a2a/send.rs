@@ -1,9 +1,9 @@
 //! Messages, which start runs and answer their questions.
 
 use convoke_a2a::{Code, Dialect, Error, Message, PushConfig};
-use convoke_engine::{Decision, Refusal, RunId};
+use convoke_engine::{Decision, Refusal, Run, RunId};
 use convoke_runtime::StartRequest;
-use convoke_runtime::launch::Lineage;
+use convoke_runtime::launch::{Launched, Lineage};
 use convoke_runtime::runs::Purpose;
 use convoke_runtime::views::a2a;
 use serde_json::Value;
@@ -46,7 +46,10 @@ impl Exchange {
             record(decision, message.clone());
             subscribe_once(decision, subscriber.as_deref());
         };
-        self.launcher.launch_with(id, &launch, false, watcher, begin).await?;
+        let launched = self.launcher.launch_with(id, &launch, false, watcher, begin).await?;
+        if matches!(launched, Launched::Earlier { .. }) {
+            self.runs.find(id, |run, _| check_repeat(run, &message)).await?.transpose()?;
+        }
         if subscriber.is_some() {
             // A repeated message may bring a configuration that the first lacked.
             let add = |decision: &mut Decision| {
@@ -64,7 +67,11 @@ impl Exchange {
         mut message: Message,
         push: Option<PushConfig>,
     ) -> Result<RunId, Error> {
-        let (id, context_id) = self.read_own(id, |run, _| (run.id, a2a::context_id(run))).await?;
+        let look = |run: &Run, _: &_| {
+            let repeat = if self.deduplicates() { check_repeat(run, &message) } else { Ok(()) };
+            repeat.map(|()| (run.id, a2a::context_id(run)))
+        };
+        let (id, context_id) = self.read_own(id, look).await??;
         if *message.context_id.get_or_insert_with(|| context_id.clone()) != context_id {
             let why =
                 format!("task {id} has the contextId \"{context_id}\": send that one, or none");
@@ -105,11 +112,30 @@ impl Exchange {
         Ok(Some(self.store_push(run, config).await?.id))
     }
 
-    /// The key by which messages are deduplicated. The deployment's own retries depend on that.
+    /// The key by which messages are deduplicated.
     fn key(&self, message: &Message) -> String {
-        let deduplicates = self.agent.deduplicates || self.peer.is_own;
-        if deduplicates { message.id.clone() } else { Uuid::new_v4().to_string() }
+        if self.deduplicates() { message.id.clone() } else { Uuid::new_v4().to_string() }
     }
+
+    /// The deployment's own retries depend on it.
+    fn deduplicates(&self) -> bool {
+        self.agent.deduplicates || self.peer.is_own
+    }
+}
+
+/// Taking other content for a repeat would give its sender the answer to another question.
+fn check_repeat(run: &Run, message: &Message) -> Result<(), Error> {
+    let contents = |it: &Message| Vec::from_iter(it.parts.iter().map(|part| part.content.clone()));
+    let known = run.messages.iter().filter(|(_, it)| it["messageId"] == message.id);
+    let mut known = known.filter_map(|(_, it)| Message::read(it).ok());
+    if known.any(|known| contents(&known) != contents(message)) {
+        let why = format!(
+            "the messageId \"{}\" came before with other content: give each message an id of its own",
+            message.id
+        );
+        return Err(Error::new(Code::INVALID_PARAMS, why));
+    }
+    Ok(())
 }
 
 fn record(decision: &mut Decision, message: Message) {

@@ -1,8 +1,10 @@
 //! The record that an attempt's delegation begins with, and so its message id.
 
+use std::borrow::Cow;
+
 use convoke_calls::json::as_text;
 use convoke_calls::{RunId, TaskNo};
-use convoke_plan::{TaskKind, names_local_agent};
+use convoke_plan::{Node, TaskKind, names_local_agent};
 use serde_json::Value;
 
 use crate::decide::Decision;
@@ -21,7 +23,7 @@ impl Delegation {
 }
 
 impl Decision<'_> {
-    /// `incomplete` lists the inputs in which a reference found nothing.
+    /// `incomplete` lists the inputs in which a reference found nothing, or an empty value.
     pub(crate) fn open_delegation(&mut self, number: TaskNo, incomplete: &[String]) {
         let earlier = self.run.earlier_attempts(self.task(number)).next();
         let delegation = match earlier.and_then(|task| Some((task, task.delegation.as_deref()?))) {
@@ -68,10 +70,15 @@ impl Decision<'_> {
         let given = |key: &Value| {
             Some(as_text(key)).filter(|text| !key.is_null() && !text.trim().is_empty())
         };
-        if let Some(exact) = given(&input["message"]["messageId"]) {
+        // A key built from a missing or empty value would be shared by every run that lacks it.
+        let is_whole = |node: Cow<Node>| {
+            !self.is_incomplete(&node.source["inputParameters"]["message"]["messageId"])
+        };
+        if let Some(exact) = given(&input["message"]["messageId"])
+            && self.run.node(self.cx.plan, task).is_ok_and(is_whole)
+        {
             return Some(exact);
         }
-        // A key built from a missing value would be shared by every run that lacks it.
         let key = given(&input[KEY]).filter(|_| !incomplete.iter().any(|name| name == KEY))?;
         // Under the bare key, a follow-up or a later pass would get the first message's answer.
         let is_follow_up = !input["taskId"].is_null() || !input["executionId"].is_null();
