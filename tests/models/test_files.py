@@ -50,7 +50,7 @@ def test_attachments_stay_in_every_turn(client, mock, model):
     assert list(map(shown, models.prompts)) == [contents(*files)] * 3
 
 
-@pytest.mark.parametrize("model", EVERY)
+@pytest.mark.parametrize("model", [*EVERY, "bedrock/us.mistral.pixtral-large-2502-v1:0"])
 def test_the_files_that_tools_give(client, mock, model):
     def tool(name, file):
         answer = Answer(base64.b64decode(file["raw"]), headers={"Content-Type": file["mediaType"]})
@@ -66,6 +66,26 @@ def test_the_files_that_tools_give(client, mock, model):
     last = models.prompts[-1]
     assert shown(last) == contents(IMAGE, PDF)[:count] * 2 and IMAGE["raw"] not in last.text
     assert sum("cannot be shown" in it for it in last.results) == 2 * (2 - count)
+
+
+@pytest.mark.parametrize(
+    ("body", "media_type", "words"),
+    [
+        (b"<html>denied</html>", "image/png", "is said to be image/png, and its bytes are not"),
+        (base64.b64decode(IMAGE["raw"]), "application/octet-stream", "[a file: image/png]"),
+        (b"1.10", "text/plain", "1.10"),
+        (b"1234e56", "text/plain", "1234e56"),
+    ],
+    ids=["page", "download", "version", "hash"],
+)
+def test_a_tools_reply_is_shown_as_what_it_is(client, mock, body, media_type, words):
+    url = mock.http("/get", Answer(body, headers={"Content-Type": media_type})).url
+    models = StandIns(mock, in_turn(Turn(uses=(Use("get"),)), "Done."))
+
+    output_of(client, agent(NEWEST[1], {"name": "get", "http": url}))
+
+    assert words in models.prompts[-1].results[0]
+    assert len(shown(models.prompts[-1])) == words.startswith("[a file:")
 
 
 @pytest.mark.parametrize("model", WIRES)
@@ -105,7 +125,8 @@ def test_conductors_media(client, mock, model):
 def test_a_callers_files_go_with_its_text(client, mock, model, keys):
     models = StandIns(mock, squaring)
     steps = [agent(model, goal="{{trigger.message}}", **keys), llm_call(model, id="unrelated")]
-    put_flow(client, name := unique("served"), {"a2a": {"enabled": True}, "steps": steps})
+    flow = {"description": "It needs no trigger.files.", "a2a": {"enabled": True}, "steps": steps}
+    put_flow(client, name := unique("served"), flow)
     file = {"bytes": IMAGE["raw"], "mimeType": IMAGE["mediaType"], "name": IMAGE["filename"]}
     parts = [{"kind": "text", "text": "What is this?"}, {"kind": "file", "file": file}]
     message = {"kind": "message", "messageId": name, "role": "user", "parts": parts}

@@ -80,7 +80,15 @@ impl HttpResponse<'_> {
             json!({"statusCode": self.status, "reasonPhrase": self.reason, "headers": headers});
         match self.body {
             Body::Text("") => response["body"] = Value::Null,
-            Body::Text(text) => response["body"] = json_or_text(text),
+            Body::Text(text) => {
+                let body = json_or_text(text);
+                // What looks like a number may be a version, a hash or an id.
+                let is_altered = body.is_number() && as_text(&body) != text.trim();
+                response["body"] = body;
+                if is_altered {
+                    response["bodyText"] = text.into();
+                }
+            }
             Body::Base64(bytes) => {
                 (response["body"], response["bodyEncoding"]) = (bytes.into(), "base64".into());
             }
@@ -92,7 +100,7 @@ impl HttpResponse<'_> {
 /// The response's body, from a task's output.
 pub fn tool_output(output: &Value) -> ToolOutput {
     let response = &output["response"];
-    match &response["body"] {
+    match response.get("bodyText").unwrap_or(&response["body"]) {
         Value::Null => ToolOutput::of(format!("HTTP {}, with no content", response["statusCode"])),
         Value::String(bytes) if response["bodyEncoding"] == "base64" => {
             let mut shown = ToolOutput::default();

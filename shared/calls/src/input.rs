@@ -4,7 +4,7 @@ use convoke_plan::Schema;
 use serde_json::Value;
 
 use crate::Failure;
-use crate::json::as_text;
+use crate::json::{as_text, one_or_many};
 
 /// Names and values as a definition wrote them. Every one is treated as a credential.
 pub type Headers = Vec<(String, String)>;
@@ -87,8 +87,7 @@ impl<'a> Input<'a> {
         let mut headers = Headers::new();
         let written = self.object("headers")?.and_then(Value::as_object);
         for (name, value) in written.into_iter().flatten() {
-            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            let values = values.iter().filter(|value| !value.is_null());
+            let values = one_or_many(value).iter().filter(|value| !value.is_null());
             headers.extend(values.map(|value| (name.clone(), as_text(value))));
         }
         Ok(headers)

@@ -79,6 +79,14 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// For where a single item need not be written as a list. Null is none.
+pub fn one_or_many(written: &Value) -> &[Value] {
+    match written {
+        Value::Null | Value::Array(_) => items(written),
+        one => std::slice::from_ref(one),
+    }
+}
+
 /// `under` with each top-level key of `over` replaced.
 pub fn overlay(under: &Value, over: &Value) -> Value {
     let entries = [under, over].into_iter().filter_map(Value::as_object).flatten();

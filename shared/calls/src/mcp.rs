@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::json::{as_text, items, json_or_text, object, structure};
 use crate::tool_output::File;
-use crate::{Failure, Headers, Input, Outcome, ToolOutput, bad_input};
+use crate::{Failure, Headers, Input, Outcome, ToolOutput, bad_input, is_secret_name};
 
 /// The inputs that are not a tool's arguments. FORK_JOIN_DYNAMIC adds `__index`.
 const OWN_INPUTS: [&str; 5] = ["mcpServer", "method", "headers", "arguments", "__index"];
@@ -36,12 +36,11 @@ impl StdioServer {
     }
 
     pub fn check(&self, name: &str) -> Result<(), &'static str> {
-        let is_plain = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
         if !Self::is_name(name) {
             Err("a name is letters, digits, hyphens and underscores")
         } else if self.command.first().is_none_or(|program| program.trim().is_empty()) {
             Err("`command` must be a program and its arguments, as in [\"uvx\", \"some-server\"]")
-        } else if self.secrets.values().any(|it| it.is_empty() || !it.chars().all(is_plain)) {
+        } else if !self.secrets.values().all(|it| is_secret_name(it)) {
             Err(
                 "each of `secrets` must be a secret's name, such as GITHUB_TOKEN, and never its value",
             )
@@ -86,7 +85,8 @@ pub enum SessionAction {
     End,
 }
 
-/// The outcome of a request in a session that the server no longer has. It was not carried out.
+/// What a request gives, in place of a result, if the server no longer has its session. It was not
+/// carried out, and the worker sends it again in a new session.
 pub const SESSION_GONE: Outcome = Outcome::Unchanged;
 
 #[derive(Clone)]
@@ -94,15 +94,20 @@ pub struct McpToolCall {
     pub server: McpServer,
     pub name: String,
     pub arguments: Map<String, Value>,
-    /// Chosen by whoever may have to cancel the call.
+    /// By which the call can be cancelled.
     pub request_id: u32,
 }
 
 impl McpToolCall {
     pub fn read(input: Input) -> Result<Self, Failure> {
         let (name, arguments) = (input.required("method")?, arguments(input)?);
-        Ok(Self { server: McpServer::read(input)?, name, arguments, request_id: 1 })
+        Ok(Self { server: McpServer::read(input)?, name, arguments, request_id: new_request_id() })
     }
+}
+
+/// Any process may call in a session, so ids cannot be counted. Some servers take only 31 bits.
+pub fn new_request_id() -> u32 {
+    fastrand::u32(1..1 << 31)
 }
 
 fn arguments(input: Input) -> Result<Map<String, Value>, Failure> {

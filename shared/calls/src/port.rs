@@ -26,3 +26,9 @@ pub trait Secrets: Send + Sync {
     /// Tells a user how to supply `name` here, as in "set OPENAI_API_KEY in the environment".
     fn cure(&self, name: &str) -> String;
 }
+
+/// A setting that fails this must not be quoted, since it may be the secret's value.
+pub fn is_secret_name(name: &str) -> bool {
+    !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}

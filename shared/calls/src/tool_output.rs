@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use crate::file::{decode, is_text, quote, read_by_models, sniff};
 use crate::json::object;
 
-/// The kinds of file that every model provider takes.
-const READ_BY_MODELS: [&str; 5] =
-    ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
+/// So much of a file's Base64 tells its kind.
+const SNIFFED: usize = 32;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ToolOutput {
@@ -21,13 +21,6 @@ pub(crate) enum File<'a> {
     Url(&'a str),
 }
 
-/// The usual spelling of the media type, if it is that of an image or a PDF that models read.
-pub fn read_by_models(media_type: &str) -> Option<&'static str> {
-    let essence = media_type.split(';').next()?.trim().to_ascii_lowercase();
-    let essence = if essence == "image/jpg" { "image/jpeg" } else { &essence };
-    READ_BY_MODELS.into_iter().find(|known| *known == essence)
-}
-
 impl ToolOutput {
     pub fn of(text: String) -> Self {
         Self { lines: vec![text], ..Self::default() }
@@ -40,6 +33,16 @@ impl ToolOutput {
 
     /// Every file gets a line, so that the model also knows of one that it cannot read.
     pub(crate) fn add_file(&mut self, file: File, media_type: Option<&str>, name: Option<&str>) {
+        let mut media_type = media_type;
+        if let File::Base64(encoded) = file {
+            let text_type = media_type.and_then(|it| it.parse().ok()).filter(is_text);
+            let text = text_type.and_then(|it| quote(&decode(encoded).ok()?, &it, name).ok());
+            if let Some(text) = text {
+                return self.lines.push(text);
+            }
+            let head = encoded.get(..SNIFFED).unwrap_or(encoded);
+            media_type = decode(head).ok().and_then(|bytes| sniff(&bytes)).or(media_type);
+        }
         let (key, source, link) = match file {
             File::Base64(bytes) => ("raw", bytes, None),
             File::Url(url) => ("url", url, Some(url).filter(|url| !url.starts_with("data:"))),
@@ -47,7 +50,8 @@ impl ToolOutput {
         // Providers fetch no other kind of link.
         let is_reachable = link.is_none_or(|url| url.starts_with("https://"));
         let sent_as = media_type.and_then(read_by_models).filter(|_| is_reachable);
-        let about: Vec<&str> = [name, media_type, link].into_iter().flatten().collect();
+        let about: Vec<&str> =
+            [name, media_type.or(Some("of no known type")), link].into_iter().flatten().collect();
         // Whether a file that is sent can be seen depends on the model, which is told if not.
         let fate = if sent_as.is_some() { "" } else { " cannot be shown" };
         self.lines.push(format!("[a file{fate}: {}]", about.join(", ")));

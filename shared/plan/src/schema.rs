@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 const MOST_FAULTS_NAMED: usize = 3;
 
@@ -69,14 +69,8 @@ fn modernize(schema: &mut Value, keeps_flags: bool) {
             .flatten()
             .for_each(|it| modernize(it, keeps_flags));
     };
-    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-        if !keeps_flags
-            && keys.get(flag).is_some_and(Value::is_boolean)
-            && keys.remove(flag) == Some(true.into())
-            && let Some(bound) = keys.remove(bound)
-        {
-            keys.insert(flag.to_owned(), bound);
-        }
+    if !keeps_flags {
+        unflag_bounds(keys);
     }
     let inner = keys.iter_mut().filter(|(key, _)| !matches!(key.as_str(), "const" | "enum"));
     inner.for_each(|(_, it)| modernize(it, keeps_flags));
@@ -86,6 +80,17 @@ fn modernize(schema: &mut Value, keeps_flags: bool) {
         }
         if let Some(Value::Array(choices)) = keys.get_mut("enum") {
             choices.push(Value::Null);
+        }
+    }
+}
+
+/// Writes exclusive bounds as numbers, where draft 4 has flags.
+pub fn unflag_bounds(fields: &mut Map<String, Value>) {
+    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if let Some(is_exclusive) = fields.get(flag).and_then(Value::as_bool) {
+            fields.shift_remove(flag);
+            let moved = if is_exclusive { fields.shift_remove(bound) } else { None };
+            fields.extend(moved.map(|bound| (flag.to_owned(), bound)));
         }
     }
 }

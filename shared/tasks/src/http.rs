@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use convoke_calls::http::{Body, HttpCall, HttpResponse};
-use convoke_calls::json::as_text;
+use convoke_calls::json::{as_text, one_or_many};
 use convoke_calls::{Failure, bad_input};
 use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
@@ -62,8 +62,10 @@ fn body(written: &Value, headers: &HeaderMap) -> Option<String> {
         Value::Null => None,
         Value::Object(fields) if is_form => {
             let pairs = fields.iter().flat_map(|(name, value)| {
-                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-                values.iter().filter(|it| !it.is_null()).map(move |it| (name, as_text(it)))
+                one_or_many(value)
+                    .iter()
+                    .filter(|it| !it.is_null())
+                    .map(move |it| (name, as_text(it)))
             });
             Some(form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
         }

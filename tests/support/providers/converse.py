@@ -108,6 +108,16 @@ def check_message(prompt: Prompt, content: list[Json]) -> None:
             "toolResult" not in kinds or prompt.family.maker != "claude",
             "A document cannot be in the same message as a toolResult.",
         )
+    results = [block["toolResult"] for block in content if "toolResult" in block]
+    require(
+        prompt.family.maker or not results or kinds == {"toolResult"},
+        "Conversation blocks and tool result blocks cannot be provided in the same turn.",
+    )
+    require(
+        prompt.family.maker == "claude"
+        or not any("document" in block for it in results for block in it["content"]),
+        "This model doesn't support documents in a toolResult.",
+    )
     require(
         prompt.tools or not kinds & {"toolUse", "toolResult"},
         "The toolConfig field must be defined when using toolUse and toolResult content blocks.",

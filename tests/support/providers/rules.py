@@ -208,6 +208,8 @@ def check_mistral(prompt: Prompt) -> None:
     require(
         all(it.role == "user" for it in prompt.messages[-1:]), "Expected last role User or Tool"
     )
+    roles = [it["role"] for it in prompt.body["messages"]]
+    require(("tool", "user") not in pairwise(roles), "Unexpected role 'user' after role 'tool'")
     for message in prompt.messages:
         require(message.parts, "Assistant message must have either content or tool_calls.")
 

@@ -120,7 +120,7 @@ impl Adapted<'_> {
         Some(format!("{} cannot be sent to {}: {cure}", media.label(), self.model))
     }
 
-    /// No step chose a tool's files, so the model is told of one that it cannot see, and goes on.
+    /// A tool's file that the model cannot take must not fail the step, so it becomes a note.
     fn leave_out_unseen_files(&self, results: &mut Message) {
         // An Azure deployment's name need not tell its model.
         let has_sight = self.prompt.model.sees_images()

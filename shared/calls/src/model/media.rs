@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use encoding_rs::{Encoding, UTF_8};
-use mime_guess::mime::{CHARSET, Mime};
+use mime_guess::mime::Mime;
 use serde_json::{Value, json};
 
 use super::message::Part;
-use crate::{Input, read_by_models};
+use crate::Input;
+use crate::file::{decode, is_text, quote, read_by_models, sniff};
 
 const PDF: &str = "application/pdf";
 const TEXT_PARTS: [&str; 3] = ["text", "input_text", "output_text"];
@@ -75,13 +75,21 @@ fn read_unnamed(file: &Value) -> Result<Part, String> {
 
     let bytes = file["raw"].as_str().or(inline.map(|(_, data)| data)).map(decode).transpose()?;
     // Anthropic refuses an image that is not what it is said to be, and tools often mislabel one.
-    let found = bytes.as_deref().and_then(infer::get).and_then(|it| read_by_models(it.mime_type()));
+    let found = bytes.as_deref().and_then(sniff);
     let media_type =
         found.or(declared.as_ref().map(Mime::essence_str)).unwrap_or_default().to_owned();
     let sent_as = read_by_models(&media_type);
-    let is_text = media_type.starts_with("text/") || media_type == "application/json";
+    let text_type = declared.filter(|it| found.is_none() && is_text(it));
+    if let Some((bytes, text_type)) = bytes.as_ref().zip(text_type) {
+        return quote(bytes, &text_type, name.as_deref()).map(Part::Text);
+    }
     let source = match (bytes, link) {
-        (Some(bytes), _) if is_text => return text_file(&bytes, declared, name),
+        // A PDF's mark need not be its first bytes.
+        (Some(bytes), _)
+            if sent_as != found && !bytes.windows(5).take(1024).any(|it| it == b"%PDF-") =>
+        {
+            return Err(format!("is said to be {media_type}, and its bytes are not"));
+        }
         (Some(bytes), _) => Source::Base64(BASE64_STANDARD.encode(bytes)),
         (None, Some(url)) if url.starts_with("https://") || url.starts_with("http://") => {
             Source::Link(url)
@@ -97,25 +105,6 @@ fn read_unnamed(file: &Value) -> Result<Part, String> {
             media.media_type
         )),
     }
-}
-
-fn decode(base64: &str) -> Result<Vec<u8>, String> {
-    // The `base64` command breaks its lines.
-    let bytes = BASE64_STANDARD.decode(base64.split_ascii_whitespace().collect::<String>());
-    bytes.ok().filter(|bytes| !bytes.is_empty()).ok_or_else(|| "is empty, or is not Base64".into())
-}
-
-fn text_file(bytes: &[u8], declared: Option<Mime>, name: Option<String>) -> Result<Part, String> {
-    let charset = declared.as_ref().and_then(|it| it.get_param(CHARSET));
-    let encoding = charset.and_then(|it| Encoding::for_label(it.as_str().as_bytes()));
-    let (text, encoding, is_malformed) = encoding.unwrap_or(UTF_8).decode(bytes);
-    if is_malformed {
-        return Err(format!(
-            "is not in {}: give its `charset` in its `mediaType`",
-            encoding.name()
-        ));
-    }
-    Ok(Part::Text(format!("The file {:?}:\n\n{text}", name.as_deref().unwrap_or("attached"))))
 }
 
 /// The items of a message's `content`, if they are parts as OpenAI or Anthropic write them. Any
@@ -185,6 +174,22 @@ mod tests {
         assert!(
             file(b"RIFF", "audio/wav", "a.wav").unwrap_err().contains(r#"("a.wav") is audio/wav"#)
         );
+    }
+
+    #[test]
+    fn a_page_that_is_labelled_as_a_file_is_not_sent_as_one() {
+        for label in ["image/png", PDF] {
+            assert!(
+                file(b"<html>denied</html>", label, "").unwrap_err().contains("its bytes are not")
+            );
+        }
+        assert!(file(b"\r\n%PDF-1.7", PDF, "").is_ok());
+    }
+
+    #[test]
+    fn base64_may_be_url_safe_and_unpadded() {
+        let read = read_file(&json!({ "raw": "Pz8_Pj4-YQ", "mediaType": "application/xml" }));
+        assert_eq!(read, Ok(Part::Text("The file \"attached\":\n\n???>>>a".into())));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::is_secret_name;
 use convoke_plan::models::{Api, Effort};
 use serde::Deserialize;
 
@@ -225,8 +226,6 @@ fn check_url(written: &str) -> Result<&str, String> {
 }
 
 fn check_secret_name(name: &str) -> Result<&str, String> {
-    let is_plain = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
-    // It is not quoted, since it may be the value itself.
     let rule = "`secret` must be the name of a secret, such as LOCAL_API_KEY, and never its value";
-    (!name.is_empty() && name.chars().all(is_plain)).then_some(name).ok_or_else(|| rule.into())
+    is_secret_name(name).then_some(name).ok_or_else(|| rule.into())
 }

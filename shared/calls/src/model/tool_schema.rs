@@ -1,17 +1,21 @@
 //! A tool's schema in the form that every provider takes. Arguments are still checked against the
 //! schema as it was published, so nothing that is loosened here lets a bad call through.
 
+use std::collections::HashSet;
+
+use convoke_plan::unflag_bounds;
 use serde_json::{Map, Value, json};
 
-use crate::json::items;
+use crate::json::{items, overlay, parse};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// Deeper than any real schema's chain of references at its root.
-const MOST_HOPS: usize = 8;
+/// More than any real schema has at its root. It bounds the depth of the walk.
+const MOST_REFERENCES: usize = 200;
 
 pub(super) fn portable(published: &Value) -> Value {
     let mut schema = published.as_object().cloned().unwrap_or_default();
-    lift(published, published, true, MOST_HOPS, &mut schema);
+    schema.retain(|key, value| key != "properties" || value.is_object());
+    lift(published, published, true, &mut HashSet::new(), &mut schema);
     let rules: Map<_, _> = (COMBINATORS.iter().chain(&["not", "enum", "const"]))
         .filter_map(|key| schema.shift_remove_entry(*key))
         .collect();
@@ -23,14 +27,33 @@ pub(super) fn portable(published: &Value) -> Value {
     schema.retain(|key, _| key != "$ref" && key != "$schema");
     schema.insert("type".into(), "object".into());
     schema.entry("properties").or_insert(json!({}));
-    let mut schema = schema.into();
+    let mut schema = with_branches(schema.into(), published);
     modernize(&mut schema);
     schema
 }
 
+/// The root's branches are gone, so those that something refers to come back under `$defs`.
+fn with_branches(mut schema: Value, published: &Value) -> Value {
+    for key in COMBINATORS {
+        let (old, new) = (format!("\"$ref\":\"#/{key}/"), format!("\"$ref\":\"#/$defs/{key}"));
+        if schema.to_string().contains(&old) {
+            let branches = items(&published[key]).iter().enumerate();
+            let named = branches.map(|(index, it)| (format!("{key}{index}"), it.clone())).collect();
+            schema["$defs"] = overlay(&schema["$defs"], &named);
+            schema = parse(&schema.to_string().replace(&old, &new)).unwrap_or(schema);
+        }
+    }
+    schema
+}
+
 /// Gathers in `top` the properties of `part`, and of all that it refers to or combines.
-fn lift(root: &Value, part: &Value, binds: bool, hops: usize, top: &mut Map<String, Value>) {
-    let Some(hops) = hops.checked_sub(1) else { return };
+fn lift<'a>(
+    root: &'a Value,
+    part: &'a Value,
+    binds: bool,
+    followed: &mut HashSet<(&'a str, bool)>,
+    top: &mut Map<String, Value>,
+) {
     for (name, property) in part["properties"].as_object().into_iter().flatten() {
         let properties = top.entry("properties").or_insert(json!({})).as_object_mut();
         let Some(known) = properties.map(|all| all.entry(name).or_insert(property.clone())) else {
@@ -50,13 +73,14 @@ fn lift(root: &Value, part: &Value, binds: bool, hops: usize, top: &mut Map<Stri
     }
     let pointer =
         part["$ref"].as_str().and_then(|it| it.strip_prefix('#')).filter(|it| !it.is_empty());
-    // A reference is followed only by halves, or a few that lead to each other would never end.
+    let pointer =
+        pointer.filter(|it| followed.len() < MOST_REFERENCES && followed.insert((it, binds)));
     if let Some(target) = pointer.and_then(|pointer| root.pointer(pointer)) {
-        lift(root, target, binds, hops / 2, top);
+        lift(root, target, binds, followed, top);
     }
     for key in COMBINATORS {
         for branch in items(&part[key]) {
-            lift(root, branch, binds && key == "allOf", hops, top);
+            lift(root, branch, binds && key == "allOf", followed, top);
         }
     }
 }
@@ -64,13 +88,7 @@ fn lift(root: &Value, part: &Value, binds: bool, hops: usize, top: &mut Map<Stri
 /// Rewrites what older drafts allow and draft 2020-12 does not, and what OpenAI refuses.
 fn modernize(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
-    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-        if let Some(is_exclusive) = fields.get(flag).and_then(Value::as_bool) {
-            fields.shift_remove(flag);
-            let moved = if is_exclusive { fields.shift_remove(bound) } else { None };
-            fields.extend(moved.map(|bound| (flag.to_owned(), bound)));
-        }
-    }
+    unflag_bounds(fields);
     if let Some(tuple) = fields.get_mut("items").filter(|items| items.is_array()).map(Value::take) {
         fields.extend([("prefixItems".into(), tuple), ("items".into(), json!({}))]);
     }
@@ -140,6 +158,24 @@ mod tests {
         let pair = json!({ "type": "array", "items": {}, "prefixItems": [{ "type": "array", "items": {} }] });
         let properties = json!({ "required": { "exclusiveMinimum": 0 }, "items": pair });
         assert_eq!(portable(&published), json!({ "type": "object", "properties": properties }));
+    }
+
+    #[test]
+    fn references_are_followed_and_none_is_left_dangling() {
+        let to = |place: &str| json!({ "$ref": format!("#/{place}") });
+        let branch = |name: &str, schema| json!({ "properties": { name: schema } });
+        let nested = json!({ "$ref": "#/$defs/any", "properties": null, "$defs": {
+            "any": { "oneOf": [to("$defs/a")] },
+            "a": { "allOf": [to("$defs/b")] },
+            "b": branch("id", json!({ "type": "string" })),
+        } });
+        assert_eq!(portable(&nested)["properties"], json!({ "id": { "type": "string" } }));
+
+        let first = branch("id", json!({ "type": "string" }));
+        let schema =
+            portable(&json!({ "anyOf": [first, branch("copy", to("anyOf/0/properties/id"))] }));
+        let pointer = &schema["properties"]["copy"]["$ref"].as_str().unwrap()[1..];
+        assert_eq!(schema.pointer(pointer), Some(&json!({ "type": "string" })));
     }
 
     #[test]

@@ -6,7 +6,14 @@ use serde_json::Value;
 
 use crate::decide::{Decision, Effect};
 use crate::log::{Ended, Event};
-use crate::state::{Intent, Json};
+use crate::state::{Intent, Json, Task};
+
+impl Task {
+    /// Whether its work failed, and no budget, hook or person stopped it.
+    pub(crate) fn has_own_fault(&self) -> bool {
+        matches!(self.outcome(), Some(Cause::Failed | Cause::TimedOut))
+    }
+}
 
 impl Decision<'_> {
     /// Ends a task with this output, unless that breaks a limit or the TaskDef's schema.
@@ -72,62 +79,59 @@ impl Decision<'_> {
             self.emit(Event::Passed(task));
         } else if self.task(task).status.is_successful() {
             self.schedule_successors(task, node);
-        } else if self.room_after(self.task(task)).is_some() {
-            self.tolerate(task);
         } else if let Some(delay) = self.retry_delay(task, node) {
             self.retry_task(task, node, delay);
+        } else if self.room_after(self.task(task)).is_some() {
+            // A fork keeps only this attempt, and must make the same room.
+            let refusal = self.run.refused_as_too_long(self.task(task)).map(|it| it.output.clone());
+            self.tolerate(task, refusal);
         } else if node.kind.failure_is_fatal() {
             self.fail_run(task);
         } else if node.optional || node.on_error.is_some() {
-            self.tolerate(task);
+            self.tolerate(task, None);
         } else if node.permissive {
             self.schedule_successors(task, node);
         } else if let Some(scope) = scope {
             let member = self.task(task);
-            let why = format!("{}: {}", self.run.full_reference(member), member.why());
+            let why = format!("{}: {}", self.run.full_reference(member), self.run.why(member));
             self.fail(scope, member.outcome().unwrap_or(Cause::Failed).failure(&why));
         } else {
             self.fail_run(task);
         }
     }
 
-    fn tolerate(&mut self, task: TaskNo) {
+    fn tolerate(&mut self, task: TaskNo, output: Option<Json>) {
         let ended = Ended::new(task, TaskStatus::CompletedWithErrors);
-        self.emit(Event::Ended(Box::new(Ended { cause: self.task(task).outcome(), ..ended })));
+        self.emit(Event::Ended(Box::new(Ended {
+            cause: self.task(task).outcome(),
+            output,
+            ..ended
+        })));
     }
 
     fn retry_delay(&self, number: TaskNo, node: &Node) -> Option<Millis> {
         const LONGEST_RETRY_AFTER: Millis = 24 * 3_600_000;
         let (task, policy) = (self.task(number), &node.policy);
-        if task.is_reused {
+        if task.is_reused || !task.has_own_fault() {
             return None;
         }
-        // A round asks each model once, and only a whole round counts as a retry.
-        let (round, made) = self.fallback_round(task).unwrap_or((1, task.retry_count + 1));
-        let is_providers_fault = matches!(task.outcome(), Some(Cause::Failed | Cause::TimedOut));
-        if made % round != 0 && is_providers_fault && task.started.is_some() {
-            return Some(0);
-        }
+        let (retries, asked) = if task.has_fallbacks() {
+            let next = self.fallback(task).filter(|_| task.started.is_some())?;
+            let Some(retries) = next.retries else { return Some(0) };
+            (retries, next.retry_after)
+        } else {
+            task.status
+                .is_retryable()
+                .then_some((task.retry_count, task.retry_after.unwrap_or(0)))?
+        };
         let has_time =
             policy.retry_window.is_none_or(|window| self.cx.now < task.activated + window);
-        let may_recover = self
-            .run
-            .uncancelled_attempts(task)
-            .take(round as usize)
-            .any(|task| task.status.is_retryable());
-        let retries = made.saturating_sub(1) / round;
-        if !is_providers_fault
-            || !may_recover
-            || retries >= policy.retries
-            || task.kind().form() == Form::Scope
-            || !has_time
-        {
+        if retries >= policy.retries || task.kind().form() == Form::Scope || !has_time {
             return None;
         }
         let [a, b, c, d, ..] = *RunId::derive(&[&self.run.task_id(number).to_string()]).as_bytes();
         let jitter = Millis::from(u32::from_be_bytes([a, b, c, d])) % (policy.jitter + 1);
-        let asked = task.retry_after.unwrap_or(0).min(LONGEST_RETRY_AFTER);
-        Some(policy.delay_before(retries + 1).max(asked) + jitter)
+        Some(policy.delay_before(retries + 1).max(asked.min(LONGEST_RETRY_AFTER)) + jitter)
     }
 
     /// Schedules whatever follows a task that has ended. The task is then said to be "passed".

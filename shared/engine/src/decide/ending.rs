@@ -74,7 +74,7 @@ impl Decision<'_> {
         if let Some(cause) = task.outcome().filter(|_| self.cx.plan.is_flow) {
             return Ending {
                 culprit,
-                ..Ending::caused(cause, &format!("step {reference}: {}", task.why()))
+                ..Ending::caused(cause, &format!("step {reference}: {}", self.run.why(task)))
             };
         }
         let status = match task.status {

@@ -108,7 +108,7 @@ impl Decision<'_> {
     }
 
     fn describe(&self, member: &Task) -> String {
-        let reason = member.why();
+        let reason = self.run.why(member);
         format!("{} ended {}: {reason}", self.run.full_reference(member), member.status.as_str())
     }
 

@@ -186,7 +186,7 @@ impl Run {
         let (earlier, frame) = (spec.retry_of, spec.frame);
         let task = Task::new(number, spec, earlier.map(|task| &self.tasks[task]), at);
         let activated = task.activated.max(self.resumed.unwrap_or(0));
-        self.tasks.push(Task { follows, activated, ..task });
+        self.tasks.push(Task { follows, activated, run_reopenings: self.reopenings, ..task });
         if let Some(owner) = frame.map(|frame| frame.owner) {
             let passes = self.tasks[owner].passes.get_or_insert_default();
             passes.members.push(number);

@@ -19,6 +19,10 @@ pub fn upgrade_format_1(mut event: Value) -> Result<Event, serde_json::Error> {
         Some(("scheduled", spec)) => {
             let kind = kind_named(&spec.get("type_name").cloned().unwrap_or_default());
             spec.insert("kind".into(), json!(kind));
+            spec.insert(
+                "has_own_session".into(),
+                json!(kind == TaskKind::Call(CallKind::CallMcpTool)),
+            );
         }
         Some(("bequeathed", kept)) => {
             for result in kept.values_mut().filter(|result| result.is_object()) {

@@ -23,13 +23,19 @@ pub struct McpUse {
     pub is_agents: bool,
     /// Earlier tool calls may have left state in the session.
     pub follows_calls: bool,
-    /// The run's tasks so far. None of them can know what this call will find.
+    /// How many tasks the run has. If the session is found lost, all of these were scheduled unaware of that.
     pub task_count: usize,
 }
 
 impl Task {
     pub(crate) fn is_mcp(&self) -> bool {
         self.kind() == TOOL_CALL || self.kind() == TaskKind::Call(CallKind::ListMcpTools)
+    }
+
+    fn may_have_left_state(&self) -> bool {
+        self.kind() == TOOL_CALL
+            && self.status == TaskStatus::Completed
+            && !self.spec.has_own_session
     }
 
     /// The agent that the task works for.
@@ -61,11 +67,10 @@ impl Run {
     pub fn mcp_use(&self, number: TaskNo) -> Option<McpUse> {
         let task = &self.tasks[number];
         let key = self.mcp_session_key(task)?;
-        // An agent's conversation outlives its session in a fork or a retry, and still tells of it.
+        // After a fork or a retry the session is new, but the model still reads of its earlier calls.
         let follows_calls = match task.agent().and_then(|it| self.tasks[it].passes.as_ref()) {
             Some(passes) => passes.all_members.iter().map(|&it| &self.tasks[it]).any(|earlier| {
-                earlier.kind() == TOOL_CALL
-                    && earlier.status == TaskStatus::Completed
+                earlier.may_have_left_state()
                     && !earlier.dropped
                     && earlier.spec.input["mcpServer"] == task.spec.input["mcpServer"]
             }),
@@ -99,8 +104,7 @@ impl Run {
 
     pub(crate) fn note_mcp_result(&mut self, task: TaskNo) {
         let task = &self.tasks[task];
-        if task.kind() == TOOL_CALL
-            && task.status == TaskStatus::Completed
+        if task.may_have_left_state()
             && task.has_called
             && let Some(key) = self.mcp_session_key(task)
             && let Some(session) = self.mcp_sessions.get_mut(&key)

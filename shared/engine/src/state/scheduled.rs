@@ -40,6 +40,9 @@ pub struct Scheduled {
     pub definition: Option<Json>,
     #[serde(skip_serializing_if = "is_default")]
     pub role: Option<Role>,
+    /// An MCP call from commit format 1, which left nothing in the session that later calls share.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_own_session: bool,
 }
 
 /// What a task does for the agent that it belongs to. `tool` is an index into the allowlist.

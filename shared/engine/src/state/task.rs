@@ -37,6 +37,8 @@ pub struct Task {
     pub usage: Option<Usage>,
     /// How often it was opened again after it had ended.
     pub reopenings: u32,
+    /// The run's `reopenings` when it was scheduled.
+    pub run_reopenings: u32,
     pub(crate) is_reused: bool,
     pub(crate) kept_passes: Option<KeptPasses>,
     pub(crate) succeeded_late: bool,
@@ -134,6 +136,7 @@ impl Task {
             delegation: None,
             usage: None,
             reopenings: 0,
+            run_reopenings: 0,
             is_reused: false,
             kept_passes: None,
             succeeded_late: false,

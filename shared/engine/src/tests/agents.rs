@@ -139,28 +139,64 @@ fn a_remote_agent_that_asks_a_question_has_not_succeeded() {
     assert_eq!(story.results(), ["!input-required: the agent did not finish, and says: Where?"]);
 }
 
-#[test]
-fn attempts_go_down_the_fallback_list_at_once_and_round_it_after_a_wait() {
-    let mut story = agent("model: [openai/one, anthropic/two], retries: 1");
+/// Fails every attempt until the run ends. Gives each one's model, and its wait in seconds.
+fn fail_models(story: &mut Story, failure: impl Fn(&str) -> Failure) -> Vec<String> {
     let mut asked = Vec::new();
     while story.run.status == RunStatus::Running {
-        let waited = story.task("work:model").spec.delay;
-        story.wait(waited / 1000);
-        asked.push((story.request()["model"].as_str().unwrap().to_owned(), waited > 0));
-        let is_first = asked.len() % 2 == 1;
-        story.answer(
-            "work:model",
-            if is_first { Failure::retryable("503") } else { Failure::terminal("no key") },
-        );
+        let waited = story.task("work:model").spec.delay / 1000;
+        story.wait(waited);
+        let model = story.request()["model"].as_str().unwrap().to_owned();
+        story.answer("work:model", failure(&model));
+        asked.push(format!("{model} {waited}"));
     }
-    let expected = [
-        ("openai/one", false),
-        ("anthropic/two", false),
-        ("openai/one", true),
-        ("anthropic/two", false),
+    asked
+}
+
+#[test]
+fn attempts_go_down_the_fallback_list_at_once_and_round_it_after_the_longest_wait() {
+    let mut story = agent("model: [a/one, b/two], retries: 1");
+    let asked = fail_models(&mut story, |model| {
+        Failure::retryable("503").with_retry_after((model == "a/one").then_some(40_000))
+    });
+    assert_eq!(asked, ["a/one 0", "b/two 0", "a/one 40", "b/two 0"]);
+}
+
+#[test]
+fn a_model_that_failed_for_good_is_asked_again_only_by_a_persons_retry() {
+    let mut story = agent("model: [a/one, b/two, c/three], retries: 1");
+    let failure = |model: &str| match model {
+        "a/one" => Failure::terminal("cut off"),
+        "b/two" => Failure::retryable("503").with_retry_after(Some(9000)),
+        _ => Failure::terminal("no key"),
+    };
+    assert_eq!(fail_models(&mut story, failure), ["a/one 0", "b/two 0", "c/three 0", "b/two 9"]);
+    story.has_ended(RunStatus::Failed, "a/one: cut off; then c/three: no key; then b/two: 503");
+    story.decide(|decision| decision.retry(false)).unwrap();
+    assert_eq!(fail_models(&mut story, failure), ["a/one 0", "b/two 0", "c/three 0"]);
+}
+
+#[test]
+fn a_path_is_not_asked_for_without_its_argument() {
+    let url = "http://shop.test/users/{{args.id}}{{args.form}}";
+    let mut story =
+        agent(&format!("tools: [{{name: drop, http: {{url: '{url}', method: DELETE}}}}]"));
+    let all = [
+        json!({ "id": 7, "form": "" }),
+        json!({ "id": "", "form": "" }),
+        json!({ "form": ".json" }),
     ];
-    assert_eq!(asked, expected.map(|(model, waited)| (model.to_owned(), waited)));
-    story.has_ended(RunStatus::Failed, "no key");
+    story.calls_tools(&all.map(|arguments| ("drop", arguments)));
+    assert_eq!(story.task("work:tool1").spec.input["uri"], "http://shop.test/users/7");
+    for refused in ["work:tool2", "work:tool3"] {
+        assert!(story.task(refused).why().contains("`id` needs a value"));
+    }
+}
+
+#[test]
+fn an_only_that_leaves_no_tool_fails_the_step() {
+    let mut story = agent("tools: [{mcp: 'http://tools.test', only: [icn]}]");
+    story.answer("work:discover1", Outcome::Completed(json!({ "tools": [{ "name": "inc" }] })));
+    story.has_ended(RunStatus::Failed, "`tools[0].only` names none of the server's tools: inc");
 }
 
 #[test]

@@ -164,3 +164,75 @@ fn an_answer_that_will_not_do_is_corrected_twice_and_no_more() {
     assert!(!may_correct(&story));
     assert!(story.request()["messages"][4]["content"].as_str().unwrap().contains("no total"));
 }
+
+fn with_fallback() -> Story {
+    let yaml = "steps: [{id: work, type: agent, goal: Read., model: [openai/gpt-4, b/two], \
+                retries: 1, tools: [{name: read, worker: read}]}]";
+    let mut story = Story::flow(yaml, json!({}));
+    story.reads("", &[page(1, 9000)]);
+    story
+}
+
+#[test]
+fn the_room_shrinks_only_when_no_model_will_answer() {
+    let is_whole = |story: &Story| story.results()[0].contains(&page(1, 9000));
+    let mut story = with_fallback();
+    story.is_refused("work:model");
+    assert!(story.request()["model"] == "b/two" && is_whole(&story));
+    story.answer("work:model", Failure::terminal("no key"));
+    assert!(story.request()["model"] == "openai/gpt-4" && !is_whole(&story));
+
+    let mut story = with_fallback();
+    story.answer("work:model", Failure::retryable("503"));
+    story.is_refused("work:model");
+    assert!(story.request()["model"] == "openai/gpt-4" && is_whole(&story));
+}
+
+fn with_server(model: &str, input: Value) -> Story {
+    let yaml = format!(
+        "steps: [{{id: work, type: agent, goal: Go., model: {model}, max_iterations: 99, \
+         messages: '{{{{trigger.chat}}}}', tools: [{{mcp: 'http://a.test'}}]}}]"
+    );
+    let mut story = Story::flow(&yaml, input);
+    story.answer("work:discover1", Outcome::Completed(json!({ "tools": [{ "name": "it" }] })));
+    story
+}
+
+impl Story {
+    fn is_given(&mut self, result: Value) {
+        self.calls_tools(&[("it", json!({}))]);
+        self.answer("work:tool1", Outcome::Completed(result));
+    }
+}
+
+#[test]
+fn a_removed_error_is_still_an_error_and_a_small_result_stays_whatever_came_with_it() {
+    let mut story = with_server("openai/gpt-4", json!({}));
+    let text = |text: String| json!([{ "type": "text", "text": text }]);
+    story.is_given(json!({ "content": text(page(0, 3000)), "isError": true }));
+    story.is_given(json!({ "content": text("A-17".into()), "more": page(0, 3000) }));
+    (0..8).for_each(|number| story.is_given(json!({ "content": text(page(number, 3000)) })));
+    let results = story.results();
+    assert!(results[0].starts_with("![This call gave an error") && results[1] == "A-17");
+    assert!(results[2].starts_with("[This call was made"));
+}
+
+#[test]
+fn of_many_files_those_that_fit_are_shown() {
+    let mut story = with_server("openai/gpt-4o", json!({}));
+    let image = json!({ "type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png" });
+    story.is_given(json!({ "content": vec![image; 9] }));
+    assert_eq!(story.request()["messages"][2]["attachments"].as_array().unwrap().len(), 6);
+    assert!(story.results()[0].contains("room to show 6 of its 9 files"));
+}
+
+#[test]
+fn given_messages_are_tried_whole_and_a_file_that_goes_is_named() {
+    let file = json!({ "url": "https://a.test/1.pdf", "filename": "deal.pdf" });
+    let chat = json!([{ "role": "user", "content": page(1, 30_000), "attachments": [file] }]);
+    let mut story = with_server("openai/gpt-4", json!({ "chat": chat }));
+    assert_eq!(story.request()["messages"][0], chat[0]);
+    story.is_refused("work:model");
+    story.says("work:summary", "Notes.");
+    assert!(story.request()["messages"].to_string().contains("no longer shown: deal.pdf"));
+}

@@ -116,7 +116,7 @@ fn images_and_pdfs_are_files_and_no_bytes_are_in_the_text() {
 
 #[test]
 fn the_instructions_are_those_of_the_servers_that_offer_a_tool() {
-    let mut story = agent("{mcp: 'http://a.test'}, {mcp: 'http://b.test', only: [other]}");
+    let mut story = agent("{mcp: 'http://a.test'}, {mcp: 'http://b.test', only: []}");
     for (task, instructions) in [("work:discover1", "Search first."), ("work:discover2", "No.")] {
         let listed = json!({ "tools": [{ "name": "it" }], "instructions": instructions });
         story.answer(task, Outcome::Completed(listed));

@@ -105,3 +105,14 @@ fn an_old_run_and_its_children_keep_their_bare_keys() {
     assert_eq!(run.namespace().as_str(), "sales");
     assert!(run.inheritance_for_child(&plan, 0).has_unmarked_keys);
 }
+
+#[test]
+fn an_old_mcp_call_left_nothing_that_a_new_session_lacks() {
+    let run = folded(json!([
+        scheduled("a", "add", "CALL_MCP_TOOL"),
+        { "called": [0, "perform"] },
+        { "ended": { "task": 0, "status": "COMPLETED" } },
+        scheduled("b", "view", "CALL_MCP_TOOL"),
+    ]));
+    assert!(!run.mcp_use(1).unwrap().follows_calls);
+}

@@ -55,7 +55,7 @@ pub(crate) fn compile(
 ) -> Option<Plan> {
     let document = yaml::parse(text).map_err(|problem| notes.add(problem)).ok()?;
     let flow: written::Flow = written::read(&document, "", notes)?;
-    let builder = Builder::new(&flow, text, task_defs, notes, refusals)?;
+    let builder = Builder::new(&flow, &document, task_defs, notes, refusals)?;
     let nodes = builder.nodes()?;
     graph::refuse_cycles(&nodes, notes);
     let a2a = flow.a2a.as_ref().map(|_| &document["a2a"]).and_then(Value::as_object);

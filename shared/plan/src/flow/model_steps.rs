@@ -12,8 +12,15 @@ use crate::{CallKind, Kind, Node, Problem};
 const CALLERS_TEXT: [&str; 3] = ["trigger.message", "trigger.query", "trigger._a2a_text"];
 
 /// Whether a flow does anything of its own with the files that it is sent.
-pub(super) fn mentions_files(yaml: &str) -> bool {
-    ["trigger.files", "_a2a_files"].iter().any(|name| yaml.contains(name))
+pub(super) fn mentions_files(written: &Value) -> bool {
+    match written {
+        Value::String(text) => ["trigger.files", "_a2a_files"].iter().any(|it| text.contains(it)),
+        Value::Array(items) => items.iter().any(mentions_files),
+        Value::Object(keys) => {
+            keys.iter().any(|(key, it)| key != "description" && mentions_files(it))
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
 }
 
 impl Builder<'_> {

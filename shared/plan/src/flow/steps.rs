@@ -37,13 +37,13 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(
         flow: &'a Flow,
-        yaml: &str,
+        document: &serde_json::Value,
         task_defs: &'a TaskDefs,
         notes: &'a Notes,
         refusals: &'a Notes,
     ) -> Option<Self> {
         let (steps, ids) = Default::default();
-        let (model, mentions_files) = (flow.model.as_ref(), mentions_files(yaml));
+        let (model, mentions_files) = (flow.model.as_ref(), mentions_files(document));
         let mut builder = Self { model, mentions_files, task_defs, notes, refusals, steps, ids };
         builder.check_models(flow.model.as_ref(), "");
         builder.list(&flow.steps, "steps", None, None);

@@ -24,6 +24,8 @@ pub struct Family {
     /// For a model that is not listed, as is `context`.
     pub(super) sees_images: bool,
     pub(super) context: Option<u64>,
+    /// Even where the list, which has gaps, does not say so.
+    pub(super) always_sees_images: bool,
     pub api: Api,
     /// It takes `max_completion_tokens` and `prompt_cache_key`, and on Bedrock its effort as Responses does.
     pub is_openai: bool,
@@ -38,8 +40,12 @@ pub struct Family {
     /// The first call of a turn must have a signature.
     pub needs_signed_calls: bool,
     pub call_ids: CallIds,
-    /// On Bedrock, a tool's result may have a `status`, images and documents.
+    /// On Bedrock, a tool's result may have a `status` and images, and share its message.
     pub takes_rich_results: bool,
+    /// On Bedrock, a tool's document goes inside its result, and not beside it.
+    pub takes_documents_in_results: bool,
+    /// A user's message may not come right after a tool's.
+    pub needs_reply_to_results: bool,
 }
 
 /// How a model is told how much to think.
@@ -100,6 +106,7 @@ const UNKNOWN: Family = Family {
     takes_json_schema: true,
     sees_images: false,
     context: None,
+    always_sees_images: false,
     api: Api::Either,
     is_openai: false,
     needs_max_tokens: false,
@@ -109,6 +116,8 @@ const UNKNOWN: Family = Family {
     needs_signed_calls: false,
     call_ids: CallIds::Any,
     takes_rich_results: false,
+    takes_documents_in_results: false,
+    needs_reply_to_results: false,
 };
 
 const THINKER: Family = Family {
@@ -144,6 +153,7 @@ const CLAUDE_4: Family = Family {
     needs_cache_marks: true,
     call_ids: CallIds::Plain,
     takes_rich_results: true,
+    takes_documents_in_results: true,
     ..UNKNOWN
 };
 
@@ -159,7 +169,12 @@ const CLAUDE_5: Family = Family {
 
 const GROK: Family = Family { takes_penalties: false, takes_stop_words: false, ..THINKER };
 
-const MISTRAL: Family = Family { needs_max_tokens: true, call_ids: CallIds::Nine, ..THINKER };
+const MISTRAL: Family = Family {
+    needs_max_tokens: true,
+    call_ids: CallIds::Nine,
+    needs_reply_to_results: true,
+    ..THINKER
+};
 
 const OFF_TO_HIGH: &[Effort] = &[Off, Low, Medium, High];
 const OFF_TO_XHIGH: &[Effort] = &[Off, Low, Medium, High, Xhigh];
@@ -200,10 +215,11 @@ const FAMILIES: &[Family] = &[
 
     Family { names: &["mistral-small-latest", "mistral-small-2603", "mistral-medium", "magistral"], efforts: &[Off, High], ..MISTRAL },
     Family { names: &["mistral-large-latest", "mistral-large-4"], ..MISTRAL },
+    Family { names: &["pixtral"], always_sees_images: true, thinking: Thinking::Fixed, thinks_unasked: false, ..MISTRAL },
     Family { names: &["mistral", "ministral", "mixtral", "codestral", "devstral", "voxtral"], thinking: Thinking::Fixed, thinks_unasked: false, sees_images: false, ..MISTRAL },
 
     // Open weights, which many servers run, often with a small context.
-    Family { names: &["vl", "vision", "llava", "pixtral", "gemma3", "gemma4", "gemma-3", "gemma-4"], sees_images: true, ..UNKNOWN },
+    Family { names: &["vl", "vision", "llava", "gemma3", "gemma4", "gemma-3", "gemma-4", "llama4", "llama-4"], sees_images: true, always_sees_images: true, ..UNKNOWN },
     Family { names: &["deepseek-r1", "qwen3", "qwq", "kimi", "glm", "minimax"], thinks_unasked: true, ..UNKNOWN },
 
     Family { names: &["deepseek"], thinking: Thinking::Adaptive, efforts: &[Off, Low, High, Max], takes_json_schema: false, sees_images: false, needs_max_tokens: true, needs_reasoning_back: true, ..THINKER },

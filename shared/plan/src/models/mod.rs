@@ -48,7 +48,8 @@ impl Model {
     }
 
     pub fn sees_images(&self) -> bool {
-        self.listing.map_or(self.family.sees_images, |it| it.sees_images)
+        let is_listed_so = |it: Listing| it.sees_images || self.family.always_sees_images;
+        self.listing.map_or(self.family.sees_images, is_listed_so)
     }
 
     /// What to tell whoever still names it, if its provider has set a date for its end.

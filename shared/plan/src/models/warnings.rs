@@ -46,7 +46,8 @@ fn key(setting: Setting, is_step: bool) -> &'static str {
     }
 }
 
-/// The settings that are written outright. For all but two, Conductor's SDKs write 0 for none.
+/// The settings that are written outright. Conductor's SDKs write 0 for one that is unset, so 0
+/// counts only for `temperature` and `topP`.
 fn written(input: &Value, is_step: bool) -> Tuning {
     let number = |key: &str| input[key].as_f64().or_else(|| input[key].as_str()?.parse().ok());
     let set = |setting| number(key(setting, is_step));

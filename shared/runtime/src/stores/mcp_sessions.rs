@@ -16,7 +16,7 @@ pub(crate) struct KeptSession {
     pub session: McpSession,
     /// It replaces one in which tools were called, and lacks whatever they left there.
     pub lacks_state: bool,
-    /// How many tasks the run had when a call was first refused for that. Later ones may know.
+    /// How many tasks the run had when the loss was first reported. Calls of later tasks are made.
     pub told_at: Option<TaskNo>,
 }
 

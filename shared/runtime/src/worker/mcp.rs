@@ -56,18 +56,17 @@ impl McpCalls {
         let Some(caller) = Caller::of(&self.outside, prepared, used) else {
             return Ok(self.outside.make(prepared).await);
         };
-        // Any process may call in the session, so ids cannot be counted. Some servers take 31 bits.
-        let (id, longest) = (fastrand::u32(1..1 << 31), caller.request.time_left);
+        let longest = caller.request.time_left;
         let in_flight = Mutex::new(None);
         let why = tokio::select! {
             biased;
             () = tokio::time::sleep(longest) => {
                 format!("no reply came within {} s", longest.as_secs())
             }
-            reply = self.in_session(&caller, id, &in_flight) => return reply,
+            reply = self.in_session(&caller, &in_flight) => return reply,
             () = cut_off => "the call was cut off".to_owned(),
         };
-        if let Some(session) = in_flight.into_inner() {
+        if let Some((session, id)) = in_flight.into_inner() {
             caller.notify(session, SessionAction::Cancel(id)).await;
         }
         Ok(Reply::unanswered(Failure::retryable(why)))
@@ -87,8 +86,7 @@ impl McpCalls {
     async fn in_session(
         &self,
         caller: &Caller<'_>,
-        request_id: u32,
-        in_flight: &Mutex<Option<McpSession>>,
+        in_flight: &Mutex<Option<(McpSession, u32)>>,
     ) -> Result<Reply, Error> {
         let mut gone = None;
         loop {
@@ -105,8 +103,8 @@ impl McpCalls {
                     return Ok(Reply::not_called(failure(STATE_LOST)));
                 }
                 Call::CallMcpTool(call) => {
-                    *in_flight.lock() = Some(kept.session.clone());
-                    Call::CallMcpTool(McpToolCall { server, request_id, ..call.clone() })
+                    *in_flight.lock() = Some((kept.session.clone(), call.request_id));
+                    Call::CallMcpTool(McpToolCall { server, ..call.clone() })
                 }
                 _ => Call::ListMcpTools(server),
             };

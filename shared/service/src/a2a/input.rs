@@ -21,7 +21,9 @@ pub(super) fn input(agent: &Agent, message: &Message) -> Result<Map<String, Valu
     }
     input.retain(|key, _| !key.starts_with(RESERVED));
     let text = message.text();
-    if let Some(text) = text.as_deref().filter(|_| agent.plan.is_flow) {
+    // A prompt that quotes the text beside a lone file must not read "null".
+    let words = text.as_deref().or((!files.is_empty()).then_some(""));
+    if let Some(text) = words.filter(|_| agent.plan.is_flow) {
         for key in ["message", "query"] {
             input.entry(key).or_insert_with(|| text.into());
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use convoke_calls::Revealed;
 use convoke_calls::Secrets;
 use convoke_calls::connection::Auth;
-use convoke_calls::{Failure, Outcome};
+use convoke_calls::{Failure, Outcome, is_secret_name};
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use secrecy::{ExposeSecret, SecretString};
@@ -113,9 +113,7 @@ impl Credential {
 
 impl Secret {
     fn new(name: &str, store: &Arc<dyn Secrets>) -> Result<Self, String> {
-        let is_plain = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
-        // It is not quoted, since it may be the value itself.
-        if name.is_empty() || !name.chars().all(is_plain) {
+        if !is_secret_name(name) {
             return Err("`auth.secret` must be the name of a secret, such as RISK_TOKEN, \
                         and never its value"
                 .to_owned());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoke_calls::json::{as_text, items, object};
-use convoke_calls::mcp::{McpSession, McpToolCall};
+use convoke_calls::mcp::{McpSession, McpToolCall, new_request_id};
 use convoke_calls::{Failure, Reply};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -90,7 +90,8 @@ impl<'a> Client<'a> {
     async fn initialize(&mut self) -> Result<(), Fault> {
         let params =
             json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": {}, "clientInfo": info()});
-        let (result, id) = self.exchange(rpc::new_id(), "initialize", params, &Value::Null).await?;
+        let (result, id) =
+            self.exchange(new_request_id(), "initialize", params, &Value::Null).await?;
         let version = as_text(&result["protocolVersion"]);
         if !WITH_HANDSHAKE.contains(&version.as_str()) && version != WITHOUT_HANDSHAKE {
             return Err(Fault::Failed(Failure::terminal(format!(
@@ -169,7 +170,7 @@ impl<'a> Client<'a> {
     }
 
     async fn request(&self, method: &str, params: Value) -> Result<Value, Fault> {
-        Ok(self.exchange(rpc::new_id(), method, params, &Value::Null).await?.0)
+        Ok(self.exchange(new_request_id(), method, params, &Value::Null).await?.0)
     }
 
     /// Gives the result, and the session id that came with it. `schema` is the called tool's.

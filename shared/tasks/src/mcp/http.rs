@@ -17,6 +17,9 @@ use crate::net::{Answer, Opened, Outgoing, header, header_map, origin, parse_url
 
 const SESSION_ID: &str = "mcp-session-id";
 const INVALID_PARAMS: i64 = -32602;
+/// The call is sent again after these words, so they must not fit a tool's own complaint.
+const NO_SESSION: [&str; 4] =
+    ["no valid session id", "invalid or missing session id", "server not initialized", SESSION_ID];
 /// The wait before a stream is resumed, unless the server names one.
 const USUAL_RETRY: Duration = Duration::from_secs(1);
 /// How many streams in a row may end with no new event.
@@ -131,11 +134,10 @@ impl<'a> Endpoint<'a> {
         let code = answer.json()["error"]["code"].as_i64();
         // The protocol says 404. Servers that follow the TypeScript SDK's examples say 400.
         let said = answer.body.to_lowercase();
-        let is_of_session = said.contains("session") || said.contains("not initialized");
-        let is_opening = session.version.is_empty();
+        let is_of_session = NO_SESSION.iter().any(|words| said.contains(words));
         Err(match answer.status.as_u16() {
             404 if session.id.is_some() => Fault::SessionGone,
-            400 if is_of_session && !is_opening && code != Some(INVALID_PARAMS) => {
+            400 if session.id.is_some() && is_of_session && code != Some(INVALID_PARAMS) => {
                 Fault::SessionGone
             }
             300..400 | 401 | 403 | 408 | 429 | 500.. => self.failure(&answer).into(),

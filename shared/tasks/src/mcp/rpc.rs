@@ -19,11 +19,6 @@ impl From<Failure> for Fault {
     }
 }
 
-/// Any process may call in a session, so ids cannot be counted. Some servers take only 31 bits.
-pub(super) fn new_id() -> u32 {
-    fastrand::u32(1..1 << 31)
-}
-
 pub(super) fn is_response(message: &Value) -> bool {
     message["result"].is_object() || !message["error"].is_null()
 }

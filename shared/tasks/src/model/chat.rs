@@ -9,7 +9,7 @@ use convoke_plan::models::Effort;
 use serde_json::{Value, json};
 
 use super::openai::{self, Format};
-use super::{Codec, usage};
+use super::{ACKNOWLEDGED, Codec, usage};
 
 pub(super) const CODEC: Codec = Codec { path: "chat/completions", request, read, usage };
 const WIRE: &str = "openai";
@@ -69,6 +69,12 @@ fn messages(adapted: &Adapted, instruction: Option<Message>) -> Vec<Value> {
             Role::Tool => all.extend(results(message, adapted.dialect)),
         }
         all.last_mut().filter(|_| marks.contains(&index)).into_iter().for_each(mark_for_cache);
+    }
+    for index in (1..all.len()).rev().filter(|_| adapted.prompt.model.family.needs_reply_to_results)
+    {
+        if all[index]["role"] == "user" && all[index - 1]["role"] == "tool" {
+            all.insert(index, json!({"role": "assistant", "content": ACKNOWLEDGED}));
+        }
     }
     all
 }

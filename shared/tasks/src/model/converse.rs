@@ -6,11 +6,11 @@ use convoke_calls::model::{
     Adapted, BEGIN, Completion, Ending, Media, Message, Part, Prompt, Role, Source, Tool, ToolCall,
     ToolResult, wire_name,
 };
-use convoke_plan::models::Thinking;
+use convoke_plan::models::{Effort, Thinking};
 use serde_json::{Value, json};
 
 use super::claude::{self, is_blank};
-use super::{Codec, usage};
+use super::{ACKNOWLEDGED, Codec, usage};
 
 pub(super) const CODEC: Codec = Codec { path: "model/MODEL/converse", request, read, usage };
 const WIRE: &str = "converse";
@@ -47,6 +47,10 @@ fn own_fields(adapted: &Adapted) -> Value {
             object([("reasoning", effort.map(|effort| json!({ "effort": effort })).into())])
         }
         Thinking::ByEffort | Thinking::Unknown => object([("reasoning_effort", effort.into())]),
+        // Another maker's own fields are not Claude's.
+        Thinking::Adaptive if !family.needs_cache_marks => {
+            object([("reasoning_effort", effort.filter(|it| *it != Effort::Off.as_str()).into())])
+        }
         Thinking::Adaptive | Thinking::ByBudget | Thinking::Fixed => {
             claude::settings(adapted, WIRE)
         }
@@ -61,6 +65,8 @@ fn cache_point() -> Value {
 fn messages(adapted: &Adapted) -> Value {
     let mut writer = Writer { prompt: adapted.prompt, documents: 0 };
     let (marks, mut joined) = (adapted.cache_marks(), Vec::<(&str, Vec<Value>)>::new());
+    let may_share = adapted.prompt.model.family.takes_rich_results;
+    let is_alone = |block: &Value| !may_share && block.get("toolResult").is_some();
     for (index, message) in adapted.messages.iter().enumerate() {
         let role = match message.role {
             Role::System => continue,
@@ -74,10 +80,16 @@ fn messages(adapted: &Adapted) -> Value {
             blocks.push(json!({ "text": "The document is above." }));
         }
         blocks.extend((marks.contains(&index) && !blocks.is_empty()).then(cache_point));
-        match joined.last_mut() {
-            Some((last, earlier)) if *last == role => earlier.extend(blocks),
-            _ if blocks.is_empty() => {}
-            _ => joined.push((role, blocks)),
+        for block in blocks {
+            match joined.last_mut() {
+                Some((last, _)) if *last != role => joined.push((role, vec![block])),
+                Some((_, earlier)) if is_alone(&earlier[0]) && !is_alone(&block) => {
+                    let reply = vec![json!({ "text": ACKNOWLEDGED })];
+                    joined.extend([("assistant", reply), (role, vec![block])]);
+                }
+                Some((_, earlier)) => earlier.push(block),
+                None => joined.push((role, vec![block])),
+            }
         }
     }
     if joined.first().is_none_or(|(role, _)| *role != "user") {
@@ -99,17 +111,22 @@ impl Writer<'_> {
         if let Some(own) = message.native(WIRE).filter(|_| has_tools) {
             return claude::own_blocks(own, message, |block| block.get("toolUse").is_some(), call);
         }
-        let is_rich = has_tools && self.prompt.model.family.takes_rich_results;
+        let family = self.prompt.model.family;
+        let is_rich = has_tools && family.takes_rich_results;
+        let is_inside =
+            |file: &&Media| is_rich && (family.takes_documents_in_results || !file.is_pdf());
         let block = |part: &Part| match part {
             Part::Text(text) => Some(json!({ "text": text })),
             Part::Media(it) => self.media(it),
             Part::ToolCall(it) => has_tools.then(|| call(it)),
-            Part::ToolResult(it) if has_tools => Some(self.result(it, is_rich)),
+            Part::ToolResult(it) if has_tools => {
+                Some(self.result(it, it.files.iter().filter(is_inside), is_rich))
+            }
             Part::ToolResult(it) => Some(in_words(it)),
             Part::Native(_) => None,
         };
         let mut blocks: Vec<Value> = message.parts.iter().filter_map(block).collect();
-        let files = message.results().filter(|_| !is_rich).flat_map(|result| &result.files);
+        let files = message.results().flat_map(|result| &result.files).filter(|it| !is_inside(it));
         blocks.extend(files.filter_map(|file| self.media(file)));
         blocks
     }
@@ -127,8 +144,12 @@ impl Writer<'_> {
         Some(json!({ "document": { "format": format, "name": name, "source": source } }))
     }
 
-    fn result(&mut self, result: &ToolResult, is_rich: bool) -> Value {
-        let files = result.files.iter().filter(|_| is_rich);
+    fn result<'m>(
+        &mut self,
+        result: &ToolResult,
+        files: impl Iterator<Item = &'m Media>,
+        is_rich: bool,
+    ) -> Value {
         let files = files.filter_map(|file| self.media(file));
         let result = object([
             ("toolUseId", json!(result.call.id)),

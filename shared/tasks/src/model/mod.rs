@@ -17,13 +17,18 @@ use std::sync::Arc;
 use convoke_calls::model::{
     Adapted, Completion, Dialect, ModelCall, Provider, ProviderSettings, Wire,
 };
-use convoke_calls::{Failure, Reply, Secrets, Spent, TaskId, Tokens};
+use convoke_calls::{Failure, Reply, Revealed, Secrets, Spent, TaskId, Tokens};
 use serde_json::Value;
 
 use self::endpoint::Endpoints;
 pub use self::script::ModelScript;
 use crate::net::{Answer, Clients, Net, Outgoing, is_local};
 use crate::{Settings, SetupError};
+
+/// Said for a model that takes nothing of the user's right after a tool's result.
+const ACKNOWLEDGED: &str = "OK.";
+/// Local servers are given words such as `not-needed` for a key, and a reply may well have those.
+const SHORTEST_REAL_KEY: usize = 20;
 
 pub(crate) struct Models {
     script: Option<ModelScript>,
@@ -74,12 +79,18 @@ impl Models {
             Ok(prepared) => prepared,
             Err(failure) => return Reply::not_called(failure),
         };
+        let sent = outgoing.headers.values().filter(|value| value.is_sensitive());
+        let keys = sent.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        let keys = Revealed::of(keys.filter(|key| key.len() >= SHORTEST_REAL_KEY));
         let answer = match is_local(&outgoing.url) {
             // A proxy cannot reach this machine's own servers.
             true => net.fetch(outgoing).await,
             false => async { net.open(&self.proxied, outgoing).await?.whole().await }.await,
         };
-        answer.map_or_else(Reply::unanswered, |it| read(call, task, &adapted, it, &credential))
+        let mut reply =
+            answer.map_or_else(Reply::unanswered, |it| read(call, task, &adapted, it, &credential));
+        keys.hide_in(&mut reply.outcome);
+        reply
     }
 
     /// Also gives what to check if the provider refuses the credential.

@@ -19,7 +19,7 @@ const UNPAID: [&str; 7] = [
 ];
 
 /// The words for a prompt that does not fit. Only some providers have a code for it.
-const TOO_LONG: [&str; 16] = [
+const TOO_LONG: [&str; 17] = [
     "context_length_exceeded",
     "prompt_too_long",
     "prompt is too long",
@@ -27,6 +27,7 @@ const TOO_LONG: [&str; 16] = [
     "input tokens exceed",
     "maximum context length",
     "maximum prompt length",
+    "maximum model length",
     "max context length",
     "context limit",
     "exceeds the context window",

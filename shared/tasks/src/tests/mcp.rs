@@ -167,6 +167,7 @@ async fn a_session_that_the_server_forgot_is_told_from_a_bad_request() {
         (404, json!(""), true),
         (400, error(-32000, "Bad Request: No valid session ID provided"), true),
         (400, error(-32602, "`session` must be a number"), false),
+        (400, error(-32000, "charged, but the checkout session has no address"), false),
         (500, json!("the session store is down"), false),
     ] {
         let server = answering_calls(Reply::new(status, body)).await;

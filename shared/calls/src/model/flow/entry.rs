@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::turn::Turn;
-use crate::json::{as_text, items};
+use crate::json::{as_text, one_or_many};
 use crate::model::media::{content_parts, read_file, read_part, text_of_part};
 use crate::model::message::{Conversation, Part, Role, ToolCall};
 use crate::{Input, ToolOutput};
@@ -74,33 +74,56 @@ impl Entry<'_> {
             Self::Result(..) => &Value::Null,
         };
         // What a provider wants back repeats the reply, so it does not add to it.
-        FRAME + self.text().len().max(weight(thinking)) + self.size_of_files()
+        FRAME + self.text().len().max(weight(thinking)) + self.file_sizes().sum::<usize>()
     }
 
-    pub fn size_of_files(&self) -> usize {
-        let size = |file| (weight(file) / FILE_DISCOUNT).max(LEAST_FILE);
+    fn files(&self) -> Vec<&Value> {
         match self {
-            Self::Given(message) => {
-                let parts = content_parts(&message["content"]).unwrap_or_default().iter();
-                let files = parts.filter(|part| text_of_part(part).is_none());
-                files.chain(attachments(message)).map(size).sum()
-            }
-            Self::Reply(_) => 0,
-            Self::Result(_, output) => output.files.iter().map(size).sum(),
+            Self::Given(message) => file_parts(message).chain(attachments(message)).collect(),
+            Self::Reply(_) => Vec::new(),
+            Self::Result(_, output) => output.files.iter().collect(),
         }
     }
 
-    /// Gives a tool's result this text in place of its own.
-    pub fn replace_result(&mut self, text: String, keeps_files: bool) {
+    pub fn file_sizes(&self) -> impl Iterator<Item = usize> {
+        self.files().into_iter().map(|file| (weight(file) / FILE_DISCOUNT).max(LEAST_FILE))
+    }
+
+    pub fn file_names(&self) -> impl Iterator<Item = String> {
+        let name = |file: &Value| Input(file.get("file").unwrap_or(file)).text("filename");
+        self.files().into_iter().map(move |file| name(file).unwrap_or("one with no name".into()))
+    }
+
+    pub fn is_error(&self) -> bool {
+        match self {
+            Self::Given(message) => message["is_error"] == true,
+            Self::Reply(_) => false,
+            Self::Result(_, output) => output.is_error,
+        }
+    }
+
+    /// Gives a tool's result this text in place of its own, and leaves it its first `files` files.
+    pub fn replace_result(&mut self, text: String, files: usize) {
         match self {
             Self::Result(_, output) => {
                 output.lines = vec![text];
-                output.files.retain(|_| keeps_files);
+                output.files.truncate(files);
             }
             Self::Given(message) => {
+                let mut parts = Vec::from_iter(file_parts(message).take(files).cloned());
+                let attached =
+                    Vec::from_iter(attachments(message).iter().take(files - parts.len()).cloned());
                 let Some(fields) = message.to_mut().as_object_mut() else { return };
-                fields.insert("content".into(), text.into());
-                fields.retain(|key, _| keeps_files || key != ATTACHMENTS);
+                let content = if parts.is_empty() {
+                    text.into()
+                } else {
+                    parts.push(json!({ "type": "text", "text": text }));
+                    parts.into()
+                };
+                fields.insert("content".into(), content);
+                fields.shift_remove(ATTACHMENTS);
+                fields
+                    .extend((!attached.is_empty()).then(|| (ATTACHMENTS.into(), attached.into())));
             }
             Self::Reply(_) => {}
         }
@@ -145,9 +168,8 @@ impl Entry<'_> {
             "assistant" => add_reply(chat, Turn(message), words(message)?),
             "tool" => {
                 let id = message["tool_call_id"].as_str().ok_or(Fault::Shape)?;
-                let (text, is_error) = (self.text().into_owned(), message["is_error"] == true);
-                let parts = content_parts(&message["content"]).unwrap_or_default().iter();
-                let files = parts.filter(|part| text_of_part(part).is_none()).map(read_part);
+                let (text, is_error) = (self.text().into_owned(), self.is_error());
+                let files = file_parts(message).map(read_part);
                 answer(
                     chat,
                     id,
@@ -173,12 +195,13 @@ fn weight(value: &Value) -> usize {
     convoke_expr::weigh(value, usize::MAX).unwrap_or_default()
 }
 
-/// One file need not be written as a list.
 fn attachments(message: &Value) -> &[Value] {
-    match &message[ATTACHMENTS] {
-        list @ (Value::Null | Value::Array(_)) => items(list),
-        one => std::slice::from_ref(one),
-    }
+    one_or_many(&message[ATTACHMENTS])
+}
+
+fn file_parts(message: &Value) -> impl Iterator<Item = &Value> {
+    let parts = content_parts(&message["content"]).unwrap_or_default().iter();
+    parts.filter(|part| text_of_part(part).is_none())
 }
 
 /// Files come before the text about them, which is the order that providers advise.

@@ -89,6 +89,10 @@ pub(in crate::model) fn output(
         let output = overlay(&reply, failure.output.as_ref().unwrap_or(&Value::Null));
         failure.with_output(output)
     };
+    if matches!((purpose, &reply.ending), (Purpose::Summary, Ending::Done | Ending::CutOff)) {
+        let content = summary(&reply).map_err(with_reply)?;
+        return Ok(object([("content", content.into()), ("usage", usage.into())]));
+    }
     let is_paused = check_ending(&reply, prompt).map_err(with_reply)?;
     let text = Value::from(reply.text.trim());
     let (content, fault) = match (answer(&reply, prompt), purpose) {
@@ -109,6 +113,17 @@ pub(in crate::model) fn output(
         ("fault", fault.into()),
         ("usage", usage.into()),
     ]))
+}
+
+/// One that was cut off will do, since a long one is shortened anyway. Its calls are never made.
+fn summary(reply: &Completion) -> Result<&str, Failure> {
+    match (reply.text.trim(), &reply.ending) {
+        ("", Ending::CutOff) => Err(Failure::terminal(
+            "the model thought up to its output limit, and wrote no summary; lower `effort`",
+        )),
+        ("", _) => Err(Failure::retryable(EMPTY)),
+        (text, _) => Ok(text),
+    }
 }
 
 /// True if the model has only paused.
@@ -135,5 +150,19 @@ fn answer(reply: &Completion, prompt: &Prompt) -> Result<Value, String> {
             format!("the model's reply does not match `output_schema`: {faults}")
         }),
         None => Ok(reply.text.trim().into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_needs_text_and_may_be_cut_off() {
+        let call = ToolCall { id: "1".into(), name: "read".into(), arguments: json!({}) };
+        let calling = Completion { calls: vec![call], ..Completion::default() };
+        assert_eq!(summary(&calling), Err(Failure::retryable(EMPTY)));
+        let cut = Completion { text: "So far".into(), ending: Ending::CutOff, ..calling };
+        assert_eq!(summary(&cut), Ok("So far"));
     }
 }

@@ -1,6 +1,7 @@
 //! The tools that an agent's model is offered, which are the only ones that it can call.
 
 use convoke_calls::TaskNo;
+use convoke_calls::json::items;
 use convoke_calls::model::flow::OfferedTool;
 use convoke_calls::model::{ToolCall, wire_name};
 use convoke_plan::{Agent, Schema, Tool, ToolSource};
@@ -64,6 +65,25 @@ impl Run {
             }
         }
         all
+    }
+
+    /// Refuses an `only` that leaves none of its server's tools, since the agent would answer without them.
+    pub(super) fn check_only(&self, owner: TaskNo, agent: &Agent) -> Result<(), String> {
+        for (place, tool) in agent.tools.iter().enumerate() {
+            let ToolSource::Mcp { only: Some(only) } = &tool.source else { continue };
+            let listed = items(&self.discovered(owner, place)["tools"]).iter();
+            let names = Vec::from_iter(listed.filter_map(|it| it["name"].as_str()));
+            if !only.is_empty()
+                && !names.is_empty()
+                && !only.iter().any(|it| names.contains(&&**it))
+            {
+                let names = names.join(", ");
+                return Err(format!(
+                    "`tools[{place}].only` names none of the server's tools: {names}"
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn catalog(&self, owner: TaskNo, agent: &Agent) -> Vec<Offered> {

@@ -9,7 +9,7 @@ use convoke_plan::models::Model;
 
 use super::history::{Group, History, Window};
 use crate::decide::Decision;
-use crate::state::{Frame, Role, Task};
+use crate::state::{Frame, Role, Run, Task};
 
 /// Prose has about four bytes to a token, and JSON three. The rest is left for the reply.
 const BYTES_IN_TWO_TOKENS: usize = 5;
@@ -22,26 +22,34 @@ impl Task {
     }
 }
 
+impl Run {
+    /// For a call that no model answered: an attempt whose model found the prompt too long.
+    pub(crate) fn refused_as_too_long<'a>(&'a self, task: &'a Task) -> Option<&'a Task> {
+        let attempts = task.has_own_fault().then(|| self.recent_attempts(task));
+        attempts?.find(|it| it.turn().was_too_long())
+    }
+}
+
 impl Decision<'_> {
-    /// The window of the agent's next call.
+    /// The window of the agent's next call. What it was given is tried whole, since sizes are a guess.
     pub(super) fn next_window(&self, owner: TaskNo, agent: &Agent) -> Window {
-        let last = self.last_model_call(owner);
-        let mut window =
-            Window { summarize_until: None, ..last.map(Window::of).unwrap_or_default() };
-        window.room = last.and_then(|task| self.room_after(task)).or(window.room);
-        let was_whole = window.room.is_none();
+        let Some(last) = self.last_model_call(owner) else { return Window::default() };
+        let mut window = Window { summarize_until: None, ..Window::of(last) };
+        let shrunk = self.room_after(last);
+        let was_whole = window.room.is_none() && shrunk.is_none();
         let history = |window| self.run.history(self.cx.plan, owner, usize::MAX, window);
         let room = match window.room {
             Some(room) => room,
             None => {
                 let whole = history(window);
                 let room = self.usual_room(owner, agent, &whole);
-                if whole.size() <= room / 2 {
+                if was_whole && whole.size() <= room / 2 {
                     return window;
                 }
                 room
             }
         };
+        let room = shrunk.map_or(room, |shrunk| shrunk.min(room));
         window.room = Some(room);
         match history(window) {
             history if history.size() > room => make_room(history, window, room),
@@ -56,15 +64,17 @@ impl Decision<'_> {
 
     /// If the call was refused as too long, and a shorter one can be made: the room for that.
     pub(crate) fn room_after(&self, task: &Task) -> Option<usize> {
-        let Frame { owner, pass } =
-            task.spec.frame.filter(|_| task.asks_model() && task.turn().was_too_long())?;
+        let Frame { owner, pass } = task
+            .spec
+            .frame
+            .filter(|_| task.asks_model() && self.run.refused_as_too_long(task).is_some())?;
         let window = Window::of(task);
         let refused = self.run.history(self.cx.plan, owner, pass, window).size();
         let refused = window.room.map_or(refused, |room| room.min(refused));
         (refused > LEAST_ROOM).then_some(refused / 3 * 2)
     }
 
-    /// By the first of the agent's models. A fallback with a smaller context will say so.
+    /// By the context of the first of the agent's models.
     fn usual_room(&self, owner: TaskNo, agent: &Agent, history: &History) -> usize {
         let models = self.models(&self.resolve(&agent.turn.input).value);
         let context = Model::named(models.first().map_or("", String::as_str)).context();

@@ -15,10 +15,9 @@ use crate::state::{Role, Run, Task, is_default};
 
 const WINDOW: &str = "window";
 const CLEARED: &str = "[This call was made, and what it gave has been removed to make room.]";
+const CLEARED_ERROR: &str = "[This call gave an error, which has been removed to make room.]";
 /// A result of no more bytes is never removed or shortened: it frees little, and may be an id.
 const SMALL_RESULT: usize = 300;
-/// A task's output also holds headers and the like, so one of this size may have a small result.
-const SMALL_OUTPUT: usize = 2000;
 
 /// Indexes are those of the whole transcript. With the default, all of that is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,19 +75,22 @@ impl Run {
         let summarized = summary.and_then(|task| Window::of(task).summarize_until).unwrap_or(0);
         // Writing out every old result at every turn would take time with the square of their number.
         let output = |index, task: &Task| {
-            let is_gone = index < summarized || index < window.cleared && is_large(&task.output);
+            let is_gone =
+                index < summarized || index < window.cleared && self.has_large_result(plan, task);
             if is_gone { ToolOutput::of(CLEARED.into()) } else { self.tool_output(plan, task) }
         };
         let given = opening(&self.tasks[owner]).unwrap_or_default();
         let goal = given.iter().rposition(|entry| entry.role() == "user");
         let (room, mut head, mut groups) =
             (window.room.unwrap_or(usize::MAX), vec![], Vec::<Group>::new());
+        let mut lost_files = Vec::new();
         for (start, (_, entry)) in
             self.transcript_before(owner, pass, output).into_iter().enumerate()
         {
             let is_pinned = Some(start) == goal || matches!(entry.role(), "system" | "developer");
             match groups.last_mut() {
-                _ if start < summarized => head.extend(is_pinned.then_some(entry)),
+                _ if start < summarized && is_pinned => head.push(entry),
+                _ if start < summarized => lost_files.extend(entry.file_names()),
                 Some(group) if entry.role() == "tool" => group.entries.push(entry),
                 _ => groups.push(Group { start, entries: vec![entry], is_pinned }),
             }
@@ -101,7 +103,11 @@ impl Run {
             is_shortened |= window.room.is_some() && group.shorten(room / 2);
         }
         let summary = summary.map(|task| {
-            let text = clip(&as_text(task.turn().content()), room / 4);
+            let mut text = clip(&as_text(task.turn().content()), room / 4);
+            if !lost_files.is_empty() {
+                let names = clip(&lost_files.join(", "), SMALL_RESULT);
+                text += &format!("\n\n[It had files, which are no longer shown: {names}.]");
+            }
             Entry::of_user(format!(
                 "To make room, the conversation so far was replaced by these notes:\n\n{text}"
             ))
@@ -111,7 +117,7 @@ impl Run {
 }
 
 impl<'a> History<'a> {
-    /// Of all that can give way.
+    /// Without what is pinned.
     pub fn size(&self) -> usize {
         self.summary.iter().map(Entry::size).chain(self.groups.iter().map(Group::size)).sum()
     }
@@ -155,26 +161,34 @@ impl Group<'_> {
 
     pub fn clear(&mut self) {
         for result in self.entries.iter_mut().filter(|entry| entry.role() == "tool") {
-            if result.text().len() + result.size_of_files() > SMALL_RESULT {
-                result.replace_result(CLEARED.to_owned(), false);
+            if size_of_result(result) > SMALL_RESULT {
+                let note = if result.is_error() { CLEARED_ERROR } else { CLEARED };
+                result.replace_result(note.to_owned(), 0);
             }
         }
     }
 
-    /// Brings its results within `room` together, the longest first. True if any had to give way.
+    /// Brings its results within `room` together, the longest first. True if any was shortened.
     fn shorten(&mut self, room: usize) -> bool {
-        let size = |result: &Entry| result.text().len() + result.size_of_files();
         let mut results = Vec::from_iter(self.entries.iter_mut().filter(|it| it.role() == "tool"));
-        let most = fair_share(results.iter().map(|result| size(result)), room);
-        results.retain(|result| size(result) > most);
+        let most = fair_share(results.iter().map(|result| size_of_result(result)), room);
+        results.retain(|result| size_of_result(result) > most);
         for result in &mut results {
-            let (left, text) = (most.checked_sub(result.size_of_files()), result.text());
-            let note = if left.is_some() { "" } else { "\n[Its files are too large to be shown.]" };
-            let text = clip(&text, left.unwrap_or(most).max(SMALL_RESULT)) + note;
-            result.replace_result(text, left.is_some());
+            let (mut left, sizes) = (most, Vec::from_iter(result.file_sizes()));
+            let fits = |size: &&usize| left.checked_sub(**size).map(|rest| left = rest).is_some();
+            let kept = sizes.iter().take_while(fits).count();
+            let mut text = clip(&result.text(), left.max(SMALL_RESULT));
+            if kept < sizes.len() {
+                text += &format!("\n[There is room to show {kept} of its {} files.]", sizes.len());
+            }
+            result.replace_result(text, kept);
         }
         !results.is_empty()
     }
+}
+
+fn size_of_result(result: &Entry) -> usize {
+    result.text().len() + result.file_sizes().sum::<usize>()
 }
 
 /// The greatest length that each may keep, for all to fit in `room`.
@@ -205,18 +219,4 @@ fn clip(text: &str, most: usize) -> String {
         text.len(),
         &text[tail..]
     )
-}
-
-/// It stops counting at the limit, since an output may be huge.
-fn is_large(output: &Value) -> bool {
-    fn left_after(value: &Value, left: usize) -> Option<usize> {
-        let after = |left, item| left_after(item, left);
-        let left = left.checked_sub(value.as_str().map_or(1, str::len))?;
-        match value {
-            Value::Array(items) => items.iter().try_fold(left, after),
-            Value::Object(fields) => fields.values().try_fold(left, after),
-            _ => Some(left),
-        }
-    }
-    left_after(output, SMALL_OUTPUT).is_none()
 }

@@ -104,6 +104,9 @@ impl Decision<'_> {
         }
         let Some(turn) = self.member(owner, Role::Turn).or(self.member(owner, Role::Summary))
         else {
+            if let Err(why) = self.run.check_only(owner, agent) {
+                return self.fail(owner, Failure::terminal(why));
+            }
             let window = self.next_window(owner, agent);
             let role = if window.summarize_until.is_some() { Role::Summary } else { Role::Turn };
             let attempt = self.member_attempt(owner, role, &agent.turn.name);

@@ -1,7 +1,7 @@
 //! Turns a model's arguments into the input of the task that carries the call out. They are data:
 //! nothing in them is expanded, and they cannot reach the inputs that the flow wrote.
 
-use convoke_calls::json::{as_text, object, overlay};
+use convoke_calls::json::{as_text, object, one_or_many, overlay};
 use convoke_calls::{TaskStatus, agent};
 use convoke_expr::{Resolved, SecretSite, Template};
 use convoke_plan::{Node, Tool, ToolSource};
@@ -53,6 +53,7 @@ impl Decision<'_> {
     fn http_input(&self, node: &Node, placed: &[String], args: &Value) -> Result<Resolved, String> {
         let mut input = self.resolve_with(&node.input, args);
         let written = as_text(&node.source["inputParameters"]["uri"]);
+        self.check_path(&written, args)?;
         let template =
             Template::parse_flow(&json!({ "uri": self.with_query_spread(&written, args) }));
         let for_url = self.resolve_with(&template, &encoded(args));
@@ -77,8 +78,7 @@ impl Decision<'_> {
                 if placed.contains(name) || has(&written, &key) || has(&url, &key) {
                     continue;
                 }
-                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-                for value in values.iter().filter(|value| !value.is_null()) {
+                for value in one_or_many(value).iter().filter(|value| !value.is_null()) {
                     url.push(if url.contains('?') { '&' } else { '?' });
                     url.push_str(&format!("{key}={}", encode(&as_text(value))));
                 }
@@ -88,6 +88,21 @@ impl Decision<'_> {
         }
         input.value["uri"] = url.into();
         Ok(input)
+    }
+
+    /// Without its argument, `DELETE /users/{{args.id}}` would reach another resource.
+    fn check_path(&self, written: &str, args: &Value) -> Result<(), String> {
+        let value = |text: &str| self.resolve_with(&Template::parse_flow(&text.into()), args).value;
+        for segment in written.split('?').next().unwrap_or_default().split('/') {
+            for found in Template::parse_flow(&segment.into()).references() {
+                if let Some(name) = found.text.strip_prefix("args.")
+                    && (value(segment) == "" || value(&format!("{{{{args.{name}}}}}")).is_null())
+                {
+                    return Err(format!("`{name}` needs a value, since it is part of a path"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Rewrites each `key={{args.NAME}}` in a written URL's query: it goes if the argument is null,

@@ -7,7 +7,29 @@ use serde_json::Value;
 
 use crate::state::{Run, Task};
 
+/// Well above what is left in a history, since the part of an output that is measured holds more than its text.
+const LARGE_RESULT: usize = 2000;
+
 impl Run {
+    /// A quick test that the call succeeded and gave much. It is false where that is not plain.
+    pub(super) fn has_large_result(&self, plan: &Plan, task: &Task) -> bool {
+        let (output, tool) = (&*task.output, self.tool_of(plan, task));
+        let shown = match tool.filter(|_| task.status == TaskStatus::Completed).map(|it| &it.source)
+        {
+            Some(ToolSource::A2a) if !agent::is_question(output) => {
+                output.get("data").unwrap_or(&output["text"])
+            }
+            Some(ToolSource::Mcp { .. }) if output["isError"] != true => &output["content"],
+            Some(ToolSource::Http { .. }) => &output["response"]["body"],
+            Some(ToolSource::Flow(_)) => &output["content"],
+            Some(ToolSource::Function) => output,
+            Some(ToolSource::A2a | ToolSource::Mcp { .. } | ToolSource::Spawn) | None => {
+                return false;
+            }
+        };
+        is_large(shown)
+    }
+
     /// The result, or the error, of a tool call that has ended.
     pub(crate) fn tool_output(&self, plan: &Plan, task: &Task) -> ToolOutput {
         match self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed) {
@@ -46,4 +68,18 @@ fn without_transcripts(output: &Value) -> Value {
         Value::Object(map) => map.iter().map(|(key, it)| (key, without_transcripts(it))).collect(),
         other => other.clone(),
     }
+}
+
+/// It stops counting at the limit, since an output may be huge.
+fn is_large(output: &Value) -> bool {
+    fn left_after(value: &Value, left: usize) -> Option<usize> {
+        let after = |left, item| left_after(item, left);
+        let left = left.checked_sub(value.as_str().map_or(1, str::len))?;
+        match value {
+            Value::Array(items) => items.iter().try_fold(left, after),
+            Value::Object(fields) => fields.values().try_fold(left, after),
+            _ => Some(left),
+        }
+    }
+    left_after(output, LARGE_RESULT).is_none()
 }
