@@ -37,6 +37,6 @@ pub use log::{Event, upgrade_format_1};
 pub use policy::{Answer, Approver};
 pub use state::{
     Account, AccountId, Delegation, Hold, Inheritance, Intent, Json, KeptResults, Listener,
-    LogLine, McpUse, Order, OwnRules, PendingCall, Recipient, Role, Run, RunContext, Start, Task,
-    Usage,
+    LogLine, McpUse, Order, OwnRules, PendingCall, Recipient, Role, Run, RunContext, Stance, Start,
+    Task, Tie, Usage,
 };

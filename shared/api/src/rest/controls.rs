@@ -22,7 +22,7 @@ pub(crate) async fn resume(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Retry {
-    /// Retry a failed child run, instead of starting another.
+    /// Retry a failed child run, instead of starting another. A flow's children always are.
     #[serde(default)]
     resume_subworkflow_tasks: Flag,
 }

@@ -33,11 +33,11 @@ impl Decision<'_> {
     }
 
     /// Makes a new attempt of every task whose last attempt ended badly. With `into_children`, a
-    /// sub-workflow is retried in its own run instead of being started again.
+    /// sub-workflow is retried in its own run instead of being started again. A flow's always is.
     pub fn retry(&mut self, into_children: bool) -> Result<(), Refusal> {
         self.check_retry()?;
         self.reopen();
-        self.retry_failed_tasks(into_children);
+        self.retry_failed_tasks(into_children || self.cx.plan.is_flow);
         Ok(())
     }
 
@@ -66,7 +66,8 @@ impl Decision<'_> {
 
     fn retry_failed_tasks(&mut self, into_children: bool) {
         for task in self.failed_tasks().into_iter().filter(|_| into_children) {
-            if self.task(task).child().is_some() {
+            if self.task(task).kind() == TaskKind::SubWorkflow && self.task(task).may_have_own_run()
+            {
                 self.reopen_delegation(task, true);
             }
         }
@@ -74,10 +75,13 @@ impl Decision<'_> {
     }
 
     /// Reopens the task whose child run was reopened at `since`, and this run with it. False if
-    /// this run has moved on without that child, or has abandoned it since then.
+    /// this run was stopped, has moved on without that child, or has abandoned it since then.
     pub fn follow_reopened_child(&mut self, task: TaskNo, since: Option<Millis>) -> bool {
         let is_failed_child = |state: &Task| state.delegation.as_ref().is_some_and(|d| d.is_local);
-        if !self.failed_tasks().contains(&task) || !is_failed_child(self.task(task)) {
+        if self.run.was_stopped()
+            || !self.failed_tasks().contains(&task)
+            || !is_failed_child(self.task(task))
+        {
             return false;
         }
         let Task { status, ended, .. } = self.task(task);
@@ -90,7 +94,7 @@ impl Decision<'_> {
         }
         self.reopen_delegation(task, false);
         if had_ended {
-            self.revive_failed_tasks();
+            self.retry_failed_tasks(true);
         }
         true
     }

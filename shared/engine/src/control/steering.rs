@@ -2,7 +2,7 @@
 
 use convoke_calls::{CallNo, Cause, RunStatus, TaskNo, TaskStatus};
 
-use crate::decide::{Decision, Ending, Refusal};
+use crate::decide::{Decision, Effect, Ending, Refusal};
 use crate::log::Event;
 use crate::state::{Intent, Order};
 
@@ -22,8 +22,25 @@ impl Decision<'_> {
             return Err(self.wrong_status("be resumed"));
         }
         self.emit(Event::Resumed);
-        self.steer_children(Order::Resume);
+        self.end_pause();
         Ok(())
+    }
+
+    /// Sends again every call that a pause may have held back, here and in the children.
+    fn end_pause(&mut self) {
+        let calls = self.run.calls.keys().filter(|&&call| self.was_sent(call));
+        let calls =
+            Vec::from_iter(calls.filter(|&&call| self.run.task_to_gate(call).is_some()).copied());
+        self.effects.extend(calls.into_iter().map(Effect::Call));
+        self.steer_children(Order::Resume);
+    }
+
+    /// Records whether a pause holds this call back, so that the wait is not counted as its time.
+    pub fn note_held_back(&mut self, call: CallNo, is_held_back: bool) {
+        let task = self.run.task_to_gate(call);
+        if let Some(task) = task.filter(|&task| self.task(task).is_held_back() != is_held_back) {
+            self.emit(if is_held_back { Event::HeldBack(task) } else { Event::LetThrough(task) });
+        }
     }
 
     /// Conductor's word for `cancel`. It leaves the reason as it was given.
@@ -87,8 +104,8 @@ impl Decision<'_> {
         // An order that does not apply in the run's present state is ignored.
         let _ = match order {
             Order::Pause => self.pause(),
-            // Even if this run is not paused, its children may still be under an earlier pause.
-            Order::Resume => self.resume().inspect_err(|_| self.steer_children(order)),
+            // Even if this run is not paused, its calls and children may have been held by a pause.
+            Order::Resume => self.resume().inspect_err(|_| self.end_pause()),
             Order::Kill => self.kill(Some("the run above it was killed")),
         };
     }

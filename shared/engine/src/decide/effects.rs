@@ -3,7 +3,7 @@
 
 use convoke_calls::{CallNo, Millis, RunStatus, TaskId};
 
-use crate::state::{Intent, PendingCall, Run};
+use crate::state::{Hold, Intent, PendingCall, Run, Task};
 
 /// The longest that one call goes on polling or waiting before it reports. That bounds the life of
 /// a duplicate message, and costs one commit a minute.
@@ -69,7 +69,16 @@ impl Run {
 
     /// Whether the run depends on a message that is on its way, other than a timer.
     pub fn is_busy(&self) -> bool {
-        self.can_move() || self.calls.values().any(|call| call.intent != Intent::Offer)
+        // A resume sends these calls again.
+        let awaits_resume = |number: CallNo, call: &PendingCall| {
+            let is_held_back = |task: &Task| task.is_held_back() && task.hold == Hold::Call(number);
+            self.status == RunStatus::Paused
+                && call.task.is_some_and(|it| is_held_back(&self.tasks[it]))
+        };
+        let is_on_its_way = |(&number, call): (_, &PendingCall)| {
+            call.intent != Intent::Offer && !awaits_resume(number, call)
+        };
+        self.can_move() || self.calls.iter().any(is_on_its_way)
     }
 
     /// Whether the run has ended, and only the outcomes of abandoned calls may still come.

@@ -75,8 +75,8 @@ impl Decision<'_> {
         let output = match outcome {
             Outcome::Completed(output) => Some(output),
             Outcome::Failed(failure) => failure.output,
-            Outcome::Working { remote, output, .. } => {
-                self.take_late_remote(task, remote);
+            Outcome::Working { remote, output, follow } => {
+                self.take_late_remote(task, remote, follow);
                 Some(output)
             }
             Outcome::Unchanged => None,

@@ -98,6 +98,10 @@ pub enum Event {
     /// A new call, which takes the next call number. An open task waits for it.
     Called(Option<TaskNo>, Intent),
     Answered(CallNo),
+    /// A pause, here or above, keeps the task's call from being made. Its timeouts stop.
+    HeldBack(TaskNo),
+    /// That call is about to be made after all, so the attempt's time begins now.
+    LetThrough(TaskNo),
     /// A call's result that came after its task had ended. It is evidence, and changes no status.
     AnsweredLate(TaskNo, Json),
     /// The late answer was a success, which the task's next attempt can reuse.

@@ -160,6 +160,11 @@ impl Run {
                     self.reindex(task);
                 }
             }
+            Event::HeldBack(task) => self.tasks[*task].held_back = Some(self.tasks[*task].hold),
+            Event::LetThrough(task) => {
+                let task = &mut self.tasks[*task];
+                (task.held_back, task.started, task.updated) = (None, Some(at), at);
+            }
             Event::SucceededLate(task) => self.tasks[*task].succeeded_late = true,
             Event::AnsweredLate(task, output) => {
                 self.tasks[*task].late_output = Some(output.clone())
@@ -303,7 +308,7 @@ fn subject(event: &Event) -> Option<TaskNo> {
         Delegated(task, _) | Logged(task, _) | AnsweredLate(task, _) => Some(*task),
         Ruled(task, _) | Withheld(task, _) | Spent(task, _) => Some(*task),
         Polled { task, .. } | PassEnded { task, .. } => Some(*task),
-        SucceededLate(task) | Reused(task) => Some(*task),
+        SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,
         Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,

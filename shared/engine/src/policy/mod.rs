@@ -4,5 +4,6 @@ mod approval;
 mod children;
 mod evidence;
 mod hooks;
+mod successor;
 
 pub use approval::{Answer, Approver};

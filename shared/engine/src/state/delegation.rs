@@ -27,6 +27,9 @@ pub struct Delegation {
     /// The remote task is an earlier attempt's.
     #[serde(rename = "inherited", skip_serializing_if = "is_default")]
     pub(crate) is_predecessors: bool,
+    /// The earlier attempt's agent is a run of this deployment that was stopped, and is to go on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) resumes: bool,
     /// The remote task is known to have ended without a usable answer.
     #[serde(rename = "settled", skip_serializing_if = "is_default")]
     pub(crate) has_failed: bool,

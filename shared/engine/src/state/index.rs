@@ -60,7 +60,8 @@ impl Run {
         place(&mut index.joins, is_open && task.hold == Hold::Members);
         place(&mut index.loops, is_open && task.passes.is_some());
         place(&mut index.asking, is_open && task.hold == Hold::Person);
-        let deadline = task.next_expiry().filter(|_| is_open).map(|(at, _)| at);
+        let deadline =
+            task.next_expiry().filter(|_| is_open && !task.is_held_back()).map(|(at, _)| at);
         if let Some(old) = std::mem::replace(&mut task.deadline, deadline) {
             index.timers.remove(&(old, number));
         }

@@ -92,6 +92,16 @@ impl Inheritance {
         }
     }
 
+    /// Drops each budget that equals one further out, which has been charged at least as much. A
+    /// chain of successors would otherwise gain an account with each run.
+    pub fn drop_repeated_budgets(&mut self) {
+        for account in std::mem::take(&mut self.accounts) {
+            if self.accounts.iter().all(|outer| outer.budget != account.budget) {
+                self.accounts.push(account);
+            }
+        }
+    }
+
     pub(crate) fn add_budget(&mut self, id: AccountId, budget: Budget, from: Millis) {
         self.deadline = least(self.deadline, budget.time.map(|time| from.saturating_add(time)));
         let budget = Budget { time: None, ..budget };

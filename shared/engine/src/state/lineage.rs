@@ -18,6 +18,12 @@ impl Task {
         delegation.remote.as_ref().filter(|_| is_ours)?.parse().ok()
     }
 
+    /// As `followed_run`, but it also counts a run whose start has not been reported.
+    pub(crate) fn may_have_own_run(&self) -> bool {
+        let is_local = self.delegation.as_ref().is_some_and(|it| it.is_local);
+        self.followed_run().is_some() || is_local && self.may_have_live_remote()
+    }
+
     /// The id that the other side gave to a delegation.
     pub fn remote_id(&self) -> Option<&str> {
         let delegation = self.delegation.as_ref()?;

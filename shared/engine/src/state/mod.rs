@@ -18,6 +18,7 @@ mod spans;
 mod start;
 mod task;
 mod usage;
+mod waiter;
 
 pub use account::{Account, AccountId};
 pub use context::RunContext;
@@ -39,3 +40,4 @@ pub use start::{Listener, Start};
 pub(crate) use task::ITEMS;
 pub use task::{Hold, LogLine, Task};
 pub use usage::Usage;
+pub use waiter::{Stance, Tie};

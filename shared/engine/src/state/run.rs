@@ -108,6 +108,11 @@ impl Run {
         })
     }
 
+    /// Whether a cancel or a kill ended it, and no task of its own.
+    pub fn was_stopped(&self) -> bool {
+        self.is_killed || self.status == RunStatus::Terminated && self.culprit.is_none()
+    }
+
     pub fn task_id(&self, task: TaskNo) -> TaskId {
         TaskId { run: self.id, task }
     }
@@ -238,6 +243,16 @@ impl Run {
             0 => base,
             generation => format!("{base}~{generation}"),
         }
+    }
+
+    /// The pending calls of every attempt of one task.
+    pub(crate) fn calls_of_attempts(
+        &self,
+        first_attempt: TaskNo,
+    ) -> impl Iterator<Item = (CallNo, &PendingCall)> {
+        let is_its = move |task: TaskNo| self.tasks[task].first_attempt == first_attempt;
+        let calls = self.calls.iter().map(|(&number, call)| (number, call));
+        calls.filter(move |(_, call)| call.task.is_some_and(is_its))
     }
 
     /// The call that `task` waits for.

@@ -34,6 +34,10 @@ pub struct Start {
     pub origin: Option<TaskId>,
     #[serde(skip_serializing_if = "is_default")]
     pub depth: u32,
+    /// It is the only run that its origin's run starts without waiting for it. It has that run's
+    /// depth, and retention takes it for a root.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_successor: bool,
     /// What the run inherits, before its own rules narrow that.
     #[serde(rename = "mandate")]
     pub inheritance: Inheritance,

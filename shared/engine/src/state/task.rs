@@ -48,6 +48,8 @@ pub struct Task {
     pub(crate) has_unchecked_answer: bool,
     /// The call that it was waiting for when it ended, which may still be under way.
     pub(crate) abandoned_call: Option<CallNo>,
+    /// What it waited for when its call was held back.
+    pub(crate) held_back: Option<Hold>,
     pub(crate) cause: Option<Cause>,
     pub(crate) rulings: Vec<(Millis, Ruling)>,
     /// It has its result, and waits only for hooks.
@@ -143,6 +145,7 @@ impl Task {
             has_called: false,
             has_unchecked_answer: false,
             abandoned_call: None,
+            held_back: None,
             cause: None,
             rulings: Vec::new(),
             is_withheld: false,
@@ -184,6 +187,11 @@ impl Task {
 
     pub fn is_open(&self) -> bool {
         !self.status.is_final()
+    }
+
+    /// Whether a pause keeps the call that it waits for from being made.
+    pub fn is_held_back(&self) -> bool {
+        self.held_back == Some(self.hold)
     }
 
     /// Whether it is an agent or a parallel step that has begun.

@@ -117,6 +117,7 @@ impl Launcher {
             parent: lineage.parent,
             origin: lineage.origin,
             depth: lineage.depth,
+            is_successor: lineage.is_successor,
             inheritance,
             own_rules: OwnRules::of(&plan),
             client: lineage.client,

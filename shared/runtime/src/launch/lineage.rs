@@ -15,6 +15,7 @@ pub struct Lineage {
     pub parent: Option<TaskId>,
     pub origin: Option<TaskId>,
     pub depth: u32,
+    pub is_successor: bool,
     /// `None` for the current release.
     pub release: Option<String>,
     /// `None` for the root of a tree.
@@ -29,11 +30,17 @@ pub struct Lineage {
 impl Lineage {
     /// For a run that this task starts.
     pub fn under(run: &Run, plan: &Plan, task: TaskNo) -> Self {
+        let is_successor = run.starts_only_successor(plan, task);
+        let mut inheritance = run.inheritance_for_child(plan, task);
+        if is_successor {
+            inheritance.drop_repeated_budgets();
+        }
         Self {
             origin: run.tasks.get(task).map(|task| run.task_id(task.first_attempt)),
-            depth: run.start.depth + 1,
+            depth: run.start.depth + u32::from(!is_successor),
+            is_successor,
             release: Some(run.start.release.clone()),
-            inheritance: Some(run.inheritance_for_child(plan, task)),
+            inheritance: Some(inheritance),
             trace: run.trace_under(Some(task)),
             ..Self::default()
         }

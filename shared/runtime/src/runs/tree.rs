@@ -40,6 +40,26 @@ impl Runs {
         only_awaited: bool,
         look: impl Fn(&Run, &Plan) -> T,
     ) -> Result<(Vec<T>, bool), Error> {
+        self.walk_among(|_| true, most, root, only_awaited, look).await
+    }
+
+    /// As `walk`, but it leaves out each successor, and all under it.
+    pub(crate) async fn walk_without_successors<T>(
+        &self,
+        root: RunId,
+        look: impl Fn(&Run, &Plan) -> T,
+    ) -> Result<Vec<T>, Error> {
+        Ok(self.walk_among(|run| !run.start.is_successor, usize::MAX, root, false, look).await?.0)
+    }
+
+    async fn walk_among<T>(
+        &self,
+        is_included: fn(&Run) -> bool,
+        most: usize,
+        root: RunId,
+        only_awaited: bool,
+        look: impl Fn(&Run, &Plan) -> T,
+    ) -> Result<(Vec<T>, bool), Error> {
         let visit = |run: &Run, plan: &Plan| {
             let tasks = run.tasks.iter().filter(|task| !only_awaited || task.is_open());
             let children = tasks.filter_map(|task| Some((run.possible_child(task)?, run.id)));
@@ -54,7 +74,7 @@ impl Runs {
             {
                 reads.push(self.find(id, move |run: &Run, plan: &Plan| {
                     let is_ours = run.start.origin.is_some_and(|origin| origin.run == parent);
-                    is_ours.then(|| visit(run, plan))
+                    (is_ours && is_included(run)).then(|| visit(run, plan))
                 }));
             }
             for (id, next, children) in try_join_all(reads).await?.into_iter().flatten().flatten() {
@@ -65,6 +85,20 @@ impl Runs {
             }
         }
         Ok((found, pending.is_empty()))
+    }
+
+    /// The highest run that needs this one's result, and that was cancelled or killed.
+    pub async fn stopped_ancestor(&self, id: RunId) -> Result<Option<RunId>, Error> {
+        let (mut next, mut stopped) = (self.read(id, |run, _| run.tie()).await?, None);
+        while let Some(tie) = next {
+            let look = |run: &Run, _: &Plan| {
+                run.waiter(&tie).filter(|task| !task.dropped && !task.status.is_successful())?;
+                Some((run.was_stopped().then_some(run.id), run.tie()))
+            };
+            let Some((found, above)) = self.find(tie.parent, look).await?.flatten() else { break };
+            (stopped, next) = (found.or(stopped), above);
+        }
+        Ok(stopped)
     }
 
     /// Has a parent that failed because of this run wait for it again, and so on upwards. The run

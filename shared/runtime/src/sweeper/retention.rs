@@ -80,7 +80,8 @@ impl Retention {
         Ok(())
     }
 
-    /// Erases from the top down, so that an interruption leaves only whole subtrees.
+    /// Erases from the top down, so that an interruption leaves only whole subtrees. A successor is
+    /// a tree of its own, or a chain that goes on would never expire.
     async fn expire_tree(
         &self,
         root: RunId,
@@ -88,14 +89,13 @@ impl Retention {
         deadline: Instant,
     ) -> Result<(), Error> {
         let is_old = |run: &Run| run.is_over() && run.updated < cutoff;
-        if self.runs.find(root, |run, _| is_old(run)).await? != Some(true) {
-            return Ok(());
-        }
+        let look = |run: &Run, _: &_| is_old(run).then_some(run.start.is_successor);
+        let Some(is_successor) = self.runs.find(root, look).await?.flatten() else { return Ok(()) };
         let walked = async {
-            match self.runs.origin(root).await? {
-                Some(_) => Ok(Vec::new()),
-                None => self.runs.walk(root, false, |run, _| is_old(run).then_some(run.id)).await,
+            if !is_successor && self.runs.origin(root).await?.is_some() {
+                return Ok(Vec::new());
             }
+            self.runs.walk_without_successors(root, |run, _| is_old(run).then_some(run.id)).await
         };
         let tree: Option<Vec<RunId>> = match walked.await {
             // The run has just been removed with the tree that it belongs to.

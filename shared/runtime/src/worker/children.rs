@@ -3,18 +3,16 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{CallNo, Decision, Failure, Intent, Order, Outcome, Run, RunId, TaskId};
-use convoke_plan::Plan;
+use convoke_engine::{CallNo, Decision, Failure, Intent, Order, Outcome, RunId, TaskId};
 use serde_json::{Value, json};
 
 use super::child_job::ChildJob;
+use super::child_orders::{NO_LONGER_NEEDED, retry_child, stop_child};
 use crate::base::Error;
 use crate::config::Settings;
 use crate::launch::{Launch, Launcher, Lineage, StartRequest};
 use crate::runs::{Purpose, Runs};
 use crate::views::child_outcome;
-
-const NO_LONGER_NEEDED: &str = "the task that started this run no longer needs it";
 
 impl ChildJob {
     fn lineage(&self, parent: Option<TaskId>) -> Lineage {
@@ -54,7 +52,7 @@ impl Children {
         };
         match job.intent {
             Intent::Cancel => stop_child(&self.runs, child, job).await?,
-            Intent::RetryChild => self.retry_child(child, job).await?,
+            Intent::RetryChild => retry_child(&self.runs, child, job).await?,
             _ => {}
         }
         let parent = self.runs.read(child, |run, _| run.start.parent).await?;
@@ -100,29 +98,6 @@ impl Children {
             refuse_settings(&launch)?;
         }
         Ok((request, launch))
-    }
-
-    async fn retry_child(&self, id: RunId, job: &ChildJob) -> Result<(), Error> {
-        // Read the child before the parent, so that a cancel which overtakes this call is seen in
-        // one or the other.
-        let last_order = self.runs.read(id, |run, _| run.steered).await?;
-        let is_wanted = |parent: &Run, _: &Plan| parent.calls.contains_key(&job.call);
-        if self.runs.find(job.task.run, is_wanted).await? != Some(true) {
-            return Ok(());
-        }
-        let retry = |decision: &mut Decision| {
-            let run = decision.run();
-            if run.steered != last_order {
-                return Err(Error::Unavailable(format!("run {id} has had a new order")));
-            }
-            // A child resumed since this call was made has been retried by an earlier delivery.
-            if run.start.origin == job.lineage.origin && run.resumed < Some(job.since) {
-                // A child that cannot be retried is reported as it stands.
-                let _ = decision.retry_for_parent();
-            }
-            Ok(())
-        };
-        self.runs.transact(id, Purpose::Command, retry).await
     }
 
     /// A keyed run that another tree started takes no orders from this one.
@@ -186,23 +161,4 @@ fn refuse_settings(launch: &Launch) -> Result<(), Error> {
     let why = "a definition that comes from a run's data may not read workflow.secrets or \
                workflow.env: register it, and start it by name";
     Err(Error::Invalid(why.to_owned()))
-}
-
-/// Terminates a run, unless it has completed or is a keyed one that another task started.
-pub(super) async fn stop_child(runs: &Runs, id: RunId, job: &ChildJob) -> Result<(), Error> {
-    let is_ours = runs.read(id, |run, _| run.start.origin == job.lineage.origin).await?;
-    if !is_ours && job.input["executionId"].is_null() {
-        return Ok(());
-    }
-    let stop = |decision: &mut Decision| {
-        // A pause that is still on its way must not hold the run if it is reopened.
-        if is_ours {
-            decision.note_order(job.call);
-        }
-        let reason = Some(NO_LONGER_NEEDED);
-        // A run that has completed refuses this, which is fine.
-        let _ = if job.kills { decision.kill(reason) } else { decision.cancel(reason) };
-        Ok(())
-    };
-    runs.transact(id, Purpose::Command, stop).await
 }

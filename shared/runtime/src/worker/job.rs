@@ -153,12 +153,19 @@ fn task_work(
 ) -> Work {
     let task = &run.tasks[number];
     let child = || ChildJob::of(run, plan, number, call_number, call);
+    // A2A has no retry, and its cancel could arrive after one. An open task's cancel goes over A2A,
+    // since the task may adopt the reply.
+    let is_order =
+        call.intent == Intent::RetryChild || call.intent == Intent::Cancel && !task.is_open();
     match task.kind() {
         TaskKind::SubWorkflow => Work::within(run, Internal::Child(child())),
         TaskKind::StartWorkflow => Work::within(run, Internal::Detached(child())),
         TaskKind::Call(CallKind::Agent | CallKind::CancelAgent)
             if names_local_agent(&task.spec.input) =>
         {
+            Work::within(run, Internal::LocalAgent(child()))
+        }
+        TaskKind::Call(CallKind::Agent) if is_order && task.followed_run().is_some() => {
             Work::within(run, Internal::LocalAgent(child()))
         }
         _ => {

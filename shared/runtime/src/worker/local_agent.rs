@@ -1,4 +1,5 @@
-//! AGENT and CANCEL_AGENT with `agentType: conductor`: a registered workflow as the agent.
+//! AGENT and CANCEL_AGENT with `agentType: conductor`: a registered workflow as the agent. An A2A
+//! agent of this deployment is stopped and resumed here too.
 
 use std::sync::Arc;
 
@@ -8,10 +9,10 @@ use convoke_engine::{
 use serde_json::{Map, Value, json};
 
 use super::child_job::ChildJob;
-use super::children::stop_child;
+use super::child_orders::{retry_child, stop_child};
 use crate::base::Error;
 use crate::launch::{Launch, Launcher, Lineage, StartRequest};
-use crate::runs::Runs;
+use crate::runs::{Purpose, Runs};
 use crate::stores::Catalog;
 use crate::views::ended_outcome;
 
@@ -34,13 +35,7 @@ impl LocalAgents {
         let child = match (&job.intent, job.remote.or(waiting.transpose()?)) {
             (Intent::Perform, named) => return self.cancel_local_agent(named, input).await,
             (Intent::Send, Some(child)) => {
-                let answer = json!({ "result": required(input, "prompt")? });
-                let reply = |decision: &mut Decision| {
-                    decision.reply(&job.message_id, answer.clone())?;
-                    decision.watch(job.task);
-                    Ok(())
-                };
-                self.runs.command(child, reply).await?;
+                self.answer(child, job).await?;
                 child
             }
             (_, Some(child)) => child,
@@ -57,10 +52,45 @@ impl LocalAgents {
                 id
             }
         };
-        if job.intent == Intent::Cancel {
-            stop_child(&self.runs, child, job).await?;
+        match job.intent {
+            Intent::Cancel => stop_child(&self.runs, child, job).await?,
+            Intent::RetryChild => return self.resume(child, job).await,
+            _ => {}
         }
         self.runs.read(child, |run, _| agent_outcome(run, job)).await
+    }
+
+    async fn answer(&self, child: RunId, job: &ChildJob) -> Result<(), Error> {
+        let answer = json!({ "result": required(&job.input, "prompt")? });
+        let reply = |decision: &mut Decision| {
+            decision.reply(&job.message_id, answer.clone())?;
+            decision.watch(job.task);
+            Ok(())
+        };
+        self.runs.command(child, reply).await
+    }
+
+    /// It fails only if the run cannot go on, and the task then starts another. Any result is left
+    /// to the poll that follows, which gives it the shape that the task expects.
+    async fn resume(&self, child: RunId, job: &ChildJob) -> Result<Outcome, Error> {
+        retry_child(&self.runs, child, job).await?;
+        let watch = |decision: &mut Decision| {
+            decision.watch(job.task);
+            let run = decision.run();
+            let has_ended_badly = run.status.is_final() && run.status != RunStatus::Completed;
+            Ok(!has_ended_badly || run.resumed >= Some(job.since))
+        };
+        if !self.runs.transact(child, Purpose::Command, watch).await? {
+            return Ok(Failure::retryable(format!("run {child} cannot go on")).confirmed().into());
+        }
+        // The cancelled attempt may not have delivered its follow-up.
+        if job.remote.is_none()
+            && job.input["executionId"].as_str().is_some_and(|id| !id.is_empty())
+        {
+            self.answer(child, job).await?;
+        }
+        let output = json!({ "state": "working", "taskId": child });
+        Ok(Outcome::Working { remote: child.to_string(), output, follow: Follow::Hint })
     }
 
     async fn cancel_local_agent(

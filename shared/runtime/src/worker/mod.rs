@@ -1,8 +1,10 @@
 //! The worker's handler: make one call of one run, and report what came of it.
 
 mod child_job;
+mod child_orders;
 mod children;
 mod claimed;
+mod gate;
 mod job;
 mod local;
 mod local_agent;
@@ -22,6 +24,7 @@ use convoke_engine::{Outcome, Run};
 use convoke_plan::Plan;
 
 pub(crate) use self::claimed::ClaimedCalls;
+use self::gate::Entrant;
 use self::job::Job;
 pub(crate) use self::local::LocalCalls;
 pub(crate) use self::mcp::McpCalls;
@@ -78,11 +81,16 @@ impl Worker {
             } else {
                 None
             };
-            Some((job, since, payer, self.runs.is_contended(run)))
+            Some((job, since, payer, self.runs.is_contended(run), Entrant::of(run, dispatch.call)))
         };
         // A call that is no longer wanted has been answered, or given up.
         let found = self.runs.find_unfrozen(dispatch.run, look).await?.flatten();
-        let Some((job, since, payer, is_contended)) = found else { return Ok(Vec::new()) };
+        let Some((job, since, payer, is_contended, entrant)) = found else { return Ok(Vec::new()) };
+        if let Some(entrant) = entrant
+            && !gate::admits(&self.runs, dispatch, entrant).await?
+        {
+            return Ok(Vec::new());
+        }
         // Only a claimed call would be paid for again if the process cut it off.
         let _in_flight = match (&job, self.runs.drain().admit()) {
             (Job::Claimed { .. }, None) => return Ok(Vec::new()),

@@ -70,6 +70,7 @@ impl Controls {
 
     /// With `into_children`, sub-workflows are retried in their own runs instead of being started again.
     pub async fn retry(&self, id: RunId, into_children: bool) -> Result<(), Error> {
+        self.check_not_stopped_above(id).await?;
         self.runs.command(id, |decision| decision.retry(into_children)).await?;
         self.runs.reopen_parents(id).await
     }
@@ -77,6 +78,7 @@ impl Controls {
     pub async fn restart(&self, id: RunId, uses_latest: bool) -> Result<(), Error> {
         let allowed = |run: &Run| check_restart(&self.caller, run).map(|()| run.start.clone());
         let start = self.runs.read(id, |run, _| allowed(run)).await??;
+        self.check_not_stopped_above(id).await?;
         if uses_latest && start.inheritance.is_pinned {
             let why = "a flow's whole tree keeps to one release: restart its root instead";
             return Err(Error::Conflict(why.to_owned()));
@@ -131,6 +133,7 @@ impl Controls {
         if let Some(from) = from {
             check_earlier_approvals(&self.caller, &self.runs, from).await?;
         }
+        self.check_not_stopped_above(id).await?;
         let (from, task_input) = (from.map(|from| from.task), task_input.map(Value::Object));
         let rerun = Rerun { from, task_input, input, correlation_id };
         self.runs
@@ -140,6 +143,14 @@ impl Controls {
             })
             .await?;
         self.runs.reopen_parents(id).await
+    }
+
+    /// A child that goes on reopens the runs above it, which must not undo a cancel or a kill.
+    async fn check_not_stopped_above(&self, id: RunId) -> Result<(), Error> {
+        let Some(above) = self.runs.stopped_ancestor(id).await? else { return Ok(()) };
+        Err(Error::Conflict(format!(
+            "run {id} works for run {above}, which was cancelled or killed: retry run {above} instead"
+        )))
     }
 
     /// Terminates the run if it is open, and erases it. A tombstone keeps its id from being reused.

@@ -108,6 +108,7 @@ impl Forks {
             depth,
             parent: None,
             origin: None,
+            is_successor: false,
             client: None,
             forked_from: Some(target),
             trace: self.launcher.first_trace(None),

@@ -88,8 +88,27 @@ async fn a_stalled_retry_does_not_reopen_a_child_that_was_cancelled_meanwhile() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stalled_cancel_does_not_stop_a_child_that_was_retried_meanwhile() {
+    let (world, parent, child) = waiting_parent_and_child().await;
+    let [stalled, other, _] = world.processes.clone();
+    other.session.controls().cancel(parent, None).await.unwrap();
+    let (mut stall, call) =
+        (world.memory.stalls.before(Read::Log(child)), last_call(&world, parent).await);
+    let cancel = tokio::spawn(async move { stalled.worker.execute(call, TIME_LEFT).await });
+    stall.reached().await;
+
+    other.session.controls().retry(parent, true).await.unwrap();
+    other.worker.execute(last_call(&world, parent).await, TIME_LEFT).await.unwrap();
+    drop(stall);
+    cancel.await.unwrap().unwrap();
+    assert_eq!(statuses(&world).await, [RunStatus::Running; 2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_childs_late_word_of_its_retry_does_not_undo_a_later_cancel_of_its_parent() {
-    let (mut world, parent, child) = cancelled_parent_and_child().await;
+    let (mut world, parent, child) = waiting_parent_and_child().await;
+    world.session().controls().cancel(child, None).await.unwrap();
+    world.play(HOUR).await;
     world.session().controls().retry(child, false).await.unwrap();
     assert_eq!(statuses(&world).await, [RunStatus::Running; 2]);
     let word = world.run(child).await.calls.into_keys().next().unwrap();

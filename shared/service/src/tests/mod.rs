@@ -14,6 +14,8 @@ mod secrets;
 mod simulator;
 mod stalls;
 mod state;
+mod stops;
+mod successors;
 mod weather;
 mod world;
 

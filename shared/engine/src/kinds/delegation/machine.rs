@@ -16,6 +16,8 @@ pub(super) enum State {
     Queued,
     /// The attempt has not begun, and its predecessor's remote task may still be at work.
     QueuedBehind,
+    /// The attempt has not begun, and is to go on with its predecessor's run of this deployment.
+    QueuedToResume,
     /// The attempt has not begun, and waits for the reply to a cancelled predecessor's send.
     AwaitingEarlierSend,
     /// The attempt has begun, and is about to send its own message.
@@ -27,6 +29,8 @@ pub(super) enum State {
     Draining,
     /// Having a child run retried.
     Retrying,
+    /// Having the predecessor's run of this deployment go on where it stopped.
+    Resuming,
     /// The remote task is known, and a poll is about to be made.
     Due,
     Polling,
@@ -82,6 +86,7 @@ pub(super) enum Move {
     Ignore,
     Send,
     CancelRemote,
+    ResumeRemote,
     PollNow,
     PollLater,
     /// Poll as soon as the call that is under way has been answered.
@@ -116,35 +121,36 @@ pub(super) fn transition(state: State, input: Input) -> Move {
     match (state, input) {
         (Queued | Unsent, Input::Proceed) => Move::Send,
         (QueuedBehind, Input::Proceed) => Move::CancelRemote,
+        (QueuedToResume, Input::Proceed) => Move::ResumeRemote,
         (Due, Input::Proceed) => Move::PollNow,
         // These states wait for something else, or have ended.
-        (AwaitingEarlierSend | Sending | Cancelling | Draining | Retrying | Polling | Sleeping | AwaitingChild
+        (AwaitingEarlierSend | Sending | Cancelling | Draining | Retrying | Resuming | Polling | Sleeping | AwaitingChild
             | Screening | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
 
         (Sending, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Send),
-        (Retrying, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Retry),
+        (Retrying | Resuming, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Retry),
         (Cancelling | Draining | Polling, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Poll),
         // A predecessor's task that finished before the cancel has answered this attempt too.
-        (Sending | Cancelling | Draining | Retrying | Polling, Input::Completed(output)) => Move::Complete(output),
-        (Sending | Cancelling | Draining | Retrying | Polling, Input::Unchanged) => Move::PollLater,
+        (Sending | Cancelling | Draining | Retrying | Resuming | Polling, Input::Completed(output)) => Move::Complete(output),
+        (Sending | Cancelling | Draining | Retrying | Resuming | Polling, Input::Unchanged) => Move::PollLater,
         (Cancelling | Draining | Retrying | Polling, Input::Failed(failure)) if failure.is_transient() => {
             Move::CountFailure(failure)
         }
-        (Cancelling | Draining, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
+        (Cancelling | Draining | Resuming, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
         (Sending | Retrying | Polling, Input::Failed(failure)) => Move::Fail(failure),
         // These states have no call in flight that could be answered.
-        (Queued | QueuedBehind | AwaitingEarlierSend | Unsent | Due | Sleeping | AwaitingChild | Screening
+        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Sleeping | AwaitingChild | Screening
             | Done | Abandoned | Closed,
             Input::Working(..) | Input::Completed(..) | Input::Failed(..) | Input::Unchanged) => Move::Ignore,
 
         // A child can end before the report of its start arrives.
         (AwaitingChild | Sending, Input::ChildEnded(child, outcome)) => Move::TakeResult(child, outcome),
         // In other states the child was reopened, and its result may be from before that.
-        (Sending, Input::Hint) | (Cancelling | Retrying, Input::Hint | Input::ChildEnded(..)) => Move::NoteHint,
+        (Sending, Input::Hint) | (Cancelling | Retrying | Resuming, Input::Hint | Input::ChildEnded(..)) => Move::NoteHint,
         (Draining | Polling | Sleeping, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
         (AwaitingChild, Input::Hint) => Move::Ignore,
         // These states are about to ask the other side anyway, or no longer need its result.
-        (Queued | QueuedBehind | AwaitingEarlierSend | Unsent | Due | Screening | Done | Abandoned | Closed,
+        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Screening | Done | Abandoned | Closed,
             Input::Hint | Input::ChildEnded(..)) => Move::Ignore,
 
         (Queued, Input::LateRemote(remote)) => Move::NotePredecessor(remote),
@@ -152,7 +158,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (AwaitingEarlierSend | Unsent | Sending | Screening, Input::LateRemote(remote)) => Move::NoteRemote(remote),
         (Closed, Input::LateRemote(remote)) => Move::CancelLate(remote),
         // These states already know the remote task.
-        (QueuedBehind | Cancelling | Draining | Retrying | Due | Polling | Sleeping | AwaitingChild
+        (QueuedBehind | QueuedToResume | Cancelling | Draining | Retrying | Resuming | Due | Polling | Sleeping | AwaitingChild
             | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
 
         (Abandoned, Input::Ended) => Move::CancelRemote,
@@ -160,7 +166,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Abandoned | Closed, Input::Reopen { retries }) => Move::Reopen { retries },
         (Done, Input::Reopen { .. }) => Move::Ignore,
         // These states have not ended.
-        (Queued | QueuedBehind | AwaitingEarlierSend | Unsent | Sending | Cancelling | Draining | Retrying | Due
+        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Sending | Cancelling | Draining | Retrying | Resuming | Due
             | Polling | Sleeping | AwaitingChild | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
     }
 }
@@ -179,6 +185,7 @@ impl State {
         }
         Some(match task.hold {
             _ if task.is_withheld => Self::Screening,
+            _ if task.started.is_none() && delegation.resumes => Self::QueuedToResume,
             _ if task.started.is_none() && delegation.is_predecessors => Self::QueuedBehind,
             Hold::EarlierCall(_) => Self::AwaitingEarlierSend,
             _ if task.started.is_none() && delegation.remote.is_none() => Self::Queued,
@@ -197,6 +204,7 @@ impl State {
         match intent {
             Intent::Send => Some(Self::Sending),
             Intent::Cancel => Some(Self::Cancelling),
+            Intent::RetryChild if delegation.resumes => Some(Self::Resuming),
             Intent::RetryChild => Some(Self::Retrying),
             Intent::Poll { .. } if delegation.is_predecessors => Some(Self::Draining),
             Intent::Poll { .. } => Some(Self::Polling),

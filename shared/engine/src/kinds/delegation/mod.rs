@@ -7,7 +7,7 @@ mod machine;
 mod moves;
 mod opening;
 
-use convoke_calls::{Outcome, RunId, TaskNo};
+use convoke_calls::{Follow, Outcome, RunId, TaskNo};
 use convoke_plan::{CallKind, TaskKind};
 
 use self::machine::{Input, State, transition};
@@ -47,13 +47,17 @@ impl Decision<'_> {
 
     /// The reply to a send came after its attempt had ended. It goes to the newest attempt that
     /// has the same message id.
-    pub(crate) fn take_late_remote(&mut self, sender: TaskNo, remote: String) {
+    pub(crate) fn take_late_remote(&mut self, sender: TaskNo, remote: String, follow: Follow) {
         let sent = self.task(sender);
         let is_same_message = |&newest: &TaskNo| {
             self.task(newest).first_attempt == sent.first_attempt
                 && self.run.message_id(self.task(newest)) == self.run.message_id(sent)
         };
         let task = self.run.latest(&sent.spec.reference).filter(is_same_message).unwrap_or(sender);
+        // Only a run of this deployment is followed by hints. Orders and retries must reach it.
+        if follow == Follow::Hint {
+            self.change_delegation(task, |delegation| delegation.follow = Some(follow));
+        }
         self.apply_to_delegation(task, Input::LateRemote(remote));
     }
 

@@ -8,7 +8,7 @@ use super::machine::{Move, Progress, ReplyTo, State, transition};
 use crate::decide::{Decision, ROUND};
 use crate::kinds::as_count;
 use crate::log::{Ended, Event};
-use crate::state::{Delegation, Hold, Intent, Order, PendingCall, Task};
+use crate::state::{Delegation, Hold, Intent, Order, Task};
 
 const FIRST_POLL: Millis = 250;
 const LONGEST_BACKSTOP: Millis = 6 * 3_600_000;
@@ -44,6 +44,14 @@ impl Decision<'_> {
             }
             Move::Send => self.call_remote(task, Intent::Send),
             Move::CancelRemote => self.call_remote(task, Intent::Cancel),
+            Move::ResumeRemote => {
+                self.withdraw_cancels(task);
+                // The run may have completed already, and then sends no hint.
+                self.change_delegation(task, |it| {
+                    (it.is_predecessors, it.has_hint) = (false, true)
+                });
+                self.call_remote(task, Intent::RetryChild);
+            }
             Move::PollNow => self.poll(task, 0),
             Move::PollLater => self.poll(task, self.task(task).poll_interval(self.cx.now)),
             Move::NoteHint => self.change_delegation(task, |it| it.has_hint = true),
@@ -145,11 +153,14 @@ impl Decision<'_> {
         };
         self.change_delegation(task, |delegation| {
             (delegation.remote, delegation.follow) = (Some(remote), Some(follow));
-            (delegation.has_hint, delegation.poll_failures) = (false, 0);
+            (delegation.has_hint, delegation.resumes, delegation.poll_failures) = (false, false, 0);
         });
         // The run was paused while the child was being started or retried, so pause it now.
         if reply_to != ReplyTo::Poll && self.run.status == RunStatus::Paused {
             self.steer(task, Order::Pause);
+        } else if reply_to == ReplyTo::Send && self.run.resumed > self.task(task).started {
+            // Or it was paused and resumed meanwhile, which may have held the child's calls back.
+            self.steer(task, Order::Resume);
         }
         if *self.task(task).output != output && self.check_size("the output", &output).is_ok() {
             self.emit(Event::Progressed(task, Some(output.into())));
@@ -178,15 +189,19 @@ impl Decision<'_> {
         self.poll(number, wait);
     }
 
+    /// Withdraws the cancels that any attempt of the task has on their way. False if there was none.
+    fn withdraw_cancels(&mut self, task: TaskNo) -> bool {
+        let calls = self.run.calls_of_attempts(self.task(task).first_attempt);
+        let cancels = calls.filter(|(_, call)| call.intent == Intent::Cancel);
+        let cancels = Vec::from_iter(cancels.map(|(number, _)| number));
+        cancels.iter().for_each(|&cancel| self.emit(Event::Answered(cancel)));
+        !cancels.is_empty()
+    }
+
     fn wait_for_child_again(&mut self, task: TaskNo, retries: bool) {
-        let is_cancel =
-            |call: &PendingCall| call.task == Some(task) && call.intent == Intent::Cancel;
-        if let Some((&cancel, _)) = self.run.calls.iter().find(|(_, call)| is_cancel(call)) {
-            self.emit(Event::Answered(cancel));
-            // The withdrawn cancel would have ended any pause that this run sent the child.
-            if self.run.status == RunStatus::Running {
-                self.steer(task, Order::Resume);
-            }
+        // The withdrawn cancel would have ended any pause that this run sent the child.
+        if self.withdraw_cancels(task) && self.run.status == RunStatus::Running {
+            self.steer(task, Order::Resume);
         }
         self.emit(Event::Reopened(task));
         self.run.join_progress.0.clear();

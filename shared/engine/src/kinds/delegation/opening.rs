@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use convoke_calls::json::as_text;
-use convoke_calls::{RunId, TaskNo};
-use convoke_plan::{Node, TaskKind, names_local_agent};
+use convoke_calls::{Cause, RunId, TaskNo, TaskStatus};
+use convoke_plan::{CallKind, Node, TaskKind, names_local_agent};
 use serde_json::Value;
 
 use crate::decide::Decision;
@@ -22,11 +22,28 @@ impl Delegation {
     }
 }
 
+impl Task {
+    /// Whether its agent is a run of this deployment that was stopped by a control or a budget, and
+    /// so has finished calls that a new run would repeat.
+    fn has_stopped_own_agent(&self) -> bool {
+        let was_stopped =
+            self.status == TaskStatus::Canceled || self.outcome() == Some(Cause::BudgetExceeded);
+        self.kind() == TaskKind::Call(CallKind::Agent) && was_stopped && self.may_have_own_run()
+    }
+}
+
 impl Decision<'_> {
     /// `incomplete` lists the inputs in which a reference found nothing, or an empty value.
     pub(crate) fn open_delegation(&mut self, number: TaskNo, incomplete: &[String]) {
         let earlier = self.run.earlier_attempts(self.task(number)).next();
         let delegation = match earlier.and_then(|task| Some((task, task.delegation.as_deref()?))) {
+            Some((earlier, old)) if earlier.has_stopped_own_agent() => Delegation {
+                remote: old.remote.clone(),
+                follow: old.follow,
+                is_predecessors: true,
+                resumes: true,
+                ..old.renewed(false)
+            },
             Some((_, old)) if old.has_failed => old.renewed(true),
             Some((earlier, old)) => Delegation {
                 remote: old.remote.clone(),

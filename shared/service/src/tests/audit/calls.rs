@@ -119,6 +119,7 @@ impl Audit {
             return;
         }
         let task = request.task;
+        self.check_not_stopped(handler, task);
         let is_allowed = !self.calls.forbidden.contains(&handler.number);
         require!(self, ONCE, is_allowed, "task {task} made a call that was answered or given up");
         let history = self.calls.histories.entry(key).or_default();

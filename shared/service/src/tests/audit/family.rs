@@ -52,7 +52,7 @@ impl Audit {
     }
 
     /// A user may reopen a run, and so those above it, although its parent has gone on without it.
-    fn was_reopened_from_below(&self, id: RunId) -> bool {
+    pub(super) fn was_reopened_from_below(&self, id: RunId) -> bool {
         let parent = |id: &RunId| Some(self.replicas.get(id)?.journal.run.start.origin?.run);
         let is_under = |&run: &RunId| std::iter::successors(Some(run), parent).any(|it| it == id);
         self.reopened.iter().any(is_under)

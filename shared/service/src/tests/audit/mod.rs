@@ -7,6 +7,7 @@ mod family;
 mod forks;
 mod one_writer;
 mod removals;
+mod stops;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,10 +43,11 @@ pub enum Situation {
     ForkIsAskedForAgain,
     UserRemovesRun,
     RetentionRemovesChild,
+    CallIsDueUnderStoppedRun,
 }
 
 impl Situation {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::OneWriterCommitsForWideFork,
         Self::ManyWritersQueueForWideFork,
         Self::RestartResumesRun,
@@ -53,6 +55,7 @@ impl Situation {
         Self::ForkIsAskedForAgain,
         Self::UserRemovesRun,
         Self::RetentionRemovesChild,
+        Self::CallIsDueUnderStoppedRun,
     ];
 }
 
@@ -79,6 +82,7 @@ pub struct Audit {
     replicas: BTreeMap<RunId, Replica>,
     calls: calls::Calls,
     entries: entries::Entries,
+    stops: stops::Stops,
     /// Each task that a worker was given, with its count of polls.
     handouts: BTreeSet<(TaskId, u32)>,
     /// The runs that a user asked to go on after their end.
@@ -124,6 +128,7 @@ impl Audit {
     pub fn job_began(&mut self, handler: Handler, job: &Job) {
         self.jobs.insert(handler.number, job.clone());
         self.began(handler);
+        self.note_stop(handler);
         self.forks.job_began(job);
         if let Job::Recover = job {
             self.recovery_began(handler);
@@ -132,6 +137,7 @@ impl Audit {
 
     pub fn appended(&mut self, id: RunId, body: &[u8], now: Millis, weather: &Weather) {
         let existed = self.run(id).is_some();
+        let was_stopped = self.run(id).is_some_and(Run::was_stopped);
         let new = || Replica { journal: Journal::new(id), statuses: Vec::new(), last_call: None };
         let replica = self.replicas.entry(id).or_insert_with(new);
         let (was_started, ended) = (replica.journal.run.is_started(), replica.journal.run.ended);
@@ -154,6 +160,9 @@ impl Audit {
         self.commits += 1;
         if !was_started {
             self.check_siblings(id);
+        }
+        if was_stopped {
+            self.check_reopening(id);
         }
         self.check_orphans(id);
         self.check_forks(id, was_started);
@@ -188,6 +197,7 @@ impl Audit {
     pub fn ended(&mut self, handler: Handler, has_succeeded: bool) {
         self.calls.forbidden.remove(&handler.number);
         self.jobs.remove(&handler.number);
+        self.stops.0.remove(&handler.number);
         self.recovery_ended(handler, has_succeeded);
         if has_succeeded {
             self.check_late_entries(handler);

@@ -24,12 +24,14 @@ impl Audit {
         }
         let is_old = self.retention.is_some_and(|kept| run.updated + kept < now);
         require!(self, KEEPS, is_old, "run {id} last changed at {}, and it is {now}", run.updated);
-        if let Some(origin) = run.start.origin {
+        if let Some(origin) = run.start.origin.filter(|_| !run.start.is_successor) {
             self.met.insert(Situation::RetentionRemovesChild);
             require!(self, KEEPS, self.run(origin.run).is_none(), "run {id} went before {origin}");
         }
         // A fork also names the children that it keeps, which stay its original's.
-        let is_own = |child: &Run| child.start.origin.is_some_and(|origin| origin.run == id);
+        let is_own = |child: &Run| {
+            !child.start.is_successor && child.start.origin.is_some_and(|origin| origin.run == id)
+        };
         let is_named =
             |child: &Run| run.tasks.iter().any(|it| run.possible_child(it) == Some(child.id));
         let is_open = |child: &&Run| !child.status.is_final() && is_own(child) && is_named(child);
