@@ -256,10 +256,12 @@ def test_a_delegation_and_its_retries_keep_their_message_ids(recording, namespac
     suffixes |= {f"refused, {how}": ["~1"] for how in ("ended", "paused", "due")}
     suffixes |= {"cut off": ["", "~1"], "at work": []}
     keys = {f"{story} in {namespace}": each for story, each in suffixes.items()}
+    # Commits of format 1 put no mark of the namespace on a key.
+    mark = recording.notes.get("marks", {}).get(namespace, "")
 
     sent = {key: recording.message_ids(key) for key in keys}
 
-    assert sent == {key: [key + suffix for suffix in each] for key, each in keys.items()}
+    assert sent == {key: [key + mark + suffix for suffix in each] for key, each in keys.items()}
     assert all(map(recording.ended, keys))
 
 

@@ -101,18 +101,21 @@ def test_retention_removes_old_trees_whole_and_nothing_of_one_that_is_open_or_re
     brief, asking = define(source, step("NOOP", "only")), define(source, step("HUMAN", "ask"))
     child = step("SUB_WORKFLOW", "child", subWorkflowParam={"name": brief})
 
-    def start_with(name):
-        starter = step("START_WORKFLOW", "start", {"startWorkflow": {"name": name}})
-        run = source.ended(source.start(define(source, starter)))
-        return [run["workflowId"], task(run, "start")["outputData"]["workflowId"]]
+    def start_with(name, refs=("one", "other")):
+        starts = [step("START_WORKFLOW", ref, {"startWorkflow": {"name": name}}) for ref in refs]
+        run = source.ended(source.start(define(source, *starts)))
+        return [run["workflowId"], *(task(run, ref)["outputData"]["workflowId"] for ref in refs)]
 
     waiting = source.start(define(source, child, step("HUMAN", "ask")))
     open_above = [waiting, source.reached(waiting, "child", "COMPLETED")["subWorkflowId"]]
     open_below, recent_below, old = start_with(asking), start_with(brief), start_with(brief)
+    # An only successor is a tree of its own.
+    predecessor, successor = start_with(asking, refs=["only"])
+    old.append(predecessor)
     file = tmp_path / "runs"
     command(source, "export", "--all", "--move", "-o", file)
     command(client, "import", age(file, 11 * YEAR, spared=recent_below[1:]))
-    kept = {*open_above, *open_below, *recent_below}
+    kept = {*open_above, *open_below, *recent_below, successor}
 
     def listed():
         query = f"workflowId IN ({','.join([*kept, *old])})"
@@ -125,6 +128,6 @@ def test_retention_removes_old_trees_whole_and_nothing_of_one_that_is_open_or_re
     eventually(lambda: listed() == kept, "the old tree to go")
     statuses = {run: client.request("GET", f"/api/workflow/{run}").status for run in [*kept, *old]}
     assert statuses == dict.fromkeys(kept, 200) | dict.fromkeys(old, 404)
-    for run in (waiting, open_below[1]):
+    for run in (waiting, *open_below[1:], successor):
         client.api("POST", f"/tasks/{run}/ask/COMPLETED", {})
         client.ended(run)
