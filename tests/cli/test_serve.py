@@ -155,7 +155,7 @@ def test_stops_under_load_repeat_no_call(server, mock):
     act = {"uri": route.url, "method": "POST", "readTimeOut": 0}
     name = define(server.client, *(step("HTTP", f"act{n}", act) for n in range(4)))
     runs = []
-    for _ in range(int(os.environ.get("CONVOKE_TEST_KILLS", 10))):
+    for _ in range(int(os.environ.get("CONVOKE_TEST_KILLS", "10"))):
         runs += [server.client.start(name) for _ in range(10)]
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
