@@ -63,9 +63,9 @@ def test_cached_tokens_cost_the_same_in_conductors_task_as_in_a_flow(convoke, mo
     assert [spent(convoke, run)["usd"] for run in (in_a_flow, in_a_task)] == [bill, bill]
 
 
-@pytest.mark.parametrize("budget", [{"tokens": 5000}, {"usd": 1}], ids=["tokens", "usd"])
+@pytest.mark.parametrize("budget", [{"tokens": 5000}, {"usd": 0.003}], ids=["tokens", "usd"])
 @pytest.mark.parametrize("kind", CONDUCTORS)
-def test_a_reply_with_no_usage_ends_a_budget_in_conductors_task(convoke, mock, kind, budget):
+def test_a_reply_with_no_usage_costs_what_it_reserved(convoke, mock, kind, budget):
     reply = openai("Hi").body
     del reply["usage"]
     model = mock.model(Answer(reply))
@@ -75,6 +75,9 @@ def test_a_reply_with_no_usage_ends_a_budget_in_conductors_task(convoke, mock, k
 
     assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
     assert len(model.calls) == 1
+    usage = convoke.api("GET", f"/workflow/{run}/usage")["tree"]
+    [(unit, most)] = budget.items()
+    assert usage[unit] == pytest.approx(most, rel=0.001) and usage["estimated_usd"] == usage["usd"]
 
 
 def test_namespaces_with_connections_to_one_url_pay_their_own_prices(convoke, mock):

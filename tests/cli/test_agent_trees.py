@@ -57,22 +57,6 @@ def test_a_kill_cuts_off_the_grandchilds_call(server, mock):
     assert server.client.api("GET", usage)["run"]["tokens"] == 0
 
 
-@pytest.mark.parametrize("budget", [{"tokens": 3 * 12}, {"usd": 0.00001}])
-def test_calls_in_flight_may_overshoot_a_budget_but_none_starts_once_it_is_spent(
-    server, mock, budget
-):
-    tree = Tree(server.client, mock, budget=budget)
-    tree.script["middle"] = [[tree.spawn("leaf")] * 20]
-    tree.models["leaf"].hold()
-    root = tree.start()
-    tree.models["leaf"].called(20)
-
-    tree.models["leaf"].release()
-
-    assert server.client.ended(root, "FAILED")["outcome"] == "budget_exceeded"
-    assert tree.model_calls() == [1, 1, 20]
-
-
 @pytest.mark.parametrize(
     ("answer", "words"),
     [

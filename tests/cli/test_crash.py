@@ -5,6 +5,7 @@ import time
 import pytest
 
 from support import EXAMPLES, Answer, agent_task, attempts, eventually, openai, task
+from support.agents import put_flow
 from support.definitions import define, post, step
 from support.mock import rpc_result
 from support.waiting import LONGER_AND_LONGER
@@ -46,6 +47,26 @@ def test_a_send_that_was_cut_off_is_repeated_under_the_same_message_id(server, m
     server.client.ended(run)
     first, second = (call.json()["params"]["message"]["messageId"] for call in agent.calls)
     assert first == second
+
+
+@pytest.mark.parametrize(
+    ("on_doubt", "status", "calls"), [("repeat", "COMPLETED", 2), ("fail", "FAILED", 1)]
+)
+def test_a_call_that_was_cut_off_is_in_doubt(server, mock, on_doubt, status, calls):
+    model = mock.model(openai("Hi")).hold()
+    ask = {"id": "ask", "type": "llm_call", "prompt": "Go.", "retries": 0, "on_doubt": on_doubt}
+    flow = {"model": "openai/gpt-4o-mini", "budget": {"usd": 1}, "steps": [ask]}
+    put_flow(server.client, "ask", flow)
+    run = server.client.start("ask")
+    model.called()
+
+    server.restart()
+    model.release()
+
+    server.client.ended(run, status)
+    usage = server.client.api("GET", f"/workflow/{run}/usage")["tree"]
+    assert (len(model.calls), usage["model_calls"], usage["calls_in_doubt"]) == (calls, calls, 1)
+    assert usage["estimated_usd"] > 0
 
 
 def test_of_two_served_agents_only_the_unfinished_one_asks_its_model_again(serve, mock):

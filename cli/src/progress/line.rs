@@ -150,6 +150,12 @@ pub fn usage(usage: &Value) -> String {
     let number = |key: &str| usage[key].as_u64().unwrap_or(0) as usize;
     let usd = usage["usd"].as_f64().unwrap_or(0.0);
     let cost = format!("${usd:.*}", if usd < 1.0 { 5 } else { 2 });
+    let cost =
+        if usage["estimated_usd"].as_f64() > Some(0.0) { format!("up to {cost}") } else { cost };
+    let cost = match number("calls_in_doubt") {
+        0 => cost,
+        some => format!("{cost}, {} in doubt", count(some, "call")),
+    };
     let cost = match number("unpriced_calls") {
         0 => cost,
         some => format!("{cost} and {} with no price", count(some, "call")),

@@ -54,7 +54,9 @@ struct Ending {
 pub fn run(args: &RunArgs) -> Result<(), Stop> {
     say::log_from(Level::WARN);
     let settings = crate::settings::read(&args.paths)?;
-    let settings = Settings { config: settings.config.without_triggers(), ..settings };
+    let mut settings = Settings { config: settings.config.without_triggers(), ..settings };
+    // Someone is watching, and would rather hear that a provider is down.
+    settings.limits.patience = 0;
     let project = Project::load(&args.paths, &settings.limits, Purpose::Register)?;
     let workflow = project.choose(args.workflow.as_deref())?;
     let input = project.input(workflow, args.input.as_deref())?;

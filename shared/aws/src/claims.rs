@@ -3,7 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use aws_sdk_dynamodb::types::AttributeValue;
+use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
 use convoke_runtime::Millis;
 use convoke_runtime::ports::{Claim, Claims, PortResult, Written};
 
@@ -24,9 +24,11 @@ fn expiry(until: Millis) -> AttributeValue {
 #[async_trait]
 impl Claims for Table {
     async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim> {
+        let mark =
+            if until > 0 { ", first_writer = if_not_exists(first_writer, :writer)" } else { "" };
         let take = self.update(
             singleton_key(KIND, key),
-            "SET writer = :writer, lease_end = :end, expires = :expires",
+            &format!("SET writer = :writer, lease_end = :end, expires = :expires{mark}"),
             "attribute_not_exists(body) \
              AND (attribute_not_exists(pk) OR lease_end <= :now OR writer = :writer)",
             [
@@ -36,8 +38,11 @@ impl Claims for Table {
                 (":expires", expiry(until)),
             ],
         );
-        match send_update("taking a claim", take).await? {
-            Updated::Applied(_) => Ok(Claim::Taken),
+        match send_update("taking a claim", take.return_values(ReturnValue::AllNew)).await? {
+            Updated::Applied(claim) => Ok(match claim.get("first_writer") {
+                Some(first) if *first != text(token) => Claim::Retaken,
+                _ => Claim::Taken,
+            }),
             Updated::Refused(mut claim) => match take_body(&mut claim) {
                 Some(outcome) => self.bodies.load(outcome).await.map(Claim::Done),
                 None => Ok(Claim::Held),
@@ -53,6 +58,16 @@ impl Claims for Table {
             [(":writer", text(token)), (":end", number(until)), (":expires", expiry(until))],
         );
         send_update("renewing a lease", renew).await.map(Written::from)
+    }
+
+    async fn give_back(&self, key: &str, token: &str) -> PortResult<Written> {
+        let give_back = self.update(
+            singleton_key(KIND, key),
+            "SET lease_end = :end REMOVE first_writer",
+            "writer = :writer",
+            [(":writer", text(token)), (":end", number(0_u64))],
+        );
+        send_update("giving a claim back", give_back).await.map(Written::from)
     }
 
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {

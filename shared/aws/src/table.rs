@@ -40,7 +40,7 @@ pub(crate) struct Table {
     pub bodies: Bodies,
 }
 
-/// How a conditional update ended, with the old attributes if any came back.
+/// How a conditional update ended, with the attributes that came back, if any.
 pub(crate) enum Updated {
     Applied(Item),
     Refused(Item),

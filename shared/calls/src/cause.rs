@@ -14,6 +14,7 @@ pub enum Cause {
     Denied,
     DepthExceeded,
     MaxIterations,
+    InDoubt,
     TimedOut,
     Failed,
 }

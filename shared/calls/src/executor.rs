@@ -48,7 +48,9 @@ impl Reply {
     }
 
     pub fn unanswered(failure: Failure) -> Self {
-        Self { outcome: failure.into(), spent: Spent::Unknown(Unknown::NoReply) }
+        let spent =
+            if failure.is_in_doubt() { Spent::Unknown(Unknown::NoReply) } else { Spent::Refused };
+        Self { outcome: failure.into(), spent }
     }
 
     /// From a service that counts no tokens.

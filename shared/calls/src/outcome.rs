@@ -54,6 +54,22 @@ pub struct Failure {
     pub confirmed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fate: Option<Fate>,
+}
+
+/// What became of a call that failed, if the other side did not simply turn it down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    /// It was not sent, since it must wait for room in a budget or at its provider.
+    Deferred,
+    /// The other side was overloaded or could not be reached, and did nothing.
+    Busy,
+    /// It was sent, and nobody knows whether it took effect.
+    Lost,
+    /// As `Lost`, because its worker crashed. The other side is not at fault, so no retry is used up.
+    Interrupted,
 }
 
 impl Failure {
@@ -65,6 +81,7 @@ impl Failure {
             retry_after: None,
             confirmed: false,
             cause: None,
+            fate: None,
         }
     }
 
@@ -80,6 +97,22 @@ impl Failure {
 
     pub fn with_output(self, output: Value) -> Self {
         Self { output: Some(output), ..self }
+    }
+
+    pub fn with_fate(self, fate: Fate) -> Self {
+        Self { fate: Some(fate), ..self }
+    }
+
+    pub fn lost(self) -> Self {
+        self.with_fate(Fate::Lost)
+    }
+
+    pub fn interrupted() -> Self {
+        Self::retryable("a crash cut the call off").with_fate(Fate::Interrupted)
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.fate, Some(Fate::Lost | Fate::Interrupted))
     }
 
     pub fn with_retry_after(self, retry_after: Option<Millis>) -> Self {

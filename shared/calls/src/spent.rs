@@ -4,6 +4,8 @@
 pub enum Spent {
     /// Nothing was sent.
     NotCalled,
+    /// The other side turned it down, which costs nothing.
+    Refused,
     Unknown(Unknown),
     /// The other side accepted the call. Only a model call has any tokens.
     Known(Tokens),
@@ -12,7 +14,7 @@ pub enum Spent {
 /// Why it is not known what a call used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unknown {
-    /// It was sent, and met an error or silence.
+    /// It was sent and lost, and is in doubt.
     NoReply,
     /// A model answered, and did not count its tokens.
     NoCount,

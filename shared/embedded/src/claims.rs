@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use convoke_runtime::Millis;
-use convoke_runtime::ports::{Claim, Claims, PortResult, Written};
+use convoke_runtime::ports::{Claim, Claims, PortError, PortResult, Written};
 use parking_lot::Mutex;
 use rusqlite::OptionalExtension;
 
 use crate::database::Database;
+use crate::in_flight::InFlight;
 
 /// How long after its end a lease that nobody forgot is kept.
 const ABANDONED_AFTER: Millis = 24 * 60 * 60 * 1000;
@@ -18,6 +19,8 @@ const ABANDONED_AFTER: Millis = 24 * 60 * 60 * 1000;
 pub(crate) struct LocalClaims {
     database: Database,
     leases: Mutex<HashMap<String, Lease>>,
+    /// Locked only while `leases` is, or alone.
+    in_flight: Mutex<InFlight>,
     /// The keys that may have an outcome on the disk. Few do, since most go straight to the log.
     recorded: Mutex<HashSet<String>>,
 }
@@ -25,6 +28,7 @@ pub(crate) struct LocalClaims {
 struct Lease {
     token: String,
     until: Millis,
+    is_retaken: bool,
     /// Cloned by each write of an outcome, so that the lease holds until that write ends.
     pin: Arc<()>,
 }
@@ -36,11 +40,16 @@ impl Lease {
 }
 
 impl LocalClaims {
-    pub fn load(database: Database) -> PortResult<Self> {
+    pub fn load(database: Database, in_flight: InFlight) -> PortResult<Self> {
         let recorded: HashSet<String> = database.look_up("loading the claims", |sql| {
             sql.prepare("SELECT key FROM outcomes")?.query_map([], |row| row.get(0))?.collect()
         })?;
-        Ok(Self { database, leases: Mutex::default(), recorded: recorded.into() })
+        Ok(Self {
+            database,
+            leases: Mutex::default(),
+            in_flight: in_flight.into(),
+            recorded: recorded.into(),
+        })
     }
 
     fn outcome(&self, key: &str) -> PortResult<Option<Vec<u8>>> {
@@ -82,14 +91,36 @@ impl Claims for LocalClaims {
             let kept = leases.len();
             leases.reserve(kept);
         }
-        let pin = leases.remove(key).map(|lease| lease.pin).unwrap_or_default();
-        leases.insert(key.to_owned(), Lease { token: token.to_owned(), until, pin });
-        Ok(Claim::Taken)
+        let (earlier, mut in_flight) = (leases.remove(key), self.in_flight.lock());
+        let is_own = earlier.as_ref().is_some_and(|it| it.token == token && !it.is_retaken);
+        let is_retaken = in_flight.has(key) && !is_own;
+        if until > 0 {
+            in_flight.add(key);
+        }
+        let pin = earlier.map(|lease| lease.pin).unwrap_or_default();
+        leases.insert(key.to_owned(), Lease { token: token.to_owned(), until, is_retaken, pin });
+        Ok(if is_retaken { Claim::Retaken } else { Claim::Taken })
     }
 
     async fn renew(&self, key: &str, token: &str, until: Millis) -> PortResult<Written> {
         let renewed = self.with_lease(key, token, |lease| lease.until = until);
         Ok(renewed.map_or(Written::Conflict, |()| Written::Done))
+    }
+
+    async fn give_back(&self, key: &str, token: &str) -> PortResult<Written> {
+        let freed = self.with_lease(key, token, |lease| {
+            lease.until = 0;
+            self.in_flight.lock().remove(key);
+        });
+        Ok(freed.map_or(Written::Conflict, |()| Written::Done))
+    }
+
+    async fn sync(&self) -> PortResult<()> {
+        let file = self.in_flight.lock().file();
+        let synced = tokio::task::spawn_blocking(move || file?.sync_data()).await;
+        synced
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|cause| PortError::new("noting a call", cause))
     }
 
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
@@ -114,6 +145,7 @@ impl Claims for LocalClaims {
         let (mut leases, mut recorded) = (self.leases.lock(), self.recorded.lock());
         keys.retain(|key| {
             leases.remove(key);
+            self.in_flight.lock().remove(key);
             recorded.remove(key)
         });
         if keys.is_empty() {

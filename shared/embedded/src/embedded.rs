@@ -8,6 +8,7 @@ use convoke_runtime::ports::Backend;
 use crate::board::LocalBoard;
 use crate::claims::LocalClaims;
 use crate::database::{Database, OpenError};
+use crate::in_flight::InFlight;
 use crate::log::LocalLog;
 use crate::queues::{self, Handlers, Inbox};
 use crate::secrets::Environment;
@@ -24,7 +25,8 @@ impl Embedded {
     pub fn open(dir: &Path) -> Result<Self, OpenError> {
         let database = Database::open(dir)?;
         let board = LocalBoard::load(database.clone());
-        let claims = LocalClaims::load(database.clone());
+        let in_flight = InFlight::load(dir).map_err(|cause| OpenError::unusable(dir, cause))?;
+        let claims = LocalClaims::load(database.clone(), in_flight);
         let (outbox, inbox) = queues::channel();
         let backend = Backend {
             board: Arc::new(board.map_err(|cause| OpenError::unusable(dir, cause))?),

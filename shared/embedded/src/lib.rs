@@ -5,6 +5,7 @@ mod claims;
 mod database;
 mod documents;
 mod embedded;
+mod in_flight;
 mod index;
 mod log;
 mod queues;

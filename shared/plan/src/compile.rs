@@ -184,7 +184,9 @@ impl<'a> Compiler<'a> {
             None => Policy::without_task_def(kind, self.is_from_data),
         };
         if !task.get("retryCount").is_null() {
-            policy.retries = task.number("retryCount").unwrap_or(policy.retries);
+            if let Some(retries) = task.number("retryCount") {
+                (policy.retries, policy.is_patient) = (retries, false);
+            }
         }
         policy.fitted(kind, node.async_complete)
     }

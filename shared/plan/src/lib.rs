@@ -37,7 +37,7 @@ pub use plan::Plan;
 pub use problem::{Problem, Problems};
 pub use rules::{Act, Approval, Budget, Endpoint, Hook, Judge, Phase, Rules};
 pub use schema::{Schema, unflag_bounds};
-pub use task_def::{OnTimeout, Policy, Rate, TaskDefs, Timeouts, check_task_def};
+pub use task_def::{OnDoubt, OnTimeout, Policy, Rate, TaskDefs, Timeouts, check_task_def};
 pub use task_kind::{
     CallKind, Form, OnFork, OnReplay, Payment, Retries, SecretUse, TaskKind, Traits,
 };

@@ -18,6 +18,8 @@ pub struct Limits {
     pub fork_width: usize,
     pub loop_passes: usize,
     pub depth: usize,
+    /// How long a busy provider is waited out.
+    pub patience: crate::Millis,
 }
 
 impl Default for Limits {
@@ -30,6 +32,7 @@ impl Default for Limits {
             fork_width: 50_000,
             loop_passes: 250_000,
             depth: 64,
+            patience: 600_000,
         }
     }
 }
@@ -59,6 +62,7 @@ impl Limits {
             fork_width: read(FORK_WIDTH, default.fork_width)?,
             loop_passes: read(LOOP_PASSES, default.loop_passes)?,
             depth: read(DEPTH, default.depth)?,
+            ..Self::default()
         })
     }
 

@@ -29,6 +29,15 @@ pub enum OnTimeout {
     Ignore,
 }
 
+/// What to do about a call that was sent, when nobody knows whether it took effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnDoubt {
+    Repeat,
+    Ask,
+    Fail,
+}
+
 /// A task's timeouts. A timeout that would do nothing on expiry is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timeouts {
@@ -55,6 +64,9 @@ pub struct Rate {
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub retries: u32,
+    /// No number of retries was written, so a busy provider is waited out.
+    pub is_patient: bool,
+    pub on_doubt: OnDoubt,
     backoff: Backoff,
     delay: Millis,
     scale: u32,
@@ -108,6 +120,7 @@ impl Policy {
     pub(crate) fn adjust(&mut self, retries: Option<u32>, timeout: Option<Millis>, kind: &Kind) {
         if let Some(retries) = retries.filter(|_| !kind.task_kind().is_structure()) {
             (self.retries, self.backoff, self.delay) = (retries, Backoff::Linear, QUICK_RETRY);
+            self.is_patient = false;
         }
         if timeout.is_some() {
             self.timeouts.attempt = timeout;
@@ -130,6 +143,8 @@ impl Policy {
     fn standard() -> Self {
         Self {
             retries: 3,
+            is_patient: false,
+            on_doubt: OnDoubt::Repeat,
             backoff: Backoff::Fixed,
             delay: 60_000,
             scale: 1,
@@ -147,7 +162,7 @@ impl Policy {
     }
 
     pub(crate) fn without_task_def(kind: &Kind, is_from_data: bool) -> Self {
-        let untimed = Self { timeouts: Timeouts::default(), ..Self::standard() };
+        let untimed = Self { timeouts: Timeouts::default(), is_patient: true, ..Self::standard() };
         match if is_from_data { Retries::Never } else { kind.task_kind().traits().retries } {
             Retries::Never => Self { retries: 0, ..untimed },
             Retries::Quick => Self { backoff: Backoff::Linear, delay: QUICK_RETRY, ..untimed },
@@ -174,6 +189,8 @@ impl Policy {
         let window = def.seconds("rateLimitFrequencyInSeconds").unwrap_or(1000);
         Self {
             retries: def.number("retryCount").unwrap_or(standard.retries),
+            is_patient: false,
+            on_doubt: standard.on_doubt,
             backoff: def.choice("retryLogic", &backoffs).unwrap_or(standard.backoff),
             delay: def
                 .number("retryDelaySeconds")

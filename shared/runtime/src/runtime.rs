@@ -12,8 +12,8 @@ use crate::runs::{Decider, Runs};
 use crate::stores::{Catalog, Ledger, McpSessions, Offers, PushConfigs, SecretStore};
 use crate::sweeper::{LastSweep, Retention, Sweeper};
 use crate::worker::{
-    ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Rounds,
-    Worker,
+    ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Room,
+    Rounds, Worker,
 };
 use convoke_engine::Namespace;
 
@@ -99,15 +99,17 @@ impl Runtime {
         let outside = Outside::new(self.0.executor.clone(), self.secrets(), self.settings());
         let performer = Arc::new(self.performer(permits.clone(), outside.clone()));
         let mcp = Arc::new(McpCalls::new(McpSessions::new(self.documents()), outside.clone()));
+        let room = Room::new(self.budgets(), permits.clone(), self.settings());
+        let rounds = Arc::new(Rounds::new(permits, self.queues(), performer.clone(), self.clock()));
         let claimed = Arc::new(ClaimedCalls::new(
             runs(),
-            self.budgets(),
+            room,
+            rounds.clone(),
             self.claims(),
             outside,
             mcp.clone(),
             self.clock(),
         ));
-        let rounds = Rounds::new(permits, self.queues(), performer.clone(), self.clock());
         let reporter = Reporter::new(runs(), self.queues(), claimed.clone());
         Worker::new(runs(), self.budgets(), performer, claimed, mcp, rounds, reporter)
     }

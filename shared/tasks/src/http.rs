@@ -21,7 +21,8 @@ pub(crate) async fn call(link: &Link<'_>, call: &HttpCall, key: &str) -> Result<
     for _ in 0..MOST_REDIRECTS {
         let Some(next) = redirected(outgoing, &answer) else { break };
         outgoing = next;
-        answer = link.fetch(outgoing.clone()).await?;
+        // The request that was redirected may have been carried out.
+        answer = link.fetch(outgoing.clone()).await.map_err(Failure::lost)?;
     }
     let output = response(&answer).output();
     if answer.status.is_success() {

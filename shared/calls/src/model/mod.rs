@@ -4,6 +4,7 @@
 mod adapt;
 mod completion;
 pub mod conductor;
+mod estimate;
 pub mod flow;
 mod media;
 mod message;
@@ -19,13 +20,15 @@ pub use prompt::{BEGIN, Prompt, Tool, wire_name};
 pub use provider::{Dialect, Provider, ProviderSettings, REGIONS, Wire};
 
 use self::flow::Purpose;
-use crate::{Failure, Outcome, Reply, Spent, TaskId, Unknown};
+use crate::{Cause, Failure, Outcome, Reply, Spent, TaskId, Unknown};
 
 pub struct ModelCall {
     /// In lower case.
     pub provider: String,
     pub prompt: Prompt,
     format: Format,
+    /// Whether a budget has lowered its output limit.
+    is_curbed: bool,
 }
 
 /// Whether the task's JSON is in a flow's format or in Conductor's.
@@ -40,11 +43,27 @@ impl ModelCall {
         format!("{}/{}", self.provider, self.prompt.name)
     }
 
+    /// Lowers the output limit to what a budget has left.
+    pub fn curb(&mut self, tokens: u64) {
+        self.prompt.tuning.lower_limit(tokens);
+        self.is_curbed = true;
+    }
+
     /// A completion that cannot be used still counts as spent.
     pub fn reply(&self, mut completion: Completion, task: TaskId) -> Reply {
         completion.name_calls(task);
         completion.stop_at(&self.prompt.stop_words);
         let spent = completion.usage.map_or(Spent::Unknown(Unknown::NoCount), Spent::Known);
+        if self.is_curbed && matches!(completion.ending, Ending::CutOff) {
+            let left = self.prompt.tuning.limit();
+            let why =
+                format!("the reply was cut off at the {left} tokens that its budget had left");
+            let so_far = serde_json::json!({ "content": completion.text });
+            return Reply {
+                outcome: Cause::BudgetExceeded.failure(&why).with_output(so_far).into(),
+                spent,
+            };
+        }
         let output = match &self.format {
             Format::Flow(purpose) => flow::output(completion, &self.prompt, purpose),
             Format::Conductor => conductor::output(&completion, &self.prompt),

@@ -16,6 +16,8 @@ pub struct ProviderSettings {
     pub url: Option<String>,
     /// The name of the secret that holds the key.
     pub secret: Option<String>,
+    /// The most calls at once, across all runs and processes.
+    pub concurrency: Option<std::num::NonZeroU32>,
 }
 
 /// The API that a provider is asked through.
@@ -119,7 +121,7 @@ impl<'a> Provider<'a> {
         name: &'a str,
         all: &'a BTreeMap<String, ProviderSettings>,
     ) -> Result<Self, String> {
-        let Some(ProviderSettings { wire, url, secret }) = all.get(name) else {
+        let Some(ProviderSettings { wire, url, secret, .. }) = all.get(name) else {
             return Self::built_in(name).ok_or_else(|| {
                 let known: Vec<&str> = BUILT_IN.into_iter().chain(all.keys().map(|it| &**it)).collect();
                 format!(

@@ -79,12 +79,17 @@ pub(crate) fn moment(at: Millis) -> Markup {
 /// With a plus if some of the calls have no price.
 pub(crate) fn cost(usage: Usage) -> String {
     let more = if usage.unpriced_calls > 0 { "+" } else { "" };
-    match usage.usd() {
+    let amount = match usage.usd() {
         _ if usage.nanos == 0 && usage.unpriced_calls > 0 => "no price".to_owned(),
         _ if usage.nanos == 0 => "$0".to_owned(),
         usd if usd < 0.001 => format!("${usd:.6}{more}"),
         usd if usd < 1.0 => format!("${usd:.4}{more}"),
         usd => format!("${usd:.2}{more}"),
+    };
+    let bound = if usage.estimated_nanos > 0 { "up to " } else { "" };
+    match usage.calls_in_doubt as usize {
+        0 => format!("{bound}{amount}"),
+        some => format!("{bound}{amount}, {} in doubt", count(some, "call")),
     }
 }
 

@@ -78,7 +78,7 @@ async fn a_restart_keeps_the_data_and_frees_leases_and_hidden_offers() -> PortRe
     let after = Embedded::open(dir.path()).unwrap().backend();
     assert_eq!(after.log.read(run("a"), 0).await?, [[1]]);
     assert_eq!(after.wake.due(5).await?, [run("a")]);
-    assert_eq!(after.claims.take("leased", "bob", 0, 100).await?, Claim::Taken);
+    assert_eq!(after.claims.take("leased", "bob", 0, 100).await?, Claim::Retaken);
     assert_eq!(after.claims.take("recorded", "bob", 0, 100).await?, Claim::Done(vec![2]));
     assert_eq!(after.claims.take("forgotten", "bob", 0, 100).await?, Claim::Taken);
     assert_eq!(after.board.take("mail", 2, 0, 100).await?, [offer(1)]);

@@ -56,7 +56,7 @@ async fn an_outcome_that_cannot_be_stored_lets_its_lease_end() -> PortResult<()>
     refuse_inserts(&sql, "outcomes");
     assert_eq!(claims.take("call", "ann", 0, 100).await?, Claim::Taken);
     assert!(claims.record("call", "ann", vec![1]).await.is_err());
-    assert_eq!(claims.take("call", "bob", 100, 200).await?, Claim::Taken);
+    assert_eq!(claims.take("call", "bob", 100, 200).await?, Claim::Retaken);
     Ok(())
 }
 

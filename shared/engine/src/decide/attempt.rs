@@ -1,7 +1,7 @@
 //! How an attempt ends, and what comes of that: the next task, a retry, or the run's end.
 
-use convoke_calls::{Cause, Failure, Millis, RunId, TaskNo, TaskStatus};
-use convoke_plan::{Form, Kind, Node, Phase};
+use convoke_calls::{Cause, Failure, Fate, TaskNo, TaskStatus};
+use convoke_plan::{Kind, Node, Payment, Phase};
 use serde_json::Value;
 
 use crate::decide::{Decision, Effect};
@@ -12,6 +12,11 @@ impl Task {
     /// Whether its work failed, and no budget, hook or person stopped it.
     pub(crate) fn has_own_fault(&self) -> bool {
         matches!(self.outcome(), Some(Cause::Failed | Cause::TimedOut))
+    }
+
+    /// A model that was shown this failure might make the call again.
+    fn ends_its_agent(&self) -> bool {
+        self.is_tool_call() && self.cause == Some(Cause::InDoubt)
     }
 }
 
@@ -38,9 +43,11 @@ impl Decision<'_> {
             self.note_remote_failure(task);
         }
         let output = failure.output.filter(|output| self.check_size("the output", output).is_ok());
-        let Failure { status, reason, retry_after, cause, .. } = failure;
+        let Failure { status, reason, retry_after, cause, fate, .. } = failure;
+        let is_model = self.task(task).kind().traits().payment == Payment::ByToken;
+        let was_busy = is_model && fate == Some(Fate::Busy);
         let (output, reason) = (output.map(Json::new), Some(reason));
-        self.end_task(Ended { task, status, output, reason, retry_after, cause });
+        self.end_task(Ended { task, status, output, reason, retry_after, cause, was_busy });
     }
 
     /// Ends an open task, and cancels any work that it started.
@@ -87,7 +94,7 @@ impl Decision<'_> {
             self.tolerate(task, refusal);
         } else if node.kind.failure_is_fatal() {
             self.fail_run(task);
-        } else if node.optional || node.on_error.is_some() {
+        } else if node.optional && !self.task(task).ends_its_agent() || node.on_error.is_some() {
             self.tolerate(task, None);
         } else if node.permissive {
             self.schedule_successors(task, node);
@@ -107,31 +114,6 @@ impl Decision<'_> {
             output,
             ..ended
         })));
-    }
-
-    fn retry_delay(&self, number: TaskNo, node: &Node) -> Option<Millis> {
-        const LONGEST_RETRY_AFTER: Millis = 24 * 3_600_000;
-        let (task, policy) = (self.task(number), &node.policy);
-        if task.is_reused || !task.has_own_fault() {
-            return None;
-        }
-        let (retries, asked) = if task.has_fallbacks() {
-            let next = self.fallback(task).filter(|_| task.started.is_some())?;
-            let Some(retries) = next.retries else { return Some(0) };
-            (retries, next.retry_after)
-        } else {
-            task.status
-                .is_retryable()
-                .then_some((task.retry_count, task.retry_after.unwrap_or(0)))?
-        };
-        let has_time =
-            policy.retry_window.is_none_or(|window| self.cx.now < task.activated + window);
-        if retries >= policy.retries || task.kind().form() == Form::Scope || !has_time {
-            return None;
-        }
-        let [a, b, c, d, ..] = *RunId::derive(&[&self.run.task_id(number).to_string()]).as_bytes();
-        let jitter = Millis::from(u32::from_be_bytes([a, b, c, d])) % (policy.jitter + 1);
-        Some(policy.delay_before(retries + 1).max(asked.min(LONGEST_RETRY_AFTER)) + jitter)
     }
 
     /// Schedules whatever follows a task that has ended. The task is then said to be "passed".

@@ -9,9 +9,13 @@ mod notices;
 mod outcomes;
 mod references;
 mod refusal;
+mod retries;
 mod schedule;
+mod sending;
 mod timeouts;
 
+pub(crate) use self::retries::Round;
+pub(crate) use self::sending::REPEAT;
 pub(crate) use decision::explain;
 pub use decision::{Context, Decided, Decision, Question};
 pub use effects::{Effect, ROUND};

@@ -36,6 +36,11 @@ impl Decision<'_> {
             return;
         };
         let Some(node) = self.node(task) else { return };
+        if let (Intent::Perform | Intent::Send, Outcome::Failed(failure)) = (&call.intent, &outcome)
+            && self.take_fate(task, &call.intent, failure)
+        {
+            return;
+        }
         match (&call.intent, outcome) {
             (
                 intent @ (Intent::Send | Intent::Poll { .. } | Intent::Cancel | Intent::RetryChild),

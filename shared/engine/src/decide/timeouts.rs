@@ -21,11 +21,11 @@ pub(crate) enum Expiry {
 
 impl Task {
     pub(crate) fn next_expiry(&self) -> Option<(Millis, Expiry)> {
-        // The task's own timeouts do not run while it waits for hooks or approval: a timeout would
+        // The task's own timeouts do not run while it waits for room, hooks or approval: a timeout would
         // repeat finished work, or ask for the approval again.
         match self.hold {
             Hold::Approval(expires) => return expires.map(|at| (at, Expiry::Approval)),
-            _ if self.is_withheld => return None,
+            _ if self.is_withheld || self.is_deferred => return None,
             _ => {}
         }
         let timeouts = &self.spec.timeouts;
@@ -98,6 +98,9 @@ impl Decision<'_> {
             self.cx.plan.is_flow && matches!(expiry, Expiry::Attempt(_) | Expiry::Poll(_));
         let setting = if is_steps { "timeout" } else { setting };
         let reason = format!("{what} within {} s, the task's {setting}", span as f64 / 1000.0);
+        if self.is_sending(task) && self.guard_against_repeat(task, &reason) {
+            return;
+        }
         if let Expiry::Duration(_) = expiry {
             return self.fail(task, Failure::terminal(reason));
         }

@@ -68,6 +68,8 @@ pub enum Event {
     /// The task holds a place under its TaskDef's concurrency limit.
     Admitted(TaskNo),
     Began(TaskNo),
+    /// The attempt waits to send its call, for this reason. Its time runs anew once it begins again.
+    Deferred(TaskNo, String),
     Held(TaskNo, Hold),
     Polled {
         task: TaskNo,
@@ -83,6 +85,7 @@ pub enum Event {
     Ruled(TaskNo, Box<Ruling>),
     /// The task has this result, which hooks must allow before it ends.
     Withheld(TaskNo, Json),
+    /// It adds to what the attempt has spent.
     Spent(TaskNo, Usage),
     PassBegan(TaskNo),
     /// With `keep`, only that many of the latest passes are still shown.
@@ -121,11 +124,22 @@ pub struct Ended {
     pub retry_after: Option<Millis>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Option<Cause>,
+    /// A model's provider was too busy to take the call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_busy: bool,
 }
 
 impl Ended {
     pub(crate) fn new(task: TaskNo, status: TaskStatus) -> Self {
-        Self { task, status, output: None, reason: None, retry_after: None, cause: None }
+        Self {
+            task,
+            status,
+            output: None,
+            reason: None,
+            retry_after: None,
+            cause: None,
+            was_busy: false,
+        }
     }
 
     pub(crate) fn with(self, output: Json) -> Self {

@@ -91,6 +91,10 @@ impl Run {
             Event::Reused(task) => self.reuse(*task),
             Event::Admitted(task) => self.tasks[*task].admitted = true,
             Event::Began(task) => self.tasks[*task].begin(at),
+            Event::Deferred(task, why) => {
+                (self.tasks[*task].is_deferred, self.tasks[*task].reason) =
+                    (true, Some(why.clone()));
+            }
             Event::Held(task, hold) => self.set_hold(*task, *hold),
             Event::Polled { task, worker, domain } => {
                 self.set_hold(*task, Hold::Update);
@@ -119,7 +123,10 @@ impl Run {
                 self.set_hold(*task, Hold::Nothing);
                 (self.tasks[*task].output, self.tasks[*task].is_withheld) = (output.clone(), true);
             }
-            Event::Spent(task, usage) => self.tasks[*task].usage = Some(*usage),
+            Event::Spent(task, usage) => {
+                let spent = self.tasks[*task].usage.get_or_insert_default();
+                *spent = spent.plus(*usage);
+            }
             Event::PassBegan(task) => {
                 let next = self.tasks[*task].passes.as_ref().map_or(0, |passes| passes.current) + 1;
                 self.tasks[*task].enter_pass(next);
@@ -223,7 +230,9 @@ impl Run {
         let among = self.tasks.len();
         let task = &mut self.tasks[ended.task];
         task.output = ended.output.as_ref().unwrap_or(&task.output).clone();
-        task.reason = ended.reason.clone().or(task.reason.take());
+        let was_deferred = std::mem::take(&mut task.is_deferred);
+        task.reason = ended.reason.clone().or(task.reason.take().filter(|_| !was_deferred));
+        task.was_busy = ended.was_busy;
         (task.status, task.retry_after, task.cause) =
             (ended.status, ended.retry_after, ended.cause);
         task.has_unchecked_answer = task.is_withheld && ended.status == TaskStatus::Canceled;
@@ -276,6 +285,9 @@ impl Run {
 impl Task {
     fn begin(&mut self, at: Millis) {
         (self.status, self.updated) = (TaskStatus::InProgress, at);
+        if std::mem::take(&mut self.is_deferred) {
+            (self.started, self.reason) = (None, None);
+        }
         self.started.get_or_insert(at);
     }
 
@@ -306,7 +318,7 @@ fn subject(event: &Event) -> Option<TaskNo> {
         }
         Held(task, _) | Progressed(task, _) | Returned(task, _) => Some(*task),
         Delegated(task, _) | Logged(task, _) | AnsweredLate(task, _) => Some(*task),
-        Ruled(task, _) | Withheld(task, _) | Spent(task, _) => Some(*task),
+        Ruled(task, _) | Withheld(task, _) | Spent(task, _) | Deferred(task, _) => Some(*task),
         Polled { task, .. } | PassEnded { task, .. } => Some(*task),
         SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
         Ended(ended) => Some(ended.task),

@@ -4,7 +4,7 @@ use convoke_calls::{Millis, RunId, TaskNo};
 use convoke_plan::{Approval, Kind, Plan};
 use serde_json::{Value, json};
 
-use crate::decide::{Decision, Refusal};
+use crate::decide::{Decision, REPEAT, Refusal};
 use crate::state::{Hold, Recipient, Ruling, Run, Verdict};
 
 /// An approval that waits, as the approver is shown it.
@@ -45,6 +45,7 @@ impl Run {
                 let prompt = json!(asked.reason.as_ref().or(hook.reason.as_ref()));
                 (&hook.approval, prompt, self.arguments(plan, task))
             }
+            None if task.is_deferred => (&REPEAT, json!(asked.reason), self.arguments(plan, task)),
             None => {
                 let Kind::Approval(terms) = &plan.nodes[plan.find(&task.spec.reference)?].kind
                 else {
@@ -164,10 +165,14 @@ impl Decision<'_> {
         let Ruling { hook, verdict, reason: comment, by, .. } = ruling.clone();
         let output = json!({ "by": by, "comment": comment });
         self.rule(task, ruling);
-        if verdict != Verdict::Approved {
+        let refusal = (verdict != Verdict::Approved).then(|| {
             let comment = comment.map(|comment| format!(": {comment}")).unwrap_or_default();
-            let why = by.map(|by| format!("{by} said no{comment}"));
-            self.refuse(task, why.as_deref().unwrap_or("nobody approved it in time"), output);
+            by.map_or("nobody approved it in time".into(), |by| format!("{by} said no{comment}"))
+        });
+        if self.task(task).is_deferred {
+            self.settle_doubt(task, refusal);
+        } else if let Some(why) = refusal {
+            self.refuse(task, &why, output);
         } else if hook.is_some() {
             self.hold(task, Hold::Nothing);
         } else if let Some(node) = self.node(task) {

@@ -64,6 +64,8 @@ impl Run {
                 "error": result.and_then(Result::err),
             });
             (if is_retrieval { "retrieval" } else { "tool_call" }, details)
+        } else if task.model().is_none() && task.usage.is_some_and(|it| it.calls_in_doubt > 0) {
+            ("call_in_doubt", json!({ "taskType": task.type_name(), "error": task.reason }))
         } else {
             // A call that a hook or a budget stopped was never made.
             let model = task

@@ -33,12 +33,15 @@ pub struct Task {
     pub logs: Vec<LogLine>,
     pub late_output: Option<Json>,
     pub delegation: Option<Box<Delegation>>,
-    /// The usage of its paid call, if it made one.
+    /// The usage of its calls, if it made one that is paid or in doubt.
     pub usage: Option<Usage>,
     /// How often it was opened again after it had ended.
     pub reopenings: u32,
     /// The run's `reopenings` when it was scheduled.
     pub run_reopenings: u32,
+    /// Its call is yet to be sent, and `reason` says what it waits for. Its timeouts do not run.
+    pub is_deferred: bool,
+    pub(crate) was_busy: bool,
     pub(crate) is_reused: bool,
     pub(crate) kept_passes: Option<KeptPasses>,
     pub(crate) succeeded_late: bool,
@@ -139,6 +142,8 @@ impl Task {
             usage: None,
             reopenings: 0,
             run_reopenings: 0,
+            is_deferred: false,
+            was_busy: false,
             is_reused: false,
             kept_passes: None,
             succeeded_late: false,

@@ -19,9 +19,16 @@ pub struct Usage {
     /// Whole billionths of a dollar, so that sums are exact.
     #[serde(skip_serializing_if = "is_default")]
     pub nanos: u64,
-    /// Model calls whose cost is not in `nanos`, for want of a price or of a count of tokens.
+    /// Model calls whose cost is not in `nanos`, for want of a price.
     #[serde(skip_serializing_if = "is_default")]
     pub unpriced_calls: u64,
+    /// Calls of any kind that were sent and lost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_in_doubt: u64,
+    /// The part of `nanos` that is the most which calls may have cost: those in doubt, and those whose
+    /// reply had no usage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimated_nanos: u64,
 }
 
 impl Usage {
@@ -31,6 +38,10 @@ impl Usage {
 
     pub fn usd(&self) -> f64 {
         self.nanos as f64 / NANOS_PER_DOLLAR
+    }
+
+    pub fn estimated_usd(&self) -> f64 {
+        self.estimated_nanos as f64 / NANOS_PER_DOLLAR
     }
 
     pub fn tokens(&self) -> u64 {
@@ -44,19 +55,26 @@ impl Usage {
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
             nanos: self.nanos.saturating_add(other.nanos),
             unpriced_calls: self.unpriced_calls.saturating_add(other.unpriced_calls),
+            calls_in_doubt: self.calls_in_doubt.saturating_add(other.calls_in_doubt),
+            estimated_nanos: self.estimated_nanos.saturating_add(other.estimated_nanos),
         }
     }
 
     /// The form that users see.
     pub fn to_json(&self) -> Value {
-        json!({
+        let mut shown = json!({
             "model_calls": self.model_calls,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
             "tokens": self.tokens(),
             "usd": self.usd(),
             "unpriced_calls": self.unpriced_calls,
-        })
+        });
+        if self.calls_in_doubt > 0 || self.estimated_nanos > 0 {
+            shown["calls_in_doubt"] = self.calls_in_doubt.into();
+            shown["estimated_usd"] = self.estimated_usd().into();
+        }
+        shown
     }
 }
 

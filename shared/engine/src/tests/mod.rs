@@ -12,6 +12,7 @@ mod late_answers;
 mod mcp_sessions;
 mod notices;
 mod policies;
+mod sending;
 mod steps;
 mod tools;
 mod upgrade;

@@ -6,7 +6,7 @@ use super::model_steps::mentions_files;
 use super::written::{Common, Flow, Later, Models, Number, Step, Text};
 use crate::fields::Notes;
 use crate::problem::{join, suggestion};
-use crate::{Kind, Node, NodeId, Problem, TaskDefs};
+use crate::{Kind, Node, NodeId, OnDoubt, Problem, TaskDefs};
 
 const LONGEST_ID: usize = 128;
 
@@ -149,6 +149,18 @@ impl<'a> Builder<'a> {
         self.notes.is_empty().then_some(nodes)
     }
 
+    /// Refuses it where it would protect nothing.
+    pub fn set_on_doubt(&self, node: &mut Node, written: Option<OnDoubt>, place: &str) {
+        match (written, &node.kind) {
+            (None, _) => {}
+            (Some(on_doubt), Kind::Call(_)) => node.policy.on_doubt = on_doubt,
+            (Some(_), _) => self.refuse(
+                &join(place, "on_doubt"),
+                "is for a call that Convoke sends: put it on an http, mcp or a2a tool, an llm_call, or a task that calls out",
+            ),
+        }
+    }
+
     fn node(&self, listed: &Listed) -> Node {
         let Listed { common, place, list, .. } = listed;
         let find = |id: &Option<Text>, key| self.find(id.as_ref()?, list, &join(place, key));
@@ -160,6 +172,7 @@ impl<'a> Builder<'a> {
             common.timeout.map(|it| it.0),
             &node.kind,
         );
+        self.set_on_doubt(&mut node, common.on_doubt, place);
         node.next =
             if common.next.is_some() { find(&common.next, "next") } else { known(&listed.below) };
         (node.on_error, node.parent) = (find(&common.on_error, "on_error"), known(&listed.parent));

@@ -131,7 +131,8 @@ impl Builder<'_> {
             }
             written::Tool::Function(it) => self.function(it, place)?,
         };
-        let ToolCommon { description, retrieval, timeout, retries } = common;
+        let ToolCommon { description, retrieval, timeout, retries, on_doubt } = common;
+        self.set_on_doubt(&mut tool.node, on_doubt, place);
         let has_task_def =
             matches!(tool.node.kind, Kind::Simple) && self.apply_task_def(&mut tool.node);
         let retries = retries.map(|it| it.0).or((!has_task_def).then_some(0));

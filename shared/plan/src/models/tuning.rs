@@ -79,6 +79,13 @@ impl Tuning {
         self.max_tokens.unwrap_or(USUAL_OUTPUT)
     }
 
+    /// For a tuning that has been fitted. A budget for thinking shrinks with the limit, or goes.
+    pub fn lower_limit(&mut self, tokens: u64) {
+        self.max_tokens = Some(tokens);
+        let thinking = self.thinking_tokens.filter(|_| tokens > LEAST_BUDGET);
+        self.thinking_tokens = thinking.map(|budget| within(budget, tokens));
+    }
+
     /// What can be sent to `model`. `max_tokens` stays unset only if nothing is known of its limit.
     pub fn fitted(self, model: Model) -> Self {
         self.fit(model).0

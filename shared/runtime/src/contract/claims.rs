@@ -1,7 +1,7 @@
 //! Promises of `Claims`.
 
 use super::support::{Dice, HUGE, ODD_KEYS, race, sole_winner};
-use crate::ports::Claim::{Held, Taken};
+use crate::ports::Claim::{Held, Retaken, Taken};
 use crate::ports::Written::{Conflict, Done};
 use crate::ports::{Backend, Claim, PortResult};
 
@@ -12,7 +12,17 @@ pub async fn a_lease_keeps_others_out_until_it_ends(backend: &Backend) -> PortRe
     assert_eq!(claims.take("call", "bob", 99, 200).await?, Held);
     assert_eq!(claims.renew("call", "ann", 150).await?, Done);
     assert_eq!(claims.take("call", "bob", 149, 200).await?, Held);
-    assert_eq!(claims.take("call", "bob", 150, 200).await?, Taken);
+    assert_eq!(claims.take("call", "bob", 150, 200).await?, Retaken);
+    assert_eq!(claims.take("call", "bob", 150, 200).await?, Retaken);
+    // Neither a look nor a claim that was given back is a sign of a call, and a look removes none.
+    assert_eq!(claims.take("call", "look", 200, 0).await?, Retaken);
+    assert_eq!(claims.take("call", "cy", 200, 300).await?, Retaken);
+    assert_eq!(claims.take("unsent", "look", 0, 0).await?, Taken);
+    assert_eq!(claims.take("unsent", "ann", 0, 100).await?, Taken);
+    assert_eq!(claims.give_back("unsent", "bob").await?, Conflict);
+    assert_eq!(claims.give_back("unsent", "ann").await?, Done);
+    assert_eq!(claims.take("unsent", "bob", 0, 100).await?, Taken);
+    claims.sync().await?;
     for key in ODD_KEYS {
         assert_eq!(claims.take(key, key, 0, 100).await?, Taken, "{key:?}");
         assert_eq!(claims.take(key, "bob", 0, 100).await?, Held, "{key:?}");
@@ -27,7 +37,7 @@ pub async fn a_writer_that_lost_its_lease_can_neither_renew_nor_record(
     assert_eq!(claims.renew("call", "ann", 900).await?, Conflict);
     assert_eq!(claims.record("call", "ann", vec![1]).await?, Conflict);
     assert_eq!(claims.take("call", "ann", 0, 100).await?, Taken);
-    assert_eq!(claims.take("call", "bob", 100, 200).await?, Taken);
+    assert_eq!(claims.take("call", "bob", 100, 200).await?, Retaken);
 
     assert_eq!(claims.renew("call", "ann", 900).await?, Conflict);
     assert_eq!(claims.record("call", "ann", vec![1]).await?, Conflict);
@@ -71,7 +81,7 @@ pub async fn racing_takers_have_one_winner(backend: &Backend) -> PortResult<()> 
         let results = race(backend, |backend, racer| async move {
             backend.claims.take("call", &format!("{now}-{racer}"), now, now + 100).await
         });
-        let winner = sole_winner(&results.await?, &Taken);
+        let winner = sole_winner(&results.await?, if now == 0 { &Taken } else { &Retaken });
         assert_eq!(
             backend.claims.renew("call", &format!("{now}-{winner}"), now + 100).await?,
             Done
@@ -87,7 +97,7 @@ pub async fn an_outcome_and_a_takeover_never_both_succeed(backend: &Backend) -> 
         let (recorded, taken) =
             tokio::join!(claims.record(&key, "ann", vec![1]), claims.take(&key, "bob", 100, 200));
         let (recorded, taken) = (recorded?, taken?);
-        assert_ne!(recorded == Done, taken == Taken, "{recorded:?} and {taken:?}");
+        assert_ne!(recorded == Done, taken == Retaken, "{recorded:?} and {taken:?}");
     }
     Ok(())
 }

@@ -1,64 +1,194 @@
-//! What one budget has used.
+//! What one budget has used, and what its calls in flight may still use.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_engine::{TaskId, Usage};
+use convoke_engine::{Millis, Usage};
 use convoke_plan::Budget;
 use serde::{Deserialize, Serialize};
 
-use crate::stores::Cost;
+use super::charge::{Payer, Quote};
+
+/// Longer than any call. Nobody waits for an older reservation, although it still counts.
+const RESERVATION_LIFE: Millis = 20 * 60_000;
+/// OpenAI refuses a lower output limit, and no answer would fit in one.
+const LEAST_OUTPUT: u64 = 16;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Balance {
-    /// Counted as they start, so that racing calls cannot pass the limit.
     model_calls: u64,
     tokens: u64,
     nanos: u64,
-    /// A reply came with no count of its tokens.
-    is_unknown: bool,
-    /// The attempts that were admitted and not yet charged. This makes admitting and charging
-    /// idempotent.
+    /// By call, which makes reserving and settling idempotent.
+    reserved: BTreeMap<String, Reservation>,
+    /// The attempts that release 0.1.0 let in and had not charged. They are in `model_calls` already.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     open: BTreeSet<String>,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Reservation {
+    most: Usage,
+    until: Millis,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Admission {
+    /// With its output limit lowered, if need be.
+    Reserved(Quote),
+    /// Calls in flight hold what it needs, and may give it back.
+    Wait(String),
+    Refused(String),
+}
+
 impl Balance {
-    /// Admits an attempt, which counts as `calls` model calls. Gives the reason if it is refused.
-    pub(super) fn enter(&mut self, task: TaskId, calls: u64, budget: &Budget) -> Option<String> {
-        let refusal = self.exhaustion(budget, self.open.contains(&task.to_string()));
-        if refusal.is_none() && self.open.insert(task.to_string()) {
-            self.model_calls += calls;
+    pub(super) fn reserve(
+        &mut self,
+        payer: &Payer,
+        quote: Quote,
+        budget: &Budget,
+        now: Millis,
+    ) -> Admission {
+        self.release(payer);
+        if self.open.remove(&payer.task.to_string()) {
+            self.model_calls = self.model_calls.saturating_sub(quote.most().model_calls);
         }
-        refusal
+        let held = self.reserved.values().map(|it| it.most).fold(Usage::default(), Usage::plus);
+        let may_get_more = self.reserved.values().any(|it| it.until > now);
+        match self.fit(quote, budget, held) {
+            Ok(fitted) if fitted == quote || !may_get_more => {
+                let reservation =
+                    Reservation { most: fitted.most(), until: now + RESERVATION_LIFE };
+                self.reserved.insert(payer.key(), reservation);
+                Admission::Reserved(fitted)
+            }
+            _ => {
+                match self.fit(quote, budget, if may_get_more { Usage::default() } else { held }) {
+                    Ok(_) => Admission::Wait(
+                        "has the rest of its budget reserved for other calls".into(),
+                    ),
+                    Err(why) => Admission::Refused(why),
+                }
+            }
+        }
     }
 
-    /// Undoes `enter`.
-    pub(super) fn leave(&mut self, task: TaskId, calls: u64) {
-        if self.open.remove(&task.to_string()) {
-            self.model_calls = self.model_calls.saturating_sub(calls);
-        }
+    pub(super) fn release(&mut self, payer: &Payer) {
+        self.reserved.remove(&payer.key());
     }
 
-    pub(super) fn settle(&mut self, task: TaskId, Cost { usage, is_uncounted }: Cost) {
-        let usage = usage.unwrap_or_default();
-        if self.open.remove(&task.to_string()) {
+    pub(super) fn reservation(&self, payer: &Payer) -> Option<Usage> {
+        self.reserved.get(&payer.key()).map(|it| it.most)
+    }
+
+    pub(super) fn settle(&mut self, payer: &Payer, usage: Usage) {
+        let is_counted = self.open.remove(&payer.task.to_string());
+        if self.reserved.remove(&payer.key()).is_some() || is_counted {
+            self.model_calls += if is_counted { 0 } else { usage.model_calls };
             self.tokens = self.tokens.saturating_add(usage.tokens());
             self.nanos = self.nanos.saturating_add(usage.nanos);
-            self.is_unknown |= is_uncounted;
         }
     }
 
-    /// Why the budget is exhausted, if it is. An attempt that is admitted again after a crash
-    /// `is_counted` already, and must not be refused because of its own count.
-    fn exhaustion(&self, budget: &Budget, is_counted: bool) -> Option<String> {
-        let calls = budget.model_calls.filter(|&most| !is_counted && self.model_calls >= most);
-        let tokens = budget.tokens.filter(|&most| self.tokens >= most);
-        let usd = budget.usd.filter(|&most| self.nanos >= Usage::nanos_in(most));
-        let is_blind = self.is_unknown && (budget.tokens.is_some() || budget.usd.is_some());
-        (calls.map(|most| format!("has made its {most} model calls")))
-            .or(tokens.map(|most| format!("has used its {most} tokens")))
-            .or(usd.map(|most| format!("has spent its ${most}")))
-            .or(is_blind
-                .then(|| "cannot be kept to its budget, as a model reported no usage".into()))
+    /// The call as it fits beside what is spent and what is `held`, or else why it does not.
+    fn fit(&self, mut quote: Quote, budget: &Budget, held: Usage) -> Result<Quote, String> {
+        let least = Quote { output: quote.output.min(LEAST_OUTPUT), ..quote }.most();
+        if let Some(most) = budget.model_calls
+            && self.model_calls + held.model_calls + least.model_calls > most
+        {
+            return Err(format!("has made its {most} model calls"));
+        }
+        if let Some(most) = budget.tokens {
+            let left = most.saturating_sub(self.tokens).saturating_sub(held.tokens());
+            if least.tokens() > left {
+                let needed = least.tokens();
+                return Err(format!(
+                    "has {left} of its {most} tokens left, and the call may take {needed}"
+                ));
+            }
+            quote = quote.within_tokens(left);
+        }
+        if let Some(most) = budget.usd {
+            let nanos = Usage::nanos_in(most).saturating_sub(self.nanos).saturating_sub(held.nanos);
+            if least.nanos > nanos {
+                let (left, needed) = (Usage { nanos, ..least }.usd(), least.usd());
+                return Err(format!(
+                    "has ${left} of its ${most} left, and the call may cost ${needed}"
+                ));
+            }
+            quote = quote.within_nanos(nanos);
+        }
+        Ok(quote)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use convoke_engine::{RunId, TaskId};
+    use convoke_plan::Payment;
+    use serde_json::json;
+
+    use super::*;
+
+    /// 100 tokens in, and up to 1,000 out at a microdollar each.
+    fn quote(output: u64) -> Quote {
+        let fixed = Usage { model_calls: 1, input_tokens: 100, ..Usage::default() };
+        Quote { fixed, output, nanos_per_output: 1000 }
+    }
+
+    fn payer(call: u64) -> Payer {
+        let task = TaskId { run: RunId::derive(&["run"]), task: 0 };
+        Payer { task, call: call as _, payment: Payment::ByToken, accounts: vec![], deadline: None }
+    }
+
+    #[test]
+    fn a_call_that_does_not_fit_waits_then_is_curbed_and_then_is_refused() {
+        let tokens = Budget { tokens: Some(1700), ..Budget::default() };
+        for budget in [tokens, Budget { usd: Some(0.0015), ..Budget::default() }] {
+            let mut balance = Balance::default();
+            let mut reserve = |call| balance.reserve(&payer(call), quote(1000), &budget, 0);
+            assert_eq!([reserve(1), reserve(1)], [1000, 1000].map(quote).map(Admission::Reserved));
+            assert!(matches!(reserve(2), Admission::Wait(_)));
+            (0..2).for_each(|_| balance.settle(&payer(1), quote(900).most()));
+            let curbed = balance.reserve(&payer(2), quote(1000), &budget, 0);
+            assert_eq!(curbed, Admission::Reserved(quote(600)));
+            balance.settle(&payer(2), quote(590).most());
+            assert!(matches!(
+                balance.reserve(&payer(3), quote(1000), &budget, 0),
+                Admission::Refused(_)
+            ));
+        }
+    }
+
+    #[test]
+    fn a_refusal_gives_its_call_back_and_an_old_reservation_is_not_waited_for() {
+        let (mut balance, budget) =
+            (Balance::default(), Budget { model_calls: Some(1), ..Budget::default() });
+        balance.reserve(&payer(1), quote(1), &budget, 0);
+        assert!(matches!(balance.reserve(&payer(2), quote(1), &budget, 0), Admission::Wait(_)));
+        balance.settle(&payer(1), Usage::default());
+        assert_eq!(balance.reserve(&payer(2), quote(1), &budget, 0), Admission::Reserved(quote(1)));
+        assert!(matches!(
+            balance.reserve(&payer(3), quote(1), &budget, RESERVATION_LIFE),
+            Admission::Refused(_)
+        ));
+    }
+
+    #[test]
+    fn a_call_that_the_first_release_let_in_is_counted_once() {
+        let stored =
+            json!({ "model_calls": 1, "is_unknown": false, "open": [payer(1).task.to_string()] });
+        let mut answered: Balance = serde_json::from_value(stored).unwrap();
+        let mut repeated = answered.clone();
+        repeated.reserve(
+            &payer(1),
+            quote(5),
+            &Budget { model_calls: Some(1), ..Budget::default() },
+            0,
+        );
+        for balance in [&mut answered, &mut repeated] {
+            balance.settle(&payer(1), quote(5).most());
+            assert_eq!((balance.model_calls, balance.tokens), (1, 105));
+        }
     }
 }

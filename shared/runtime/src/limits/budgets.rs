@@ -1,18 +1,20 @@
-//! Budgets, which span runs. Every account above a paid call must admit it, and is then charged.
+//! Budgets, which span runs. A paid call reserves its greatest cost in every account above it, and is then charged.
 
 use std::sync::Arc;
 
 use convoke_calls::Request;
-use convoke_engine::{Account, AccountId, Cause, Failure, Millis, Namespace, Run, TaskNo};
+use convoke_engine::{
+    Account, AccountId, CallNo, Cause, Failure, Millis, Namespace, Run, TaskNo, Usage,
+};
 use convoke_plan::models::Price;
 use convoke_plan::{Budget, Payment, Plan};
 
-use super::balance::Balance;
-use super::charge::{Charge, Payer, Tariff};
+use super::balance::{Admission, Balance};
+use super::charge::{Payer, Quote, Tariff};
 use crate::base::{Clock, Error, hash};
 use crate::config::Settings;
 use crate::ports::Executor;
-use crate::stores::{Cost, Ledger};
+use crate::stores::Ledger;
 
 const DAY: Millis = 24 * 3_600_000;
 
@@ -45,8 +47,9 @@ impl Budgets {
         Self { ledger, executor, settings, clock }
     }
 
-    /// `None` if the task's kind is free. `since` is when its call was decided on.
-    pub(crate) fn payer(&self, run: &Run, task: TaskNo, since: Millis) -> Option<Payer> {
+    /// `None` if the task's kind is free.
+    pub(crate) fn payer(&self, run: &Run, task: TaskNo, call: CallNo) -> Option<Payer> {
+        let since = run.calls.get(&call)?.since;
         let payment =
             Some(run.tasks[task].kind().traits().payment).filter(|it| *it != Payment::Free)?;
         let daily = self.daily_cap(run.namespace()).map(|budget| Account {
@@ -56,6 +59,7 @@ impl Budgets {
         let accounts = run.inheritance.accounts.iter().rev().cloned().chain(daily).collect();
         Some(Payer {
             task: run.task_id(task),
+            call,
             payment,
             accounts,
             deadline: run.inheritance.deadline,
@@ -64,20 +68,15 @@ impl Budgets {
 
     /// Prices the request as it is sent: with its secrets filled in, and in its namespace. `None`
     /// if it has no price and uses no tokens.
-    pub(crate) fn charge<'a>(
-        &self,
-        payer: &'a Payer,
-        request: Option<&Request>,
-    ) -> Option<Charge<'a>> {
-        let tariff = match payer.payment {
+    pub(crate) fn tariff(&self, payer: &Payer, request: &Request) -> Option<Tariff> {
+        Some(match payer.payment {
             Payment::Free => return None,
-            Payment::ByCall => Tariff::ByCall { usd: self.executor.connection_price(request?)? },
+            Payment::ByCall => Tariff::ByCall { usd: self.executor.connection_price(request)? },
             Payment::ByToken => {
-                let model = request.and_then(|request| request.call.model()).unwrap_or_default();
+                let model = request.call.model().unwrap_or_default();
                 Tariff::ByToken { price: Price::of(&model, &self.settings.config.prices), model }
             }
-        };
-        Some(Charge { payer, tariff })
+        })
     }
 
     fn daily_cap(&self, namespace: &Namespace) -> Option<Budget> {
@@ -100,39 +99,51 @@ impl Budgets {
         }
     }
 
-    /// Asks every account to admit the call. If one refuses, gives the failure to report instead.
-    pub(crate) async fn open(&self, charge: &Charge<'_>) -> Result<Option<Failure>, Error> {
-        let Payer { task, accounts, deadline, .. } = charge.payer;
-        if let Tariff::ByToken { model, price: None } = &charge.tariff
-            && accounts.iter().any(|account| account.budget.usd.is_some())
+    /// Refuses a call that no amount could be reserved for.
+    pub(crate) fn check(&self, payer: &Payer, tariff: &Tariff) -> Result<(), Failure> {
+        if let Tariff::ByToken { model, price: None } = tariff
+            && payer.accounts.iter().any(|account| account.budget.usd.is_some())
         {
-            return Ok(Some(Failure::terminal(unpriced(model))));
+            return Err(Failure::terminal(unpriced(model)));
         }
-        if deadline.is_some_and(|deadline| self.clock.now() >= deadline) {
-            return Ok(Some(Cause::BudgetExceeded.failure("the budget's `time` is up")));
+        if payer.deadline.is_some_and(|deadline| self.clock.now() >= deadline) {
+            return Err(Cause::BudgetExceeded.failure("the budget's `time` is up"));
         }
-        for (entered, Account { id, budget }) in accounts.iter().enumerate() {
-            let enter = |balance: &mut Balance| balance.enter(*task, charge.model_calls(), budget);
-            if let Some(why) = self.ledger.revise(&key(id), enter).await? {
-                self.leave(charge, &accounts[..entered]).await?;
-                return Ok(Some(Cause::BudgetExceeded.failure(&format!("{id} {why}"))));
-            }
-        }
-        Ok(None)
+        Ok(())
     }
 
-    /// Undoes `open`, for a call that turned out not to be made.
-    pub(crate) async fn withdraw(&self, charge: &Charge<'_>) -> Result<(), Error> {
-        self.leave(charge, &charge.payer.accounts).await
+    /// Reserves in every account, or in none.
+    pub(crate) async fn reserve(
+        &self,
+        payer: &Payer,
+        mut quote: Quote,
+    ) -> Result<Admission, Error> {
+        let now = self.clock.now();
+        for (entered, Account { id, budget }) in payer.accounts.iter().enumerate() {
+            let reserve = |balance: &mut Balance| balance.reserve(payer, quote, budget, now);
+            let denial = match self.ledger.revise(&key(id), reserve).await? {
+                Admission::Reserved(fitted) => {
+                    quote = fitted;
+                    continue;
+                }
+                Admission::Wait(why) => Admission::Wait(format!("{id} {why}")),
+                Admission::Refused(why) => Admission::Refused(format!("{id} {why}")),
+            };
+            self.revise_all(&payer.accounts[..entered], |it| it.release(payer)).await?;
+            return Ok(denial);
+        }
+        Ok(Admission::Reserved(quote))
     }
 
-    async fn leave(&self, charge: &Charge<'_>, accounts: &[Account]) -> Result<(), Error> {
-        let leave = |balance: &mut Balance| balance.leave(charge.payer.task, charge.model_calls());
-        self.revise_all(accounts, leave).await
+    /// What a worker that crashed had reserved. It is nothing if that worker had not come to its call.
+    pub(crate) async fn reservation(&self, payer: &Payer) -> Result<Option<Usage>, Error> {
+        let Some(outermost) = payer.accounts.last() else { return Ok(None) };
+        Ok(Some(self.balance(&outermost.id).await?.reservation(payer).unwrap_or_default()))
     }
 
-    pub(crate) async fn settle(&self, payer: &Payer, cost: Cost) -> Result<(), Error> {
-        self.revise_all(&payer.accounts, |balance| balance.settle(payer.task, cost)).await
+    /// Charges what the call used, and gives the rest of its reservation back.
+    pub(crate) async fn settle(&self, payer: &Payer, usage: Option<Usage>) -> Result<(), Error> {
+        self.revise_all(&payer.accounts, |it| it.settle(payer, usage.unwrap_or_default())).await
     }
 
     async fn revise_all(

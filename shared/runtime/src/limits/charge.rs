@@ -1,15 +1,15 @@
 //! What a paid call costs, and who pays.
 
+use convoke_calls::model::ModelCall;
 use convoke_calls::{Spent, Tokens, Unknown};
-use convoke_engine::{Account, Millis, TaskId, Usage};
+use convoke_engine::{Account, CallNo, Millis, TaskId, Usage};
 use convoke_plan::Payment;
 use convoke_plan::models::Price;
-
-use crate::stores::Cost;
 
 /// What the run says of a paid call.
 pub(crate) struct Payer {
     pub(super) task: TaskId,
+    pub(super) call: CallNo,
     pub(super) payment: Payment,
     /// Innermost first.
     pub(super) accounts: Vec<Account>,
@@ -20,48 +20,87 @@ impl Payer {
     pub fn has_accounts(&self) -> bool {
         !self.accounts.is_empty()
     }
+
+    pub(super) fn key(&self) -> String {
+        format!("{}#{}", self.task, self.call)
+    }
 }
 
-pub(crate) struct Charge<'a> {
-    pub(super) payer: &'a Payer,
-    pub(super) tariff: Tariff,
+/// The most that a call can use. Only its output can be lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Quote {
+    pub(super) fixed: Usage,
+    pub output: u64,
+    pub(super) nanos_per_output: u64,
 }
 
-pub(super) enum Tariff {
+impl Quote {
+    pub fn most(&self) -> Usage {
+        let nanos = self.output.saturating_mul(self.nanos_per_output);
+        self.fixed.plus(Usage { output_tokens: self.output, nanos, ..Usage::default() })
+    }
+
+    pub(super) fn within_tokens(self, left: u64) -> Self {
+        Self { output: self.output.min(left.saturating_sub(self.fixed.tokens())), ..self }
+    }
+
+    pub(super) fn within_nanos(self, left: u64) -> Self {
+        let most = left.saturating_sub(self.fixed.nanos).checked_div(self.nanos_per_output);
+        Self { output: self.output.min(most.unwrap_or(u64::MAX)), ..self }
+    }
+}
+
+pub(crate) enum Tariff {
     ByToken { model: String, price: Option<Price> },
     ByCall { usd: f64 },
 }
 
-impl Charge<'_> {
-    pub fn cost(&self, spent: Spent) -> Cost {
-        let is_uncounted = self.model_calls() > 0 && spent == Spent::Unknown(Unknown::NoCount);
-        Cost { usage: self.usage(spent), is_uncounted }
+impl Tariff {
+    /// `call` is the model's, for a tariff by the token.
+    pub fn quote(&self, call: Option<&ModelCall>) -> Quote {
+        let (Self::ByToken { price, .. }, Some(ModelCall { prompt, .. })) = (self, call) else {
+            return Quote { fixed: self.counted(Tokens::default()), ..Quote::default() };
+        };
+        let input = prompt.most_input_tokens();
+        let uncached = self.counted(Tokens { input, ..Tokens::default() });
+        let cached = self.counted(Tokens { input, cache_write: input, ..Tokens::default() });
+        let per_output = price.map_or(0.0, |price| price.rates_at(input).output);
+        Quote {
+            fixed: if cached.nanos > uncached.nanos { cached } else { uncached },
+            output: prompt.tuning.limit(),
+            nanos_per_output: (per_output * 1000.0).ceil() as u64,
+        }
     }
 
-    /// `None` if the call was never made.
-    fn usage(&self, spent: Spent) -> Option<Usage> {
-        let free = Usage { model_calls: self.model_calls(), ..Usage::default() };
-        Some(match (&self.tariff, spent) {
+    /// `None` if the call was never made. `most` is what it reserved.
+    pub fn usage(&self, spent: Spent, most: impl FnOnce() -> Usage) -> Option<Usage> {
+        let estimated = |most: Usage| Usage { estimated_nanos: most.nanos, ..most };
+        Some(match (self, spent) {
             (_, Spent::NotCalled) => return None,
-            (_, Spent::Unknown(Unknown::NoReply)) => free,
-            (Tariff::ByCall { usd }, Spent::Known(_) | Spent::Unknown(Unknown::NoCount)) => {
-                Usage { nanos: Usage::nanos_in(*usd), ..free }
+            (_, Spent::Refused) => Usage::default(),
+            (_, Spent::Unknown(Unknown::NoReply)) => {
+                Usage { calls_in_doubt: 1, ..estimated(most()) }
             }
-            (Tariff::ByToken { .. }, Spent::Unknown(Unknown::NoCount)) => {
-                Usage { unpriced_calls: 1, ..free }
+            (Self::ByToken { .. }, Spent::Unknown(Unknown::NoCount)) => estimated(most()),
+            (Self::ByCall { .. }, Spent::Unknown(Unknown::NoCount)) => {
+                self.counted(Tokens::default())
             }
-            (Tariff::ByToken { price, .. }, Spent::Known(tokens)) => Usage {
+            (_, Spent::Known(tokens)) => self.counted(tokens),
+        })
+    }
+
+    fn counted(&self, tokens: Tokens) -> Usage {
+        match self {
+            Self::ByCall { usd } => Usage { nanos: Usage::nanos_in(*usd), ..Usage::default() },
+            Self::ByToken { price, .. } => Usage {
+                model_calls: 1,
                 input_tokens: tokens.input,
                 output_tokens: tokens.output,
                 nanos: price.map_or(0, |price| Usage::nanos_in(cost(tokens, &price))),
                 unpriced_calls: price.is_none().into(),
-                ..free
+                ..Usage::default()
             },
-        })
-    }
-
-    pub(super) fn model_calls(&self) -> u64 {
-        matches!(self.tariff, Tariff::ByToken { .. }).into()
+        }
     }
 }
 

@@ -58,6 +58,9 @@ pub trait Wake: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
     Taken,
+    /// Taken over from a writer that neither recorded an outcome nor gave its lease back. It may
+    /// have made the call.
+    Retaken,
     /// Another writer's lease has not expired.
     Held,
     /// The call was made, with this outcome.
@@ -68,14 +71,24 @@ pub fn claim_key(run: RunId, call: CallNo) -> String {
     format!("{run}/{call}")
 }
 
-/// A lease and then the outcome, per call. A lease need not outlive its holder's process.
+/// A lease and then the outcome, per call. A lease need not outlive its holder's process, but the fact
+/// that it was taken must.
 #[async_trait]
 pub trait Claims: Send + Sync {
     /// Leases `key` to `token` if it is free, its lease ended at or before `now`, or `token` has it.
+    /// An `until` of 0 only looks: it is no sign of a call.
     async fn take(&self, key: &str, token: &str, now: Millis, until: Millis) -> PortResult<Claim>;
 
     /// Extends the lease, if `token` was the last to take it.
     async fn renew(&self, key: &str, token: &str, until: Millis) -> PortResult<Written>;
+
+    /// Frees a claim that `token` found `Taken`, and for which it made no call.
+    async fn give_back(&self, key: &str, token: &str) -> PortResult<Written>;
+
+    /// Has the fact of every lease so far outlast a loss of power too.
+    async fn sync(&self) -> PortResult<()> {
+        Ok(())
+    }
 
     /// Stores the outcome, if `token` was the last to take the lease. Safe to repeat.
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written>;

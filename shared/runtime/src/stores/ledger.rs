@@ -1,6 +1,7 @@
 //! Changes to small documents that many processes write, by compare and swap.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -8,7 +9,9 @@ use serde::de::DeserializeOwned;
 use crate::base::{Error, decode, encode};
 use crate::ports::{Documents, Written};
 
-const MOST_CONFLICTS: usize = 50;
+const MOST_CONFLICTS: u32 = 50;
+const FIRST_BACKOFF: Duration = Duration::from_millis(5);
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 const LANES: usize = 64;
 
 pub struct Ledger {
@@ -29,7 +32,12 @@ impl Ledger {
         change: impl Fn(&mut D) -> T,
     ) -> Result<T, Error> {
         let _turn = self.turns[key.bytes().map(usize::from).sum::<usize>() % LANES].lock().await;
-        for _ in 0..MOST_CONFLICTS {
+        for conflicts in 0..MOST_CONFLICTS {
+            // Writers in other processes would otherwise all try again at the same moment.
+            if conflicts > 0 {
+                let longest = (FIRST_BACKOFF * conflicts * conflicts).min(LONGEST_BACKOFF);
+                tokio::time::sleep(longest.mul_f64(fastrand::f64())).await;
+            }
             let (version, before) = match self.documents.get(key).await? {
                 Some(stored) => (stored.version, decode("the ledger", &stored.body)?),
                 None => (0, D::default()),

@@ -17,6 +17,6 @@ pub use ledger::Ledger;
 pub(crate) use mcp_sessions::{KeptSession, McpSessions};
 pub use offers::Offers;
 pub use pushes::PushConfigs;
-pub use recorded::{Cost, PricedReply, RecordedReply};
+pub use recorded::{PricedReply, RecordedReply};
 pub use secrets::SecretStore;
 pub use signature::SigningKey;

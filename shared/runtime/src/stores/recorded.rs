@@ -11,15 +11,16 @@ use crate::base::{Error, decode};
 #[derive(Serialize, Deserialize)]
 pub struct PricedReply<O = Outcome> {
     pub outcome: O,
-    pub cost: Cost,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Cost {
     /// `None` if the call was free, or was never made.
     pub usage: Option<Usage>,
-    /// A model answered, and did not count its tokens.
-    pub is_uncounted: bool,
+}
+
+impl PricedReply {
+    /// For a call that a crash cut off, where its price is not at hand.
+    pub fn interrupted() -> Self {
+        let usage = Some(Usage { calls_in_doubt: 1, ..Usage::default() });
+        Self { outcome: Failure::interrupted().into(), usage }
+    }
 }
 
 pub enum RecordedReply {
@@ -39,8 +40,8 @@ impl RecordedReply {
 /// With commit format 1, only the outcome was recorded, and its output held the token counts.
 fn upgrade_format_1(outcome: Outcome) -> Reply {
     let spent = |output: Option<&Value>, was_taken| {
-        let unknown = if was_taken { Unknown::NoCount } else { Unknown::NoReply };
-        output.and_then(tokens_in).map_or(Spent::Unknown(unknown), Spent::Known)
+        let uncounted = if was_taken { Spent::Unknown(Unknown::NoCount) } else { Spent::Refused };
+        output.and_then(tokens_in).map_or(uncounted, Spent::Known)
     };
     let spent = match &outcome {
         Outcome::Completed(output) | Outcome::Working { output, .. } => spent(Some(output), true),
@@ -90,7 +91,7 @@ mod tests {
                 Spent::Known(tokens),
             ),
             (json!({ "completed": { "content": "Hi" } }), Spent::Unknown(Unknown::NoCount)),
-            (failed(Value::Null), Spent::Unknown(Unknown::NoReply)),
+            (failed(Value::Null), Spent::Refused),
             (failed(json!("budget_exceeded")), Spent::NotCalled),
             (json!("unchanged"), Spent::NotCalled),
         ] {

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use convoke_calls::{Reply, Spent};
-use convoke_engine::{Cause, Intent, McpUse, Millis, Outcome, Run, RunId, TaskNo};
+use convoke_calls::{Failure, Fate, Reply};
+use convoke_engine::{Cause, Decision, Intent, McpUse, Millis, Outcome, Run, RunId, TaskNo, Usage};
 use tokio::sync::futures::Notified;
 
 use super::mcp::McpCalls;
 use super::outside::{Outside, OutsideCall, Prepared};
+use super::room::Room;
+use super::rounds::Rounds;
 use crate::base::{Clock, Error, encode};
-use crate::limits::{Budgets, Charge, Payer};
+use crate::limits::Payer;
 use crate::ports::{Claim, Claims, Dispatch, claim_key};
-use crate::runs::{CallResult, Runs};
-use crate::stores::{Cost, PricedReply, RecordedReply};
+use crate::runs::{CallResult, Purpose, Runs};
+use crate::stores::{PricedReply, RecordedReply};
 
 /// A lease ends before its call is overdue, so the nudge that follows a crash can take it.
 const LEASE: Millis = 60_000;
@@ -28,12 +30,29 @@ const RECORD_BACKOFF: ExponentialBuilder =
 pub(super) struct Lease {
     key: String,
     token: String,
-    cost: Cost,
+    usage: Option<Usage>,
+}
+
+/// What the log says of a call that its run still waits for.
+struct Wanted {
+    intent: Intent,
+    since: Millis,
+    is_deferred: bool,
+    is_guarded: bool,
+}
+
+/// What came of holding a claim.
+enum Called {
+    Replied(PricedReply),
+    Unwanted,
+    /// There is still no room, and it is to be tried again after this long.
+    Later(Millis),
 }
 
 pub(crate) struct ClaimedCalls {
     runs: Runs,
-    budgets: Budgets,
+    room: Room,
+    rounds: Arc<Rounds>,
     claims: Arc<dyn Claims>,
     outside: Outside,
     mcp: Arc<McpCalls>,
@@ -43,17 +62,18 @@ pub(crate) struct ClaimedCalls {
 impl ClaimedCalls {
     pub fn new(
         runs: Runs,
-        budgets: Budgets,
+        room: Room,
+        rounds: Arc<Rounds>,
         claims: Arc<dyn Claims>,
         outside: Outside,
         mcp: Arc<McpCalls>,
         clock: Clock,
     ) -> Self {
-        Self { runs, budgets, claims, outside, mcp, clock }
+        Self { runs, room, rounds, claims, outside, mcp, clock }
     }
 
     /// Makes the call or finds its recorded reply, and charges for it. `None` if there is nothing
-    /// to report: the call is another worker's, or no longer wanted.
+    /// to report: the call is another worker's, is no longer wanted, or will be tried again for room.
     pub(super) async fn make(
         &self,
         dispatch: Dispatch,
@@ -62,15 +82,15 @@ impl ClaimedCalls {
         payer: Option<Payer>,
     ) -> Result<Option<(CallResult, Option<Lease>)>, Error> {
         let claimed = self.claim_and_call(dispatch, call, mcp, payer.as_ref()).await?;
-        let Some((PricedReply { outcome, cost }, mut lease)) = claimed else { return Ok(None) };
+        let Some((PricedReply { outcome, usage }, mut lease)) = claimed else { return Ok(None) };
         if let Some(payer) = payer.filter(Payer::has_accounts) {
             // Record the reply before charging, or a crash in between would have the call made and
             // paid for again.
             Box::pin(self.record(lease.take(), &outcome)).await;
             // Even if nothing was spent: a worker that crashed may have left the attempt in the accounts.
-            Box::pin(self.budgets.settle(&payer, cost)).await?;
+            Box::pin(self.room.budgets.settle(&payer, usage)).await?;
         }
-        Ok(Some((CallResult { call: dispatch.call, outcome, spent: cost.usage }, lease)))
+        Ok(Some((CallResult { call: dispatch.call, outcome, spent: usage }, lease)))
     }
 
     async fn claim_and_call(
@@ -83,27 +103,33 @@ impl ClaimedCalls {
         let (key, token) =
             (claim_key(dispatch.run, dispatch.call), uuid::Uuid::new_v4().to_string());
         let (claims, now) = (&self.claims, self.clock.now());
-        match claims.take(&key, &token, now, now + LEASE).await? {
-            Claim::Taken => {}
+        let is_retaken = match claims.take(&key, &token, now, now + LEASE).await? {
+            Claim::Taken => false,
+            Claim::Retaken => true,
             Claim::Held => return Ok(None),
             Claim::Done(recorded) => {
                 let reply = Box::pin(self.read_recorded(dispatch, &recorded, call, payer)).await?;
                 return Ok(Some((reply, None)));
             }
-        }
+        };
         let called = tokio::select! {
             biased;
-            called = self.call_if_wanted(dispatch, call, mcp, payer) => called,
+            called = self.call_if_wanted(dispatch, call, mcp, payer, is_retaken) => called,
             never = self.keep_lease(&key, &token) => match never {},
         };
         match called {
-            Ok(Some(reply)) => {
-                let lease = Lease { key, token, cost: reply.cost };
+            Ok(Called::Replied(reply)) => {
+                let lease = Lease { key, token, usage: reply.usage };
                 return Ok(Some((reply, Some(lease))));
             }
-            Ok(None) => claims.forget(vec![key]),
+            Ok(Called::Unwanted) => claims.forget(vec![key]),
+            Ok(Called::Later(delay)) => {
+                let _ = claims.give_back(&key, &token).await?;
+                self.rounds.send_again(dispatch, delay).await?;
+            }
             // Nothing was called, so the next delivery need not wait out the lease.
-            Err(_) => drop(claims.renew(&key, &token, now).await),
+            Err(_) if is_retaken => drop(claims.renew(&key, &token, now).await),
+            Err(_) => drop(claims.give_back(&key, &token).await),
         }
         called.map(|_| None)
     }
@@ -118,25 +144,30 @@ impl ClaimedCalls {
         match RecordedReply::read("a recorded outcome", recorded) {
             Ok(RecordedReply::Priced(reply)) => Ok(reply),
             Ok(RecordedReply::Unpriced(reply)) => {
-                Ok(priced(reply, self.charge(payer, &self.outside.prepare(call).await?).as_ref()))
+                let prepared = self.outside.prepare(call).await?;
+                Ok(self.room.price(reply, payer.zip(prepared.request.as_ref().ok()), None))
             }
             // The record is unreadable, but its task has ended and nothing depends on it.
             // Answer the call anyway, so that the run does not wait for ever.
-            Err(_) if self.intent(dispatch).await? == Some(Intent::Collect) => {
+            Err(_)
+                if self.wanted(dispatch).await?.is_some_and(|it| it.intent == Intent::Collect) =>
+            {
                 Ok(uncalled(Outcome::Unchanged))
             }
             Err(error) => Err(error),
         }
     }
 
-    fn charge<'a>(&self, payer: Option<&'a Payer>, prepared: &Prepared) -> Option<Charge<'a>> {
-        self.budgets.charge(payer?, prepared.request.as_ref().ok())
-    }
-
     /// `None` once the run no longer waits for the call.
-    async fn intent(&self, dispatch: Dispatch) -> Result<Option<Intent>, Error> {
-        let intent = |run: &Run| run.calls.get(&dispatch.call).map(|call| call.intent.clone());
-        Ok(self.runs.find_unfrozen(dispatch.run, |run, _| intent(run)).await?.flatten())
+    async fn wanted(&self, dispatch: Dispatch) -> Result<Option<Wanted>, Error> {
+        let look = |run: &Run, plan: &_| {
+            let call = run.calls.get(&dispatch.call)?;
+            let (intent, task) = (call.intent.clone(), call.task?);
+            let (is_deferred, is_guarded) =
+                (run.tasks[task].is_deferred, run.is_guarded(plan, task));
+            Some(Wanted { intent, since: call.since, is_deferred, is_guarded })
+        };
+        Ok(self.runs.find_unfrozen(dispatch.run, look).await?.flatten())
     }
 
     async fn call_if_wanted(
@@ -145,39 +176,118 @@ impl ClaimedCalls {
         call: Box<OutsideCall>,
         mcp: Option<McpUse>,
         payer: Option<&Payer>,
-    ) -> Result<Option<PricedReply>, Error> {
+        is_retaken: bool,
+    ) -> Result<Called, Error> {
         let watch = self.runs.watch_for_kill(dispatch.run);
         let killed = watch.killed();
         // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
-        let Some(intent) = self.intent(dispatch).await? else { return Ok(None) };
-        if intent == Intent::Collect {
-            return Ok(Some(uncalled(Outcome::Unchanged)));
+        let Some(wanted) = self.wanted(dispatch).await? else { return Ok(Called::Unwanted) };
+        if wanted.intent == Intent::Collect && !is_retaken {
+            return Ok(Called::Replied(uncalled(Outcome::Unchanged)));
         }
-        let prepared = self.outside.prepare(call).await?;
-        if let Some(used) = mcp {
-            let cut_off = self.until_cancelled(dispatch.run, used.task, killed);
-            let reply = Box::pin(self.mcp.make(&prepared, &used, cut_off)).await?;
-            return Ok(Some(priced(reply, None)));
+        let mut prepared = self.outside.prepare(call).await?;
+        let called = match is_retaken {
+            true => {
+                Box::pin(self.interrupted(&wanted, &prepared, payer)).await.map(Called::Replied)
+            }
+            false => self.call_if_clear(dispatch, &wanted, &mut prepared, mcp, payer, killed).await,
+        };
+        if let Ok(request) = &prepared.request {
+            Box::pin(self.room.leave(request)).await;
         }
-        let charge = self.charge(payer, &prepared).filter(|_| prepared.request.is_ok());
-        if let Some(charge) = &charge
-            && let Some(mut refusal) = Box::pin(self.budgets.open(charge)).await?
+        called
+    }
+
+    /// The reply for a call whose worker crashed. The run decides whether it is made again.
+    async fn interrupted(
+        &self,
+        wanted: &Wanted,
+        prepared: &Prepared,
+        payer: Option<&Payer>,
+    ) -> Result<PricedReply, Error> {
+        if wanted.is_deferred {
+            return Ok(uncalled(Failure::interrupted().into()));
+        }
+        let reserved = match payer {
+            Some(payer) => self.room.budgets.reservation(payer).await?,
+            None => None,
+        };
+        let paid = payer.zip(prepared.request.as_ref().ok());
+        Ok(self.room.price(Reply::unanswered(Failure::interrupted()), paid, reserved))
+    }
+
+    async fn call_if_clear(
+        &self,
+        dispatch: Dispatch,
+        wanted: &Wanted,
+        prepared: &mut Prepared,
+        mcp: Option<McpUse>,
+        payer: Option<&Payer>,
+        killed: Notified<'_>,
+    ) -> Result<Called, Error> {
+        let mut failure = match Box::pin(self.clear(dispatch, wanted, prepared, payer)).await? {
+            Ok(reserved) => {
+                let reply = self.send(dispatch.run, wanted, prepared, mcp, killed).await?;
+                let paid = payer.zip(prepared.request.as_ref().ok());
+                return Ok(Called::Replied(self.room.price(reply, paid, reserved)));
+            }
+            Err(failure) => failure,
+        };
+        // The log is told of a wait once in each round, which also ends any copy of this message.
+        if wanted.is_deferred
+            && failure.fate == Some(Fate::Deferred)
+            && let Some(delay) = self.rounds.wait_for_room(dispatch, wanted.since)
         {
-            prepared.secrets.hide_in_text(&mut refusal.reason);
-            return Ok(Some(uncalled(refusal.into())));
+            return Ok(Called::Later(delay));
+        }
+        prepared.secrets.hide_in_text(&mut failure.reason);
+        Ok(Called::Replied(uncalled(failure.into())))
+    }
+
+    /// Does all that must come before the call. Gives what it reserved, or why it is not to be sent.
+    async fn clear(
+        &self,
+        dispatch: Dispatch,
+        wanted: &Wanted,
+        prepared: &mut Prepared,
+        payer: Option<&Payer>,
+    ) -> Result<Result<Option<Usage>, Failure>, Error> {
+        let cleared = match payer.zip(prepared.request.as_mut().ok()) {
+            Some((payer, request)) => self.room.take(payer, request).await?,
+            None => Ok(None),
+        };
+        if cleared.is_ok() && wanted.is_guarded {
+            self.claims.sync().await?;
+        }
+        if cleared.is_ok() && wanted.is_deferred {
+            let begin = |decision: &mut Decision| Ok(decision.end_deferral(dispatch.call));
+            if !self.runs.transact(dispatch.run, Purpose::Command, begin).await? {
+                return Ok(Err(Failure::terminal("the call was given up before it was sent")));
+            }
+        }
+        Ok(cleared)
+    }
+
+    async fn send(
+        &self,
+        run: RunId,
+        wanted: &Wanted,
+        prepared: &Prepared,
+        mcp: Option<McpUse>,
+        killed: Notified<'_>,
+    ) -> Result<Reply, Error> {
+        if let Some(used) = mcp {
+            let cut_off = self.until_cancelled(run, used.task, killed);
+            return Box::pin(self.mcp.make(prepared, &used, cut_off)).await;
         }
         // A kill does not cut off a send, since only its reply names the remote task to cancel.
-        let reply = tokio::select! {
+        Ok(tokio::select! {
             biased;
-            reply = self.outside.make(&prepared) => reply,
-            () = self.until_killed(dispatch.run, killed), if intent == Intent::Perform => {
-                Reply::unanswered(Cause::Killed.failure("the call was cut off"))
+            reply = self.outside.make(prepared) => reply,
+            () = self.until_killed(run, killed), if wanted.intent == Intent::Perform => {
+                Reply::unanswered(Cause::Killed.failure("the call was cut off").lost())
             }
-        };
-        if let Some(charge) = charge.as_ref().filter(|_| reply.spent == Spent::NotCalled) {
-            Box::pin(self.budgets.withdraw(charge)).await?;
-        }
-        Ok(Some(priced(reply, charge.as_ref())))
+        })
     }
 
     /// Resolves when the run is killed. `killed` signals a kill in this process, and the log is
@@ -235,8 +345,8 @@ impl ClaimedCalls {
     /// Records the outcome with its claim. If that fails, the outcome is still reported, and may
     /// reach the log that way.
     pub(super) async fn record(&self, lease: Option<Lease>, outcome: &Outcome) {
-        let Some(Lease { key, token, cost }) = lease else { return };
-        let Ok(outcome) = encode(&PricedReply { outcome, cost }) else { return };
+        let Some(Lease { key, token, usage }) = lease else { return };
+        let Ok(outcome) = encode(&PricedReply { outcome, usage }) else { return };
         let record = || self.claims.record(&key, &token, outcome.clone());
         if let Err(error) = record.retry(RECORD_BACKOFF).await {
             tracing::warn!(claim = key, %error, "an outcome was not recorded");
@@ -244,10 +354,6 @@ impl ClaimedCalls {
     }
 }
 
-fn priced(Reply { outcome, spent }: Reply, charge: Option<&Charge>) -> PricedReply {
-    PricedReply { outcome, cost: charge.map(|charge| charge.cost(spent)).unwrap_or_default() }
-}
-
 fn uncalled(outcome: Outcome) -> PricedReply {
-    PricedReply { outcome, cost: Cost::default() }
+    PricedReply { outcome, usage: None }
 }

@@ -69,7 +69,7 @@ impl McpCalls {
         if let Some((session, id)) = in_flight.into_inner() {
             caller.notify(session, SessionAction::Cancel(id)).await;
         }
-        Ok(Reply::unanswered(Failure::retryable(why)))
+        Ok(Reply::unanswered(Failure::retryable(why).lost()))
     }
 
     /// It tries once, since a server also ends a session that is left idle.

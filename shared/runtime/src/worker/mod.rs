@@ -14,6 +14,7 @@ mod outside;
 mod performer;
 mod push;
 mod report;
+mod room;
 mod rounds;
 mod webhooks;
 
@@ -33,6 +34,7 @@ pub(crate) use self::outside::Outside;
 pub(crate) use self::performer::Performer;
 pub(crate) use self::push::Pusher;
 pub(crate) use self::report::Reporter;
+pub(crate) use self::room::Room;
 pub(crate) use self::rounds::Rounds;
 use crate::base::Error;
 use crate::limits::Budgets;
@@ -48,7 +50,7 @@ pub struct Worker {
     performer: Arc<Performer>,
     claimed: Arc<ClaimedCalls>,
     mcp: Arc<McpCalls>,
-    rounds: Rounds,
+    rounds: Arc<Rounds>,
     reporter: Reporter,
 }
 
@@ -59,7 +61,7 @@ impl Worker {
         performer: Arc<Performer>,
         claimed: Arc<ClaimedCalls>,
         mcp: Arc<McpCalls>,
-        rounds: Rounds,
+        rounds: Arc<Rounds>,
         reporter: Reporter,
     ) -> Self {
         Self { runs, budgets, performer, claimed, mcp, rounds, reporter }
@@ -77,7 +79,7 @@ impl Worker {
             let job = Job::of(run, plan, dispatch.call, time_left)?;
             let since = run.calls.get(&dispatch.call)?.since;
             let payer = if let Job::Claimed { task, .. } = job {
-                self.budgets.payer(run, task, since)
+                self.budgets.payer(run, task, dispatch.call)
             } else {
                 None
             };

@@ -103,7 +103,7 @@ impl Outside {
         let longest = request.time_left;
         tokio::time::timeout(longest, self.executor.call(request)).await.unwrap_or_else(|_| {
             let why = format!("no reply came within {} s", longest.as_secs());
-            Reply::unanswered(Failure::retryable(why))
+            Reply::unanswered(Failure::retryable(why).lost())
         })
     }
 }

@@ -47,7 +47,8 @@ impl Rounds {
             // A stream stays open for a whole round.
             streamed @ Outcome::Working { follow: Follow::Stream, .. } => Ok(Some(streamed)),
             Outcome::Working { output, .. } if known.as_deref() == Some(&output) => {
-                self.try_again(dispatch, since, if first == 0 { every } else { first }, every).await
+                let first = if first == 0 { every } else { first };
+                self.try_again(dispatch, self.next_wait(dispatch, since, first, every)).await
             }
             changed => Ok(Some(changed)),
         }
@@ -64,10 +65,7 @@ impl Rounds {
                 if failure.is_transient() && dispatch.tries < CANCEL_RETRIES =>
             {
                 // The round's time limit does not apply, since a late message may have used it up.
-                let tries = dispatch.tries + 1;
-                let again = Dispatch { tries, ..dispatch }.after(CANCEL_BACKOFF << tries);
-                self.queues.send(vec![again]).await?;
-                Ok(None)
+                self.try_again(dispatch, Some(CANCEL_BACKOFF << (dispatch.tries + 1))).await
             }
             outcome => Ok(Some(outcome)),
         }
@@ -81,29 +79,44 @@ impl Rounds {
     ) -> Result<Option<Outcome>, Error> {
         if let Some(permit) = &permit {
             if !self.permits.acquire(permit).await? {
-                return self
-                    .try_again(dispatch, since, FIRST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM)
-                    .await;
+                return self.try_again(dispatch, self.wait_for_room(dispatch, since)).await;
             }
             self.permits.release_if_ended(permit).await?;
         }
         Ok(Some(Outcome::Completed(Value::Null)))
     }
 
-    /// The wait doubles from `first` with each try, up to `longest`. The round began at `since`.
-    async fn try_again(
+    /// As `next_wait`. It is spread, so that room is taken soon after it comes free.
+    pub(super) fn wait_for_room(&self, dispatch: Dispatch, since: Millis) -> Option<Millis> {
+        let longest =
+            self.next_wait(dispatch, since, FIRST_WAIT_FOR_ROOM, LONGEST_WAIT_FOR_ROOM)?;
+        Some(fastrand::u64(longest / 2..=longest))
+    }
+
+    /// It doubles from `first` with each try, up to `longest`. `None` ends the round, which began at `since`.
+    fn next_wait(
         &self,
         dispatch: Dispatch,
         since: Millis,
         first: Millis,
         longest: Millis,
+    ) -> Option<Millis> {
+        let delay =
+            first.saturating_mul(Millis::saturating_pow(2, dispatch.tries + 1)).min(longest);
+        (self.clock.now() + delay <= since + ROUND).then_some(delay)
+    }
+
+    async fn try_again(
+        &self,
+        dispatch: Dispatch,
+        delay: Option<Millis>,
     ) -> Result<Option<Outcome>, Error> {
-        let tries = dispatch.tries + 1;
-        let delay = first.saturating_mul(Millis::saturating_pow(2, tries)).min(longest);
-        if self.clock.now() + delay > since + ROUND {
-            return Ok(Some(Outcome::Unchanged));
-        }
-        self.queues.send(vec![Dispatch { tries, ..dispatch }.after(delay)]).await?;
-        Ok(None)
+        let Some(delay) = delay else { return Ok(Some(Outcome::Unchanged)) };
+        self.send_again(dispatch, delay).await.map(|()| None)
+    }
+
+    pub(super) async fn send_again(&self, dispatch: Dispatch, delay: Millis) -> Result<(), Error> {
+        let again = Dispatch { tries: dispatch.tries + 1, ..dispatch };
+        Ok(self.queues.send(vec![again.after(delay)]).await?)
     }
 }

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-/// Each is `{model_calls, input_tokens, output_tokens, tokens, usd, unpriced_calls}`.
+/// Each is `{model_calls, input_tokens, output_tokens, tokens, usd, unpriced_calls}`, and also has
+/// `calls_in_doubt` and `estimated_usd` if either is not 0.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Usage")]
 pub struct UsageView {

@@ -67,8 +67,8 @@ fn racing_children_make_exactly_the_calls_that_the_budget_allows() {
 async fn a_namespaces_cap_covers_all_its_runs_and_is_new_each_day() {
     let mut world = World::new(1, &tree("", 0)).await;
     world.configure(|settings| {
-        // A call costs $0.00021, so the third reaches this.
-        let cap = DailyCaps { daily_usd: Some(0.0005), ..DailyCaps::default() };
+        // A call costs about $0.0006, so the third reaches this.
+        let cap = DailyCaps { daily_usd: Some(0.0014), ..DailyCaps::default() };
         settings.config.namespaces.insert(Namespace::default(), cap);
     });
     let mut outcomes = Vec::new();

@@ -193,15 +193,33 @@ impl Claims for Memory {
             let claim = match (state.outcomes.get(key), rival) {
                 (Some(outcome), _) => Claim::Done(outcome.clone()),
                 (None, Some((_, ends))) if *ends > now => Claim::Held,
+                (None, _) if state.first_takers.get(key).is_some_and(|it| it != token) => {
+                    Claim::Retaken
+                }
                 (None, _) => Claim::Taken,
             };
-            let takes_over = claim == Claim::Taken && rival.is_some();
-            if claim == Claim::Taken {
+            let takes_over = claim == Claim::Retaken;
+            if matches!(claim, Claim::Taken | Claim::Retaken) {
+                if until > 0 {
+                    state.first_takers.entry(key.to_owned()).or_insert(token.to_owned());
+                }
                 state.note(|| format!("claim {key}"));
                 state.leases.insert(key.to_owned(), (token.to_owned(), until));
             }
             state.audit.claimed(&claim, takes_over, &state.weather);
             claim
+        })
+        .await
+    }
+
+    async fn give_back(&self, key: &str, token: &str) -> PortResult<Written> {
+        self.call(|state| {
+            let holds = state.holds(key, token);
+            if holds {
+                state.leases.insert(key.to_owned(), (token.to_owned(), 0));
+                state.first_takers.remove(key);
+            }
+            written(holds)
         })
         .await
     }
@@ -232,6 +250,7 @@ impl Claims for Memory {
         let mut state = self.state();
         for key in keys {
             state.leases.remove(&key);
+            state.first_takers.remove(&key);
             state.outcomes.remove(&key);
         }
     }

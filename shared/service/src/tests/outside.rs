@@ -30,7 +30,11 @@ fn planned(result: Option<Value>) -> Outcome {
     )
 }
 
-const TOKENS: Tokens = Tokens { input: 1000, cached: 0, cache_write: 0, output: 100, reasoning: 0 };
+/// A model reads what it is sent, and keeps to its output limit.
+fn tokens(call: &ModelCall) -> Tokens {
+    let read = call.prompt.messages().iter().map(|it| it.text().len() as u64).sum::<u64>();
+    Tokens { input: read / 4, output: call.prompt.tuning.limit().min(1000), ..Tokens::default() }
+}
 
 /// A flow's model first makes the calls that its system prompt lists, and then answers.
 fn turn(call: &ModelCall) -> Completion {
@@ -44,17 +48,25 @@ fn turn(call: &ModelCall) -> Completion {
         arguments: it["arguments"].clone(),
     };
     let calls = listed.as_array().unwrap().iter().map(read).collect();
-    Completion { text: "Done.".into(), calls, usage: Some(TOKENS), ..Completion::default() }
+    Completion { text: "Done.".into(), calls, usage: Some(tokens(call)), ..Completion::default() }
 }
 
 /// The goal of an agent whose model has a small context, and goes on talking until it is summarized.
 pub const AT_LENGTH: &str = "Go at length.";
 
+/// The URL of a tool that has `on_doubt: fail`.
+pub const ONLY_ONCE: &str = "http://once.test";
+
 fn long_turn(call: &ModelCall, task: TaskId) -> Reply {
     let texts = Vec::from_iter(call.prompt.messages().iter().map(|message| message.text()));
     let says = |text: &str, calls| {
         call.reply(
-            Completion { text: text.into(), calls, usage: Some(TOKENS), ..Completion::default() },
+            Completion {
+                text: text.into(),
+                calls,
+                usage: Some(tokens(call)),
+                ..Completion::default()
+            },
             task,
         )
     };
@@ -124,7 +136,7 @@ impl State {
                     Some(_) => Outcome::Completed(json!({ asked: 1 })),
                     None => planned,
                 };
-                Reply { outcome, spent: Spent::Known(TOKENS) }
+                Reply { outcome, spent: Spent::Known(tokens(call)) }
             }
             Call::Agent(call) => {
                 Reply::answered(self.serve_agent(request, &call.action, &input, planned))
@@ -189,9 +201,14 @@ impl Executor for Memory {
             state.audit.called(request);
             let is_out = state.happens(state.weather.outages);
             let served = (!is_out || state.rng.bool()).then(|| state.serve(request));
+            if let Some(Reply { spent: Spent::Known(used), .. }) = served
+                && matches!(request.call, Call::Model(_))
+            {
+                state.audit.model_billed(request.task, used.input + used.output);
+            }
             let reply = served
                 .filter(|_| !is_out)
-                .unwrap_or_else(|| Reply::unanswered(Failure::retryable("503")));
+                .unwrap_or_else(|| Reply::unanswered(Failure::retryable("504").lost()));
             state.note(|| format!("CALL {}: {reply:?}", request.task));
             state.audit.replied(request, &reply.outcome);
             let takes = state.think();

@@ -60,6 +60,8 @@ pub struct State {
     pub logs: BTreeMap<RunId, Vec<Vec<u8>>>,
     pub wake: BTreeMap<RunId, (u64, Millis)>,
     pub leases: BTreeMap<String, (String, Millis)>,
+    /// By claim, the token that may have made its call.
+    pub first_takers: BTreeMap<String, String>,
     pub outcomes: BTreeMap<String, Vec<u8>>,
     pub documents: BTreeMap<String, Document>,
     /// Each offer, with the time until which it is hidden.

@@ -10,6 +10,7 @@ use convoke_runtime::limits::Budgets;
 use convoke_runtime::ports::{Claim, Claims, claim_key};
 use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::Catalog;
+use convoke_runtime::stores::PricedReply;
 use convoke_runtime::{Error, Identity, Runtime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -107,14 +108,18 @@ pub(super) async fn recorded(
     let mut recorded = Recorded { outcomes: BTreeMap::new(), is_settled: true };
     for call in calls {
         // Take the claim with a lease that has already expired, so that no worker is kept out.
-        match claims.take(&claim_key(id, call), "export", now, 0).await? {
-            Claim::Taken => {}
-            Claim::Held => recorded.is_settled = false,
-            Claim::Done(outcome) => {
-                let what = format!("a recorded outcome of run {id}");
-                recorded.outcomes.insert(call, decode(&what, &outcome)?);
+        let outcome = match claims.take(&claim_key(id, call), "export", now, 0).await? {
+            Claim::Taken => continue,
+            Claim::Held => {
+                recorded.is_settled = false;
+                continue;
             }
-        }
+            // The doubt goes with the run.
+            Claim::Retaken => encode(&PricedReply::interrupted())?,
+            Claim::Done(outcome) => outcome,
+        };
+        let what = format!("a recorded outcome of run {id}");
+        recorded.outcomes.insert(call, decode(&what, &outcome)?);
     }
     Ok(recorded)
 }

@@ -175,7 +175,9 @@ impl Imports {
         for (&call, outcome) in &entry.outcomes {
             let key = claim_key(entry.id, call);
             let written = match claims.take(&key, "import", now, now).await? {
-                Claim::Taken => claims.record(&key, "import", outcome.get().into()).await?,
+                Claim::Taken | Claim::Retaken => {
+                    claims.record(&key, "import", outcome.get().into()).await?
+                }
                 Claim::Done(_) => Written::Done,
                 Claim::Held => Written::Conflict,
             };

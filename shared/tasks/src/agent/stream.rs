@@ -54,7 +54,7 @@ impl Stream {
             }
         }
         let reason = format!("the stream from {} ended before it named a task", origin(&url));
-        Err(Failure::retryable(reason).into())
+        Err(Failure::retryable(reason).lost().into())
     }
 
     pub fn task(&self) -> Task {

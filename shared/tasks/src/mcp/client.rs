@@ -195,7 +195,9 @@ impl<'a> Client<'a> {
             Transport::Http(endpoint) => {
                 endpoint.request(&self.session, &request, repeated).await?
             }
-            Transport::Stdio(process) => (process.request(id, &request).await?, None),
+            Transport::Stdio(process) => {
+                (process.request(id, &request).await.map_err(Failure::lost)?, None)
+            }
         };
         Ok((rpc::result(response, &self.transport.server())?, session_id))
     }

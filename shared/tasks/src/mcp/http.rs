@@ -65,7 +65,7 @@ impl<'a> Endpoint<'a> {
         let id = opened.header(SESSION_ID).map(str::to_owned);
         if opened.has_events() {
             let session = McpSession { id: session.id.clone().or(id.clone()), ..session.clone() };
-            return Ok((self.follow(&session, opened).await?, id));
+            return Ok((self.follow(&session, opened).await.map_err(Failure::lost)?, id));
         }
         let answer = opened.whole().await?;
         match answer.json() {

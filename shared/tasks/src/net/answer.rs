@@ -1,6 +1,6 @@
 //! A whole HTTP reply, and what its status says about trying again.
 
-use convoke_calls::{Failure, Millis, json, read_by_models};
+use convoke_calls::{Failure, Fate, Millis, json, read_by_models};
 use encoding_rs::{Encoding, UTF_8};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -69,7 +69,13 @@ impl Answer {
         };
         let reason = format!("{} answered HTTP {}{cure}{said}", origin(&self.url), self.status);
         if is_retryable {
-            Failure::retryable(reason).with_retry_after(self.retry_after())
+            let fate = match self.status.as_u16() {
+                429 | 503 | 529 => Some(Fate::Busy),
+                // A gateway passed the request on, and lost the answer.
+                502 | 504 => Some(Fate::Lost),
+                _ => None,
+            };
+            Failure { fate, ..Failure::retryable(reason).with_retry_after(self.retry_after()) }
         } else {
             Failure::terminal(reason)
         }

@@ -11,7 +11,7 @@ mod tls;
 use std::error::Error;
 use std::time::Duration;
 
-use convoke_calls::{Failure, Headers, Trace, bad_input};
+use convoke_calls::{Failure, Fate, Headers, Trace, bad_input};
 use parking_lot::Mutex;
 use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
@@ -141,6 +141,7 @@ fn too_large(url: &Url, limit: usize) -> Failure {
         "the reply from {} is over the limit of {limit} bytes; ask for less, or for a link",
         origin(url)
     ))
+    .lost()
 }
 
 /// `source` names where the value came from.
@@ -198,11 +199,16 @@ async fn within<T>(
     step: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, Failure> {
     match tokio::time::timeout(limit, step).await {
-        Ok(result) => result.map_err(|error| transport_failure(url, &error.without_url())),
+        Ok(result) => result.map_err(|error| {
+            let fate = if error.is_connect() { Fate::Busy } else { Fate::Lost };
+            let failure = transport_failure(url, &error.without_url());
+            if failure.is_transient() { failure.with_fate(fate) } else { failure }
+        }),
         Err(_) => Err(Failure::retryable(format!(
             "{} was silent for {} ms; if it needs longer, raise `readTimeOut`",
             origin(url),
             limit.as_millis()
-        ))),
+        ))
+        .lost()),
     }
 }

@@ -235,8 +235,13 @@ async fn a_flows_call_and_conductors_spend_alike() {
         ),
     ] {
         let unreadable = Reply::ok(json!({ "choices": [], "usage": counted }));
-        let replies =
-            [answer(counted.clone()), unreadable, answer(Value::Null), Reply::new(500, json!({}))];
+        let replies = [
+            answer(counted.clone()),
+            unreadable,
+            answer(Value::Null),
+            Reply::new(504, json!({})),
+            Reply::new(500, json!({})),
+        ];
         let mock = Mock::replying(replies).await;
         let model_variables = [("OPENAI_BASE_URL".to_owned(), mock.url.clone())].into();
         let settings = Settings { model_variables, ..Settings::default() };
@@ -246,6 +251,7 @@ async fn a_flows_call_and_conductors_spend_alike() {
             (KEYS, Spent::Known(tokens)),
             (KEYS, Spent::Unknown(Unknown::NoCount)),
             (KEYS, Spent::Unknown(Unknown::NoReply)),
+            (KEYS, Spent::Refused),
         ] {
             let reply = calls(settings.clone(), keys).reply(written.clone()).await;
             assert_eq!(reply.spent, spent, "{:?}", written.kind);

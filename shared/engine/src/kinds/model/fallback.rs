@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use convoke_calls::json::as_text;
-use convoke_calls::{Millis, TaskNo, TaskStatus};
+use convoke_calls::{TaskNo, TaskStatus};
 use serde_json::Value;
 
-use crate::decide::Decision;
+use crate::decide::{Decision, Round};
 use crate::state::{Run, Task, without_nulls};
 
 /// The input that holds the model which one attempt was given.
@@ -15,10 +15,8 @@ const CHOSEN: &str = "model";
 /// The attempt that would follow a failed one.
 pub(crate) struct Fallback {
     model: String,
-    /// If it begins a round: how many rounds came before the one that has just ended.
-    pub retries: Option<u32>,
-    /// How much longer the providers have asked to be left alone.
-    pub retry_after: Millis,
+    /// The round that has just ended, if it begins another.
+    pub after: Option<Round>,
 }
 
 impl Task {
@@ -84,11 +82,11 @@ impl Decision<'_> {
         let retries = places.windows(2).filter(|pair| pair[0] <= pair[1]).count() as u32;
         let until =
             attempts.iter().filter_map(|it| Some(it.ended?.saturating_add(it.retry_after?)));
-        Some(Fallback {
-            model: models[next].clone(),
-            retries: (next < after).then_some(retries),
-            retry_after: until.max().unwrap_or(0).saturating_sub(self.cx.now),
-        })
+        let retry_after = until.max().unwrap_or(0).saturating_sub(self.cx.now);
+        let latest = |index| attempts.iter().find(|it| place(it) == Some(index));
+        let is_busy = (0..models.len()).filter(is_open).filter_map(latest).all(|it| it.was_busy);
+        let round = Round { retries, retry_after, is_busy };
+        Some(Fallback { model: models[next].clone(), after: (next < after).then_some(round) })
     }
 
     pub(crate) fn choose_model(

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Budget, Duration, Endpoint, Later, Models, Number, Text, Tool, read};
-use crate::Problem;
 use crate::fields::Notes;
 use crate::problem::{join, suggestion};
+use crate::{OnDoubt, Problem};
 
 /// What every step may say.
 #[derive(Deserialize)]
@@ -19,6 +19,7 @@ pub struct Common {
     pub on_error: Option<Text>,
     pub timeout: Option<Duration>,
     pub retries: Option<Number<u32>>,
+    pub on_doubt: Option<OnDoubt>,
 }
 
 /// serde cannot refuse unknown keys beside a flattened struct, so each type repeats `Common`'s.
@@ -46,6 +47,9 @@ macro_rules! steps {
                 _timeout: Option<Duration>,
                 #[serde(rename = "retries")]
                 _retries: Option<Number<u32>>,
+                /// For a call that was sent and lost. By default, `repeat`.
+                #[serde(rename = "on_doubt")]
+                _on_doubt: Option<OnDoubt>,
                 $($fields)*
             }
         )*

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Duration, Number, Text, read};
-use crate::Problem;
 use crate::fields::Notes;
+use crate::{OnDoubt, Problem};
 
 #[derive(JsonSchema)]
 #[serde(untagged)]
@@ -26,6 +26,7 @@ pub struct ToolCommon {
     pub retrieval: bool,
     pub timeout: Option<Duration>,
     pub retries: Option<Number<u32>>,
+    pub on_doubt: Option<OnDoubt>,
 }
 
 impl Tool {
@@ -79,6 +80,9 @@ macro_rules! tools {
             /// By default none: the failure goes to the model.
             #[serde(rename = "retries")]
             _retries: Option<Number<u32>>,
+            /// For a call that was sent and lost. By default, `repeat`.
+            #[serde(rename = "on_doubt")]
+            _on_doubt: Option<OnDoubt>,
         }
     )*};
 }

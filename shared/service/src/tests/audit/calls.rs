@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use convoke_calls::Request;
 use convoke_calls::agent::Action;
-use convoke_calls::{Call, Request};
-use convoke_engine::Intent;
+use convoke_engine::{Intent, Verdict};
 use convoke_runtime::ports::Claim;
 use convoke_runtime::{CallNo, Outcome, RunId, TaskId};
 
 use super::family::ORPHANS;
 use super::{Audit, require};
-use crate::tests::outside::{action, is_safe_to_repeat};
+use crate::tests::outside::{ONLY_ONCE, action, is_safe_to_repeat};
 use crate::tests::state::Handler;
 use crate::tests::weather::Weather;
 
@@ -23,7 +23,7 @@ type Key = (RunId, CallNo);
 struct History {
     /// The handler that took its claim last.
     holder: u64,
-    /// Each lease that lapses lets it be made once more.
+    /// Once a lease has lapsed the call is in doubt, and its attempt may make another.
     lapses: usize,
     made: usize,
     is_recorded: bool,
@@ -48,7 +48,7 @@ pub(super) struct Calls {
     pub forbidden: BTreeSet<u64>,
     /// The handlers that recorded an outcome.
     recorders: BTreeSet<u64>,
-    by_attempt: BTreeMap<TaskId, CallNo>,
+    by_attempt: BTreeMap<TaskId, BTreeSet<CallNo>>,
     /// By idempotency key, which all attempts of a task share.
     message_ids: BTreeMap<String, BTreeSet<String>>,
     messages: BTreeMap<String, Reported>,
@@ -97,7 +97,7 @@ impl Audit {
         let Some((handler, key)) = current() else { return };
         self.began(handler);
         let history = self.calls.histories.entry(key).or_default();
-        if *claim == Claim::Taken {
+        if matches!(claim, Claim::Taken | Claim::Retaken) {
             history.holder = handler.number;
         }
         history.lapses += usize::from(takes_over);
@@ -124,13 +124,20 @@ impl Audit {
         require!(self, ONCE, is_allowed, "task {task} made a call that was answered or given up");
         let history = self.calls.histories.entry(key).or_default();
         history.made += 1;
-        let is_excused = history.made <= history.lapses + 1;
-        require!(self, ONCE, is_excused, "task {task} made its call again, and no lease lapsed");
-        let first = *self.calls.by_attempt.entry(task).or_insert(call);
-        require!(self, ONCE, first == call, "task {task} made both call {first} and call {call}");
-        if let Call::Model(_) = request.call {
-            self.model_was_called(task);
-        }
+        let made = history.made;
+        require!(self, ONCE, made == 1, "task {task} made call {call} again");
+        self.calls.by_attempt.entry(task).or_default().insert(call);
+        let calls = &self.calls.by_attempt[&task];
+        let has_lapsed = |call: &CallNo| self.calls.histories[&(task.run, *call)].lapses > 0;
+        let (count, repeats) =
+            (calls.len(), calls.iter().rev().skip(1).filter(|it| !has_lapsed(it)));
+        // With `on_doubt: ask`, a person may have a lost call made again.
+        let verdicts = self.task(task).map(|it| it.verdicts()).unwrap_or_default();
+        let is_excused =
+            repeats.count() <= verdicts.iter().filter(|it| **it == Verdict::Approved).count();
+        require!(self, ONCE, is_excused, "task {task} made {count} calls, and no lease lapsed");
+        let may_repeat = request.call.urls() != [ONLY_ONCE];
+        require!(self, ONCE, may_repeat || count == 1, "task {task} repeated a call in doubt");
         if let Some(id) = message_of(request) {
             let was_denied = self.was_denied(task);
             let ids = self.calls.message_ids.entry(request.idempotency_key.clone()).or_default();

@@ -19,7 +19,7 @@ const BRIEF: Millis = 30_000;
 #[serde(default)]
 struct Holders {
     running: BTreeMap<String, Millis>,
-    open: Vec<String>,
+    reserved: BTreeMap<String, serde::de::IgnoredAny>,
     tokens: u64,
 }
 
@@ -33,8 +33,8 @@ pub(super) struct Entries {
     tokens: BTreeMap<String, u64>,
     /// After that, a limit may rightly be passed.
     has_permit_lapsed: bool,
-    /// By budget, the attempts that called a model.
-    model_calls: BTreeMap<String, BTreeSet<TaskId>>,
+    /// By budget, the calls and the tokens that the providers have billed.
+    bills: BTreeMap<String, (u64, u64)>,
 }
 
 impl Audit {
@@ -42,7 +42,9 @@ impl Audit {
         if !key.starts_with("permits/") && !key.starts_with("budget/") {
             return;
         }
-        let Holders { running, open, tokens } = serde_json::from_slice(body).unwrap();
+        let Holders { running, reserved, tokens } = serde_json::from_slice(body).unwrap();
+        let open =
+            Vec::from_iter(reserved.keys().map(|it| it.split('#').next().unwrap().to_owned()));
         self.entries.tokens.insert(key.to_owned(), tokens);
         let is_there = |holder: String| running.contains_key(&holder) || open.contains(&holder);
         let gone = self
@@ -106,13 +108,21 @@ impl Audit {
         require!(self, LIMITS, owed == charged, "{owed} tokens were used, and {charged} charged");
     }
 
-    pub(super) fn model_was_called(&mut self, task: TaskId) {
+    pub fn model_billed(&mut self, task: TaskId, used: u64) {
         let accounts = self.run(task.run).map(|run| run.inheritance.accounts.clone());
         for account in accounts.unwrap_or_default() {
-            let made = self.entries.model_calls.entry(account.id.stored_name()).or_default();
-            made.insert(task);
-            let is_kept = account.budget.model_calls.is_none_or(|most| made.len() as u64 <= most);
-            require!(self, LIMITS, is_kept, "{} made {} model calls", account.id, made.len());
+            let bill = self.entries.bills.entry(account.id.stored_name()).or_default();
+            *bill = (bill.0 + 1, bill.1 + used);
+            let (calls, tokens) = *bill;
+            let is_kept = account.budget.model_calls.is_none_or(|most| calls <= most)
+                && account.budget.tokens.is_none_or(|most| tokens <= most);
+            require!(
+                self,
+                LIMITS,
+                is_kept,
+                "{} made {calls} calls, of {tokens} tokens",
+                account.id
+            );
         }
     }
 }

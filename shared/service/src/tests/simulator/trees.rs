@@ -1,5 +1,6 @@
 //! Random trees of flows: agents with tools, spawns, subflows, budgets, hooks and approvals.
 
+use crate::tests::outside::ONLY_ONCE;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -39,7 +40,7 @@ impl Author<'_> {
             flow["budget"] = match self.rng.u8(..6) {
                 0..3 => json!({ "model_calls": self.rng.u8(1..7) }),
                 3 => json!({ "tokens": self.rng.u32(1..6) * 1000 }),
-                4 => json!({ "usd": 0.0005 }),
+                4 => json!({ "usd": 0.002 }),
                 _ => json!({ "time": self.rng.choice(["2s", "3m"]) }),
             };
         }
@@ -123,7 +124,12 @@ impl Author<'_> {
                     (json!("spawn_subagent"), json!({ "flow_ref": self.child(), "task": "Go." }))
                 }
                 3 => (described("agent", &self.child()), json!({ "message": "Go." })),
-                4..6 => (described("http", "http://act.test"), json!({})),
+                4 => (described("http", "http://act.test"), json!({})),
+                5 => {
+                    let (url, on_doubt) =
+                        self.rng.choice([(ONLY_ONCE, "fail"), ("http://act.test", "ask")]).unwrap();
+                    (json!({ "name": name, "http": url, "on_doubt": on_doubt }), json!({}))
+                }
                 6 => (described("a2a", "http://agent.test"), json!({ "message": "Go." })),
                 7 => (described("worker", "work"), json!({})),
                 _ => (described("jq", ADD_TWO), json!({ "n": 1 })),

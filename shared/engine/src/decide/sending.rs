@@ -1,0 +1,87 @@
+//! A call that has no answer and no refusal: it waits for room, or was sent and is in doubt.
+
+use convoke_calls::{CallNo, Cause, Failure, Fate, Outcome, TaskNo};
+use convoke_plan::{Approval, OnDoubt, Plan};
+
+use crate::decide::Decision;
+use crate::log::Event;
+use crate::state::{Hold, Intent, Ruling, Run, Verdict};
+
+/// Whoever may approve at all can say whether a call in doubt is made again.
+pub(crate) static REPEAT: Approval =
+    Approval { approvers: Vec::new(), expires: None, notify: None, allow_self: true };
+
+impl Run {
+    /// Whether the task's call may not be repeated unasked.
+    pub fn is_guarded(&self, plan: &Plan, task: TaskNo) -> bool {
+        self.node(plan, &self.tasks[task]).is_ok_and(|it| it.policy.on_doubt != OnDoubt::Repeat)
+    }
+}
+
+impl Decision<'_> {
+    /// False if the failure is to end the attempt, as any other does.
+    pub(crate) fn take_fate(&mut self, task: TaskNo, intent: &Intent, failure: &Failure) -> bool {
+        match failure.fate {
+            Some(Fate::Deferred) if self.task(task).is_deferred => {}
+            Some(Fate::Deferred) => self.emit(Event::Deferred(task, failure.reason.clone())),
+            Some(Fate::Lost) => return self.guard_against_repeat(task, &failure.reason),
+            // A worker ends the deferral before it sends, so this one had sent nothing.
+            Some(Fate::Interrupted) if self.task(task).is_deferred => {}
+            Some(Fate::Interrupted) if self.guard_against_repeat(task, &failure.reason) => {}
+            Some(Fate::Interrupted) => self.call(task, intent.clone()),
+            Some(Fate::Busy) | None => return false,
+        }
+        true
+    }
+
+    /// A deferred call has room, and is about to be sent. False if it is no longer wanted.
+    pub fn end_deferral(&mut self, call: CallNo) -> bool {
+        let task = self.run.calls.get(&call).and_then(|it| it.task);
+        let Some(task) = task.filter(|&it| self.task(it).hold == Hold::Call(call)) else {
+            return false;
+        };
+        if self.task(task).is_deferred {
+            self.emit(Event::Began(task));
+        }
+        true
+    }
+
+    pub(crate) fn is_sending(&self, task: TaskNo) -> bool {
+        let awaited = self.run.awaited_call(task);
+        awaited.is_some_and(|(_, call)| matches!(call.intent, Intent::Perform | Intent::Send))
+    }
+
+    /// Applies `on_doubt` to a call that is lost for this reason. False if it may be repeated.
+    pub(crate) fn guard_against_repeat(&mut self, task: TaskNo, why: &str) -> bool {
+        match self.node(task).map(|node| node.policy.on_doubt) {
+            Some(OnDoubt::Repeat) => return false,
+            Some(OnDoubt::Fail) => self.give_up_in_doubt(task, why),
+            Some(OnDoubt::Ask) => {
+                let question = format!("This call may have taken effect: {why}. Make it again?");
+                self.emit(Event::Deferred(task, question.clone()));
+                self.ask(task, Ruling::new(None, Verdict::Ask, Some(question)), &REPEAT);
+            }
+            None => {}
+        }
+        true
+    }
+
+    /// A person has answered. If the call has succeeded meanwhile, that settles it.
+    pub(crate) fn settle_doubt(&mut self, number: TaskNo, refusal: Option<String>) {
+        let task = self.task(number);
+        let late = task.late_output.clone().filter(|_| task.succeeded_late);
+        match (late.zip(self.node(number)), refusal) {
+            (Some((output, node)), _) => {
+                self.emit(Event::Began(number));
+                self.take_result(number, &node, Outcome::Completed((*output).clone()));
+            }
+            (None, Some(why)) => self.give_up_in_doubt(number, &why),
+            (None, None) => self.hold(number, Hold::Nothing),
+        }
+    }
+
+    fn give_up_in_doubt(&mut self, task: TaskNo, why: &str) {
+        let why = format!("the call may have taken effect, and is not made again: {why}");
+        self.fail(task, Cause::InDoubt.failure(&why));
+    }
+}

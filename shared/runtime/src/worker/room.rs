@@ -1,0 +1,110 @@
+//! What a paid call must hold before it is sent: a place at its provider, and its greatest cost in
+//! every budget above it.
+
+use std::sync::Arc;
+
+use convoke_calls::model::ModelCall;
+use convoke_calls::{Call, Cause, Failure, Fate, Reply, Request, Spent, Unknown};
+use convoke_engine::{Millis, Usage};
+
+use crate::base::Error;
+use crate::config::Settings;
+use crate::limits::{Admission, Budgets, Payer, Permit, Permits, Quote, Tariff};
+use crate::stores::PricedReply;
+
+/// Longer than any one call.
+const PLACE_LIFE: Millis = 20 * 60_000;
+
+pub(crate) struct Room {
+    pub(super) budgets: Budgets,
+    permits: Permits,
+    settings: Arc<Settings>,
+}
+
+impl Room {
+    pub fn new(budgets: Budgets, permits: Permits, settings: Arc<Settings>) -> Self {
+        Self { budgets, permits, settings }
+    }
+
+    /// Lowers the request's output limit if it must. Gives what was reserved, if there are budgets, or
+    /// else the failure that says why the call cannot be sent now.
+    pub(super) async fn take(
+        &self,
+        payer: &Payer,
+        request: &mut Request,
+    ) -> Result<Result<Option<Usage>, Failure>, Error> {
+        let Some(tariff) = self.budgets.tariff(payer, request) else { return Ok(Ok(None)) };
+        if let Err(failure) = self.budgets.check(payer, &tariff) {
+            return Ok(Err(failure));
+        }
+        let deferred =
+            |why| Failure::retryable(format!("it waits for room: {why}")).with_fate(Fate::Deferred);
+        if let Some(place) = self.place(request)
+            && !self.permits.acquire(&place).await?
+        {
+            return Ok(Err(deferred(format!(
+                "{} has its `concurrency` of calls in flight",
+                place.name
+            ))));
+        }
+        if !payer.has_accounts() {
+            return Ok(Ok(None));
+        }
+        let quote = quote(&tariff, request);
+        Ok(match self.budgets.reserve(payer, quote).await? {
+            Admission::Reserved(fitted) => {
+                if let Call::Model(call) = &mut request.call
+                    && fitted != quote
+                {
+                    call.curb(fitted.output);
+                }
+                Ok(Some(fitted.most()))
+            }
+            Admission::Wait(why) => Err(deferred(why)),
+            Admission::Refused(why) => Err(Cause::BudgetExceeded.failure(&why)),
+        })
+    }
+
+    /// Gives up the place at the provider. A fault here must not cost the reply, and the place lapses.
+    pub(super) async fn leave(&self, request: &Request) {
+        if let Some(place) = self.place(request)
+            && let Err(error) = self.permits.release(&place.name, place.holder).await
+        {
+            tracing::warn!(task = %request.task, %error, "a place at a provider was not given up");
+        }
+    }
+
+    /// `reserved` is what the call holds in its budgets.
+    pub(super) fn price(
+        &self,
+        Reply { outcome, spent }: Reply,
+        paid: Option<(&Payer, &Request)>,
+        reserved: Option<Usage>,
+    ) -> PricedReply {
+        let tariff =
+            paid.and_then(|(payer, request)| Some((self.budgets.tariff(payer, request)?, request)));
+        let usage = match tariff {
+            Some((tariff, request)) => {
+                tariff.usage(spent, || reserved.unwrap_or_else(|| quote(&tariff, request).most()))
+            }
+            None => (spent == Spent::Unknown(Unknown::NoReply))
+                .then(|| Usage { calls_in_doubt: 1, ..Usage::default() }),
+        };
+        PricedReply { outcome, usage }
+    }
+
+    fn place(&self, request: &Request) -> Option<Permit> {
+        let provider = &model_call(request)?.provider;
+        let concurrency = Some(self.settings.config.providers.get(provider)?.concurrency?.get());
+        let name = format!("[providers.{provider}]");
+        Some(Permit { name, holder: request.task, concurrency, rate: None, life: PLACE_LIFE })
+    }
+}
+
+fn model_call(request: &Request) -> Option<&ModelCall> {
+    if let Call::Model(call) = &request.call { Some(call) } else { None }
+}
+
+fn quote(tariff: &Tariff, request: &Request) -> Quote {
+    tariff.quote(model_call(request))
+}

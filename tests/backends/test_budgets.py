@@ -1,0 +1,141 @@
+"""Money is reserved before it is spent, a refusal is free, and a lost call is in doubt."""
+
+import pytest
+
+from support import Answer, agent_task, eventually, openai, task
+from support.agents import put_flow
+from support.definitions import define, step, unique
+
+MODEL = "openai/gpt-4o-mini"
+PRICES = {"prompt_tokens": 0.15e-6, "completion_tokens": 0.60e-6}
+
+
+def start(client, *steps, **keys):
+    put_flow(client, name := unique("ask"), {"model": MODEL, "steps": list(steps), **keys})
+    return client.start(name)
+
+
+def ask(name="ask", **keys):
+    return {"id": name, "type": "llm_call", "prompt": "Hello", "max_tokens": 1000, **keys}
+
+
+def usage_of(client, run):
+    return client.api("GET", f"/workflow/{run}/usage")["tree"]
+
+
+def counts(call):
+    """The model would write 1,000 tokens, and keeps to its limit."""
+    return {"prompt_tokens": 9, "completion_tokens": call.json()["max_completion_tokens"]}
+
+
+def at_length(call):
+    reply = openai("So far").body | {"usage": counts(call)}
+    if counts(call)["completion_tokens"] < 1000:
+        reply["choices"][0]["finish_reason"] = "length"
+    return Answer(reply)
+
+
+def fork(client, kind, inputs, width, budget):
+    items = {"forkTaskType": kind, "forkTaskInputs": [inputs] * width}
+    tasks = step("FORK_JOIN_DYNAMIC", "fork", items), step("JOIN", "join")
+    return client.start(define(client, *tasks, metadata={"budget": budget}))
+
+
+@pytest.mark.parametrize(("unit", "most"), [("usd", 0.0064), ("tokens", 10_500)])
+def test_racing_model_calls_use_a_budget_and_do_not_pass_it(convoke, mock, unit, most):
+    model = mock.model(at_length)
+    chat = {"llmProvider": "openai", "model": "gpt-4o-mini", "maxTokens": 1000}
+    chat["messages"] = [{"message": "Hello"}]
+
+    run = fork(convoke, "LLM_CHAT_COMPLETE", chat, 30, {unit: most})
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
+    rates = PRICES if unit == "usd" else dict.fromkeys(PRICES, 1)
+    bill = sum(counts(call)[key] * rate for call in model.calls for key, rate in rates.items())
+    assert 0.8 * most <= bill <= most
+
+
+def test_racing_agents_do_not_pass_a_budget(convoke, mock, secrets):
+    agent = mock.agent(f"/{secrets['CONVOKE_SECRET_AGENT_PATH']}", agent_task("completed"))
+
+    run = fork(convoke, "AGENT", {"agentUrl": agent.url, "text": "Hello"}, 30, {"usd": 2.1})
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
+    assert len(agent.calls) == 8
+
+
+def test_a_call_waits_for_what_another_gives_back_and_says_so(convoke, mock):
+    model = mock.model(openai("Hi")).hold()
+    branches = {name: [ask(name)] for name in "ab"}
+    run = start(
+        convoke, {"id": "both", "type": "parallel", "branches": branches}, budget={"tokens": 1500}
+    )
+
+    def reasons():
+        return [it.get("reasonForIncompletion") or "" for it in convoke.read(run)["tasks"]]
+
+    eventually(lambda: "reserved for other calls" in "".join(reasons()), "the wait")
+    model.release()
+
+    convoke.ended(run)
+    assert [counts(call)["completion_tokens"] for call in model.calls] == [1000, 1000]
+    assert not any(reasons())
+
+
+def test_a_reply_that_its_budget_cut_short_is_charged_and_is_no_success(convoke, mock):
+    mock.model(at_length)
+
+    run = start(convoke, ask(), budget={"tokens": 500})
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
+    assert 400 < usage_of(convoke, run)["tokens"] <= 500
+
+
+def test_a_busy_provider_costs_no_call_and_no_retry(convoke, mock):
+    busy = [Answer(status=status) for status in (429, 503, 529, 429)]
+    mock.model(*busy, openai("Hi"))
+
+    run = start(convoke, ask(), budget={"model_calls": 1})
+
+    convoke.ended(run)
+    assert usage_of(convoke, run)["model_calls"] == 1
+
+
+def test_a_lost_call_costs_what_it_reserved_and_is_in_the_evidence(convoke, mock):
+    mock.model(Answer(status=504), openai("Hi"))
+
+    run = start(convoke, ask())
+
+    convoke.ended(run)
+    usage = usage_of(convoke, run)
+    assert (usage["model_calls"], usage["calls_in_doubt"]) == (2, 1)
+    assert 1000 * PRICES["completion_tokens"] < usage["estimated_usd"] < usage["usd"]
+    lost, _ = convoke.api("GET", f"/workflow/{run}/evidence")
+    assert lost["usage"]["calls_in_doubt"] == 1
+
+
+def pay(url, on_doubt):
+    request = {"uri": url, "method": "POST"}
+    keys = {"input": request, "retries": 2, "on_doubt": on_doubt}
+    return {"id": "pay", "type": "task", "task_type": "HTTP", **keys}
+
+
+def test_on_doubt_fail_retries_a_refusal_and_not_a_lost_call(convoke, mock):
+    bank = mock.http("/pay", Answer(status=503), Answer(status=504), Answer())
+
+    run = start(convoke, pay(bank.url, "fail"))
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "in_doubt"
+    assert len(bank.calls) == 2
+
+
+def test_on_doubt_ask_waits_for_a_person(convoke, mock):
+    bank = mock.http("/pay", Answer(status=502), Answer({"paid": True}))
+    run = start(convoke, pay(bank.url, "ask"))
+
+    [asked] = eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the question")
+    assert "502" in asked["prompt"] and len(bank.calls) == 1
+    convoke.api("POST", f"/approvals/{asked['taskId']}/approve", {"digest": asked["digest"]})
+
+    paid = task(convoke.ended(run), "pay")
+    assert paid["outputData"]["response"]["body"] == {"paid": True} and len(bank.calls) == 2
