@@ -66,8 +66,12 @@ impl Server {
             settings.config.prices.insert(SCRIPTED_MODEL.to_owned(), Price::default());
         }
         let api_key = api_key(address.ip())?;
-        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-            say::warning(format_args!("cannot raise the limit on open files: {error}"));
+        match rlimit::increase_nofile_limit(u64::MAX) {
+            // A call to one of its own agents takes two files, and clients need some too.
+            Ok(files) => settings.most_calls = settings.most_calls.min((files / 3).max(1) as usize),
+            Err(error) => {
+                say::warning(format_args!("cannot raise the limit on open files: {error}"))
+            }
         }
         // With SIGXFSZ caught, exceeding a limit on file size fails the write instead of killing
         // the process.

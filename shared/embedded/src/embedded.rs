@@ -45,7 +45,7 @@ impl Embedded {
         self.backend.clone()
     }
 
-    pub(crate) async fn deliver_to(self, handlers: Arc<dyn Handlers>) {
-        self.inbox.deliver(handlers).await;
+    pub(crate) async fn deliver_to(self, handlers: Arc<dyn Handlers>, most_calls: usize) {
+        self.inbox.deliver(handlers, most_calls).await;
     }
 }

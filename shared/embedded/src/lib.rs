@@ -7,6 +7,7 @@ mod documents;
 mod embedded;
 mod in_flight;
 mod index;
+mod line;
 mod log;
 mod queues;
 mod search;

@@ -1,7 +1,7 @@
 //! Queues in memory, and the delivery of their messages. The log can rebuild all that they hold.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::{Entry, HashMap};
-use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -17,7 +17,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-pub(crate) const MOST_CALLS: usize = 1000;
+use crate::line::Line;
+
 /// The limit on running calls that are younger than `SLOW_AFTER`. Quick calls gain nothing from
 /// more concurrency, and each takes a connection.
 pub(crate) const MOST_NEW_CALLS: usize = 64;
@@ -62,12 +63,12 @@ impl Queues for Outbox {
 }
 
 impl Inbox {
-    /// Never ends. Dropping it stops all the work.
-    pub async fn deliver(self, handlers: Arc<dyn Handlers>) {
+    /// Never ends. Dropping it stops all the work. It executes up to `most_calls` dispatches at once.
+    pub async fn deliver(self, handlers: Arc<dyn Handlers>, most_calls: usize) {
         let mut tasks = JoinSet::new();
         tasks.spawn(recover_and_sweep(handlers.clone()));
         // Spawned, so that it runs beside the handlers even if the caller is the main thread.
-        tasks.spawn(Router::new(handlers).run(self));
+        tasks.spawn(Router::new(handlers, most_calls).run(self));
         std::future::pending().await
     }
 }
@@ -99,33 +100,16 @@ struct Router {
     handlers: Arc<dyn Handlers>,
     /// A run has a mailbox exactly while it is in `runs` or a task is delivering to it.
     mailboxes: HashMap<RunId, Vec<Signal>>,
-    runs: Limited<RunId>,
-    calls: Limited<Dispatch>,
+    runs: Line<RunId>,
+    calls: Line<Dispatch>,
     new_calls: usize,
     timers: BTreeMap<Instant, Vec<Message>>,
     tasks: JoinSet<TaskEnd>,
 }
 
-/// A queue with a limit on how many of its items run at once.
-struct Limited<T> {
-    waiting: VecDeque<T>,
-    free_slots: usize,
-}
-
-impl<T> Limited<T> {
-    fn new(free_slots: usize) -> Self {
-        Self { waiting: VecDeque::new(), free_slots }
-    }
-
-    fn start_next(&mut self) -> Option<T> {
-        let free_slots = self.free_slots.checked_sub(1)?;
-        self.waiting.pop_front().inspect(|_| self.free_slots = free_slots)
-    }
-}
-
 impl Router {
-    fn new(handlers: Arc<dyn Handlers>) -> Self {
-        let (runs, calls) = (Limited::new(MOST_RUNS), Limited::new(MOST_CALLS));
+    fn new(handlers: Arc<dyn Handlers>, most_calls: usize) -> Self {
+        let (runs, calls) = (Line::new(MOST_RUNS), Line::new(most_calls));
         let (mailboxes, timers, tasks) = Default::default();
         Self { handlers, mailboxes, runs, calls, new_calls: 0, timers, tasks }
     }
@@ -162,12 +146,12 @@ impl Router {
 
     fn route(&mut self, message: Message) {
         match message {
-            Message::Dispatch(dispatch) => self.calls.waiting.push_back(dispatch),
+            Message::Dispatch(dispatch) => self.calls.push(dispatch.run, dispatch),
             Message::Signal { run, signal } => match self.mailboxes.entry(run) {
                 Entry::Occupied(mut mailbox) => mailbox.get_mut().push(signal),
                 Entry::Vacant(slot) => {
                     slot.insert(vec![signal]);
-                    self.runs.waiting.push_back(run);
+                    self.runs.push(run, run);
                 }
             },
         }
@@ -179,13 +163,13 @@ impl Router {
         match done {
             TaskEnd::QuickCall(next) | TaskEnd::SlowCall(next) => {
                 self.calls.free_slots += 1;
-                self.calls.waiting.extend(next);
+                next.into_iter().for_each(|dispatch| self.calls.push(dispatch.run, dispatch));
             }
             TaskEnd::StillRunning(call) => drop(self.tasks.spawn(call.map(TaskEnd::SlowCall))),
             TaskEnd::Signals(run) => {
                 self.runs.free_slots += 1;
                 if self.mailboxes.get(&run).is_some_and(|mailbox| !mailbox.is_empty()) {
-                    self.runs.waiting.push_back(run);
+                    self.runs.push(run, run);
                 } else {
                     self.mailboxes.remove(&run);
                 }

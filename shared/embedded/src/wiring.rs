@@ -18,7 +18,12 @@ impl Embedded {
         let (orchestrator, worker, sweeper) =
             (runtime.orchestrator(), runtime.worker(), runtime.sweeper());
         sweeper.note_start();
-        self.deliver_to(Arc::new(Wired { orchestrator, worker, sweeper, database }))
+        // Outside calls can never fill the last slots, which are left for polls and work that calls nobody.
+        let most_calls = runtime.shares().most();
+        self.deliver_to(
+            Arc::new(Wired { orchestrator, worker, sweeper, database }),
+            most_calls + most_calls.max(256) / 4,
+        )
     }
 }
 

@@ -38,5 +38,5 @@ pub use policy::{Answer, Approver};
 pub use state::{
     Account, AccountId, Delegation, Hold, Inheritance, Intent, Json, KeptResults, Listener,
     LogLine, McpUse, Order, OwnRules, PendingCall, Recipient, Role, Run, RunContext, Stance, Start,
-    Task, Tie, Usage,
+    Task, Tie, Usage, Verdict,
 };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::{Clock, Drain, Identity};
 use crate::config::Settings;
 use crate::launch::Launcher;
-use crate::limits::{Budgets, Permits};
+use crate::limits::{Budgets, Permits, Shares};
 use crate::orchestrator::Orchestrator;
 use crate::ports::{Backend, Claims, Documents, Evaluator, Executor, Observer, Queues};
 use crate::runs::{Decider, Runs};
@@ -13,7 +13,7 @@ use crate::stores::{Catalog, Ledger, McpSessions, Offers, PushConfigs, SecretSto
 use crate::sweeper::{LastSweep, Retention, Sweeper};
 use crate::worker::{
     ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Room,
-    Rounds, Worker,
+    Rounds, Sender, Worker,
 };
 use convoke_engine::Namespace;
 
@@ -54,6 +54,7 @@ struct Wiring {
     offers: Arc<Offers>,
     decider: Decider,
     last_sweep: LastSweep,
+    shares: Shares,
     /// Only the three handlers get this.
     all_runs: Runs,
 }
@@ -75,6 +76,7 @@ impl Runtime {
             clock.clone(),
         );
         Self(Arc::new(Wiring {
+            shares: Shares::new(settings.most_calls),
             backend,
             executor,
             observer,
@@ -99,15 +101,28 @@ impl Runtime {
         let outside = Outside::new(self.0.executor.clone(), self.secrets(), self.settings());
         let performer = Arc::new(self.performer(permits.clone(), outside.clone()));
         let mcp = Arc::new(McpCalls::new(McpSessions::new(self.documents()), outside.clone()));
-        let room = Room::new(self.budgets(), permits.clone(), self.settings());
+        let room = Room::new(
+            self.budgets(),
+            permits.clone(),
+            self.shares(),
+            self.settings(),
+            self.clock(),
+        );
         let rounds = Arc::new(Rounds::new(permits, self.queues(), performer.clone(), self.clock()));
-        let claimed = Arc::new(ClaimedCalls::new(
+        let sender = Sender::new(
             runs(),
             room,
             rounds.clone(),
             self.claims(),
             outside,
             mcp.clone(),
+            self.clock(),
+        );
+        let claimed = Arc::new(ClaimedCalls::new(
+            sender,
+            self.budgets(),
+            rounds.clone(),
+            self.claims(),
             self.clock(),
         ));
         let reporter = Reporter::new(runs(), self.queues(), claimed.clone());
@@ -168,6 +183,10 @@ impl Runtime {
 
     pub fn budgets(&self) -> Budgets {
         Budgets::new(self.ledger(), self.0.executor.clone(), self.settings(), self.clock())
+    }
+
+    pub fn shares(&self) -> Shares {
+        self.0.shares.clone()
     }
 
     pub fn secrets(&self) -> SecretStore {

@@ -123,7 +123,8 @@ impl Session {
 
     /// The namespace's metrics, if this process keeps any.
     pub fn metrics(&self) -> Option<String> {
-        self.runtime.observer()?.metrics(&self.caller.namespace)
+        let (namespace, shares) = (&self.caller.namespace, self.runtime.shares());
+        self.runtime.observer()?.metrics(namespace, shares.in_flight(namespace), shares.most())
     }
 
     pub(crate) fn launcher(&self) -> Launcher {

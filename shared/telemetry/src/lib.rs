@@ -91,7 +91,7 @@ impl Observer for Telemetry {
         self.exporter.is_some()
     }
 
-    fn metrics(&self, namespace: &Namespace) -> Option<String> {
-        self.prometheus.as_ref()?.render(namespace)
+    fn metrics(&self, namespace: &Namespace, calls: usize, most_calls: usize) -> Option<String> {
+        self.prometheus.as_ref()?.render(namespace, calls, most_calls)
     }
 }

@@ -8,6 +8,7 @@ use convoke_engine::{Millis, Run};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
@@ -32,6 +33,8 @@ struct Series {
     task_durations: Durations,
     tokens: Family<Labels<2>, Counter>,
     cost: Family<Labels<1>, Counter<f64, AtomicU64>>,
+    calls: Gauge,
+    most_calls: Gauge,
 }
 
 impl Prometheus {
@@ -43,9 +46,12 @@ impl Prometheus {
         }
     }
 
-    pub fn render(&self, namespace: &Namespace) -> Option<String> {
+    pub fn render(&self, namespace: &Namespace, calls: usize, most_calls: usize) -> Option<String> {
         let (mut all, mut text) = (self.0.lock(), String::new());
-        let registry = &all.entry(namespace.to_owned()).or_default().registry;
+        let series = all.entry(namespace.to_owned()).or_default();
+        series.calls.set(calls as i64);
+        series.most_calls.set(most_calls as i64);
+        let registry = &series.registry;
         prometheus_client::encoding::text::encode(&mut text, registry).ok().map(|()| text)
     }
 }
@@ -66,6 +72,8 @@ impl Default for Series {
             task_durations: durations(),
             tokens: Family::default(),
             cost: Family::default(),
+            calls: Gauge::default(),
+            most_calls: Gauge::default(),
         };
         let registry = &mut it.registry;
         registry.register("runs_started", "Runs that started", it.runs_started.clone());
@@ -75,6 +83,12 @@ impl Default for Series {
         registry.register("task_duration_seconds", "Of each attempt", it.task_durations.clone());
         registry.register("tokens", "Tokens of model calls", it.tokens.clone());
         registry.register("cost_usd", "What calls cost, in US dollars", it.cost.clone());
+        registry.register("calls_in_flight", "Outside calls that are under way", it.calls.clone());
+        registry.register(
+            "calls_limit",
+            "The most that the server makes at once",
+            it.most_calls.clone(),
+        );
         it
     }
 }

@@ -11,7 +11,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::queues::{self, Handled, Handlers, MOST_CALLS, MOST_NEW_CALLS, Outbox, RETRIES};
+use crate::queues::{self, Handled, Handlers, MOST_NEW_CALLS, Outbox, RETRIES};
+
+const MOST_CALLS: usize = 1000;
 
 #[derive(Debug, PartialEq)]
 enum Asked {
@@ -63,7 +65,7 @@ impl Harness {
     fn new() -> Self {
         let (outbox, inbox) = queues::channel();
         let (handlers, asked) = mpsc::unbounded_channel();
-        let delivery = tokio::spawn(inbox.deliver(Arc::new(MockHandlers(handlers))));
+        let delivery = tokio::spawn(inbox.deliver(Arc::new(MockHandlers(handlers)), MOST_CALLS));
         Self { outbox: Arc::new(outbox), asked, delivery }
     }
 

@@ -25,9 +25,12 @@ pub struct Settings {
     pub rate_limit: u32,
     /// How long a tree is kept after it has ended. With none, for ever.
     pub retention: Option<Millis>,
+    /// The most outside calls that one process has in flight.
+    pub most_calls: usize,
     pub config: Config,
 }
 
+const USUAL_MOST_CALLS: usize = 12_000;
 const USUAL_RATE_LIMIT: u32 = 30_000;
 /// The first segments of the API's and the console's own paths.
 const TAKEN_PATHS: &[&str] = &[
@@ -55,6 +58,7 @@ impl Default for Settings {
             models,
             rate_limit: USUAL_RATE_LIMIT,
             retention: None,
+            most_calls: USUAL_MOST_CALLS,
             config,
         }
     }
@@ -91,6 +95,10 @@ impl Settings {
             models: list("CONVOKE_MODEL"),
             rate_limit: number("CONVOKE_RATE_LIMIT")?.unwrap_or(USUAL_RATE_LIMIT),
             retention: variable("CONVOKE_RETENTION_DAYS").as_deref().map(retention).transpose()?,
+            most_calls: match number("CONVOKE_MAX_CALLS")? {
+                Some(0) => return Err("CONVOKE_MAX_CALLS must be 1 or more".to_owned()),
+                most => most.map_or(USUAL_MOST_CALLS, |most| most as usize),
+            },
             config: Config::default(),
             a2a_path: base_path(
                 &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),

@@ -1,12 +1,15 @@
-//! Budgets and permits, which hold across runs.
+//! Budgets, permits and shares of a process, which hold across runs.
 
 mod balance;
 mod budgets;
 mod charge;
 mod permits;
+mod shares;
 
 pub(crate) use balance::Admission;
 pub use balance::Balance;
 pub use budgets::Budgets;
 pub(crate) use charge::{Payer, Quote, Tariff};
 pub use permits::{Permit, Permits};
+pub(crate) use shares::Share;
+pub use shares::Shares;

@@ -12,6 +12,7 @@ pub trait Observer: Send + Sync {
     /// Whether new runs are to be traced.
     fn traces(&self) -> bool;
 
-    /// A namespace's metrics in the OpenMetrics format, if they are kept in this process.
-    fn metrics(&self, namespace: &Namespace) -> Option<String>;
+    /// A namespace's metrics in the OpenMetrics format, if they are kept in this process. It has
+    /// `calls` in flight, and the process has room for `most_calls`.
+    fn metrics(&self, namespace: &Namespace, calls: usize, most_calls: usize) -> Option<String>;
 }

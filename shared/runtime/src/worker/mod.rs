@@ -16,6 +16,7 @@ mod push;
 mod report;
 mod room;
 mod rounds;
+mod sender;
 mod webhooks;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub(crate) use self::push::Pusher;
 pub(crate) use self::report::Reporter;
 pub(crate) use self::room::Room;
 pub(crate) use self::rounds::Rounds;
+pub(crate) use self::sender::Sender;
 use crate::base::Error;
 use crate::limits::Budgets;
 use crate::ports::Dispatch;

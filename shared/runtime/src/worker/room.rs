@@ -1,29 +1,63 @@
-//! What a paid call must hold before it is sent: a place at its provider, and its greatest cost in
-//! every budget above it.
+//! What a call must hold before it is sent: a share of the process and, if it is paid, a place at its
+//! provider and its greatest cost in every budget above it.
 
 use std::sync::Arc;
 
 use convoke_calls::model::ModelCall;
-use convoke_calls::{Call, Cause, Failure, Fate, Reply, Request, Spent, Unknown};
+use convoke_calls::{Call, Cause, Failure, Fate, Outcome, Reply, Request, Spent, Unknown};
 use convoke_engine::{Millis, Usage};
+use url::Url;
 
-use crate::base::Error;
+use super::outside::Prepared;
+use crate::base::{Clock, Error};
 use crate::config::Settings;
-use crate::limits::{Admission, Budgets, Payer, Permit, Permits, Quote, Tariff};
+use crate::limits::{Admission, Budgets, Payer, Permit, Permits, Quote, Share, Shares, Tariff};
 use crate::stores::PricedReply;
 
 /// Longer than any one call.
 const PLACE_LIFE: Millis = 20 * 60_000;
 
 pub(crate) struct Room {
-    pub(super) budgets: Budgets,
+    budgets: Budgets,
     permits: Permits,
+    shares: Shares,
     settings: Arc<Settings>,
+    clock: Clock,
 }
 
 impl Room {
-    pub fn new(budgets: Budgets, permits: Permits, settings: Arc<Settings>) -> Self {
-        Self { budgets, permits, settings }
+    pub fn new(
+        budgets: Budgets,
+        permits: Permits,
+        shares: Shares,
+        settings: Arc<Settings>,
+        clock: Clock,
+    ) -> Self {
+        Self { budgets, permits, shares, settings, clock }
+    }
+
+    /// `None` if the task's input makes no call.
+    pub(super) fn share(&self, prepared: &Prepared) -> Result<Option<Share>, Failure> {
+        let Ok(request) = &prepared.request else { return Ok(None) };
+        let origin = |url: &&str| {
+            Url::parse(url).map_or(url.to_string(), |it| it.origin().ascii_serialization())
+        };
+        let party = match model_call(request) {
+            Some(call) => call.provider.clone(),
+            None => request.call.urls().first().map(origin).unwrap_or_default(),
+        };
+        let share = self.shares.take(party, &request.namespace, request.task.run, self.clock.now());
+        share.map(Some).map_err(deferred)
+    }
+
+    /// Only a model's provider is sent fewer calls for being busy.
+    pub(super) fn give_back(&self, share: Option<Share>, prepared: &Prepared, reply: &Reply) {
+        let is_busy =
+            matches!(reply.outcome, Outcome::Failed(Failure { fate: Some(Fate::Busy), .. }));
+        let is_model = prepared.request.as_ref().ok().and_then(model_call).is_some();
+        if let Some(share) = share.filter(|_| is_busy && is_model) {
+            share.note_busy(self.clock.now());
+        }
     }
 
     /// Lowers the request's output limit if it must. Gives what was reserved, if there are budgets, or
@@ -37,8 +71,6 @@ impl Room {
         if let Err(failure) = self.budgets.check(payer, &tariff) {
             return Ok(Err(failure));
         }
-        let deferred =
-            |why| Failure::retryable(format!("it waits for room: {why}")).with_fate(Fate::Deferred);
         if let Some(place) = self.place(request)
             && !self.permits.acquire(&place).await?
         {
@@ -74,6 +106,14 @@ impl Room {
         }
     }
 
+    /// What a worker that crashed had reserved, if the call has budgets.
+    pub(super) async fn reservation(&self, payer: Option<&Payer>) -> Result<Option<Usage>, Error> {
+        match payer {
+            Some(payer) => self.budgets.reservation(payer).await,
+            None => Ok(None),
+        }
+    }
+
     /// `reserved` is what the call holds in its budgets.
     pub(super) fn price(
         &self,
@@ -99,6 +139,10 @@ impl Room {
         let name = format!("[providers.{provider}]");
         Some(Permit { name, holder: request.task, concurrency, rate: None, life: PLACE_LIFE })
     }
+}
+
+fn deferred(why: String) -> Failure {
+    Failure::retryable(format!("it waits for room: {why}")).with_fate(Fate::Deferred)
 }
 
 fn model_call(request: &Request) -> Option<&ModelCall> {
