@@ -54,7 +54,7 @@ def test_a_kill_cuts_off_the_grandchilds_call(server, mock):
     # It is billed only once the worker has let go of it, and the model has not answered.
     usage = f"/workflow/{runs[2]}/usage"
     eventually(lambda: server.client.api("GET", usage)["run"]["model_calls"], "the call to end")
-    assert server.client.api("GET", usage)["run"]["tokens"] == 0
+    assert server.client.api("GET", usage)["run"]["calls_in_doubt"] == 1
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ fn example_input(plan: &Plan) -> Value {
         let path = reference.text.trim().strip_prefix(prefix).unwrap_or_default();
         let key =
             path.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter)).next();
-        if let Some(key) = key.filter(|key| !key.is_empty()) {
+        if let Some(key) = key.filter(|key| !key.is_empty() && *key != "_a2a_files") {
             example.entry(key).or_insert(json!(""));
         }
     }

@@ -130,8 +130,10 @@ impl Decision<'_> {
         let target =
             self.existing(from).map_err(|refusal| Refusal::Invalid(refusal.to_string()))?;
         let (first, frame) = (target.first_attempt, target.spec.frame);
-        let is_approval =
-            |task: &Task| !task.dropped && task.rulings.iter().any(|(_, it)| it.hook.is_none());
+        let is_approval = |task: &Task| {
+            let was_asked = task.rulings.iter().any(|(_, it)| it.hook.is_none());
+            !task.dropped && task.kind() == TaskKind::Approval && was_asked
+        };
         if self.run.tasks[..first].iter().any(is_approval) {
             let why = "an earlier approval was for one go: rerun from that approval";
             return Err(Refusal::Conflict(why.to_owned()));

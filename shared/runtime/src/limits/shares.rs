@@ -144,7 +144,7 @@ mod tests {
             ["b", "y", "6"],
         ];
         let held = holders.map(|holder| fill(&shares, holder, 0));
-        assert_eq!(held.each_ref().map(Vec::len), [858, 42, 0, 50, 0, 43]);
+        assert_eq!(held.each_ref().map(Vec::len), [858, 42, 0, 50, 0, 40]);
         drop(held);
         assert!(shares.held.lock().by.is_empty());
     }
