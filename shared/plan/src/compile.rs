@@ -183,10 +183,10 @@ impl<'a> Compiler<'a> {
             Some(def) => Policy::read(&def),
             None => Policy::without_task_def(kind, self.is_from_data),
         };
-        if !task.get("retryCount").is_null() {
-            if let Some(retries) = task.number("retryCount") {
-                (policy.retries, policy.is_patient) = (retries, false);
-            }
+        if !task.get("retryCount").is_null()
+            && let Some(retries) = task.number("retryCount")
+        {
+            (policy.retries, policy.is_patient) = (retries, false);
         }
         policy.fitted(kind, node.async_complete)
     }

@@ -38,7 +38,7 @@ fn of_part(part: &Part) -> u64 {
         }
         Part::ToolResult(result) => {
             let files: u64 = result.files.iter().map(of_file).sum();
-            of_text(&result.call.id) + of_text(&result.content()) + files
+            of_text(&result.call.id) + of_text(result.content()) + files
         }
         // Sealed thinking is billed as the text that it stands for.
         Part::Native(native) => native.to_string().len() as u64 / 3,
