@@ -139,3 +139,24 @@ def test_on_doubt_ask_waits_for_a_person(convoke, mock):
 
     paid = task(convoke.ended(run), "pay")
     assert paid["outputData"]["response"]["body"] == {"paid": True} and len(bank.calls) == 2
+
+
+def test_a_parents_retry_does_not_repeat_its_childs_call_in_doubt(convoke, mock):
+    bank = mock.http("/pay", Answer(status=504))
+    put_flow(convoke, child := unique("pay"), {"steps": [pay(bank.url, "ask")]})
+    run = start(convoke, {"id": "sub", "type": "subflow", "flow_ref": child, "retries": 2})
+    [asked] = eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the question")
+
+    convoke.api("POST", f"/workflow/{asked['taskId'].split('.')[0]}/cancel")
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "in_doubt"
+    assert len(bank.calls) == 1
+
+
+def test_a_garbled_reply_counts_as_a_call(convoke, mock):
+    model = mock.model(Answer({"choices": []}))
+
+    run = start(convoke, ask(), budget={"model_calls": 1})
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
+    assert len(model.calls) == 1

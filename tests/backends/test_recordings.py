@@ -5,6 +5,7 @@ tests/fixtures/formats/stories.py says where each run was left.
 
 import hashlib
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -225,20 +226,28 @@ def test_every_open_run_completes_unless_a_budget_stops_it(recording):
     ("story", "refused", "why"),
     [
         ("by_calls", "b3", "its 5 model calls"),
-        ("by_tokens", "b3", "its 55 tokens"),
-        ("by_usd", "b3", "its $0.000019"),
         ("under a preset", "b3", "its 5 model calls"),
         ("under a patron", "b3", "its 5 model calls"),
         # The fork kept one answer and paid for one, from a budget of its own.
         ("forked under a patron", "b4", "its 5 model calls"),
-        # The call whose outcome was stored is charged once.
-        ("answered", "a2", "its 20 tokens"),
     ],
 )
 def test_a_budget_that_was_partly_spent_refuses_the_same_call(recording, story, refused, why):
     *done, last = recording.ended(story, "FAILED")["tasks"]
     assert {each["status"] for each in done} == {"COMPLETED"}
     assert last["referenceTaskName"] == refused and why in last["reasonForIncompletion"]
+
+
+# In the last, the call whose outcome was stored is charged once.
+@pytest.mark.parametrize(
+    ("story", "unit"), [("by_tokens", "tokens"), ("by_usd", "usd"), ("answered", "tokens")]
+)
+def test_a_budget_has_left_what_its_run_has_not_spent(recording, story, unit):
+    run = recording.ended(story, "FAILED")
+    said = re.search(r"has \$?([\d.]+) of its \$?([\d.]+)", run["reasonForIncompletion"])
+    spent = recording.clients["default"].api("GET", f"/workflow/{run['workflowId']}/usage")["tree"]
+    left, whole = map(float, said.groups())
+    assert spent[unit] > 0 and left == pytest.approx(whole - spent[unit])
 
 
 def test_a_daily_cap_that_was_partly_spent_refuses_the_same_call(recording):
@@ -272,8 +281,8 @@ def test_a_message_with_no_key_keeps_its_id(recording):
 def test_only_a_call_whose_outcome_was_not_stored_is_made_again(recording):
     assert len(recording.routes["pay"].calls) == 1
     assert [it["model"] for it in recording.asked("fallback")] == ["gpt-4o-mini"]
-    # Its second call is new.
-    assert len(recording.asked("answered")) == 1
+    _stored, *new, _refused = recording.ended("answered", "FAILED")["tasks"]
+    assert len(recording.asked("answered")) == len(new)
     for story in ("late", "screened"):
         assert recording.ended(story)["output"]["content"] == "Reply 0 to []"
         assert recording.asked(story) == []

@@ -107,6 +107,11 @@ impl Failure {
         self.with_fate(Fate::Lost)
     }
 
+    /// For the failure of a request that changes nothing, such as one that prepares a call.
+    pub fn harmless(self) -> Self {
+        Self { fate: self.fate.filter(|_| !self.is_in_doubt()), ..self }
+    }
+
     pub fn interrupted() -> Self {
         Self::retryable("a crash cut the call off").with_fate(Fate::Interrupted)
     }

@@ -56,7 +56,9 @@ impl Executor for Calls {
         let Reply { outcome, spent } = match &request.call {
             Call::Model(call) => self.models.call(net, call, request.task).await,
             Call::Agent(call) => Box::pin(self.agents.delegate(link, call, request)).await,
-            Call::AgentCard(at) => done(Box::pin(self.agents.card(link, at, request)).await),
+            Call::AgentCard(at) => {
+                done(Box::pin(self.agents.card(link, at, request)).await.map_err(Failure::harmless))
+            }
             Call::CancelAgent(call) => {
                 done(Box::pin(self.agents.cancel(link, call, request)).await)
             }

@@ -17,9 +17,9 @@ const FORM: &str = "application/x-www-form-urlencoded";
 
 pub(crate) async fn call(link: &Link<'_>, call: &HttpCall, key: &str) -> Result<Value, Failure> {
     let mut outgoing = outgoing(call, key)?;
-    let mut answer = link.fetch(outgoing.clone()).await?;
+    let (method, mut answer) = (outgoing.method.clone(), link.fetch(outgoing.clone()).await?);
     for _ in 0..MOST_REDIRECTS {
-        let Some(next) = redirected(outgoing, &answer) else { break };
+        let Some(next) = redirected(outgoing.clone(), &answer) else { break };
         outgoing = next;
         // The request that was redirected may have been carried out.
         answer = link.fetch(outgoing.clone()).await.map_err(Failure::lost)?;
@@ -28,7 +28,9 @@ pub(crate) async fn call(link: &Link<'_>, call: &HttpCall, key: &str) -> Result<
     if answer.status.is_success() {
         Ok(output)
     } else {
-        Err(answer.failure(true, &link.credential_for(&answer.url)).with_output(output))
+        let failure = answer.failure(true, &link.credential_for(&answer.url)).with_output(output);
+        // Only the look at its result has failed.
+        Err(if outgoing.method == method { failure } else { failure.lost() })
     }
 }
 

@@ -51,8 +51,11 @@ impl Decision<'_> {
     }
 
     /// Ends an open task, and cancels any work that it started.
-    pub(crate) fn end_task(&mut self, ended: Ended) {
+    pub(crate) fn end_task(&mut self, mut ended: Ended) {
         let task = ended.task;
+        if ended.status == TaskStatus::Canceled && self.would_leave_doubt(task) {
+            ended.cause = Some(Cause::InDoubt);
+        }
         let scope = self.task(task).passes.as_ref().filter(|_| self.task(task).is_scope());
         for member in scope.map(|passes| passes.members.clone()).unwrap_or_default() {
             if self.task(member).is_open() {
@@ -66,6 +69,10 @@ impl Decision<'_> {
             Some((number, _)) if !self.was_sent(number) => self.emit(Event::Answered(number)),
             Some((number, call)) if call.intent == Intent::Offer => {
                 self.effects.push(Effect::Close(number, call))
+            }
+            // No worker has it, and one must settle what a crash may have left of it.
+            Some((number, _)) if self.task(task).is_held_back() => {
+                self.effects.push(Effect::Call(number))
             }
             _ => {}
         }

@@ -37,7 +37,7 @@ impl Decision<'_> {
         };
         let Some(node) = self.node(task) else { return };
         if let (Intent::Perform | Intent::Send, Outcome::Failed(failure)) = (&call.intent, &outcome)
-            && self.take_fate(task, &call.intent, failure)
+            && self.take_fate(task, &call, failure)
         {
             return;
         }
@@ -77,6 +77,10 @@ impl Decision<'_> {
 
     fn late_outcome(&mut self, task: TaskNo, outcome: Outcome) {
         let has_succeeded = matches!(outcome, Outcome::Completed(_));
+        let lost = match &outcome {
+            Outcome::Failed(failure) if failure.is_in_doubt() => Some(failure.reason.clone()),
+            _ => None,
+        };
         let output = match outcome {
             Outcome::Completed(output) => Some(output),
             Outcome::Failed(failure) => failure.output,
@@ -93,7 +97,7 @@ impl Decision<'_> {
                 self.emit(Event::SucceededLate(task));
             }
         }
-        self.release_next_attempt(task);
+        self.release_next_attempt(task, lost.as_deref());
     }
 
     pub fn watch(&mut self, watcher: TaskId) {

@@ -57,7 +57,7 @@ impl Decision<'_> {
         let waited = self.cx.now - refused.last()?.ended?;
         let longest = waited.clamp(FIRST_WAIT_WHEN_BUSY, LONGEST_WAIT_WHEN_BUSY);
         let delay = asked.max(longest / 2) + self.jitter(number, longest / 2);
-        (waited < self.cx.limits.patience).then_some(delay)
+        (waited.saturating_add(asked) < self.cx.limits.patience).then_some(delay)
     }
 
     fn jitter(&self, task: TaskNo, most: Millis) -> Millis {

@@ -5,7 +5,7 @@ use convoke_plan::{Approval, OnDoubt, Plan};
 
 use crate::decide::Decision;
 use crate::log::Event;
-use crate::state::{Hold, Intent, Ruling, Run, Verdict};
+use crate::state::{Hold, Intent, PendingCall, Ruling, Run, Verdict};
 
 /// Whoever may approve at all can say whether a call in doubt is made again.
 pub(crate) static REPEAT: Approval =
@@ -16,19 +16,30 @@ impl Run {
     pub fn is_guarded(&self, plan: &Plan, task: TaskNo) -> bool {
         self.node(plan, &self.tasks[task]).is_ok_and(|it| it.policy.on_doubt != OnDoubt::Repeat)
     }
+
+    /// Whether it ended with such a call in doubt, which running it afresh would repeat.
+    pub fn has_left_doubt(&self) -> bool {
+        let mut failed = self.index.failed.iter().map(|&task| &self.tasks[task]);
+        failed.any(|task| task.cause == Some(Cause::InDoubt) && !task.retried && !task.dropped)
+    }
 }
 
 impl Decision<'_> {
     /// False if the failure is to end the attempt, as any other does.
-    pub(crate) fn take_fate(&mut self, task: TaskNo, intent: &Intent, failure: &Failure) -> bool {
+    pub(crate) fn take_fate(
+        &mut self,
+        task: TaskNo,
+        call: &PendingCall,
+        failure: &Failure,
+    ) -> bool {
         match failure.fate {
             Some(Fate::Deferred) if self.task(task).is_deferred => {}
             Some(Fate::Deferred) => self.emit(Event::Deferred(task, failure.reason.clone())),
             Some(Fate::Lost) => return self.guard_against_repeat(task, &failure.reason),
             // A worker ends the deferral before it sends, so this one had sent nothing.
-            Some(Fate::Interrupted) if self.task(task).is_deferred => {}
+            Some(Fate::Interrupted) if call.is_deferred => {}
             Some(Fate::Interrupted) if self.guard_against_repeat(task, &failure.reason) => {}
-            Some(Fate::Interrupted) => self.call(task, intent.clone()),
+            Some(Fate::Interrupted) => self.call(task, call.intent.clone()),
             Some(Fate::Busy) | None => return false,
         }
         true
@@ -46,9 +57,33 @@ impl Decision<'_> {
         true
     }
 
-    pub(crate) fn is_sending(&self, task: TaskNo) -> bool {
-        let awaited = self.run.awaited_call(task);
-        awaited.is_some_and(|(_, call)| matches!(call.intent, Intent::Perform | Intent::Send))
+    fn is_sending(&self, task: TaskNo) -> bool {
+        self.run.awaited_call(task).is_some_and(|(number, call)| {
+            matches!(call.intent, Intent::Perform | Intent::Send)
+                && !call.is_deferred
+                && self.was_sent(number)
+        })
+    }
+
+    /// Whether ending the task now would leave its guarded call in doubt.
+    pub(crate) fn would_leave_doubt(&self, number: TaskNo) -> bool {
+        let task = self.task(number);
+        let is_asking = task.is_deferred && matches!(task.hold, Hold::Approval(_));
+        is_asking || self.is_sending(number) && self.run.is_guarded(self.cx.plan, number)
+    }
+
+    /// The task's time is up. False if it may be made again, as after any timeout.
+    pub(crate) fn guard_at_timeout(&mut self, task: TaskNo, why: &str) -> bool {
+        if self.is_sending(task) {
+            return self.guard_against_repeat(task, why);
+        }
+        // An agent may still finish what it was sent, whatever it says to a cancel.
+        let is_guarded =
+            self.task(task).may_have_live_remote() && self.run.is_guarded(self.cx.plan, task);
+        if is_guarded {
+            self.give_up_in_doubt(task, why);
+        }
+        is_guarded
     }
 
     /// Applies `on_doubt` to a call that is lost for this reason. False if it may be repeated.

@@ -98,7 +98,7 @@ impl Decision<'_> {
             self.cx.plan.is_flow && matches!(expiry, Expiry::Attempt(_) | Expiry::Poll(_));
         let setting = if is_steps { "timeout" } else { setting };
         let reason = format!("{what} within {} s, the task's {setting}", span as f64 / 1000.0);
-        if self.is_sending(task) && self.guard_against_repeat(task, &reason) {
+        if self.guard_at_timeout(task, &reason) {
             return;
         }
         if let Expiry::Duration(_) = expiry {

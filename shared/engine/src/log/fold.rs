@@ -90,7 +90,14 @@ impl Run {
             Event::Scheduled(spec) => self.add_task((**spec).clone(), at),
             Event::Reused(task) => self.reuse(*task),
             Event::Admitted(task) => self.tasks[*task].admitted = true,
-            Event::Began(task) => self.tasks[*task].begin(at),
+            Event::Began(task) => {
+                if let Hold::Call(number) = self.tasks[*task].hold
+                    && let Some(call) = self.calls.get_mut(&number)
+                {
+                    call.is_deferred = false;
+                }
+                self.tasks[*task].begin(at);
+            }
             Event::Deferred(task, why) => {
                 (self.tasks[*task].is_deferred, self.tasks[*task].reason) =
                     (true, Some(why.clone()));
@@ -150,8 +157,11 @@ impl Run {
                 let goes_first =
                     *intent == Intent::Offer && task.is_some_and(|task| self.tasks[task].admitted);
                 let since = if goes_first { 0 } else { at };
-                self.calls
-                    .insert(number, PendingCall { task: *task, intent: intent.clone(), since });
+                let is_deferred = task.is_some_and(|task| self.tasks[task].is_deferred);
+                self.calls.insert(
+                    number,
+                    PendingCall { task: *task, intent: intent.clone(), since, is_deferred },
+                );
                 if let Some(task) = task.filter(|&task| self.tasks[task].is_open()) {
                     self.set_hold(task, Hold::Call(number));
                     self.tasks[task].has_called |=

@@ -9,6 +9,8 @@ pub struct PendingCall {
     pub intent: Intent,
     /// When it was made. It also orders a queue's offers.
     pub since: Millis,
+    /// It cannot have been sent yet, since its worker first ends the deferral in the log.
+    pub is_deferred: bool,
 }
 
 /// What a call is for.

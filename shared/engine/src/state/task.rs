@@ -39,7 +39,7 @@ pub struct Task {
     pub reopenings: u32,
     /// The run's `reopenings` when it was scheduled.
     pub run_reopenings: u32,
-    /// Its call is yet to be sent, and `reason` says what it waits for. Its timeouts do not run.
+    /// Its next call waits, for room or for a yes, as `reason` says. Its timeouts do not run.
     pub is_deferred: bool,
     pub(crate) was_busy: bool,
     pub(crate) is_reused: bool,

@@ -144,3 +144,22 @@ fn a_call_that_succeeds_while_a_person_is_asked_is_not_made_again() {
     rule(&mut story, true);
     assert_eq!(story.results(), ["Paid."]);
 }
+
+#[test]
+fn a_run_that_ends_around_a_guarded_call_has_left_a_doubt() {
+    for (on_doubt, is_left) in [("repeat", false), ("fail", true)] {
+        let mut story = asking(&format!("model: a/one, on_doubt: {on_doubt}"));
+        story.decide(|decision| decision.cancel(None)).unwrap();
+        assert_eq!(story.run.has_left_doubt(), is_left);
+    }
+}
+
+#[test]
+fn a_retry_that_waits_for_a_call_which_is_then_lost_is_guarded_too() {
+    let mut story = asking("model: a/one, on_doubt: fail");
+    let (call, _) = story.call("ask");
+    story.decide(|decision| decision.cancel(None)).unwrap();
+    story.decide(|decision| decision.retry(false)).unwrap();
+    story.decide(|decision| decision.outcome(call, Failure::retryable("504").lost().into()));
+    story.has_ended(RunStatus::Failed, "may have taken effect");
+}

@@ -6,10 +6,9 @@ use convoke_engine::{Millis, Usage};
 use convoke_plan::Budget;
 use serde::{Deserialize, Serialize};
 
+use super::HOLD_LIFE;
 use super::charge::{Payer, Quote};
 
-/// Longer than any call. Nobody waits for an older reservation, although it still counts.
-const RESERVATION_LIFE: Millis = 20 * 60_000;
 /// OpenAI refuses a lower output limit, and no answer would fit in one.
 const LEAST_OUTPUT: u64 = 16;
 
@@ -29,6 +28,7 @@ pub struct Balance {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Reservation {
     most: Usage,
+    /// After this nobody waits for it, although it still counts.
     until: Millis,
 }
 
@@ -57,8 +57,7 @@ impl Balance {
         let may_get_more = self.reserved.values().any(|it| it.until > now);
         match self.fit(quote, budget, held) {
             Ok(fitted) if fitted == quote || !may_get_more => {
-                let reservation =
-                    Reservation { most: fitted.most(), until: now + RESERVATION_LIFE };
+                let reservation = Reservation { most: fitted.most(), until: now + HOLD_LIFE };
                 self.reserved.insert(payer.key(), reservation);
                 Admission::Reserved(fitted)
             }
@@ -169,7 +168,7 @@ mod tests {
         balance.settle(&payer(1), Usage::default());
         assert_eq!(balance.reserve(&payer(2), quote(1), &budget, 0), Admission::Reserved(quote(1)));
         assert!(matches!(
-            balance.reserve(&payer(3), quote(1), &budget, RESERVATION_LIFE),
+            balance.reserve(&payer(3), quote(1), &budget, HOLD_LIFE),
             Admission::Refused(_)
         ));
     }

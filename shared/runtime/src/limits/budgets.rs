@@ -135,7 +135,8 @@ impl Budgets {
         Ok(Admission::Reserved(quote))
     }
 
-    /// What a worker that crashed had reserved. It is nothing if that worker had not come to its call.
+    /// What a worker that crashed had reserved. It is zero if that worker had not come so far, and `None`
+    /// if the call has no budget.
     pub(crate) async fn reservation(&self, payer: &Payer) -> Result<Option<Usage>, Error> {
         let Some(outermost) = payer.accounts.last() else { return Ok(None) };
         Ok(Some(self.balance(&outermost.id).await?.reservation(payer).unwrap_or_default()))

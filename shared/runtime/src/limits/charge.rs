@@ -21,6 +21,10 @@ impl Payer {
         !self.accounts.is_empty()
     }
 
+    pub fn limits_output(&self) -> bool {
+        self.accounts.iter().any(|it| it.budget.tokens.is_some() || it.budget.usd.is_some())
+    }
+
     pub(super) fn key(&self) -> String {
         format!("{}#{}", self.task, self.call)
     }

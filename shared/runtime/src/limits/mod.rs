@@ -13,3 +13,6 @@ pub(crate) use charge::{Payer, Quote, Tariff};
 pub use permits::{Permit, Permits};
 pub(crate) use shares::Share;
 pub use shares::Shares;
+
+/// How long a permit or a reservation is held at most: longer than any one call, or any round of polls.
+pub(crate) const HOLD_LIFE: convoke_engine::Millis = 20 * 60_000;

@@ -16,10 +16,13 @@ pub struct PricedReply<O = Outcome> {
 }
 
 impl PricedReply {
-    /// For a call that a crash cut off, where its price is not at hand.
-    pub fn interrupted() -> Self {
-        let usage = Some(Usage { calls_in_doubt: 1, ..Usage::default() });
-        Self { outcome: Failure::interrupted().into(), usage }
+    /// For a call that a crash cut off. The worker that reads it gives it its price.
+    pub fn unpriced_doubt() -> Self {
+        Self { outcome: Failure::interrupted().into(), usage: None }
+    }
+
+    pub(crate) fn is_unpriced_doubt(&self) -> bool {
+        self.usage.is_none() && self.outcome == Failure::interrupted().into()
     }
 }
 

@@ -25,6 +25,7 @@ pub(crate) fn ended_outcome(child: &Run, output: Value) -> Outcome {
     let why = child.reason.as_deref().unwrap_or("it gave no reason");
     let why = format!("{name} ({}) ended {ending}: {why}", child.id);
     let failure = match child.outcome() {
+        _ if child.has_left_doubt() => Cause::InDoubt.failure(&why),
         None | Some(Cause::Failed | Cause::TimedOut | Cause::Cancelled) => {
             Failure::new(status, why)
         }

@@ -1,4 +1,5 @@
-//! A call whose outcome was recorded is never made again.
+//! Claims a call, records its outcome with the claim, and charges for it. So one worker makes a call, and
+//! one whose outcome was recorded is never made again.
 
 use std::sync::Arc;
 use std::time::Duration;

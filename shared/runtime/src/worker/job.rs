@@ -13,10 +13,8 @@ use super::notices::Notice;
 use super::outside::{Origin, OutsideCall};
 use super::webhooks;
 use crate::launch::{Lineage, StartRequest};
-use crate::limits::Permit;
+use crate::limits::{HOLD_LIFE, Permit};
 
-/// Longer than any one call, or any round of polls.
-const PERMIT_LIFE: Millis = 20 * 60_000;
 /// A poll or a cancel that hangs must not hold up its round.
 const LONGEST_POLL: Duration = Duration::from_secs(30);
 
@@ -188,5 +186,5 @@ fn task_work(
 fn permit(run: &Run, plan: &Plan, task: TaskNo, between_polls: Millis) -> Option<Permit> {
     let node = run.node(plan, &run.tasks[task]).ok()?;
     let name = run.namespace().qualify(&node.name);
-    Permit::of(&name, run.task_id(task), &node.policy, PERMIT_LIFE + between_polls)
+    Permit::of(&name, run.task_id(task), &node.policy, HOLD_LIFE + between_polls)
 }

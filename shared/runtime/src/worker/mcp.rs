@@ -92,7 +92,7 @@ impl McpCalls {
         loop {
             let kept = match self.find_or_open(caller, gone.as_ref()).await? {
                 Ok(kept) => kept,
-                Err(failure) => return Ok(Reply::not_called(failure)),
+                Err(failure) => return Ok(Reply::not_called(failure.harmless())),
             };
             let server = caller.server(kept.session.clone());
             let call = match &caller.request.call {

@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use convoke_calls::model::ModelCall;
 use convoke_calls::{Call, Cause, Failure, Fate, Outcome, Reply, Request, Spent, Unknown};
-use convoke_engine::{Millis, Usage};
+use convoke_engine::Usage;
 use url::Url;
 
 use super::outside::Prepared;
 use crate::base::{Clock, Error};
 use crate::config::Settings;
-use crate::limits::{Admission, Budgets, Payer, Permit, Permits, Quote, Share, Shares, Tariff};
+use crate::limits::{
+    Admission, Budgets, HOLD_LIFE, Payer, Permit, Permits, Quote, Share, Shares, Tariff,
+};
 use crate::stores::PricedReply;
-
-/// Longer than any one call.
-const PLACE_LIFE: Millis = 20 * 60_000;
 
 pub(crate) struct Room {
     budgets: Budgets,
@@ -50,8 +49,8 @@ impl Room {
         share.map(Some).map_err(deferred)
     }
 
-    /// Only a model's provider is sent fewer calls for being busy.
-    pub(super) fn give_back(&self, share: Option<Share>, prepared: &Prepared, reply: &Reply) {
+    /// Lets the share go. A model's provider that was busy is then sent fewer calls at once.
+    pub(super) fn end_share(&self, share: Option<Share>, prepared: &Prepared, reply: &Reply) {
         let is_busy =
             matches!(reply.outcome, Outcome::Failed(Failure { fate: Some(Fate::Busy), .. }));
         let is_model = prepared.request.as_ref().ok().and_then(model_call).is_some();
@@ -85,10 +84,13 @@ impl Room {
         let quote = quote(&tariff, request);
         Ok(match self.budgets.reserve(payer, quote).await? {
             Admission::Reserved(fitted) => {
-                if let Call::Model(call) = &mut request.call
-                    && fitted != quote
-                {
-                    call.curb(fitted.output);
+                match &mut request.call {
+                    Call::Model(call) if fitted != quote => call.curb(fitted.output),
+                    // An unknown model would otherwise be sent no limit.
+                    Call::Model(call) if payer.limits_output() => {
+                        call.prompt.tuning.max_tokens = Some(fitted.output)
+                    }
+                    _ => {}
                 }
                 Ok(Some(fitted.most()))
             }
@@ -137,7 +139,7 @@ impl Room {
         let provider = &model_call(request)?.provider;
         let concurrency = Some(self.settings.config.providers.get(provider)?.concurrency?.get());
         let name = format!("[providers.{provider}]");
-        Some(Permit { name, holder: request.task, concurrency, rate: None, life: PLACE_LIFE })
+        Some(Permit { name, holder: request.task, concurrency, rate: None, life: HOLD_LIFE })
     }
 }
 

@@ -67,6 +67,10 @@ impl Sender {
         payer: Option<&Payer>,
     ) -> Result<PricedReply, Error> {
         match RecordedReply::read("a recorded outcome", recorded) {
+            Ok(RecordedReply::Priced(reply)) if reply.is_unpriced_doubt() => {
+                let Some(wanted) = self.wanted(dispatch).await? else { return Ok(reply) };
+                self.interrupted(&wanted, &self.outside.prepare(call).await?, payer).await
+            }
             Ok(RecordedReply::Priced(reply)) => Ok(reply),
             Ok(RecordedReply::Unpriced(reply)) => {
                 let prepared = self.outside.prepare(call).await?;
@@ -88,8 +92,7 @@ impl Sender {
         let look = |run: &Run, plan: &_| {
             let call = run.calls.get(&dispatch.call)?;
             let (intent, task) = (call.intent.clone(), call.task?);
-            let (is_deferred, is_guarded) =
-                (run.tasks[task].is_deferred, run.is_guarded(plan, task));
+            let (is_deferred, is_guarded) = (call.is_deferred, run.is_guarded(plan, task));
             Some(Wanted { intent, since: call.since, is_deferred, is_guarded })
         };
         Ok(self.runs.find_unfrozen(dispatch.run, look).await?.flatten())
@@ -156,7 +159,7 @@ impl Sender {
         let mut failure = match cleared {
             Ok((share, reserved)) => {
                 let reply = self.send(dispatch.run, wanted, prepared, mcp, killed).await?;
-                self.room.give_back(share, prepared, &reply);
+                self.room.end_share(share, prepared, &reply);
                 let paid = payer.zip(prepared.request.as_ref().ok());
                 return Ok(Called::Replied(self.room.price(reply, paid, reserved)));
             }

@@ -115,7 +115,7 @@ pub(super) async fn recorded(
                 continue;
             }
             // The doubt goes with the run.
-            Claim::Retaken => encode(&PricedReply::interrupted())?,
+            Claim::Retaken => encode(&PricedReply::unpriced_doubt())?,
             Claim::Done(outcome) => outcome,
         };
         let what = format!("a recorded outcome of run {id}");

@@ -80,7 +80,7 @@ impl Agents {
         call: &AgentCall,
         request: &Request,
     ) -> Result<AgentReply, Failure> {
-        let remote = self.locate(link, &call.address, request).await?;
+        let remote = self.locate(link, &call.address, request).await.map_err(Failure::harmless)?;
         let is_foreign = !remote.is_own();
         let is_streamed = call.wants_stream && remote.routes.streams != Some(false) && is_foreign;
         let may_push = remote.routes.pushes != Some(false) && is_foreign && !is_streamed;

@@ -80,7 +80,7 @@ impl Connection {
         let Some(credential) = &self.credential else { return Ok(()) };
         credential.add_to(outgoing).await.map_err(|failure| Failure {
             reason: format!("the connection `{}` has no credential: {}", self.name, failure.reason),
-            ..failure
+            ..failure.harmless()
         })
     }
 

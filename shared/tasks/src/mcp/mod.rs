@@ -41,6 +41,11 @@ impl Mcp {
             Err(fault) => return reply(Err(fault)),
         };
         let listed = client.tools().await.map(|tools| list_output(tools, &server.session));
+        let listed = listed.map_err(|fault| match fault {
+            Fault::Refused(_, failure) => failure.harmless().into(),
+            Fault::Failed(failure) => failure.harmless().into(),
+            Fault::SessionGone => fault,
+        });
         client.transport.without_secrets(reply(listed))
     }
 

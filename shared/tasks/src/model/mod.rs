@@ -149,7 +149,7 @@ fn read(
             return call.reply(completion, task);
         }
     };
-    // A reply that cannot be used is billed all the same.
+    // A reply that cannot be used is billed for what it counted.
     let reply = Reply::unanswered(failure);
     Reply { spent: usage(&body).map_or(reply.spent, Spent::Known), ..reply }
 }

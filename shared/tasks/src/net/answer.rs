@@ -81,13 +81,14 @@ impl Answer {
         }
     }
 
-    /// The failure for a good status whose body is not the `expected` thing.
+    /// The failure for a good status whose body is not the `expected` thing. The call may have been carried out.
     pub fn garbled(&self, expected: &str) -> Failure {
         Failure::retryable(format!(
             "{} did not answer with {expected}; check the URL. It said: {}",
             origin(&self.url),
             self.body.trim()
         ))
+        .lost()
     }
 
     fn retry_after(&self) -> Option<Millis> {

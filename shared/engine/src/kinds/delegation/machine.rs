@@ -4,7 +4,7 @@
 //! So a retry that does not know how the previous attempt (its predecessor) fared either sends the
 //! same id again, or first cancels the remote task.
 
-use convoke_calls::{Failure, Follow, Outcome, RunId, TaskNo, TaskStatus};
+use convoke_calls::{Cause, Failure, Follow, Outcome, RunId, TaskNo, TaskStatus};
 use serde_json::Value;
 
 use crate::state::{Delegation, Hold, Intent, Run};
@@ -135,6 +135,9 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Sending | Cancelling | Draining | Retrying | Resuming | Polling, Input::Unchanged) => Move::PollLater,
         (Cancelling | Draining | Retrying | Polling, Input::Failed(failure)) if failure.is_transient() => {
             Move::CountFailure(failure)
+        }
+        (Cancelling | Draining | Resuming, Input::Failed(failure)) if failure.cause == Some(Cause::InDoubt) => {
+            Move::Fail(failure)
         }
         (Cancelling | Draining | Resuming, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
         (Sending | Retrying | Polling, Input::Failed(failure)) => Move::Fail(failure),
