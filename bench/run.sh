@@ -5,10 +5,11 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 usage() {
   cat <<'TEXT'
-usage: bench/run.sh [ENGINE... | growth | aws]
+usage: bench/run.sh [ENGINE... | growth | limits | aws]
 
   ENGINE...  the same work on each of direct, restate, temporal and convoke; by default, restate and convoke
   growth     how Convoke's cost grows with the size of a run and the number of runs
+  limits     the CPU that a budget adds to a call, and the memory of 10,000 calls at once
   aws        the AWS requests of one run on LocalStack, and their price
 
 It needs Linux, Node.js 20, unshare and ip; for Temporal, also micromamba. Use an idle machine.
@@ -21,7 +22,7 @@ case "$*" in
   "") set -- restate convoke ;;
   -h | --help) usage; exit ;;
   aws) exec "$here/../tests/run.sh" cost ;;
-  growth) ;;
+  growth | limits) ;;
   *) for engine; do [ -f "$here/engines/$engine/engine.mjs" ] || { usage >&2; exit 2; }; done ;;
 esac
 
@@ -38,6 +39,7 @@ fi
 CONVOKE_BIN=$(realpath "$CONVOKE_BIN")
 BENCH_PEERS=${XDG_CACHE_HOME:-$HOME/.cache}/convoke/bench
 export CONVOKE_BIN BENCH_PEERS
+[ "$1" != limits ] || PYTHONPATH=$here/../tests exec python3 "$here/limits.py"
 
 mkdir -p "$BENCH_PEERS"
 cp "$here/package.json" "$BENCH_PEERS"

@@ -29,6 +29,8 @@ CALLER_ROLE = "arn:aws:iam::000000000000:role/caller"
 def config(mock: Mock) -> str:
     """The convoke.toml of both back ends."""
     return f"""
+        cost.labels = ["customer"]
+
         [connections.partner]
         url = "{mock.url}/partner"
         auth = {{ type = "bearer", secret = "PARTNER_TOKEN" }}

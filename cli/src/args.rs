@@ -9,7 +9,8 @@ use crate::graph::GraphArgs;
 use crate::init::InitArgs;
 use crate::remote::RemoteArgs;
 use crate::remote::approvals::AnswerArgs;
-use crate::remote::controls::{ControlArgs, EndArgs};
+use crate::remote::controls::{ControlArgs, EndArgs, RetryArgs};
+use crate::remote::cost::CostArgs;
 use crate::remote::export::ExportArgs;
 use crate::remote::import::ImportArgs;
 use crate::remote::keys::{AuditArgs, KeysArgs};
@@ -78,8 +79,8 @@ pub enum Command {
     Events(EventsArgs),
     /// List the model calls, tool calls, verdicts and children of a run's tree
     Evidence(OneRun),
-    /// Show the tokens and cost of a run, and of its tree
-    Cost(OneRun),
+    /// Show the tokens and cost of a run and its tree, or of all runs
+    Cost(CostArgs),
     /// Have runs begin nothing new
     Pause(ControlArgs),
     /// Have paused runs go on
@@ -93,7 +94,7 @@ pub enum Command {
         after_help = "Filters choose no child, and no TERMINATED run unless they name that status.\n\
         A run that has been forked is still chosen, and would make its calls again."
     )]
-    Retry(ControlArgs),
+    Retry(RetryArgs),
     /// Start a new run from a step of an old one, with the results before that step
     Fork(ForkArgs),
     /// Say yes to an approval that waits

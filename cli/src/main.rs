@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod backup;
+mod connections;
 mod export_file;
 mod graph;
 mod init;
@@ -27,9 +28,10 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use args::{Command, Invocation};
-use remote::controls::{Control, ControlArgs};
+use remote::controls::{Control, ControlArgs, Detail};
 use remote::{
-    Remote, RemoteArgs, approvals, export, import, keys, list, releases, show, start, upkeep, watch,
+    Remote, RemoteArgs, approvals, cost, export, import, keys, list, releases, show, start, upkeep,
+    watch,
 };
 use stop::Stop;
 
@@ -63,12 +65,12 @@ fn carry_out(command: Command) -> Result<(), Stop> {
         Command::Watch(it) => on(&it.remote, async |at| watch::watch(at, it.run).await),
         Command::Events(it) => on(&it.of.remote, async |at| show::events(at, &it).await),
         Command::Evidence(it) => on(&it.remote, async |at| show::evidence(at, it.run).await),
-        Command::Cost(it) => on(&it.remote, async |at| show::cost(at, it.run).await),
+        Command::Cost(it) => on(&it.remote, async |at| cost::cost(at, &it).await),
         Command::Pause(it) => steer(Control::PAUSE, &it, None),
         Command::Resume(it) => steer(Control::RESUME, &it, None),
         Command::Cancel(it) => steer(Control::CANCEL, &it.control, it.reason.as_deref()),
         Command::Kill(it) => steer(Control::KILL, &it.control, it.reason.as_deref()),
-        Command::Retry(it) => steer(Control::RETRY, &it, None),
+        Command::Retry(it) => on(&it.control.remote, async |at| it.retry(at).await),
         Command::Fork(it) => on(&it.remote, async |at| start::fork(at, &it).await),
         Command::Approve(it) => on(&it.remote, async |at| approvals::answer(at, &it, true).await),
         Command::Deny(it) => on(&it.remote, async |at| approvals::answer(at, &it, false).await),
@@ -86,7 +88,7 @@ fn carry_out(command: Command) -> Result<(), Stop> {
 }
 
 fn steer(control: Control, args: &ControlArgs, reason: Option<&str>) -> Result<(), Stop> {
-    on(&args.remote, async |at| control.apply(at, args, reason).await)
+    on(&args.remote, async |at| control.apply(at, args, Detail::Reason(reason)).await)
 }
 
 fn completions(shell: Shell) -> Result<(), Stop> {

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use convoke_api::Oidc;
 use convoke_embedded::Embedded;
 use convoke_runtime::ports::HelperProcesses;
@@ -18,14 +17,14 @@ use convoke_telemetry::{Metrics, Telemetry};
 use secrecy::SecretString;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Notify;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use url::Url;
 
 use crate::process::WINDING_DOWN;
 use crate::project::Project;
 use crate::stop::Stop;
-use crate::{say, self_token};
+use crate::{connections, say, self_token};
 
 pub const API_KEY: &str = "CONVOKE_API_KEY";
 /// What a flow that names no model asks, when a script answers.
@@ -34,6 +33,10 @@ const SCRIPTED_MODEL: &str = "offline/script";
 const SIGXFSZ: i32 = 25;
 /// The system lowers it to its own maximum.
 const BACKLOG: u32 = 65_535;
+const USUAL_FILES: u64 = 1024;
+/// For the database, the helpers' pipes and the like.
+const OWN_FILES: usize = 96;
+const MOST_CONNECTIONS: usize = 50_000;
 /// The longest that a request waits for a run before it is answered with the run as it stands.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -53,8 +56,8 @@ pub struct Server {
     /// Where this machine reaches it.
     pub url: String,
     telemetry: Arc<Telemetry>,
-    closing: Arc<Notify>,
-    serving: JoinHandle<io::Result<()>>,
+    open: watch::Sender<()>,
+    serving: JoinHandle<()>,
 }
 
 impl Server {
@@ -66,13 +69,14 @@ impl Server {
             settings.config.prices.insert(SCRIPTED_MODEL.to_owned(), Price::default());
         }
         let api_key = api_key(address.ip())?;
-        match rlimit::increase_nofile_limit(u64::MAX) {
-            // A call to one of its own agents takes two files, and clients need some too.
-            Ok(files) => settings.most_calls = settings.most_calls.min((files / 3).max(1) as usize),
-            Err(error) => {
-                say::warning(format_args!("cannot raise the limit on open files: {error}"))
-            }
-        }
+        let files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or_else(|error| {
+            say::warning(format_args!("cannot raise the limit on open files: {error}"));
+            USUAL_FILES
+        }) as usize;
+        // A call to one of its own agents takes two files, and clients need some too.
+        settings.most_calls = settings.most_calls.min((files / 3).max(1));
+        let most_connections =
+            files.saturating_sub(settings.most_calls + OWN_FILES).min(MOST_CONNECTIONS);
         // With SIGXFSZ caught, exceeding a limit on file size fails the write instead of killing
         // the process.
         drop(signal(SignalKind::from_raw(SIGXFSZ)));
@@ -124,21 +128,17 @@ impl Server {
             largest_reply: None,
             oidc: Oidc::new(client),
         };
-        // This fails only for a connection that is already gone.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let router = convoke_console::router(service.clone(), api);
-        let closing = Arc::new(Notify::new());
-        let serving = axum::serve(listener, router.into_make_service())
-            .with_graceful_shutdown(closing.clone().notified_owned());
+        let (open, closing) = watch::channel(());
         tokio::spawn(embedded.run(runtime));
-        let serving = tokio::spawn(serving.into_future());
+        let serving = tokio::spawn(connections::serve(listener, router, most_connections, closing));
         tokio::spawn(telemetry.clone().keep_flushing());
-        Ok(Self { service, session, url, telemetry, closing, serving })
+        Ok(Self { service, session, url, telemetry, open, serving })
     }
 
     /// Takes no more requests, and answers those under way, such as the one that ended a run.
     pub async fn close(self) {
-        self.closing.notify_one();
+        drop(self.open);
         drop(tokio::time::timeout(WINDING_DOWN, self.serving).await);
         self.telemetry.flush().await;
     }

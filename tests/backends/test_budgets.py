@@ -3,7 +3,8 @@
 import pytest
 
 from support import Answer, agent_task, eventually, openai, task
-from support.agents import put_flow
+from support.agents import calling, put_flow
+from support.commands import command
 from support.definitions import define, step, unique
 
 MODEL = "openai/gpt-4o-mini"
@@ -160,3 +161,75 @@ def test_a_garbled_reply_counts_as_a_call(convoke, mock):
 
     assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
     assert len(model.calls) == 1
+
+
+def test_a_wide_fork_under_a_budget_neither_passes_it_nor_fails_on_contention(convoke, mock):
+    model = mock.model(at_length)
+    chat = {"llmProvider": "openai", "model": "gpt-4o-mini", "maxTokens": 1000}
+    chat["messages"] = [{"message": "Hello"}]
+
+    ended = convoke.ended(fork(convoke, "LLM_CHAT_COMPLETE", chat, 200, {"model_calls": 200}))
+
+    assert len(model.calls) == len(ended["tasks"]) - 2 == 200
+
+
+def test_a_spent_budget_is_raised_and_the_run_goes_on_where_it_stopped(convoke, mock):
+    model = mock.model(openai("Hi"))
+    put_flow(convoke, child := unique("ask"), {"model": MODEL, "steps": list(map(ask, "bcd"))})
+    sub = {"id": "sub", "type": "subflow", "flow_ref": child}
+    run = start(convoke, ask("a"), sub, budget={"model_calls": 2})
+    convoke.ended(run, "FAILED")
+
+    for limit in ("model_calls=2", "usd=9"):
+        assert "no lower limit" in command(convoke, "retry", run, "--budget", limit, status=2)
+    command(convoke, "retry", run, "--budget", "model_calls=3")
+    failed = convoke.ended(run, "FAILED")
+    assert "has made its 3 model calls" in failed["reasonForIncompletion"]
+    stopped = task(failed, "sub")["subWorkflowId"]
+    convoke.api("POST", f"/workflow/{stopped}/budget", {"model_calls": 4})
+
+    convoke.ended(run)
+    assert len(model.calls) == 4
+
+
+def test_a_raise_reaches_a_childs_own_budget(convoke, mock):
+    model = mock.model(openai("Hi"))
+    flow = {"model": MODEL, "budget": {"model_calls": 1}, "steps": list(map(ask, "ab"))}
+    put_flow(convoke, child := unique("ask"), flow)
+    run = start(convoke, {"id": "sub", "type": "subflow", "flow_ref": child})
+    convoke.ended(run, "FAILED")
+
+    convoke.api("POST", f"/workflow/{run}/budget", {"model_calls": 2})
+
+    convoke.ended(run)
+    assert len(model.calls) == 2
+
+
+def test_a_subagent_that_its_supervisors_budget_stopped_goes_on_after_a_raise(convoke, mock):
+    put_flow(convoke, child := unique("ask"), {"model": MODEL, "steps": list(map(ask, "abc"))})
+    asked = mock.model(openai("Hi"), contains="Hello")
+    spawn = calling(("spawn_subagent", {"flow_ref": child, "task": "Go."}))
+    lead = mock.model(spawn, openai("Done."), contains="Lead.")
+    agent = {"id": "lead", "type": "agent", "goal": "Lead.", "tools": ["spawn_subagent"]}
+    run = start(convoke, agent, budget={"model_calls": 3})
+    assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
+
+    convoke.api("POST", f"/workflow/{run}/budget", {"model_calls": 5})
+
+    convoke.ended(run)
+    assert (len(asked.calls), len(lead.calls)) == (3, 2)
+    assert "budget_exceeded" not in str(lead.calls[1].json())
+
+
+def test_a_tree_whose_time_is_up_is_given_more(convoke):
+    human = {"id": "ask", "type": "task", "task_type": "HUMAN"}
+    put_flow(convoke, child := unique("ask"), {"steps": [human]})
+    run = start(convoke, {"id": "sub", "type": "subflow", "flow_ref": child}, budget={"time": "2s"})
+    convoke.ended(run, "FAILED")
+
+    command(convoke, "retry", run, "--budget", "time=1h")
+
+    below = eventually(lambda: task(convoke.read(run), "sub").get("subWorkflowId"), "the child")
+    convoke.reached(below, "ask", "IN_PROGRESS")
+    convoke.api("POST", f"/tasks/{below}/ask/COMPLETED", {})
+    convoke.ended(run)

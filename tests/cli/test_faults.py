@@ -6,12 +6,14 @@ import random
 import re
 import resource
 import threading
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
 
-from support import Answer, eventually, task
+from support import Answer, eventually, openai, task
+from support.agents import put_flow
 from support.definitions import define, post, step
 
 KILLS = int(os.environ.get("CONVOKE_TEST_KILLS", "10"))
@@ -107,6 +109,40 @@ def test_kill_9_under_load_loses_no_acknowledged_run_and_repeats_no_finished_cal
     print(
         f"{KILLS} kills, {len(load.acknowledged)} runs, {len(load.calls)} calls, {cut_off} cut off"
     )
+
+
+def test_after_kill_9_under_load_the_statement_has_every_call_that_the_model_heard(serve, mock):
+    heard = Counter()
+
+    def slowly(call):
+        heard[call.json()["messages"][-1]["content"]] += 1
+        time.sleep(0.02)
+        return openai("Hi")
+
+    mock.model(slowly)
+    server, runs = serve(), []
+    client = server.client
+    ask = {"type": "llm_call", "prompt": "{{trigger.name}}"}
+    flow = {"model": "openai/gpt-4o-mini", "steps": [ask | {"id": it} for it in STEPS]}
+    put_flow(client, "plain", flow)
+    put_flow(client, "capped", flow | {"budget": {"usd": 100}})
+    for _ in range(KILLS):
+        for name in ("plain", "capped") * 4:
+            runs.append(client.start(name, {"name": f"run {len(runs)}"}))
+        time.sleep(random.uniform(0, 0.1))
+        server.restart()
+
+    stated = Counter()
+    for number, run in enumerate(runs):
+        client.ended(run)
+        usage = client.api("GET", f"/workflow/{run}/usage")["run"]
+        calls, in_doubt = usage["model_calls"], usage.get("calls_in_doubt", 0)
+        # A call in doubt may have been cut off before it left, and before it had reserved anything.
+        assert len(STEPS) <= heard[f"run {number}"] <= calls <= len(STEPS) + in_doubt
+        stated.update(calls=calls, in_doubt=in_doubt)
+    assert stated["in_doubt"] > 0
+    assert client.api("GET", "/cost")["total"]["model_calls"] == stated["calls"]
+    print(f"{KILLS} kills, {len(runs)} runs, {heard.total()} calls heard, {stated}")
 
 
 def test_a_full_disk_refuses_starts_by_name_and_with_room_nothing_is_lost_or_repeated(serve, mock):

@@ -62,6 +62,13 @@ def test_a_recording_reads_as_it_did_and_its_open_runs_finish(serve, mock, folde
     # Only the database has a call in flight. One desk and its clerk each have a turn to go.
     assert (len(pay.calls), len(models.calls), mock.unmatched) == (form == "convoke.db", 2, [])
 
+    def spent():
+        usages = [client.api("GET", f"/workflow/{it['workflowId']}/usage") for it in found(client)]
+        return sum(it["run"]["tokens"] for it in usages)
+
+    eventually(lambda: client.api("GET", "/cost")["total"]["tokens"] == spent() > 0, "the totals")
+    assert len(found(client, "context.actor = ''")) == 0
+
 
 def test_the_recordings_hold_every_kind_of_event():
     exports = [file.read_bytes() for file in RECORDINGS.glob("*/*.jsonl")]

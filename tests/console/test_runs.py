@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from support import Answer, agent_task, eventually
-from support.agents import Tree
-from support.definitions import define, post, step
+from support import Answer, agent_task, eventually, openai
+from support.agents import Tree, put_flow
+from support.definitions import define, post, step, unique
 
 
 def runs_of(client, name):
@@ -127,3 +127,17 @@ def test_runs_are_searched_filtered_and_paged(person, server):
     reader.sees("No run matches.")
     assert reader.go("/?page=two") == 400
     reader.sees('`page` must be a whole number, not "two"')
+
+
+def test_a_spent_budget_is_raised_from_the_failure_card(owner, convoke, mock):
+    model, name = mock.model(openai("Hi")), unique("ask")
+    steps = [{"id": it, "type": "llm_call", "prompt": "Go."} for it in "ab"]
+    flow = {"model": "openai/gpt-4o-mini", "budget": {"model_calls": 1}, "steps": steps}
+    put_flow(convoke, name, flow)
+    owner.go(f"/runs/{convoke.ended(convoke.start(name), 'FAILED')['workflowId']}")
+
+    owner.page.get_by_label("Model calls in all").fill("2")
+    owner.press("Raise the budget and retry")
+
+    owner.sees_status("completed")
+    assert len(model.calls) == 2

@@ -38,6 +38,10 @@ def rights(request: Request) -> set[Right]:
             return {Right(action, f"{arn}:table/{table}")}
         case "dynamodb", {"RequestItems": tables}:
             return {Right(action, f"{arn}:table/{table}") for table in tables}
+        case "dynamodb", {"TransactItems": items}:
+            # A transaction needs the right to each of its writes, and none of its own.
+            writes = [(kind, it["TableName"]) for item in items for kind, it in item.items()]
+            return {Right(f"dynamodb:{kind}Item", f"{arn}:table/{name}") for kind, name in writes}
         case "sqs", {"QueueUrl": queue} | {"QueueName": queue}:
             return {Right(action.removesuffix("Batch"), f"{arn}:{queue.rpartition('/')[2]}")}
         case "sqs", {"SourceArn": dead, "DestinationArn": live}:

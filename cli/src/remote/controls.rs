@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use clap::Args;
 use convoke_runtime::TaskKind;
-use convoke_runtime::{RunId, TaskId};
+use convoke_runtime::{Budget, RunId, TaskId};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
@@ -43,6 +43,39 @@ pub struct EndArgs {
     pub control: ControlArgs,
 }
 
+#[derive(Args)]
+pub struct RetryArgs {
+    /// First raise the budget that stopped them, as in usd=5,tokens=90000,model_calls=40,time=1h
+    #[arg(long, value_name = "LIMITS", value_delimiter = ',', value_parser = limit)]
+    budget: Vec<(String, String)>,
+    #[command(flatten)]
+    pub control: ControlArgs,
+}
+
+/// A bare number is dollars.
+fn limit(written: &str) -> Result<(String, String), String> {
+    let (key, amount) = written.split_once('=').unwrap_or(("usd", written));
+    Budget::read(&json!({ key.trim(): amount })).map(|_| (key.trim().to_owned(), amount.to_owned()))
+}
+
+impl RetryArgs {
+    pub async fn retry(&self, server: &Remote) -> Result<(), Stop> {
+        let budget = Value::from_iter(self.budget.iter().cloned());
+        let detail =
+            if self.budget.is_empty() { Detail::IntoChildren } else { Detail::Budget(&budget) };
+        Control::RETRY.apply(server, &self.control, detail).await
+    }
+}
+
+/// What a control is sent with.
+#[derive(Clone, Copy)]
+pub enum Detail<'a> {
+    Reason(Option<&'a str>),
+    /// A retry goes into a failed child, where a new one would repeat what that had finished.
+    IntoChildren,
+    Budget(&'a Value),
+}
+
 pub struct Control {
     verb: &'static str,
     done: &'static str,
@@ -58,7 +91,7 @@ impl Control {
     pub const RESUME: Self = Self::new("resume", "resumed", Method::PUT, &["PAUSED"]);
     pub const CANCEL: Self = Self::new("cancel", "cancelled", Method::POST, OPEN);
     pub const KILL: Self = Self::new("kill", "killed", Method::POST, OPEN);
-    pub const RETRY: Self =
+    const RETRY: Self =
         Self::new("retry", "retried", Method::POST, &["FAILED", "TIMED_OUT", "TERMINATED"]);
 
     const fn new(
@@ -74,10 +107,10 @@ impl Control {
         self,
         server: &Remote,
         args: &ControlArgs,
-        reason: Option<&str>,
+        detail: Detail<'_>,
     ) -> Result<(), Stop> {
         if !args.runs.is_empty() {
-            return self.to_each(server, args.runs.clone(), reason).await;
+            return self.to_each(server, args.runs.clone(), detail).await;
         }
         let is_retry = self.verb == Self::RETRY.verb;
         // Someone meant a terminated run to end, so it is retried only when asked for.
@@ -98,14 +131,14 @@ impl Control {
         }
         let question = format!("Really {} {}?", self.verb, count(chosen.len(), "run"));
         say::confirm(&question, args.yes || chosen.is_empty())?;
-        self.to_each(server, chosen.iter().filter_map(id_of).collect(), reason).await
+        self.to_each(server, chosen.iter().filter_map(id_of).collect(), detail).await
     }
 
     async fn to_each(
         &self,
         server: &Remote,
         runs: Vec<RunId>,
-        reason: Option<&str>,
+        detail: Detail<'_>,
     ) -> Result<(), Stop> {
         let bar = if runs.len() > 1 {
             ProgressBar::new(runs.len() as u64)
@@ -115,14 +148,19 @@ impl Control {
         if let Ok(style) = ProgressStyle::with_template("{bar:40} {pos}/{len}, {eta} left") {
             bar.set_style(style);
         }
-        // A retry goes into a failed child, where a new one would repeat what that had finished.
-        let query = match self.verb {
-            "retry" => [("resumeSubworkflowTasks", "true".to_owned())],
-            _ => [("reason", reason.unwrap_or_default().to_owned())],
-        };
         let send = async |id: &RunId| {
-            let path = ["workflow", &id.to_string(), self.verb];
-            (*id, server.command(self.method.clone(), &path, &query).await)
+            let run = id.to_string();
+            let query = match detail {
+                Detail::Budget(to) => {
+                    return (*id, server.post(&["workflow", &run, "budget"], to).await);
+                }
+                Detail::IntoChildren => ("resumeSubworkflowTasks", "true".to_owned()),
+                Detail::Reason(reason) => ("reason", reason.unwrap_or_default().to_owned()),
+            };
+            (
+                *id,
+                server.command(self.method.clone(), &["workflow", &run, self.verb], &[query]).await,
+            )
         };
         let mut answers = stream::iter(&runs).map(send).buffered(AT_ONCE);
         let (mut done, mut failed) = (Vec::new(), Vec::new());

@@ -21,6 +21,9 @@ pub struct Filter {
     /// Only runs with one of these statuses, with commas between
     #[arg(long, value_delimiter = ',', value_parser = STATUSES, ignore_case = true)]
     status: Vec<String>,
+    /// Only runs with this label in their context; it may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    context: Vec<String>,
     /// Only runs that match, as in "version = 2 AND startTime > 1767225600000"
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     query: Option<String>,
@@ -47,6 +50,15 @@ fn name(written: &str) -> Result<String, &'static str> {
     Ok(format!("{quote}{written}{quote}"))
 }
 
+/// As a term of the query. `IN` takes no wildcard, so the value is matched as it is.
+fn label(written: &str) -> Result<String, &'static str> {
+    let is_plain =
+        |key: &str| !key.is_empty() && !key.contains([' ', '<', '>', '!', '"', '\'', '{']);
+    let (key, value) = (written.split_once('=').filter(|(key, _)| is_plain(key)))
+        .ok_or("write a key and its value, as in customer=acme")?;
+    Ok(format!("context.{key} IN ({})", name(value)?))
+}
+
 impl Filter {
     pub fn names_a_status(&self) -> bool {
         !self.status.is_empty() || self.query.as_ref().is_some_and(|it| it.contains("TERMINATED"))
@@ -68,7 +80,12 @@ impl Filter {
             among(self.status.join(",").to_uppercase()),
             among(statuses.join(",")),
         ];
-        let terms = terms.into_iter().flatten().collect::<Vec<_>>().join(" AND ");
+        let terms = terms
+            .into_iter()
+            .flatten()
+            .chain(self.context.clone())
+            .collect::<Vec<_>>()
+            .join(" AND ");
         let mut found = Vec::new();
         loop {
             let size = LISTED_AT_ONCE.min(most - found.len());

@@ -3,6 +3,7 @@
 pub mod approvals;
 mod client;
 pub mod controls;
+pub mod cost;
 pub mod export;
 pub mod import;
 pub mod keys;

@@ -1,4 +1,4 @@
-//! `convoke show`, `events`, `evidence` and `cost`.
+//! `convoke show`, `events` and `evidence`.
 
 use clap::Args;
 use convoke_runtime::{Run, RunId};
@@ -113,10 +113,4 @@ fn describe_artifact(artifact: &Value) -> String {
     let detail = first_of(&["error", "verdict", "result", "content", "toolCalls", "status"]);
     let detail = console::truncate_str(&printable(&detail), LONGEST_DETAIL, "…").into_owned();
     format!("{at}  {kind:14}  {step:24}  {subject:20}  {detail}")
-}
-
-pub async fn cost(server: &Remote, id: RunId) -> Result<(), Stop> {
-    let usage: Value = server.get(&["workflow", &id.to_string(), "usage"], &[]).await?;
-    let (own, tree) = (line::usage(&usage["run"]), line::usage(&usage["tree"]));
-    say::report(&usage, format_args!("this run: {own}\nwith all under it: {tree}"))
 }

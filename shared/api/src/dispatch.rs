@@ -10,15 +10,16 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use convoke_runtime::A2A_PATH;
+use convoke_runtime::{A2A_PATH, Scope};
 use convoke_service::{Service, Session};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use matchit::{InsertError, Match};
 use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::access::{Access, admit, authority, header};
+use crate::access::{Access, Caller, admit, authority, header};
 use crate::context::Context;
 use crate::fault::{Answer, Fault};
 use crate::route::Route;
@@ -116,7 +117,11 @@ impl Api {
         let (caller, identity) =
             admit(&self.service, &self.settings, route.access, request).await?;
         let limit = self.service.settings().limits.payload_bytes;
-        let body = route.intake.take(body, &request.headers, route.access, limit).await?;
+        let is_workers =
+            matches!(route.access, Access::Needs(scopes) if scopes.contains(&Scope::Work));
+        let mut memory = self.service.memory().allot(!is_workers && caller == Caller::Api);
+        let body =
+            route.intake.take(body, &request.headers, route.access, limit, &mut memory).await?;
         let decode = |(name, value): (&str, &str)| {
             (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned())
         };
@@ -139,7 +144,7 @@ impl Api {
         let line = route.is_audited.then(|| format!("{} {path}", request.method));
         let (session, noted) = (cx.session.clone(), Arc::clone(&cx.noted));
         let handler = (route.handler)(cx, query, body);
-        carry_out(session, line, noted, handler).await
+        carry_out(session, line, noted, Box::pin(handler.inspect(move |_| drop(memory)))).await
     }
 
     fn no_route(&self, request: &Parts, path: &str) -> Answer<Response> {

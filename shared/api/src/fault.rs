@@ -45,7 +45,8 @@ struct ValidationError {
 
 impl Fault {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), problems: Vec::new(), retry_after_seconds: None }
+        let retry_after_seconds = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1);
+        Self { status, message: message.into(), problems: Vec::new(), retry_after_seconds }
     }
 
     pub(crate) fn too_many(limit: u32, wait: Millis) -> Self {
@@ -82,7 +83,7 @@ impl Fault {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    pub(crate) fn respond(self, path: &str) -> Response {
+    pub fn respond(self, path: &str) -> Response {
         let Self { status, message, problems, retry_after_seconds } = self;
         if status.is_server_error() {
             tracing::error!(path, "{message}");
@@ -95,7 +96,7 @@ impl Fault {
             status: status.as_u16(),
             message,
             instance: path.to_owned(),
-            retryable: status == StatusCode::SERVICE_UNAVAILABLE || retry_after_seconds.is_some(),
+            retryable: retry_after_seconds.is_some(),
             validation_errors: problems.into_iter().map(explain).collect(),
         };
         let challenge =

@@ -6,8 +6,8 @@ use convoke_runtime::Scope::{Admin, Approve, Read, Run, Work};
 use crate::a2a;
 use crate::access::Access::{self, Needs};
 use crate::rest::{
-    controls, definitions, flows, keys, listing, releases, runs, server, starts, transfer, trees,
-    updates, upkeep, webhooks, workers,
+    controls, costs, definitions, flows, keys, listing, releases, runs, server, starts, transfer,
+    trees, updates, upkeep, webhooks, workers,
 };
 use crate::route::Route;
 
@@ -108,6 +108,7 @@ fn reading() -> Vec<Route> {
             "List the artifacts of a run and all under it, oldest first"),
         Route::new(GET, "/api/workflow/{id}/usage", trees::usage,
             "Get the tokens and cost of a run, and of its tree"),
+        Route::new(GET, "/api/cost", costs::sum, "Sum the tokens and cost of all runs, in groups"),
     ]
 }
 
@@ -211,6 +212,8 @@ fn changing() -> Vec<Route> {
             "Unregister a TaskDef"),
         Route::new(DELETE, "/api/workflow/{id}/remove", controls::remove,
             "Erase a run, terminating it first if it is open"),
+        Route::new(POST, "/api/workflow/{id}/budget", controls::raise_budget,
+            "Raise the budgets that stopped a run to this `usd`, `tokens`, `model_calls` or `time`, and retry it"),
         Route::new(PUT, "/api/flows/{ref}", flows::put, "Register or replace a YAML flow"),
         Route::new(DELETE, "/api/flows/{ref}", flows::delete, "Unregister a flow; its runs go on"),
         Route::new(POST, "/api/releases", releases::apply,

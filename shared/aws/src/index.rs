@@ -1,14 +1,16 @@
 //! Summaries of runs. The `by_time` index holds only each one's `facts`, which are enough to
-//! filter, sort and count by; whole summaries are fetched for the page, or for a free-text search.
+//! filter, sort and count by; whole summaries are fetched for the page, or for a search by text or label.
 //! Runs that wait for a person have shards of their own, so that the inbox reads no others.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Range, RangeInclusive};
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder as Query;
 use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, ReturnValue};
-use convoke_runtime::ports::{Comparison, Field, Index, Page, PortResult, Search, Summary, Term};
+use convoke_runtime::ports::{
+    Comparison, Cost, Field, Index, Page, PortResult, Search, Summary, Term,
+};
 use convoke_runtime::views::Asks;
 use convoke_runtime::{Millis, RunId};
 use serde_json::json;
@@ -19,6 +21,7 @@ use crate::item::{
 };
 use crate::requests::{concurrently, failed, in_batches};
 use crate::table::{Table, Updated, all_pages, send_update};
+use crate::totals::COUNTED;
 
 const KIND: &str = "summary";
 const ASKING: &str = "asking";
@@ -49,13 +52,18 @@ impl Index for Table {
                 (":body", stored.clone().into()),
             ],
         );
-        let unused = match send_update(doing, put.return_values(ReturnValue::AllOld)).await? {
+        let (unused, old) = match send_update(doing, put.return_values(ReturnValue::AllOld)).await?
+        {
             // If the SDK retried this write, the old body is the new one, and must be kept.
-            Updated::Applied(mut old) => take_body(&mut old).filter(|old| *old != stored),
-            Updated::Refused(_) => Some(stored),
+            Updated::Applied(mut old) => (take_body(&mut old).filter(|old| *old != stored), old),
+            Updated::Refused(newer) => (Some(stored), newer),
         };
         self.bodies.discard(unused).await;
-        Ok(())
+        self.count_costs(&summary, singleton_key(KIND, summary.run), old).await
+    }
+
+    async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>> {
+        self.read_totals(namespace, days).await
     }
 
     /// Leaves a tombstone: an item outside `by_time`, with a null body and the highest `seq`.
@@ -63,7 +71,7 @@ impl Index for Table {
         let null = self.bodies.store("summaries/", b"null").await?;
         let remove = self.update(
             singleton_key(KIND, run),
-            "SET seq = :seq, body = :body REMOVE time_shard, time_ms, facts",
+            &format!("SET seq = :seq, body = :body REMOVE time_shard, time_ms, facts, {COUNTED}"),
             "attribute_not_exists(pk) OR seq < :seq",
             [(":seq", number(u64::MAX)), (":body", null.into())],
         );
@@ -135,7 +143,9 @@ impl Table {
     async fn filter_by_index(&self, search: &Search) -> PortResult<(Vec<Summary>, Vec<RunId>)> {
         let (mut matches, mut undecided) = (Vec::new(), Vec::new());
         let Some(started) = start_times(search) else { return Ok((matches, undecided)) };
-        let by_terms = Search { text: None, ..search.clone() };
+        let mut by_terms = Search { text: None, ..search.clone() };
+        by_terms.terms.retain(|term| !matches!(term.field, Field::Label(_)));
+        let facts_suffice = by_terms.terms.len() == search.terms.len();
         let shards = self.summary_shards(started, search.terms.iter().any(wants_only_asking));
         let entries = concurrently(shards.map(|query| all_pages(SEARCHING, query))).await?;
         let mut seen = BTreeSet::new();
@@ -146,7 +156,7 @@ impl Table {
             }
             match partial_summary(&entry)? {
                 Some(summary) if !by_terms.matches(&summary) => {}
-                Some(summary) if search.matches(&summary) => matches.push(summary),
+                Some(summary) if facts_suffice && search.matches(&summary) => matches.push(summary),
                 _ => undecided.push(run_of(&entry)?),
             }
         }
@@ -240,6 +250,8 @@ fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
         state,
         changed,
         asks,
+        labels: BTreeMap::new(),
+        costs: Vec::new(),
     }))
 }
 

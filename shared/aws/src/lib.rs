@@ -17,6 +17,7 @@ mod secrets;
 mod table;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod wake;
 mod wiring;
 

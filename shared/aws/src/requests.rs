@@ -9,9 +9,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
 const MOST_AT_ONCE: usize = 16;
-/// For a batch's unprocessed entries, which the SDK does not retry, since the request succeeded.
+/// For a batch's unprocessed entries and a cancelled transaction, which the SDK does not retry.
 /// Jitter keeps functions that were throttled together from retrying together.
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+pub(crate) const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(25))
     .with_max_times(6)
     .with_jitter();

@@ -9,6 +9,7 @@
 //! | `claim#KEY`   | `-`              |                                                    |
 //! | `doc#KEY`     | `-`              |                                                    |
 //! | `board#QUEUE` | `SINCE#RUN#CALL` |                                                    |
+//! | `cost#NS#N`   | `DAY#GROUP`      |                                                    |
 //! | `format#table`| `-`              |                                                    |
 //! | `boards`      | `board#QUEUE`    |                                                    |
 

@@ -34,7 +34,7 @@ pub use file::read_by_models;
 pub use id::{BadId, CallNo, Millis, RunId, TaskId, TaskNo};
 pub use input::{Headers, Input, bad_input};
 pub use namespace::Namespace;
-pub use outcome::{Failure, Fate, Follow, Outcome};
+pub use outcome::{BudgetLevel, Failure, Fate, Follow, Outcome};
 pub use port::{PortError, PortResult, Secrets, is_secret_name};
 pub use revealed::Revealed;
 pub use spent::{Spent, Tokens, Unknown};

@@ -56,7 +56,13 @@ pub struct Failure {
     pub cause: Option<Cause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fate: Option<Fate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_budget: Option<BudgetLevel>,
 }
+
+/// Which of a run's budgets, counted from the outermost: 0 is its namespace's daily cap. A child's
+/// begin with its parent's, so a level means the same to both.
+pub type BudgetLevel = u16;
 
 /// What became of a call that failed, if the other side did not simply turn it down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +88,7 @@ impl Failure {
             confirmed: false,
             cause: None,
             fate: None,
+            spent_budget: None,
         }
     }
 
@@ -93,6 +100,10 @@ impl Failure {
     /// A failure that every attempt would meet.
     pub fn terminal(reason: impl Into<String>) -> Self {
         Self::new(TaskStatus::FailedWithTerminalError, reason)
+    }
+
+    pub fn over_budget(level: BudgetLevel, why: &str) -> Self {
+        Self { spent_budget: Some(level), ..Cause::BudgetExceeded.failure(why) }
     }
 
     pub fn with_output(self, output: Value) -> Self {
@@ -110,6 +121,10 @@ impl Failure {
     /// For the failure of a request that changes nothing, such as one that prepares a call.
     pub fn harmless(self) -> Self {
         Self { fate: self.fate.filter(|_| !self.is_in_doubt()), ..self }
+    }
+
+    pub fn deferred(why: &str) -> Self {
+        Self::retryable(format!("it waits for room: {why}")).with_fate(Fate::Deferred)
     }
 
     pub fn interrupted() -> Self {

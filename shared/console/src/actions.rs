@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
 use convoke_runtime::TaskKind;
-use convoke_runtime::{RunId, Scope, StartRequest, TaskStatus, check_value_count};
+use convoke_runtime::{Budget, RunId, Scope, StartRequest, TaskStatus, check_value_count};
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
@@ -49,6 +49,15 @@ pub(crate) async fn kill(visit: &Visit) -> Answer<Response> {
 /// A failed child goes on in its own run, so that its finished calls are not paid for again.
 pub(crate) async fn retry(visit: &Visit) -> Answer<Response> {
     control(visit, visit.session.controls().retry(visit.run()?, true).await)
+}
+
+pub(crate) async fn raise_budget(visit: &Visit) -> Answer<Response> {
+    let given =
+        ["usd", "tokens", "model_calls", "time"].map(|key| Some((key, visit.form.get(key)?)));
+    let written = Value::from_iter(given.into_iter().flatten());
+    let to = Budget::read(&written).map_err(Fault::invalid)?;
+    visit.note(format!("{:.200}", written.to_string()));
+    control(visit, visit.session.raise_budget(visit.run()?, to).await)
 }
 
 pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {

@@ -6,7 +6,7 @@ use axum::http::Method;
 use axum::response::Response;
 use convoke_api::gate::Access::{self, Needs, Open};
 use convoke_api::gate::Answer;
-use convoke_runtime::Scope::{Approve, Read, Run};
+use convoke_runtime::Scope::{Admin, Approve, Read, Run};
 use futures_util::future::BoxFuture;
 
 use crate::pages::{definitions, inbox, run, runs, sign_in};
@@ -36,7 +36,7 @@ macro_rules! route {
     };
 }
 
-pub(crate) static ROUTES: [Route; 18] = [
+pub(crate) static ROUTES: [Route; 19] = [
     route!(GET "/assets/{name}", Open, assets::serve),
     route!(GET "/sign-in", Open, sign_in::show),
     route!(POST "/sign-in", Open, sign_in::enter),
@@ -51,6 +51,7 @@ pub(crate) static ROUTES: [Route; 18] = [
     route!(POST "/runs/{id}/cancel", Needs(&[Run]), actions::cancel).audited(),
     route!(POST "/runs/{id}/kill", Needs(&[Run]), actions::kill).audited(),
     route!(POST "/runs/{id}/retry", Needs(&[Run]), actions::retry).audited(),
+    route!(POST "/runs/{id}/budget", Needs(&[Admin]), actions::raise_budget).audited(),
     route!(POST "/runs/{id}/fork", Needs(&[Run]), actions::fork).audited(),
     route!(POST "/inbox/{taskId}/answer", Needs(&[Run]), actions::answer).audited(),
     route!(POST "/inbox/{taskId}/approve", Needs(&[Approve]), actions::approve).audited(),

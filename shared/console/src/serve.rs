@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use convoke_api::Settings;
 use convoke_api::gate::{Access, Answer, admit_caller, carry_out, receive};
+use convoke_runtime::limits::Allotment;
 use convoke_service::Service;
 
 use crate::cross_site;
@@ -53,7 +54,8 @@ pub(crate) async fn answer(
     let subject = subject.to_owned();
     let (request, body) = request.into_parts();
     let mut visit = Visit::new(console, request, subject);
-    let admitted = admit(&mut visit, route, body).await;
+    let mut memory = visit.console.service.memory().allot(true);
+    let admitted = admit(&mut visit, route, body, &mut memory).await;
     let visit = Arc::new(visit);
     let answer = match admitted {
         Ok(()) => {
@@ -75,7 +77,7 @@ pub(crate) async fn answer(
 }
 
 /// A session stands in for the header, so that the API's rules are the only ones.
-async fn admit(visit: &mut Visit, route: &Route, body: Body) -> Answer<()> {
+async fn admit(visit: &mut Visit, route: &Route, body: Body, memory: &mut Allotment) -> Answer<()> {
     let console = Arc::clone(&visit.console);
     let Console { service, settings, sessions } = &*console;
     if route.method == Method::POST {
@@ -91,8 +93,9 @@ async fn admit(visit: &mut Visit, route: &Route, body: Body) -> Answer<()> {
     visit.is_admitted = route.access != Access::Open;
     if route.method == Method::POST {
         let limit = service.settings().limits.payload_bytes;
-        visit.form =
-            Fields::read(&receive(body, &visit.request.headers, route.access, limit).await?);
+        visit.form = Fields::read(
+            &receive(body, &visit.request.headers, route.access, limit, memory).await?,
+        );
     }
     Ok(())
 }

@@ -119,6 +119,7 @@ fn scopes_for(route: &Route) -> &'static [Scope] {
         ("GET", "inbox") => &[Scope::Read, Scope::Approve],
         ("GET", _) => &[Scope::Read],
         (_, "approve" | "deny") => &[Scope::Approve],
+        (_, "budget") => &[Scope::Admin],
         _ => &[Scope::Run],
     }
 }

@@ -1,13 +1,16 @@
 //! Summaries of runs.
 
+use std::ops::RangeInclusive;
+
 use async_trait::async_trait;
 use convoke_runtime::RunId;
-use convoke_runtime::ports::{Index, Page, PortResult, Search, Summary};
+use convoke_runtime::ports::{Cost, Index, Page, PortResult, Search, Summary};
 use rusqlite::{Connection, Row, params, params_from_iter};
 use serde_json::Value;
 
-use crate::database::{Database, integer, number, run_id, unreadable};
+use crate::database::{Database, from_json, integer, number, run_id, to_json, unreadable};
 use crate::search::Query;
+use crate::totals;
 
 #[async_trait]
 impl Index for Database {
@@ -21,6 +24,12 @@ impl Index for Database {
             let delete = "DELETE FROM summaries WHERE run = ?";
             sql.prepare_cached(delete)?.execute([run.to_string()]).map(drop)
         })
+    }
+
+    async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>> {
+        let (doing, namespace) = ("reading the totals", namespace.to_owned());
+        self.catch_up(doing).await?;
+        self.scan(doing, move |sql| totals::read(sql, &namespace, days)).await
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {
@@ -44,12 +53,12 @@ fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
     // An empty first commit means that the run was removed while this summary was on its way.
     let upsert = "INSERT INTO summaries
         SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,
-            ?19, ?20
+            ?19, ?20, ?22, ?23
         WHERE NOT EXISTS (SELECT 1 FROM commits WHERE run = ?21 AND seq = 0 AND length(body) = 0)
         ON CONFLICT DO UPDATE SET seq = ?2, name = ?3, version = ?4, status = ?5,
             correlation_id = ?6, parent = ?7, priority = ?8, started = ?9, updated = ?10,
             ended = ?11, input = ?12, output = ?13, reason = ?14, failed_refs = ?15,
-            client = ?16, state = ?17, changed = ?18, asks = ?20
+            client = ?16, state = ?17, changed = ?18, asks = ?20, labels = ?22, costs = ?23
         WHERE seq <= ?2";
     let values = params![
         summary.run.to_string(),
@@ -66,19 +75,24 @@ fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
         summary.input,
         summary.output,
         summary.reason,
-        Value::from(summary.failed_refs.as_slice()).to_string(),
+        to_json(&summary.failed_refs)?,
         summary.client,
         summary.state,
         integer(summary.changed),
         summary.namespace,
         summary.asks,
         summary.run.as_bytes(),
+        to_json(&summary.labels)?,
+        to_json(&summary.costs)?,
     ];
-    sql.prepare_cached(upsert)?.execute(values).map(drop)
+    let uncounted = totals::uncounted(sql, summary)?;
+    if sql.prepare_cached(upsert)?.execute(values)? == 0 {
+        return Ok(());
+    }
+    uncounted.iter().try_for_each(|cost| totals::add(sql, &summary.namespace, cost))
 }
 
 fn summary(row: &Row) -> rusqlite::Result<Summary> {
-    let failed_refs: String = row.get("failed_refs")?;
     Ok(Summary {
         run: run_id(row.get("run")?)?,
         seq: number(row, "seq")?,
@@ -94,11 +108,13 @@ fn summary(row: &Row) -> rusqlite::Result<Summary> {
         input: row.get("input")?,
         output: row.get("output")?,
         reason: row.get("reason")?,
-        failed_refs: serde_json::from_str(&failed_refs).map_err(unreadable)?,
+        failed_refs: from_json(row, "failed_refs")?,
         namespace: row.get("namespace")?,
         client: row.get("client")?,
         state: row.get("state")?,
         changed: number(row, "changed")?,
         asks: row.get("asks")?,
+        labels: from_json(row, "labels")?,
+        costs: from_json(row, "costs")?,
     })
 }

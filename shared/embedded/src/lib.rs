@@ -14,6 +14,7 @@ mod search;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod wake;
 mod wiring;
 

@@ -28,7 +28,7 @@ impl Query {
             true => "ifnull(sum(runs), 0) AS total FROM tallies",
             false => "count(*) AS total FROM summaries",
         };
-        let sort = never_null(search.sort);
+        let sort = never_null(&search.sort, &values.column(&search.sort));
         let direction = if search.descending { "DESC" } else { "ASC" };
         let (most, skip) = (integer(search.most), integer(search.skip));
         Self {
@@ -52,14 +52,15 @@ impl Values {
     }
 
     fn condition(&mut self, Term { field, comparison }: &Term) -> String {
-        let number = if field.is_number() { column(*field) } else { "0" };
-        let text = format!("CAST({} AS TEXT)", never_null(*field));
+        let column = self.column(field);
+        let number = if field.is_number() { &column } else { "0" };
+        let text = format!("CAST({} AS TEXT)", never_null(field, &column));
         match comparison {
             Comparison::OneOf(options) => {
                 // Only the bare column can use an index.
                 let bare = !field.is_number() && !options.iter().any(String::is_empty);
                 let list: Vec<_> = options.iter().map(|option| self.bind(option.clone())).collect();
-                format!("{} IN ({})", if bare { column(*field) } else { &text }, list.join(", "))
+                format!("{} IN ({})", if bare { &column } else { &text }, list.join(", "))
             }
             Comparison::Like(pattern) => {
                 let glob = pattern.replace('[', "[[]").replace('?', "[?]");
@@ -75,34 +76,44 @@ impl Values {
         let tests = FREE_TEXT_COLUMNS.map(|column| format!("instr({column}, {needle})"));
         format!("({})", tests.join(" OR "))
     }
-}
 
-fn column(field: Field) -> &'static str {
-    match field {
-        Field::Run => "run",
-        Field::Namespace => "namespace",
-        Field::Name => "name",
-        Field::Version => "version",
-        Field::Status => "status",
-        Field::CorrelationId => "correlation_id",
-        Field::Parent => "parent",
-        Field::Started => "started",
-        Field::Updated => "updated",
-        Field::Ended => "ended",
-        Field::Context => "ifnull(correlation_id, run)",
-        Field::Client => "client",
-        Field::State => "state",
-        Field::Changed => "changed",
-        Field::Asks => "asks",
+    fn column(&mut self, field: &Field) -> String {
+        let name = match field {
+            Field::Label(key) => {
+                let key = self.bind(key.clone());
+                return format!("(SELECT value FROM json_each(labels) WHERE key = {key})");
+            }
+            Field::Run => "run",
+            Field::Namespace => "namespace",
+            Field::Name => "name",
+            Field::Version => "version",
+            Field::Status => "status",
+            Field::CorrelationId => "correlation_id",
+            Field::Parent => "parent",
+            Field::Started => "started",
+            Field::Updated => "updated",
+            Field::Ended => "ended",
+            Field::ContextId => "ifnull(correlation_id, run)",
+            Field::Client => "client",
+            Field::State => "state",
+            Field::Changed => "changed",
+            Field::Asks => "asks",
+        };
+        name.to_owned()
     }
 }
 
 /// To a search, an absent field is the empty text.
-fn never_null(field: Field) -> String {
+fn never_null(field: &Field, column: &str) -> String {
     match field {
-        Field::CorrelationId | Field::Parent | Field::Client | Field::State | Field::Asks => {
-            format!("ifnull({}, '')", column(field))
+        Field::CorrelationId
+        | Field::Parent
+        | Field::Client
+        | Field::State
+        | Field::Asks
+        | Field::Label(_) => {
+            format!("ifnull({column}, '')")
         }
-        _ => column(field).to_owned(),
+        _ => column.to_owned(),
     }
 }

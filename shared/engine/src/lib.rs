@@ -36,7 +36,7 @@ pub use kinds::{Draft, as_count, text_input};
 pub use log::{Event, upgrade_format_1};
 pub use policy::{Answer, Approver};
 pub use state::{
-    Account, AccountId, Delegation, Hold, Inheritance, Intent, Json, KeptResults, Listener,
-    LogLine, McpUse, Order, OwnRules, PendingCall, Recipient, Role, Run, RunContext, Stance, Start,
-    Task, Tie, Usage, Verdict,
+    Account, AccountId, DAY, Delegation, Hold, Inheritance, Intent, Json, KeptResults, Listener,
+    LogLine, McpUse, Order, OwnRules, PendingCall, Raise, Recipient, Role, Run, RunContext, Stance,
+    Start, Task, Tie, Usage, Verdict,
 };

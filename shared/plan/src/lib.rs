@@ -28,7 +28,7 @@ mod wait;
 pub use agent::{Agent, Function, Operation, Preset, Tool, ToolSource};
 pub use defaults::{task_def_with_defaults, workflow_with_defaults};
 pub use flow::{flow_definition, flow_schema, flow_text};
-pub use limits::{Limits, check_value_count};
+pub use limits::{Limits, check_value_count, footprint};
 pub use node::{
     Branch, Goto, Kind, Loop, Members, Node, NodeId, Selector, Switch, names_local_agent,
 };

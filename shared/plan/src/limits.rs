@@ -48,11 +48,7 @@ const DEPTH: &str = "CONVOKE_MAX_DEPTH";
 impl Limits {
     /// The defaults, changed by whichever variables `lookup` finds.
     pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        let read = |name: &str, default: usize| match lookup(name) {
-            None => Ok(default),
-            Some(text) => (text.trim().parse().ok().filter(|&limit| limit > 0))
-                .ok_or_else(|| format!("{name} must be a whole number above 0, not \"{text}\"")),
-        };
+        let read = |name, default| Self::read_one(name, lookup(name), default);
         let default = Self::default();
         Ok(Self {
             payload_bytes: read(PAYLOAD, default.payload_bytes)?,
@@ -64,6 +60,13 @@ impl Limits {
             depth: read(DEPTH, default.depth)?,
             ..Self::default()
         })
+    }
+
+    /// The limit that the variable `name` sets, if it has a `value`.
+    pub fn read_one(name: &str, value: Option<String>, default: usize) -> Result<usize, String> {
+        let Some(text) = value else { return Ok(default) };
+        (text.trim().parse().ok().filter(|&limit| limit > 0))
+            .ok_or_else(|| format!("{name} must be a whole number above 0, not \"{text}\""))
     }
 
     /// Gives the value's size. `what` reads as in "the task's input".
@@ -122,8 +125,21 @@ fn check_data(what: &str, value: &Value, limit: usize, name: &str) -> Result<usi
 /// the text's length.
 pub fn check_value_count(what: &str, text: &[u8], limit: usize) -> Result<(), String> {
     let most = (limit / 64).max(1 << 20);
-    if text.len() <= most || !matches!(text.trim_ascii_start().first(), Some(b'[' | b'{')) {
+    if text.len() <= most {
         return Ok(());
+    }
+    check(what, count_values(text, most), most, "values", PAYLOAD)
+}
+
+/// About the most memory that this JSON takes while it is read and stored.
+pub fn footprint(text: &[u8]) -> usize {
+    4 * text.len() + 400 * count_values(text, usize::MAX)
+}
+
+/// It stops counting past `most`.
+fn count_values(text: &[u8], most: usize) -> usize {
+    if !matches!(text.trim_ascii_start().first(), Some(b'[' | b'{')) {
+        return 0;
     }
     let (mut values, mut bytes) = (0, text.iter());
     while let Some(byte) = bytes.next().filter(|_| values <= most) {
@@ -132,5 +148,5 @@ pub fn check_value_count(what: &str, text: &[u8], limit: usize) -> Result<(), St
             bytes.next();
         }
     }
-    check(what, values, most, "values", PAYLOAD)
+    values
 }

@@ -32,15 +32,16 @@ pub use base::{Error, Identity, Scope};
 pub use config::Settings;
 pub use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 pub use convoke_engine::{
-    Answer, CallNo, Cause, FAILURE_RUN, Failure, Follow, Hold, Json, LogLine, Millis, Namespace,
-    Outcome, Role, Run, RunId, RunStatus, Task, TaskId, TaskNo, TaskStatus, Update, Usage,
+    Answer, CallNo, Cause, DAY, FAILURE_RUN, Failure, Follow, Hold, Json, LogLine, Millis,
+    Namespace, Outcome, Role, Run, RunId, RunStatus, Task, TaskId, TaskNo, TaskStatus, Update,
+    Usage,
 };
 pub use convoke_expr::serve_if_helper;
 pub use convoke_plan::models::{Model, Price};
 pub use convoke_plan::span;
 pub use convoke_plan::{
-    CallKind, Form, Limits, Plan, Problem, Problems, TaskDefs, TaskKind, check_task_def,
-    check_value_count, flow_definition, flow_schema, flow_text, names_local_agent,
+    Budget, CallKind, Form, Limits, Plan, Problem, Problems, TaskDefs, TaskKind, check_task_def,
+    check_value_count, flow_definition, flow_schema, flow_text, footprint, names_local_agent,
 };
 pub use launch::StartRequest;
 pub use orchestrator::Orchestrator;

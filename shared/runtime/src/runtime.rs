@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crate::base::{Clock, Drain, Identity};
 use crate::config::Settings;
 use crate::launch::Launcher;
-use crate::limits::{Budgets, Permits, Shares};
+use crate::limits::{Budgets, Memory, Permits, Shares};
 use crate::orchestrator::Orchestrator;
 use crate::ports::{Backend, Claims, Documents, Evaluator, Executor, Observer, Queues};
 use crate::runs::{Decider, Runs};
 use crate::stores::{Catalog, Ledger, McpSessions, Offers, PushConfigs, SecretStore};
-use crate::sweeper::{LastSweep, Retention, Sweeper};
+use crate::sweeper::{LastSweep, Relisting, Retention, Sweeper};
 use crate::worker::{
     ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Room,
     Rounds, Sender, Worker,
@@ -55,6 +55,7 @@ struct Wiring {
     decider: Decider,
     last_sweep: LastSweep,
     shares: Shares,
+    memory: Memory,
     /// Only the three handlers get this.
     all_runs: Runs,
 }
@@ -72,11 +73,13 @@ impl Runtime {
             catalog.clone(),
             offers.clone(),
             decider.clone(),
+            settings.clone(),
             observer.clone(),
             clock.clone(),
         );
         Self(Arc::new(Wiring {
             shares: Shares::new(settings.most_calls),
+            memory: Memory::new(settings.most_memory, all_runs.clone()),
             backend,
             executor,
             observer,
@@ -157,6 +160,7 @@ impl Runtime {
             backend.wake.clone(),
             self.clock(),
             retention,
+            Relisting::new(all_runs.clone(), self.ledger(), backend.index.clone(), self.clock()),
         )
     }
 
@@ -187,6 +191,10 @@ impl Runtime {
 
     pub fn shares(&self) -> Shares {
         self.0.shares.clone()
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.0.memory
     }
 
     pub fn secrets(&self) -> SecretStore {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use convoke_engine::Millis;
 use convoke_runtime::base::Drain;
+use convoke_runtime::limits::Memory;
 use convoke_runtime::{Identity, Runtime, Settings};
 
 use crate::a2a::Callbacks;
@@ -68,6 +69,10 @@ impl Service {
 
     pub fn drain(&self) -> &Drain {
         self.runtime.drain()
+    }
+
+    pub fn memory(&self) -> &Memory {
+        self.runtime.memory()
     }
 
     pub fn now(&self) -> Millis {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use convoke_runtime::launch::Launcher;
-use convoke_runtime::{Identity, Runtime};
+use convoke_runtime::{Budget, Error, Identity, RunId, Runtime};
 
 use crate::a2a::{Exchange, Peer};
 use crate::access::{AuditLog, KeyRing, Keys};
 use crate::control::{Approvals, Controls, DryRuns, Forks, Starts};
 use crate::definitions::{Agent, Agents, Definitions, Releases};
-use crate::inspect::{Inbox, Reader, Trees, Waits};
+use crate::inspect::{Costs, Inbox, Reader, Trees, Waits};
 use crate::transfer::{Exports, Freezer, Imports};
 use crate::work::{Polling, Tasks};
 
@@ -87,6 +87,16 @@ impl Session {
 
     pub fn trees(&self) -> Trees {
         Trees::new(&self.runtime, &self.caller)
+    }
+
+    pub fn costs(&self) -> Costs {
+        Costs::new(&self.runtime, &self.caller)
+    }
+
+    /// Retries a run under higher limits, for the budgets above the call where its failure began.
+    pub async fn raise_budget(&self, id: RunId, to: Budget) -> Result<(), Error> {
+        let spender = self.trees().trail(id).await?.last().map_or(id, |blame| blame.run);
+        self.controls().raise_budget(id, spender, to).await
     }
 
     pub fn waits(&self) -> Waits {

@@ -1,5 +1,6 @@
 //! Commands to a run that has started.
 
+use convoke_runtime::Budget;
 use convoke_service::control::ForkRequest;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,6 +30,19 @@ pub(crate) struct Retry {
 
 pub(crate) async fn retry(cx: Context, query: Retry, _: NoBody) -> Answer<NoContent> {
     cx.session.controls().retry(cx.run()?, query.resume_subworkflow_tasks.0).await?;
+    Ok(NoContent)
+}
+
+/// The body is a flow's `budget`.
+pub(crate) async fn raise_budget(
+    cx: Context,
+    _: NoQuery,
+    Object(to): Object<Data>,
+) -> Answer<NoContent> {
+    let written = to.into();
+    let to = Budget::read(&written).map_err(Fault::invalid)?;
+    cx.note(format!("{:.200}", written.to_string()));
+    cx.session.raise_budget(cx.run()?, to).await?;
     Ok(NoContent)
 }
 

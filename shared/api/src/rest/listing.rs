@@ -25,7 +25,7 @@ const MOST_CORRELATION_IDS: usize = 100;
 pub(crate) struct Wanted {
     /// Terms joined by AND: `field = v` (`*` is a wildcard), `field > n`, `field < n` or
     /// `field IN (a, b)`. The fields are workflowId, workflowType, version, status, correlationId,
-    /// parentWorkflowId, startTime, updateTime and endTime. Times are in milliseconds.
+    /// parentWorkflowId, startTime, updateTime, endTime and context.KEY. Times are in milliseconds.
     query: Option<String>,
     /// Text in the id, name or correlation id, or near the start of the input, output or reason.
     free_text: Option<String>,

@@ -1,6 +1,7 @@
 //! The REST API: Conductor's, and Convoke's own additions.
 
 pub(crate) mod controls;
+pub(crate) mod costs;
 pub(crate) mod definitions;
 pub(crate) mod flows;
 pub(crate) mod keys;

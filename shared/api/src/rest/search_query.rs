@@ -48,8 +48,8 @@ pub(crate) fn free_text(written: &str) -> Option<String> {
 }
 
 fn field(name: &str) -> Result<Field, String> {
-    let known = FIELDS.iter().find(|(known, _)| *known == name);
-    known.map(|(_, field)| *field).ok_or_else(|| {
+    let known = FIELDS.into_iter().find(|(known, _)| *known == name);
+    known.map(|(_, field)| field).ok_or_else(|| {
         format!("\"{name}\" is not a field: use {}", FIELDS.map(|(known, _)| known).join(", "))
     })
 }
@@ -60,7 +60,13 @@ fn term(text: &str) -> Result<Term, String> {
     }
     let name_ends = text.find([' ', '=', '<', '>', '!']).unwrap_or(text.len());
     let (name, rest) = text.split_at(name_ends);
-    let (field, rest) = (field(name)?, rest.trim_start());
+    let field = match name.strip_prefix("context.") {
+        Some("namespace") => Field::Namespace,
+        Some("release") => return Err("runs are not listed by their release".to_owned()),
+        Some(key) => Field::Label(key.to_owned()),
+        None => field(name).map_err(|why| format!("{why}, or context.KEY"))?,
+    };
+    let rest = rest.trim_start();
     let number = |written| match value(written)?.parse() {
         _ if !field.is_number() => Err(format!("{name} is text, so it takes only = or IN")),
         parsed => parsed.map_err(|_| "> and < must be followed by a whole number".to_owned()),

@@ -20,15 +20,15 @@ pub use prompt::{BEGIN, Prompt, Tool, wire_name};
 pub use provider::{Dialect, Provider, ProviderSettings, REGIONS, Wire};
 
 use self::flow::Purpose;
-use crate::{Cause, Failure, Outcome, Reply, Spent, TaskId, Unknown};
+use crate::{BudgetLevel, Failure, Outcome, Reply, Spent, TaskId, Unknown};
 
 pub struct ModelCall {
     /// In lower case.
     pub provider: String,
     pub prompt: Prompt,
     format: Format,
-    /// Whether a budget has lowered its output limit.
-    is_curbed: bool,
+    /// The budget that has lowered its output limit.
+    curbed_by: Option<BudgetLevel>,
 }
 
 /// Whether the task's JSON is in a flow's format or in Conductor's.
@@ -44,9 +44,9 @@ impl ModelCall {
     }
 
     /// Lowers the output limit to what a budget has left.
-    pub fn curb(&mut self, tokens: u64) {
+    pub fn curb(&mut self, tokens: u64, budget: BudgetLevel) {
         self.prompt.tuning.lower_limit(tokens);
-        self.is_curbed = true;
+        self.curbed_by = Some(budget);
     }
 
     /// A completion that cannot be used still counts as spent.
@@ -54,13 +54,13 @@ impl ModelCall {
         completion.name_calls(task);
         completion.stop_at(&self.prompt.stop_words);
         let spent = completion.usage.map_or(Spent::Unknown(Unknown::NoCount), Spent::Known);
-        if self.is_curbed && matches!(completion.ending, Ending::CutOff) {
+        if let (Some(budget), Ending::CutOff) = (self.curbed_by, &completion.ending) {
             let left = self.prompt.tuning.limit();
             let why =
                 format!("the reply was cut off at the {left} tokens that its budget had left");
             let so_far = serde_json::json!({ "content": completion.text });
             return Reply {
-                outcome: Cause::BudgetExceeded.failure(&why).with_output(so_far).into(),
+                outcome: Failure::over_budget(budget, &why).with_output(so_far).into(),
                 spent,
             };
         }

@@ -15,6 +15,8 @@ use convoke_runtime::ports::{PortError, PortResult, Written};
 use parking_lot::Mutex;
 use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, OpenFlags};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 pub use backup::{BackupError, back_up};
@@ -126,6 +128,18 @@ pub(crate) fn integer(number: impl TryInto<i64>) -> i64 {
 
 pub(crate) fn number(row: &rusqlite::Row, column: &str) -> rusqlite::Result<u64> {
     row.get(column).map(i64::cast_unsigned)
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value)
+        .map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(
+    row: &rusqlite::Row,
+    column: &str,
+) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(unreadable)
 }
 
 pub(crate) fn run_id(text: String) -> rusqlite::Result<RunId> {

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 
 /// Kept in SQLite's `user_version`, which is 0 in a new file.
-const FORMAT: i64 = 4;
-const SCHEMA: &str = include_str!("schema.sql");
+const FORMAT: i64 = FIRST_RELEASED + STEPS.len() as i64 - 1;
+const FIRST_RELEASED: i64 = 4;
+/// The first makes the tables of `FIRST_RELEASED`, and each other brings them to the next format.
+const STEPS: [&str; 2] = [include_str!("format_4.sql"), include_str!("format_5.sql")];
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -63,10 +65,10 @@ pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenErr
     let unusable = |cause| OpenError::unusable(dir, cause);
     let sql = Connection::open(file).map_err(unusable)?;
     let found = sql.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
-    let is_new = match found {
-        0 => true,
-        FORMAT => false,
-        ..FORMAT => return Err(OpenError::Older { dir: dir.to_owned(), found }),
+    let steps = match found {
+        0 => &STEPS[..],
+        FIRST_RELEASED..=FORMAT => &STEPS[(found - FIRST_RELEASED) as usize + 1..],
+        ..FIRST_RELEASED => return Err(OpenError::Older { dir: dir.to_owned(), found }),
         _ => return Err(OpenError::Newer { dir: dir.to_owned(), found }),
     };
     // A checkpoint stalls writers, and a longer WAL lets it copy each busy page fewer times.
@@ -74,9 +76,9 @@ pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenErr
         PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;
         PRAGMA cache_size = -2048; PRAGMA temp_store = MEMORY;";
     sql.execute_batch(settings).map_err(unusable)?;
-    if is_new {
-        let create = format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;");
-        sql.execute_batch(&create).map_err(unusable)?;
+    if !steps.is_empty() {
+        let upgrade = format!("BEGIN; {} PRAGMA user_version = {FORMAT}; COMMIT;", steps.concat());
+        sql.execute_batch(&upgrade).map_err(unusable)?;
     }
     sql.set_prepared_statement_cache_capacity(32);
     Ok(sql)

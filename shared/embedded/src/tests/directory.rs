@@ -32,7 +32,7 @@ fn a_new_directory_is_private() {
 #[test]
 fn an_older_or_newer_format_is_refused_with_its_cure_and_left_alone() {
     let (older, newer) = ("open it once with release 0.1.0", "upgrade Convoke");
-    for (format, cure) in [(1, older), (3, older), (5, newer)] {
+    for (format, cure) in [(1, older), (3, older), (6, newer)] {
         let dir = tempdir().unwrap();
         let file = dir.path().join(FILE_NAME);
         Connection::open(&file).unwrap().pragma_update(None, "user_version", format).unwrap();

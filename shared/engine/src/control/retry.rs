@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::decide::{Attempt, Decision, Ending, Refusal};
 use crate::log::Event;
-use crate::state::{Intent, Json, KeptResults, Start, Task, empty};
+use crate::state::{Intent, Json, KeptResults, Raise, Start, Task, empty};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rerun {
@@ -41,6 +41,22 @@ impl Decision<'_> {
         Ok(())
     }
 
+    /// A retry under higher limits, which a refused retry does not get.
+    pub fn retry_with(&mut self, raise: &Raise) -> Result<(), Refusal> {
+        self.check_retry()?;
+        self.raise_budget(raise);
+        self.retry(true)
+    }
+
+    /// Children learn of it when they are retried.
+    pub fn raise_budget(&mut self, raise: &Raise) {
+        let mut merged = self.run.raise.clone();
+        merged.merge(raise);
+        if merged != self.run.raise {
+            self.emit(Event::BudgetRaised(Box::new(raise.clone())));
+        }
+    }
+
     /// A retry that the parent has ordered. The parent already waits for this run, and need not be reopened.
     pub fn retry_for_parent(&mut self) -> Result<(), Refusal> {
         self.check_retry()?;
@@ -49,7 +65,7 @@ impl Decision<'_> {
         Ok(())
     }
 
-    fn check_retry(&self) -> Result<(), Refusal> {
+    pub fn check_retry(&self) -> Result<(), Refusal> {
         if !self.run.status.is_final() || self.run.status == RunStatus::Completed {
             return Err(self.wrong_status("be retried"));
         }

@@ -6,17 +6,22 @@ use serde_json::Value;
 
 use crate::decide::{Decision, Effect};
 use crate::log::{Ended, Event};
-use crate::state::{Intent, Json, Task};
+use crate::state::{Intent, Json, Run, Task};
 
 impl Task {
     /// Whether its work failed, and no budget, hook or person stopped it.
     pub(crate) fn has_own_fault(&self) -> bool {
         matches!(self.outcome(), Some(Cause::Failed | Cause::TimedOut))
     }
+}
 
-    /// A model that was shown this failure might make the call again.
-    fn ends_its_agent(&self) -> bool {
-        self.is_tool_call() && self.cause == Some(Cause::InDoubt)
+impl Run {
+    /// A model that was shown this failure might repeat a call in doubt, or start afresh a child that
+    /// could go on once their common budget is raised.
+    fn ends_its_agent(&self, task: &Task) -> bool {
+        let is_common = |level| usize::from(level) <= self.inheritance.accounts.len();
+        let can_go_on = task.child().is_some() && task.spent_budget.is_some_and(is_common);
+        task.is_tool_call() && (task.cause == Some(Cause::InDoubt) || can_go_on)
     }
 }
 
@@ -43,11 +48,20 @@ impl Decision<'_> {
             self.note_remote_failure(task);
         }
         let output = failure.output.filter(|output| self.check_size("the output", output).is_ok());
-        let Failure { status, reason, retry_after, cause, fate, .. } = failure;
+        let Failure { status, reason, retry_after, cause, fate, spent_budget, .. } = failure;
         let is_model = self.task(task).kind().traits().payment == Payment::ByToken;
         let was_busy = is_model && fate == Some(Fate::Busy);
         let (output, reason) = (output.map(Json::new), Some(reason));
-        self.end_task(Ended { task, status, output, reason, retry_after, cause, was_busy });
+        self.end_task(Ended {
+            task,
+            status,
+            output,
+            reason,
+            retry_after,
+            cause,
+            was_busy,
+            spent_budget,
+        });
     }
 
     /// Ends an open task, and cancels any work that it started.
@@ -101,7 +115,9 @@ impl Decision<'_> {
             self.tolerate(task, refusal);
         } else if node.kind.failure_is_fatal() {
             self.fail_run(task);
-        } else if node.optional && !self.task(task).ends_its_agent() || node.on_error.is_some() {
+        } else if node.optional && !self.run.ends_its_agent(self.task(task))
+            || node.on_error.is_some()
+        {
             self.tolerate(task, None);
         } else if node.permissive {
             self.schedule_successors(task, node);

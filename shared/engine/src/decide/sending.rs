@@ -1,11 +1,11 @@
 //! A call that has no answer and no refusal: it waits for room, or was sent and is in doubt.
 
-use convoke_calls::{CallNo, Cause, Failure, Fate, Outcome, TaskNo};
+use convoke_calls::{CallNo, Cause, Failure, Fate, Millis, Outcome, TaskNo};
 use convoke_plan::{Approval, OnDoubt, Plan};
 
 use crate::decide::Decision;
 use crate::log::Event;
-use crate::state::{Hold, Intent, PendingCall, Ruling, Run, Verdict};
+use crate::state::{Hold, Intent, PendingCall, Ruling, Run, Task, Verdict, least};
 
 /// Whoever may approve at all can say whether a call in doubt is made again.
 pub(crate) static REPEAT: Approval =
@@ -15,6 +15,16 @@ impl Run {
     /// Whether the task's call may not be repeated unasked.
     pub fn is_guarded(&self, plan: &Plan, task: TaskNo) -> bool {
         self.node(plan, &self.tasks[task]).is_ok_and(|it| it.policy.on_doubt != OnDoubt::Repeat)
+    }
+
+    /// Whether the call has waited for its worker so long that its timeouts should begin anew.
+    pub fn has_lost_time(&self, call: CallNo, now: Millis) -> bool {
+        let lost_by = |task: &Task| {
+            let (timeouts, since) =
+                (&task.spec.timeouts, task.started?.max(self.calls.get(&call)?.since));
+            Some(now.saturating_sub(since) > least(timeouts.attempt, timeouts.response)? / 10)
+        };
+        self.task_to_gate(call).and_then(|task| lost_by(&self.tasks[task])).unwrap_or(false)
     }
 
     /// Whether it ended with such a call in doubt, which running it afresh would repeat.
@@ -45,14 +55,16 @@ impl Decision<'_> {
         true
     }
 
-    /// A deferred call has room, and is about to be sent. False if it is no longer wanted.
-    pub fn end_deferral(&mut self, call: CallNo) -> bool {
+    /// A call that has waited, for room or in a queue, is about to be sent. False if it is no longer wanted.
+    pub fn start_clock(&mut self, call: CallNo) -> bool {
         let task = self.run.calls.get(&call).and_then(|it| it.task);
         let Some(task) = task.filter(|&it| self.task(it).hold == Hold::Call(call)) else {
             return false;
         };
         if self.task(task).is_deferred {
             self.emit(Event::Began(task));
+        } else if self.run.has_lost_time(call, self.cx.now) {
+            self.emit(Event::LetThrough(task));
         }
         true
     }

@@ -1,11 +1,11 @@
 //! The facts that a run's log holds. These are stored: add to them, but never change a meaning.
 
-use convoke_calls::{CallNo, Cause, Millis, RunStatus, TaskId, TaskNo, TaskStatus};
+use convoke_calls::{BudgetLevel, CallNo, Cause, Millis, RunStatus, TaskId, TaskNo, TaskStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{
-    Delegation, Hold, Intent, Json, KeptResults, LogLine, Ruling, Scheduled, Stage, Start, Usage,
-    is_default,
+    Delegation, Hold, Intent, Json, KeptResults, LogLine, Raise, Ruling, Scheduled, Stage, Start,
+    Usage, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub enum Event {
     /// The parent's order with this call number was followed.
     Steered(CallNo),
     OutputRevised(Json),
+    BudgetRaised(Box<Raise>),
     /// The task's inputs replaced the variables of the same names.
     VariablesSet(TaskNo),
     /// When the run comes to this task, it is to be skipped with this output.
@@ -103,7 +104,7 @@ pub enum Event {
     Answered(CallNo),
     /// A pause, here or above, keeps the task's call from being made. Its timeouts stop.
     HeldBack(TaskNo),
-    /// That call is about to be made after all, so the attempt's time begins now.
+    /// That call, or one that waited long in a queue, is about to be made, so the attempt's time begins now.
     LetThrough(TaskNo),
     /// A call's result that came after its task had ended. It is evidence, and changes no status.
     AnsweredLate(TaskNo, Json),
@@ -127,6 +128,8 @@ pub struct Ended {
     /// A model's provider was too busy to take the call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_busy: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent_budget: Option<BudgetLevel>,
 }
 
 impl Ended {
@@ -139,6 +142,7 @@ impl Ended {
             retry_after: None,
             cause: None,
             was_busy: false,
+            spent_budget: None,
         }
     }
 

@@ -68,6 +68,10 @@ impl Run {
             }
             Event::Steered(number) => self.steered = Some(*number),
             Event::OutputRevised(output) => self.output = output.clone(),
+            Event::BudgetRaised(raise) => {
+                self.raise.merge(raise);
+                self.apply_own_rules();
+            }
             Event::VariablesSet(task) => {
                 self.variables = overlay(&self.variables, &self.tasks[*task].spec.input).into();
             }
@@ -130,10 +134,7 @@ impl Run {
                 self.set_hold(*task, Hold::Nothing);
                 (self.tasks[*task].output, self.tasks[*task].is_withheld) = (output.clone(), true);
             }
-            Event::Spent(task, usage) => {
-                let spent = self.tasks[*task].usage.get_or_insert_default();
-                *spent = spent.plus(*usage);
-            }
+            Event::Spent(task, usage) => self.spend(*task, *usage, at),
             Event::PassBegan(task) => {
                 let next = self.tasks[*task].passes.as_ref().map_or(0, |passes| passes.current) + 1;
                 self.tasks[*task].enter_pass(next);
@@ -242,7 +243,7 @@ impl Run {
         task.output = ended.output.as_ref().unwrap_or(&task.output).clone();
         let was_deferred = std::mem::take(&mut task.is_deferred);
         task.reason = ended.reason.clone().or(task.reason.take().filter(|_| !was_deferred));
-        task.was_busy = ended.was_busy;
+        (task.was_busy, task.spent_budget) = (ended.was_busy, ended.spent_budget);
         (task.status, task.retry_after, task.cause) =
             (ended.status, ended.retry_after, ended.cause);
         task.has_unchecked_answer = task.is_withheld && ended.status == TaskStatus::Canceled;
@@ -341,6 +342,6 @@ fn subject(event: &Event) -> Option<TaskNo> {
         | Subscribed(_)
         | Unsubscribed(_)
         | SubscriberNotified(..) => None,
-        Answered(_) | ResultsKept(_) => None,
+        Answered(_) | ResultsKept(_) | BudgetRaised(_) => None,
     }
 }

@@ -124,6 +124,7 @@ impl Run {
             own_rules.max_depth.or(usual).map(|levels| self.start.depth.saturating_add(levels));
         inheritance.deepest = least(inheritance.deepest, own);
         inheritance.is_pinned |= own_rules.is_flow;
+        self.raise.apply_to(&mut inheritance);
         self.inheritance = inheritance;
     }
 

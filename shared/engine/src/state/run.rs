@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_calls::{CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, TaskStatus};
+use convoke_calls::{
+    BudgetLevel, CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, TaskStatus,
+};
 use convoke_plan::{Node, Plan, Problems, TaskKind};
 
 use crate::state::{
     Frame, Hold, Index, Inheritance, JoinProgress, Json, KeptResults, OpenSession, PendingCall,
-    Scheduled, Stage, Start, Task, empty,
+    Raise, Scheduled, Stage, Start, Task, Usage, empty,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,10 @@ pub struct Run {
     pub start: Start,
     /// What it inherited, narrowed by its own rules.
     pub inheritance: Inheritance,
+    /// What people have added to its budgets, and to those of the runs under it.
+    pub raise: Raise,
+    /// The usage of its own calls, by UTC day since the Unix epoch and by model.
+    pub spending: BTreeMap<(u64, Option<String>), Usage>,
     pub status: RunStatus,
     pub is_killed: bool,
     pub output: Json,
@@ -77,6 +83,8 @@ impl Run {
             tasks: Vec::new(),
             calls: BTreeMap::new(),
             inheritance: Inheritance::default(),
+            raise: Raise::default(),
+            spending: BTreeMap::new(),
             is_killed: false,
             messages: Vec::new(),
             cause: None,
@@ -111,6 +119,11 @@ impl Run {
     /// Whether a cancel or a kill ended it, and no task of its own.
     pub fn was_stopped(&self) -> bool {
         self.is_killed || self.status == RunStatus::Terminated && self.culprit.is_none()
+    }
+
+    /// The outermost of the budgets that its failed tasks met.
+    pub fn spent_budget(&self) -> Option<BudgetLevel> {
+        self.failures().filter_map(|task| self.tasks[task].spent_budget).min()
     }
 
     pub fn task_id(&self, task: TaskNo) -> TaskId {

@@ -1,7 +1,8 @@
 //! The state of one attempt.
 
-use convoke_calls::{CallNo, Cause, Millis, TaskNo, TaskStatus};
-use convoke_plan::{Form, TaskKind};
+use convoke_calls::{BudgetLevel, CallNo, Cause, Millis, TaskNo, TaskStatus};
+use convoke_plan::models::canonical_provider;
+use convoke_plan::{Form, Payment, TaskKind};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{Delegation, Json, KeptPasses, Ruling, Scheduled, Usage, empty};
@@ -42,6 +43,7 @@ pub struct Task {
     /// Its next call waits, for room or for a yes, as `reason` says. Its timeouts do not run.
     pub is_deferred: bool,
     pub(crate) was_busy: bool,
+    pub(crate) spent_budget: Option<BudgetLevel>,
     pub(crate) is_reused: bool,
     pub(crate) kept_passes: Option<KeptPasses>,
     pub(crate) succeeded_late: bool,
@@ -144,6 +146,7 @@ impl Task {
             run_reopenings: 0,
             is_deferred: false,
             was_busy: false,
+            spent_budget: None,
             is_reused: false,
             kept_passes: None,
             succeeded_late: false,
@@ -178,6 +181,18 @@ impl Task {
     /// Conductor's `taskType`, which for a worker's task is its name. It is for display only.
     pub fn type_name(&self) -> &str {
         if self.kind() == TaskKind::Simple { &self.spec.name } else { self.kind().name() }
+    }
+
+    /// The model as `provider/name`, if this is a model call. For display only: the price is looked
+    /// up from the request that is sent.
+    pub fn model(&self) -> Option<String> {
+        let input = &self.spec.input;
+        let name =
+            input["model"].as_str().filter(|_| self.kind().traits().payment == Payment::ByToken)?;
+        Some(match input["llmProvider"].as_str() {
+            Some(provider) => format!("{}/{name}", canonical_provider(provider)),
+            None => name.to_owned(),
+        })
     }
 
     /// Why the task did not succeed. `None` while it is open, and if it succeeded. A failure that

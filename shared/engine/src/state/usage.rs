@@ -1,10 +1,14 @@
 //! What calls used and cost.
 
+use convoke_calls::{Millis, TaskNo};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::state::{Run, is_default};
 
+pub const DAY: Millis = 24 * 3_600_000;
+/// A name that came from data may be of any length.
+const LONGEST_MODEL: usize = 256;
 const NANOS_PER_DOLLAR: f64 = 1e9;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,14 +53,22 @@ impl Usage {
     }
 
     pub fn plus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+
+    fn combine(self, other: Self, by: impl Fn(u64, u64) -> u64) -> Self {
         Self {
-            model_calls: self.model_calls.saturating_add(other.model_calls),
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            nanos: self.nanos.saturating_add(other.nanos),
-            unpriced_calls: self.unpriced_calls.saturating_add(other.unpriced_calls),
-            calls_in_doubt: self.calls_in_doubt.saturating_add(other.calls_in_doubt),
-            estimated_nanos: self.estimated_nanos.saturating_add(other.estimated_nanos),
+            model_calls: by(self.model_calls, other.model_calls),
+            input_tokens: by(self.input_tokens, other.input_tokens),
+            output_tokens: by(self.output_tokens, other.output_tokens),
+            nanos: by(self.nanos, other.nanos),
+            unpriced_calls: by(self.unpriced_calls, other.unpriced_calls),
+            calls_in_doubt: by(self.calls_in_doubt, other.calls_in_doubt),
+            estimated_nanos: by(self.estimated_nanos, other.estimated_nanos),
         }
     }
 
@@ -81,6 +93,16 @@ impl Usage {
 impl Run {
     /// The usage of the run's own calls, including those of failed and dropped attempts.
     pub fn usage(&self) -> Usage {
-        self.tasks.iter().filter_map(|task| task.usage).fold(Usage::default(), Usage::plus)
+        self.spending.values().copied().fold(Usage::default(), Usage::plus)
+    }
+
+    pub(crate) fn spend(&mut self, task: TaskNo, usage: Usage, at: Millis) {
+        let task = &mut self.tasks[task];
+        task.usage = Some(task.usage.unwrap_or_default().plus(usage));
+        if !is_default(&usage) {
+            let model = task.model().map(|name| name.chars().take(LONGEST_MODEL).collect());
+            let spent = self.spending.entry((at / DAY, model)).or_default();
+            *spent = spent.plus(usage);
+        }
     }
 }

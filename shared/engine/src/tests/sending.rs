@@ -63,7 +63,7 @@ fn time_spent_waiting_for_room_is_not_the_calls() {
     story.wait(50);
     assert_eq!((story.task("ask").is_open(), story.task("ask").why()), (true, "no room"));
     let (call, _) = story.call("ask");
-    assert!(story.decide(|decision| decision.end_deferral(call)));
+    assert!(story.decide(|decision| decision.start_clock(call)));
     story.wait(4);
     assert_eq!((story.task("ask").is_open(), &story.task("ask").reason), (true, &None));
     story.wait(1);

@@ -47,6 +47,20 @@ fn rules(
     }
 }
 
+impl Budget {
+    /// Reads one as a flow writes it.
+    pub fn read(value: &Value) -> Result<Self, String> {
+        let notes = Notes::default();
+        match budget(written::read(value, "budget", &notes)) {
+            _ if let Some(problem) = notes.into_vec().first() => Err(problem.to_string()),
+            none if none == Self::default() => {
+                Err("give at least one of usd, tokens, model_calls and time".to_owned())
+            }
+            budget => Ok(budget),
+        }
+    }
+}
+
 pub(super) fn budget(written: Option<written::Budget>) -> Budget {
     written.map_or_else(Budget::default, |it| Budget {
         usd: it.usd.map(|most| most.0),

@@ -34,6 +34,7 @@ pub struct Config {
     /// By `provider/model`. These replace the built-in ones.
     pub prices: BTreeMap<String, Price>,
     pub namespaces: BTreeMap<Namespace, DailyCaps>,
+    pub cost: CostSettings,
     /// Keyed by a name that appears only in messages to the user.
     pub connections: BTreeMap<String, Connection>,
     pub network: Network,
@@ -54,6 +55,13 @@ pub struct DailyCaps {
     pub daily_usd: Option<f64>,
     pub daily_tokens: Option<u64>,
     pub daily_model_calls: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CostSettings {
+    /// The keys of a run's context that totals are kept for.
+    pub labels: Vec<String>,
 }
 
 impl Config {
@@ -88,6 +96,11 @@ impl Config {
         for name in self.providers.keys() {
             let checked = check_name(name).and_then(|()| Provider::named(name, &self.providers));
             checked.map_err(|why| format!("[providers.{name}]: {why}"))?;
+        }
+        if let Some(key) = self.cost.labels.iter().find_map(|it| it.strip_prefix("context.")) {
+            return Err(format!(
+                "[cost]: in `labels`, write \"{key}\" with no \"context.\" before it"
+            ));
         }
         let is_amount = |usd: f64| usd.is_finite() && usd >= 0.0;
         for (model, price) in &self.prices {

@@ -27,10 +27,13 @@ pub struct Settings {
     pub retention: Option<Millis>,
     /// The most outside calls that one process has in flight.
     pub most_calls: usize,
+    /// The bytes that one process may spend on large requests, and on the inputs of busy runs.
+    pub most_memory: usize,
     pub config: Config,
 }
 
 const USUAL_MOST_CALLS: usize = 12_000;
+const USUAL_MOST_MEMORY: usize = 1 << 30;
 const USUAL_RATE_LIMIT: u32 = 30_000;
 /// The first segments of the API's and the console's own paths.
 const TAKEN_PATHS: &[&str] = &[
@@ -59,6 +62,7 @@ impl Default for Settings {
             rate_limit: USUAL_RATE_LIMIT,
             retention: None,
             most_calls: USUAL_MOST_CALLS,
+            most_memory: USUAL_MOST_MEMORY,
             config,
         }
     }
@@ -81,6 +85,7 @@ impl Settings {
             let refuse = |_| format!("{name} must be a whole number, 0 or more");
             variable(name).map(|text| text.trim().parse::<u32>().map_err(refuse)).transpose()
         };
+        let limit = |name, usual| Limits::read_one(name, variable(name), usual);
         Ok(Self {
             limits: Limits::from_variables(variable)?,
             env: with_prefix("CONDUCTOR_ENV_").chain(with_prefix("CONVOKE_ENV_")).collect(),
@@ -95,10 +100,8 @@ impl Settings {
             models: list("CONVOKE_MODEL"),
             rate_limit: number("CONVOKE_RATE_LIMIT")?.unwrap_or(USUAL_RATE_LIMIT),
             retention: variable("CONVOKE_RETENTION_DAYS").as_deref().map(retention).transpose()?,
-            most_calls: match number("CONVOKE_MAX_CALLS")? {
-                Some(0) => return Err("CONVOKE_MAX_CALLS must be 1 or more".to_owned()),
-                most => most.map_or(USUAL_MOST_CALLS, |most| most as usize),
-            },
+            most_calls: limit("CONVOKE_MAX_CALLS", USUAL_MOST_CALLS)?,
+            most_memory: limit("CONVOKE_MAX_MEMORY_BYTES", USUAL_MOST_MEMORY)?,
             config: Config::default(),
             a2a_path: base_path(
                 &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),

@@ -18,7 +18,7 @@ const FIELDS: [Field; 14] = {
         Started,
         Updated,
         Ended,
-        Context,
+        ContextId,
         Client,
         State,
         Changed,
@@ -29,6 +29,7 @@ const FIELDS: [Field; 14] = {
 /// one query language or another.
 const PIECES: [&str; 13] =
     ["a", "A", "b", "%", "_", "?", "[a]", "*", "'", "\\", "\u{e9}", "\u{c9}", "\u{1f511}"];
+const LABELS: [&str; 3] = ["team", "a.b", "\"'$[0]"];
 
 /// All runs, newest first.
 pub fn everything() -> Search {
@@ -68,17 +69,22 @@ pub fn summary(number: u64) -> Summary {
         state: maybe(dice, words),
         changed: dice.below(12),
         asks: maybe(dice, |dice| dice.pick(&Asks::ANYTHING).to_owned()),
+        labels: (0..dice.below(4)).map(|_| (dice.pick(&LABELS).to_owned(), words(dice))).collect(),
+        costs: Vec::new(),
     }
 }
 
 /// Text that `field` may well hold, or nearly.
-fn likely_text(dice: &mut Dice, field: Field) -> String {
+fn likely_text(dice: &mut Dice, field: &Field) -> String {
     match (field, dice.below(8)) {
-        (Field::Name | Field::CorrelationId | Field::Client | Field::State, _)
-        | (Field::Context, 1..4)
+        (
+            Field::Name | Field::CorrelationId | Field::Client | Field::State | Field::Label(_),
+            _,
+        )
+        | (Field::ContextId, 1..4)
         | (_, 0) => words(dice),
         (Field::Run | Field::Parent, 1) => run(dice.below(4)).to_string().to_uppercase(),
-        (Field::Run | Field::Parent | Field::Context, _) => run(dice.below(4)).to_string(),
+        (Field::Run | Field::Parent | Field::ContextId, _) => run(dice.below(4)).to_string(),
         (Field::Asks, _) => dice.pick(&Asks::ANYTHING).to_owned(),
         (Field::Status, _) => dice.pick(&STATUSES).as_str().to_owned(),
         (_, 1) => format!("0{}", dice.below(12)),
@@ -87,11 +93,12 @@ fn likely_text(dice: &mut Dice, field: Field) -> String {
 }
 
 fn term(dice: &mut Dice) -> Term {
-    let field = dice.pick(&FIELDS);
+    let label = Field::Label(dice.pick(&LABELS).to_owned());
+    let field = if dice.below(8) == 0 { label } else { dice.pick(&FIELDS) };
     let comparison = match dice.below(if field.is_number() { 5 } else { 2 }) {
-        0 => Comparison::OneOf((0..dice.below(4)).map(|_| likely_text(dice, field)).collect()),
+        0 => Comparison::OneOf((0..dice.below(4)).map(|_| likely_text(dice, &field)).collect()),
         1 => {
-            let part: String = likely_text(dice, field).chars().take(2).collect();
+            let part: String = likely_text(dice, &field).chars().take(2).collect();
             Comparison::Like(format!("{}{part}{}", dice.pick(&["", "*"]), dice.pick(&["", "*"])))
         }
         2 => Comparison::Above(dice.below(12)),

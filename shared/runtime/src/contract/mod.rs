@@ -8,6 +8,7 @@ pub mod index;
 pub mod log;
 pub mod queues;
 mod support;
+pub mod totals;
 pub mod wake;
 
 pub use support::{Dice, run};
@@ -43,6 +44,8 @@ macro_rules! storage_contract {
             log::bodies_may_be_empty_or_huge
             log::a_long_log_is_read_whole
             log::erased_commits_keep_their_numbers
+            totals::each_cost_is_counted_once_and_outlasts_its_run
+            totals::racing_and_long_summaries_lose_and_repeat_nothing
             wake::a_run_is_due_from_its_time_on
             wake::an_older_version_changes_nothing
             wake::an_append_sets_the_record_at_the_next_version

@@ -20,6 +20,8 @@ pub struct Balance {
     nanos: u64,
     /// By call, which makes reserving and settling idempotent.
     reserved: BTreeMap<String, Reservation>,
+    /// The sum of `reserved`.
+    held: Usage,
     /// The attempts that release 0.1.0 let in and had not charged. They are in `model_calls` already.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     open: BTreeSet<String>,
@@ -33,7 +35,7 @@ struct Reservation {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Admission {
+pub(super) enum Admission {
     /// With its output limit lowered, if need be.
     Reserved(Quote),
     /// Calls in flight hold what it needs, and may give it back.
@@ -53,11 +55,12 @@ impl Balance {
         if self.open.remove(&payer.task.to_string()) {
             self.model_calls = self.model_calls.saturating_sub(quote.most().model_calls);
         }
-        let held = self.reserved.values().map(|it| it.most).fold(Usage::default(), Usage::plus);
+        let held = self.held;
         let may_get_more = self.reserved.values().any(|it| it.until > now);
         match self.fit(quote, budget, held) {
             Ok(fitted) if fitted == quote || !may_get_more => {
                 let reservation = Reservation { most: fitted.most(), until: now + HOLD_LIFE };
+                self.held = held.plus(reservation.most);
                 self.reserved.insert(payer.key(), reservation);
                 Admission::Reserved(fitted)
             }
@@ -72,8 +75,10 @@ impl Balance {
         }
     }
 
-    pub(super) fn release(&mut self, payer: &Payer) {
-        self.reserved.remove(&payer.key());
+    /// False if it held nothing.
+    pub(super) fn release(&mut self, payer: &Payer) -> bool {
+        let reservation = self.reserved.remove(&payer.key());
+        reservation.map(|it| self.held = self.held.minus(it.most)).is_some()
     }
 
     pub(super) fn reservation(&self, payer: &Payer) -> Option<Usage> {
@@ -82,7 +87,7 @@ impl Balance {
 
     pub(super) fn settle(&mut self, payer: &Payer, usage: Usage) {
         let is_counted = self.open.remove(&payer.task.to_string());
-        if self.reserved.remove(&payer.key()).is_some() || is_counted {
+        if self.release(payer) || is_counted {
             self.model_calls += if is_counted { 0 } else { usage.model_calls };
             self.tokens = self.tokens.saturating_add(usage.tokens());
             self.nanos = self.nanos.saturating_add(usage.nanos);

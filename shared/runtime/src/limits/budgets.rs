@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use convoke_calls::Request;
+use convoke_calls::{BudgetLevel, Request};
 use convoke_engine::{
-    Account, AccountId, CallNo, Cause, Failure, Millis, Namespace, Run, TaskNo, Usage,
+    Account, AccountId, CallNo, Cause, DAY, Failure, Namespace, Run, TaskNo, Usage,
 };
 use convoke_plan::models::Price;
 use convoke_plan::{Budget, Payment, Plan};
@@ -16,8 +16,6 @@ use crate::config::Settings;
 use crate::ports::Executor;
 use crate::stores::Ledger;
 
-const DAY: Millis = 24 * 3_600_000;
-
 fn unpriced(model: &str) -> String {
     format!(
         "a budget in money cannot be kept for {model}, which has no price: \
@@ -27,6 +25,13 @@ fn unpriced(model: &str) -> String {
 
 fn key(account: &AccountId) -> String {
     format!("budget/{}", hash(account.stored_name().as_bytes()))
+}
+
+/// What a call holds in its budgets.
+pub(crate) struct Reserved {
+    pub quote: Quote,
+    /// The budget that lowered its output limit.
+    pub curbed_by: Option<BudgetLevel>,
 }
 
 #[derive(Clone)]
@@ -112,27 +117,30 @@ impl Budgets {
         Ok(())
     }
 
-    /// Reserves in every account, or in none.
+    /// Reserves in every account, or in none. The failure says why the call cannot be sent now.
     pub(crate) async fn reserve(
         &self,
         payer: &Payer,
         mut quote: Quote,
-    ) -> Result<Admission, Error> {
-        let now = self.clock.now();
+    ) -> Result<Result<Reserved, Failure>, Error> {
+        let (now, mut curbed_by) = (self.clock.now(), None);
         for (entered, Account { id, budget }) in payer.accounts.iter().enumerate() {
             let reserve = |balance: &mut Balance| balance.reserve(payer, quote, budget, now);
-            let denial = match self.ledger.revise(&key(id), reserve).await? {
+            let failure = match self.ledger.revise(&key(id), reserve).await? {
+                Admission::Reserved(fitted) if fitted == quote => continue,
                 Admission::Reserved(fitted) => {
-                    quote = fitted;
+                    (quote, curbed_by) = (fitted, Some(payer.level(entered)));
                     continue;
                 }
-                Admission::Wait(why) => Admission::Wait(format!("{id} {why}")),
-                Admission::Refused(why) => Admission::Refused(format!("{id} {why}")),
+                Admission::Wait(why) => Failure::deferred(&format!("{id} {why}")),
+                Admission::Refused(why) => {
+                    Failure::over_budget(payer.level(entered), &format!("{id} {why}"))
+                }
             };
-            self.revise_all(&payer.accounts[..entered], |it| it.release(payer)).await?;
-            return Ok(denial);
+            self.revise_all(&payer.accounts[..entered], |it| _ = it.release(payer)).await?;
+            return Ok(Err(failure));
         }
-        Ok(Admission::Reserved(quote))
+        Ok(Ok(Reserved { quote, curbed_by }))
     }
 
     /// What a worker that crashed had reserved. It is zero if that worker had not come so far, and `None`

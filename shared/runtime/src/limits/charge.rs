@@ -1,7 +1,7 @@
 //! What a paid call costs, and who pays.
 
 use convoke_calls::model::ModelCall;
-use convoke_calls::{Spent, Tokens, Unknown};
+use convoke_calls::{BudgetLevel, Spent, Tokens, Unknown};
 use convoke_engine::{Account, CallNo, Millis, TaskId, Usage};
 use convoke_plan::Payment;
 use convoke_plan::models::Price;
@@ -23,6 +23,12 @@ impl Payer {
 
     pub fn limits_output(&self) -> bool {
         self.accounts.iter().any(|it| it.budget.tokens.is_some() || it.budget.usd.is_some())
+    }
+
+    /// That of the account at this place in `accounts`.
+    pub(super) fn level(&self, place: usize) -> BudgetLevel {
+        let set_by_runs = self.accounts[place..].iter().filter(|it| it.id.run().is_some());
+        set_by_runs.count().try_into().unwrap_or(BudgetLevel::MAX)
     }
 
     pub(super) fn key(&self) -> String {

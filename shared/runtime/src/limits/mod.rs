@@ -1,15 +1,17 @@
-//! Budgets, permits and shares of a process, which hold across runs.
+//! Budgets, permits, and shares of a process and its memory, which hold across runs.
 
 mod balance;
 mod budgets;
 mod charge;
+mod memory;
 mod permits;
 mod shares;
 
-pub(crate) use balance::Admission;
 pub use balance::Balance;
 pub use budgets::Budgets;
+pub(crate) use budgets::Reserved;
 pub(crate) use charge::{Payer, Quote, Tariff};
+pub use memory::{Allotment, Memory};
 pub use permits::{Permit, Permits};
 pub(crate) use shares::Share;
 pub use shares::Shares;

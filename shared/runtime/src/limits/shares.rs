@@ -83,7 +83,9 @@ impl Shares {
             return Err("its provider is busy, and is sent fewer calls at once".to_owned());
         }
         let free = self.most - held.all;
-        if holders.iter().any(|holder| held.by(holder) >= free * holder.times_what_is_free()) {
+        let has_its_share = |holder: &Holder| held.by(holder) >= free * holder.times_what_is_free();
+        // However little room there is, one party never takes all of it.
+        if holders.iter().any(has_its_share) || free == 1 && held.by(&holders[0]) > 0 {
             return Err(format!("it has its share of the server's {} calls at once", self.most));
         }
         held.all += 1;

@@ -1,22 +1,28 @@
-//! Summaries of runs, for listing. They decide nothing.
+//! Summaries of runs, for listing, and the totals of their costs. They decide nothing.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
 
 use async_trait::async_trait;
 use convoke_engine::{Millis, RunId, RunStatus};
 use serde::{Deserialize, Serialize};
 
-use super::PortResult;
+use super::{Cost, PortResult};
 
 #[async_trait]
 pub trait Index: Send + Sync {
     /// Stores the summary unless one with a higher `seq` is there. It may return before the write
     /// is durable, but the write must become durable before any later `Wake::set` does.
+    ///
+    /// Those of its `costs` that are not in the totals yet are added to them, once.
     async fn put(&self, summary: Summary) -> PortResult<()>;
 
     /// Call it once the run's log is erased: no `put` that is still on its way lists the run again.
     /// Has the same durability as `put`.
     async fn remove(&self, run: RunId) -> PortResult<()>;
+
+    /// Of a namespace, on these days. They outlast their runs, and a group may come more than once.
+    async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>>;
 
     /// May lag behind writes on AWS.
     async fn search(&self, search: &Search) -> PortResult<Page>;
@@ -65,9 +71,14 @@ pub struct Summary {
     pub changed: Millis,
     /// What the run waits for from people, as `views::Asks` names it.
     pub asks: Option<String>,
+    /// Its context, flattened.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub costs: Vec<Cost>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Field {
     Run,
     Namespace,
@@ -80,15 +91,17 @@ pub enum Field {
     Updated,
     Ended,
     /// The correlation id, or else the run's own.
-    Context,
+    ContextId,
     Client,
     State,
     Changed,
     Asks,
+    /// One of `labels`. No search is sorted by it.
+    Label(String),
 }
 
 impl Field {
-    pub fn is_number(self) -> bool {
+    pub fn is_number(&self) -> bool {
         matches!(self, Self::Version | Self::Started | Self::Updated | Self::Ended | Self::Changed)
     }
 }
@@ -139,7 +152,7 @@ pub struct Page {
 
 impl Summary {
     /// A field as a search sees it: its number, or 0, and its text.
-    fn field(&self, field: Field) -> (u64, String) {
+    fn field(&self, field: &Field) -> (u64, String) {
         let number = |n: u64| (n, n.to_string());
         match field {
             Field::Run => (0, self.run.to_string()),
@@ -152,13 +165,14 @@ impl Summary {
             Field::Started => number(self.started),
             Field::Updated => number(self.updated),
             Field::Ended => number(self.ended),
-            Field::Context => {
+            Field::ContextId => {
                 (0, self.correlation_id.clone().unwrap_or_else(|| self.run.to_string()))
             }
             Field::Client => (0, self.client.clone().unwrap_or_default()),
             Field::State => (0, self.state.clone().unwrap_or_default()),
             Field::Changed => number(self.changed),
             Field::Asks => (0, self.asks.clone().unwrap_or_default()),
+            Field::Label(key) => (0, self.labels.get(key).cloned().unwrap_or_default()),
         }
     }
 }
@@ -167,7 +181,7 @@ impl Summary {
 impl Search {
     pub fn matches(&self, summary: &Summary) -> bool {
         let holds = |term: &Term| {
-            let (number, text) = summary.field(term.field);
+            let (number, text) = summary.field(&term.field);
             match &term.comparison {
                 Comparison::OneOf(options) => options.contains(&text),
                 Comparison::Like(pattern) => like(pattern, &text),
@@ -187,7 +201,7 @@ impl Search {
 
     /// Sorts all the matches and cuts out the page that was asked for.
     pub fn page(&self, mut matches: Vec<Summary>) -> Page {
-        matches.sort_by_cached_key(|summary| (summary.field(self.sort), summary.run));
+        matches.sort_by_cached_key(|summary| (summary.field(&self.sort), summary.run));
         if self.descending {
             matches.reverse();
         }

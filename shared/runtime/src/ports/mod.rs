@@ -1,5 +1,6 @@
 //! What the handlers need from the world. Each back end implements these, and passes `contract`.
 
+mod cost;
 mod evaluator;
 mod index;
 mod message;
@@ -10,6 +11,7 @@ mod store;
 use std::sync::Arc;
 
 pub use convoke_calls::{Executor, PortError, PortResult, Secrets};
+pub use cost::{Cost, CostGroup};
 pub use evaluator::{Evaluator, HelperProcesses};
 pub use index::{Comparison, Field, Index, Page, Search, Summary, Term};
 pub use message::{Dispatch, Message, Signal};

@@ -42,26 +42,35 @@ pub(super) struct Slot {
     pub reporter: tokio::sync::Mutex<()>,
 }
 
-struct Shelf {
-    slots: LruCache<RunId, (Arc<Slot>, usize)>,
+#[derive(Clone, Copy)]
+struct Size {
     weight: usize,
+    footprint: usize,
+}
+
+struct Shelf {
+    slots: LruCache<RunId, (Arc<Slot>, Size)>,
+    weight: usize,
+    footprint: usize,
     budget: usize,
 }
 
 impl Shelf {
     fn new(budget: usize) -> Self {
-        Self { slots: LruCache::unbounded(), weight: 0, budget }
+        Self { slots: LruCache::unbounded(), weight: 0, footprint: 0, budget }
     }
 
     fn take(&mut self, run: RunId) -> Option<Arc<Slot>> {
-        let (slot, weight) = self.slots.pop(&run)?;
-        self.weight -= weight;
+        let (slot, size) = self.slots.pop(&run)?;
+        self.weight -= size.weight;
+        self.footprint -= size.footprint;
         Some(slot)
     }
 
-    fn put(&mut self, run: RunId, slot: Arc<Slot>, weight: usize) {
-        self.slots.put(run, (slot, weight));
-        self.weight += weight;
+    fn put(&mut self, run: RunId, slot: Arc<Slot>, size: Size) {
+        self.slots.put(run, (slot, size));
+        self.weight += size.weight;
+        self.footprint += size.footprint;
         // A few evictions are enough, since every `put` tries some.
         for _ in 0..8.min(self.slots.len() - 1) {
             let Some((&oldest, (slot, _))) =
@@ -104,8 +113,13 @@ impl Cache {
             reported: Notify::new(),
             reporter: ().into(),
         });
-        shelves[1].put(run, Arc::clone(&slot), LEAST_WEIGHT);
+        shelves[1].put(run, Arc::clone(&slot), Size { weight: LEAST_WEIGHT, footprint: 0 });
         slot
+    }
+
+    /// That of the busy runs.
+    pub fn footprint(&self) -> usize {
+        self.shelves.lock()[0].footprint
     }
 
     /// Moves the journal's slot to the right shelf, and records its present size.
@@ -113,8 +127,11 @@ impl Cache {
         let (run, mut shelves) = (journal.run.id, self.shelves.lock());
         if let Some(slot) = shelves.iter_mut().find_map(|shelf| shelf.take(run)) {
             let is_heavy = journal.bytes >= HEAVY_BYTES && !journal.is_resting;
-            let is_idle = !is_heavy && !journal.run.is_busy();
-            shelves[usize::from(is_idle)].put(run, slot, journal.bytes.max(LEAST_WEIGHT));
+            let is_idle =
+                journal.is_removed || journal.is_frozen || !is_heavy && !journal.run.is_busy();
+            let size =
+                Size { weight: journal.bytes.max(LEAST_WEIGHT), footprint: journal.footprint };
+            shelves[usize::from(is_idle)].put(run, slot, size);
         }
     }
 }

@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_millis(1);
 impl Runs {
     /// Whether workers in many processes would race for the run's log.
     pub(crate) fn is_contended(&self, run: &Run) -> bool {
-        run.calls.len() > MOST_OPEN_CALLS && !self.shared.log.has_one_writer()
+        run.calls.len() > MOST_OPEN_CALLS && self.has_other_writers()
     }
 
     /// Commits the result, with any others for the run that this process has in hand. Gives the

@@ -10,6 +10,7 @@ use crate::base::{Error, decode, encode};
 use crate::ports::{Log, Written};
 
 const FORMAT: u32 = 2;
+const LARGE_COMMIT: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Commit<'a, E: Clone = Event> {
@@ -83,6 +84,8 @@ pub struct Journal {
     /// The number of commits, and so the number of the next.
     pub seq: u64,
     pub bytes: usize,
+    /// The memory that its first commit may take, if that is large. It holds the input.
+    pub(super) footprint: usize,
     pub is_resting: bool,
     pub is_removed: bool,
     /// The run was moved to another deployment, or is not yet fully imported.
@@ -95,6 +98,7 @@ impl Journal {
             run: Run::new(id),
             seq: 0,
             bytes: 0,
+            footprint: 0,
             is_resting: true,
             is_removed: false,
             is_frozen: false,
@@ -112,12 +116,12 @@ impl Journal {
 
     /// Folds in the next commit, as it is stored.
     pub fn fold(&mut self, body: &[u8]) -> Result<(), Error> {
-        self.fold_commit(&Commit::read(self.run.id, body)?, body.len())
+        self.fold_commit(&Commit::read(self.run.id, body)?, body)
     }
 
-    pub fn fold_commit(&mut self, commit: &Commit, length: usize) -> Result<(), Error> {
+    pub fn fold_commit(&mut self, commit: &Commit, body: &[u8]) -> Result<(), Error> {
         let id = self.run.id;
-        self.count(commit, length);
+        self.count(commit, body);
         for event in commit.events.iter().filter(|_| !self.is_removed) {
             let folded = self.run.fold(event, commit.at);
             folded.map_err(|why| Error::unreadable(format!("the log of run {id}"), why))?;
@@ -134,16 +138,17 @@ impl Journal {
         wake: Millis,
     ) -> Result<Written, Error> {
         let body = encode(&commit)?;
-        let length = body.len();
-        let written =
-            log.append(self.run.id, self.seq, body, self.is_resting.then_some(wake)).await?;
-        self.count(&commit, length);
-        Ok(written)
+        let (seq, wake) = (self.seq, self.is_resting.then_some(wake));
+        self.count(&commit, &body);
+        Ok(log.append(self.run.id, seq, body, wake).await?)
     }
 
-    fn count(&mut self, commit: &Commit, length: usize) {
+    fn count(&mut self, commit: &Commit, body: &[u8]) {
+        if self.seq == 0 && body.len() > LARGE_COMMIT {
+            self.footprint = convoke_plan::footprint(body);
+        }
         self.seq += 1;
-        self.bytes += length;
+        self.bytes += body.len();
         self.is_resting = commit.rests;
         self.is_removed |= commit.removes;
         self.is_frozen = commit.freezes.unwrap_or(self.is_frozen) && !self.is_removed;

@@ -1,9 +1,13 @@
-//! Finding runs through the index.
+//! Finding runs, and the totals of their costs, through the index.
+
+use std::ops::RangeInclusive;
+
+use convoke_engine::RunId;
 
 use super::journal::Journal;
 use super::{Runs, Visibility};
 use crate::base::Error;
-use crate::ports::{Field, Page, Search, Summary, Term};
+use crate::ports::{Cost, Field, Page, Search, Summary, Term};
 use crate::views::summary;
 
 impl Runs {
@@ -17,18 +21,26 @@ impl Runs {
 
     /// Brings a summary into line with its run's log.
     pub async fn correct_summary(&self, listed: &Summary) -> Result<(), Error> {
-        let fresh =
-            |journal: &Journal| journal.exists().then(|| summary(&journal.run, journal.seq));
-        let index = &self.shared.index;
-        match self.peek(listed.run, fresh).await {
-            Ok(Some(fresh)) => index.put(fresh).await?,
-            Ok(None) => index.remove(listed.run).await?,
+        match self.relist(listed.run).await {
             Err(Error::Unreadable(why)) => {
                 tracing::warn!(run = %listed.run, "the inbox leaves out a run: {why}");
-                index.put(Summary { asks: None, ..listed.clone() }).await?;
+                Ok(self.shared.index.put(Summary { asks: None, ..listed.clone() }).await?)
             }
-            Err(error) => return Err(error),
+            other => other,
         }
-        Ok(())
+    }
+
+    pub(crate) async fn relist(&self, id: RunId) -> Result<(), Error> {
+        let (index, cost) = (&self.shared.index, &self.shared.settings.config.cost);
+        let fresh = |it: &Journal| it.exists().then(|| summary(&it.run, it.seq, cost));
+        Ok(match self.peek(id, fresh).await? {
+            Some(fresh) => index.put(fresh).await,
+            None => index.remove(id).await,
+        }?)
+    }
+
+    pub async fn totals(&self, days: RangeInclusive<u64>) -> Result<Vec<Cost>, Error> {
+        let Visibility::Namespace(namespace) = &self.visibility else { return Ok(Vec::new()) };
+        Ok(self.shared.index.totals(namespace.as_str(), days).await?)
     }
 }

@@ -11,6 +11,7 @@ mod removal;
 mod transaction;
 mod transfer;
 mod tree;
+mod waiting;
 mod wake;
 
 use std::sync::Arc;
@@ -25,9 +26,11 @@ use self::outbox::Sender;
 pub use self::outbox::parent_notice;
 pub use self::transaction::Purpose;
 pub use self::transfer::{Imported, Presence, another_writer};
+pub use self::waiting::Watch;
 pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Drain, Error};
+use crate::config::Settings;
 use crate::ports::{Backend, Index, Log, Observer, Wake};
 use crate::stores::{Catalog, McpSessions, Offers, PushConfigs};
 
@@ -54,6 +57,7 @@ struct Shared {
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
     decider: Decider,
+    settings: Arc<Settings>,
     sender: Sender,
     observer: Option<Arc<dyn Observer>>,
     clock: Clock,
@@ -66,6 +70,7 @@ impl Runs {
         catalog: Arc<Catalog>,
         offers: Arc<Offers>,
         decider: Decider,
+        settings: Arc<Settings>,
         observer: Option<Arc<dyn Observer>>,
         clock: Clock,
     ) -> Self {
@@ -79,6 +84,7 @@ impl Runs {
             sender: Sender::new(backend, offers),
             catalog,
             decider,
+            settings,
             observer,
             clock,
             drain: Drain::default(),
@@ -96,6 +102,11 @@ impl Runs {
     /// The process's own.
     pub fn drain(&self) -> &Drain {
         &self.shared.drain
+    }
+
+    /// The memory that the inputs of this process's busy runs may take.
+    pub(crate) fn footprint(&self) -> usize {
+        self.shared.cache.footprint()
     }
 
     fn sees(&self, run: &Run) -> bool {

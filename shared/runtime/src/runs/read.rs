@@ -1,12 +1,10 @@
-//! Loading runs, and waiting for them.
+//! Loading runs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use convoke_engine::{Run, RunId};
 use convoke_plan::Plan;
 use tokio::sync::futures::Notified;
-use tokio::time::{Instant, timeout_at};
 
 use super::Runs;
 use super::cache::Slot;
@@ -110,29 +108,8 @@ impl Runs {
         KillWatch(self.shared.cache.slot(id))
     }
 
-    /// Waits until `is_ready` holds or the time is up, and returns whether it held. It checks after
-    /// each commit that this process makes, and polls for the commits of other processes.
-    pub async fn wait(
-        &self,
-        id: RunId,
-        longest: Duration,
-        mut is_ready: impl FnMut(&Run) -> bool,
-    ) -> Result<bool, Error> {
-        let (slot, started) = (self.shared.cache.slot(id), Instant::now());
-        let mut commits = slot.commits.subscribe();
-        loop {
-            if self.read(id, |run, _| is_ready(run)).await? {
-                return Ok(true);
-            }
-            let waited = started.elapsed();
-            let left = longest.checked_sub(waited).filter(|_| !self.drain().is_over());
-            let Some(left) = left else { return Ok(false) };
-            let pause = (waited / 8).clamp(Duration::from_millis(50), Duration::from_secs(1));
-            tokio::select! {
-                biased;
-                _ = timeout_at(Instant::now() + pause.min(left), commits.changed()) => {}
-                () = self.drain().until_over() => {}
-            }
-        }
+    /// Whether other processes may commit, so that their commits must be polled for.
+    pub(crate) fn has_other_writers(&self) -> bool {
+        !self.shared.log.has_one_writer()
     }
 }

@@ -7,6 +7,7 @@ use super::journal::{Commit, Journal};
 use super::wake::GRACE;
 use crate::base::Error;
 use crate::ports::Written;
+use crate::views::summary;
 
 impl Runs {
     /// Erases the run if `may_erase` and no other writer comes first, and says whether it did.
@@ -20,11 +21,20 @@ impl Runs {
         let mut journal = self.caught_up(id, cached.take()).await?;
         let (log, now) = (&*self.shared.log, self.shared.clock.now());
         self.visible(&journal)?;
-        if !may_erase(&journal)
-            || journal.append(log, Commit::tombstone(now), now + GRACE).await? == Written::Conflict
-        {
+        if !may_erase(&journal) {
             return Ok(false);
         }
+        // Its last summary may not have been stored, and its costs must be in the totals.
+        if !journal.run.spending.is_empty() {
+            let cost = &self.shared.settings.config.cost;
+            self.shared.index.put(summary(&journal.run, journal.seq, cost)).await?;
+        }
+        if journal.append(log, Commit::tombstone(now), now + GRACE).await? == Written::Conflict {
+            return Ok(false);
+        }
+        // Frees its footprint, and ends the waits for it.
+        self.shared.cache.reweigh(&journal);
+        slot.commits.send_replace(());
         // If this is interrupted, the wake record remains, so the sweeper finishes it.
         self.erase(id, journal.seq - 1).await?;
         self.shared.wake.set(id, journal.seq, None).await?;

@@ -74,7 +74,7 @@ impl Runs {
         let (mut journal, mut history) = (Journal::new(id), Vec::new());
         for body in self.shared.log.read(id, 0).await? {
             let commit = Commit::read(id, &body)?;
-            journal.fold_commit(&commit, body.len())?;
+            journal.fold_commit(&commit, &body)?;
             history.extend((!commit.events.is_empty()).then_some(body));
         }
         Ok((journal, history))
@@ -100,6 +100,7 @@ impl Runs {
             }
             self.shared.wake.set(id, journal.seq, None).await?;
         }
+        self.shared.cache.reweigh(&journal);
         *cached = Some(journal);
         Ok(Some(seen))
     }
@@ -146,6 +147,7 @@ impl Runs {
                 return Err(another_writer(id));
             }
         }
+        self.shared.cache.slot(id).commits.send_replace(());
         Ok(Imported::Stored)
     }
 

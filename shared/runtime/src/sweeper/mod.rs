@@ -1,6 +1,7 @@
 //! The sweeper's handler: it nudges the runs whose wake records are due, and applies retention.
 
 mod last_sweep;
+mod relisting;
 mod retention;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use convoke_engine::Millis;
 
 pub use self::last_sweep::LastSweep;
+pub(crate) use self::relisting::Relisting;
 pub(crate) use self::retention::Retention;
 use crate::base::{Clock, Error};
 use crate::ports::{Queues, Signal, Wake};
@@ -19,6 +21,7 @@ pub struct Sweeper {
     wake: Arc<dyn Wake>,
     clock: Clock,
     retention: Retention,
+    relisting: Relisting,
 }
 
 impl Sweeper {
@@ -28,13 +31,19 @@ impl Sweeper {
         wake: Arc<dyn Wake>,
         clock: Clock,
         retention: Retention,
+        relisting: Relisting,
     ) -> Self {
-        Self { last_sweep, queues, wake, clock, retention }
+        Self { last_sweep, queues, wake, clock, retention, relisting }
     }
 
     /// Nudges the runs that are due, and removes some that are past their retention. Call it once a minute.
     pub async fn sweep(&self) -> Result<(), Error> {
         self.signal_due(self.clock.now(), Signal::Nudge).await?;
+        self.tend_old_runs().await
+    }
+
+    async fn tend_old_runs(&self) -> Result<(), Error> {
+        self.relisting.go_on().await?;
         self.retention.apply().await
     }
 
@@ -53,8 +62,8 @@ impl Sweeper {
     pub async fn recover(&self) -> Result<(), Error> {
         // The margin covers a clock that was set back, and timers of runs that rest.
         self.signal_due(self.clock.now() + GRACE + HORIZON, Signal::Resend).await?;
-        // Apply retention now too, since a short-lived server may never reach its first sweep.
-        if let Err(error) = self.retention.apply().await {
+        // A short-lived server may never reach its first sweep.
+        if let Err(error) = self.tend_old_runs().await {
             tracing::warn!(%error, "old runs are left to the next sweep");
         }
         Ok(())

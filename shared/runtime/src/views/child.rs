@@ -29,7 +29,7 @@ pub(crate) fn ended_outcome(child: &Run, output: Value) -> Outcome {
         None | Some(Cause::Failed | Cause::TimedOut | Cause::Cancelled) => {
             Failure::new(status, why)
         }
-        Some(control) => control.failure(&why),
+        Some(control) => Failure { spent_budget: child.spent_budget(), ..control.failure(&why) },
     };
     failure.with_output(output).confirmed().into()
 }

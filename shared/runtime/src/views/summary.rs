@@ -2,21 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use convoke_engine::Run;
+use convoke_engine::{Run, Usage};
 
 use super::a2a;
 use super::asks::Asks;
 use super::conductor::failed;
-use crate::ports::Summary;
+use crate::config::CostSettings;
+use crate::ports::{Cost, CostGroup, Summary};
 
 /// The most characters of an input, output or reason that a summary keeps.
 const SUMMARY_TEXT: usize = 256;
 
-pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
+pub(crate) fn summary(run: &Run, seq: u64, counted: &CostSettings) -> Summary {
     const MOST_REFERENCES: usize = 20;
     let clip = |text: &str| text.chars().take(SUMMARY_TEXT).collect::<String>();
     let failed: BTreeSet<String> = failed(run).map(|task| run.full_reference(task)).collect();
     let client = run.start.client.as_ref();
+    let labels = run.inheritance.context.as_labels();
+    let cost = |((day, model), usage): (&(u64, Option<String>), &Usage)| {
+        let kept = counted.labels.iter().filter_map(|key| labels.get_key_value(key));
+        let group = CostGroup {
+            workflow: run.start.name.clone(),
+            model: model.clone(),
+            labels: kept.map(|(key, value)| (key.clone(), value.clone())).collect(),
+        };
+        Cost { day: *day, group, usage: *usage }
+    };
     Summary {
         run: run.id,
         seq,
@@ -38,5 +49,7 @@ pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
         state: client.map(|_| a2a::state(run).name().to_owned()),
         changed: client.map_or(0, |_| a2a::changed(run)),
         asks: Asks::of(run).map(str::to_owned),
+        costs: run.spending.iter().map(cost).collect(),
+        labels,
     }
 }

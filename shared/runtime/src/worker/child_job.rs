@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use convoke_engine::{CallNo, Intent, Json, Millis, PendingCall, Run, RunId, TaskId, TaskNo};
+use convoke_engine::{
+    CallNo, Intent, Json, Millis, PendingCall, Raise, Run, RunId, TaskId, TaskNo,
+};
 use convoke_plan::Plan;
 use serde_json::{Value, json};
 
@@ -30,6 +32,7 @@ pub(super) struct ChildJob {
     pub correlation_id: Option<String>,
     pub task_to_domain: BTreeMap<String, String>,
     pub lineage: Lineage,
+    pub raise: Raise,
 }
 
 impl ChildJob {
@@ -56,6 +59,7 @@ impl ChildJob {
             correlation_id: run.start.correlation_id.clone(),
             task_to_domain: run.start.task_to_domain.clone(),
             lineage: Lineage::under(run, plan, id.task),
+            raise: run.raise.clone(),
         }
     }
 }

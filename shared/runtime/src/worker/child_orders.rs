@@ -44,10 +44,11 @@ pub(super) async fn stop_child(runs: &Runs, id: RunId, job: &ChildJob) -> Result
 /// Has a run go on where it stopped, unless it is a keyed one that another run started.
 pub(super) async fn retry_child(runs: &Runs, id: RunId, job: &ChildJob) -> Result<(), Error> {
     order(runs, id, job, |decision| {
-        let run = decision.run();
-        if !job.is_from_parent_of(run) {
+        if !job.is_from_parent_of(decision.run()) {
             return;
         }
+        decision.raise_budget(&job.raise);
+        let run = decision.run();
         if !run.status.is_final() {
             // The cancel never came, and would have ended any pause.
             decision.obey(Order::Resume, job.call);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use convoke_calls::model::ModelCall;
-use convoke_calls::{Call, Cause, Failure, Fate, Outcome, Reply, Request, Spent, Unknown};
+use convoke_calls::{Call, Failure, Fate, Outcome, Reply, Request, Spent, Unknown};
 use convoke_engine::Usage;
 use url::Url;
 
@@ -12,7 +12,7 @@ use super::outside::Prepared;
 use crate::base::{Clock, Error};
 use crate::config::Settings;
 use crate::limits::{
-    Admission, Budgets, HOLD_LIFE, Payer, Permit, Permits, Quote, Share, Shares, Tariff,
+    Budgets, HOLD_LIFE, Payer, Permit, Permits, Quote, Reserved, Share, Shares, Tariff,
 };
 use crate::stores::PricedReply;
 
@@ -46,7 +46,7 @@ impl Room {
             None => request.call.urls().first().map(origin).unwrap_or_default(),
         };
         let share = self.shares.take(party, &request.namespace, request.task.run, self.clock.now());
-        share.map(Some).map_err(deferred)
+        share.map(Some).map_err(|why| Failure::deferred(&why))
     }
 
     /// Lets the share go. A model's provider that was busy is then sent fewer calls at once.
@@ -73,7 +73,7 @@ impl Room {
         if let Some(place) = self.place(request)
             && !self.permits.acquire(&place).await?
         {
-            return Ok(Err(deferred(format!(
+            return Ok(Err(Failure::deferred(&format!(
                 "{} has its `concurrency` of calls in flight",
                 place.name
             ))));
@@ -81,22 +81,18 @@ impl Room {
         if !payer.has_accounts() {
             return Ok(Ok(None));
         }
-        let quote = quote(&tariff, request);
-        Ok(match self.budgets.reserve(payer, quote).await? {
-            Admission::Reserved(fitted) => {
-                match &mut request.call {
-                    Call::Model(call) if fitted != quote => call.curb(fitted.output),
-                    // An unknown model would otherwise be sent no limit.
-                    Call::Model(call) if payer.limits_output() => {
-                        call.prompt.tuning.max_tokens = Some(fitted.output)
-                    }
-                    _ => {}
+        let reserved = self.budgets.reserve(payer, quote(&tariff, request)).await?;
+        Ok(reserved.map(|Reserved { quote, curbed_by }| {
+            match (&mut request.call, curbed_by) {
+                (Call::Model(call), Some(budget)) => call.curb(quote.output, budget),
+                // An unknown model would otherwise be sent no limit.
+                (Call::Model(call), None) if payer.limits_output() => {
+                    call.prompt.tuning.max_tokens = Some(quote.output)
                 }
-                Ok(Some(fitted.most()))
+                _ => {}
             }
-            Admission::Wait(why) => Err(deferred(why)),
-            Admission::Refused(why) => Err(Cause::BudgetExceeded.failure(&why)),
-        })
+            Some(quote.most())
+        }))
     }
 
     /// Gives up the place at the provider. A fault here must not cost the reply, and the place lapses.
@@ -141,10 +137,6 @@ impl Room {
         let name = format!("[providers.{provider}]");
         Some(Permit { name, holder: request.task, concurrency, rate: None, life: HOLD_LIFE })
     }
-}
-
-fn deferred(why: String) -> Failure {
-    Failure::retryable(format!("it waits for room: {why}")).with_fate(Fate::Deferred)
 }
 
 fn model_call(request: &Request) -> Option<&ModelCall> {

@@ -26,6 +26,7 @@ struct Wanted {
     since: Millis,
     is_deferred: bool,
     is_guarded: bool,
+    is_late: bool,
 }
 
 /// What came of holding a claim.
@@ -93,7 +94,8 @@ impl Sender {
             let call = run.calls.get(&dispatch.call)?;
             let (intent, task) = (call.intent.clone(), call.task?);
             let (is_deferred, is_guarded) = (call.is_deferred, run.is_guarded(plan, task));
-            Some(Wanted { intent, since: call.since, is_deferred, is_guarded })
+            let is_late = run.has_lost_time(dispatch.call, self.clock.now());
+            Some(Wanted { intent, since: call.since, is_deferred, is_guarded, is_late })
         };
         Ok(self.runs.find_unfrozen(dispatch.run, look).await?.flatten())
     }
@@ -191,8 +193,8 @@ impl Sender {
         if cleared.is_ok() && wanted.is_guarded {
             self.claims.sync().await?;
         }
-        if cleared.is_ok() && wanted.is_deferred {
-            let begin = |decision: &mut Decision| Ok(decision.end_deferral(dispatch.call));
+        if cleared.is_ok() && (wanted.is_deferred || wanted.is_late) {
+            let begin = |decision: &mut Decision| Ok(decision.start_clock(dispatch.call));
             if !self.runs.transact(dispatch.run, Purpose::Command, begin).await? {
                 return Ok(Err(Failure::terminal("the call was given up before it was sent")));
             }
@@ -236,7 +238,7 @@ impl Sender {
         tokio::select! {
             biased;
             () = killed => {}
-            () = elsewhere => {}
+            () = elsewhere, if self.runs.has_other_writers() => {}
         }
     }
 

@@ -35,7 +35,7 @@ impl Exchange {
         let equal = [
             (Field::Client, Some(self.client())),
             (Field::Name, Some(self.agent.plan.name.clone())),
-            (Field::Context, listing.context_id.clone()),
+            (Field::ContextId, listing.context_id.clone()),
             (Field::State, listing.state.map(|state| state.name().to_owned())),
         ];
         let equal = (equal.into_iter()).filter_map(|(field, it)| Some(Term::one_of(field, [it?])));

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Rerun, Run, RunId, Start, TaskId};
-use convoke_runtime::base::check_label;
+use convoke_engine::{Decision, Rerun, Run, RunId, Start, TaskId};
+use convoke_runtime::base::{Clock, check_label};
 use convoke_runtime::launch::{Launcher, Lineage};
 use convoke_runtime::runs::{Purpose, Runs, parent_notice};
 use convoke_runtime::stores::Catalog;
-use convoke_runtime::{Error, Identity, Orchestrator, Runtime, StartRequest};
+use convoke_runtime::{Budget, Error, Identity, Orchestrator, Runtime, StartRequest};
 use serde_json::{Map, Value};
 
 use crate::access::{check_earlier_approvals, check_rerun, check_restart, check_skip};
@@ -21,6 +21,7 @@ pub struct Controls {
     runs: Runs,
     launcher: Launcher,
     catalog: Arc<Catalog>,
+    clock: Clock,
 }
 
 impl Controls {
@@ -30,6 +31,7 @@ impl Controls {
             runs: runtime.runs(&caller.namespace),
             launcher: runtime.launcher(caller),
             catalog: runtime.catalog(),
+            clock: runtime.clock(),
         }
     }
 
@@ -72,6 +74,41 @@ impl Controls {
     pub async fn retry(&self, id: RunId, into_children: bool) -> Result<(), Error> {
         self.check_not_stopped_above(id).await?;
         self.runs.command(id, |decision| decision.retry(into_children)).await?;
+        self.runs.reopen_parents(id).await
+    }
+
+    /// Raises the budgets that bind `spender`, which is run `id` or one under it, and retries `id`.
+    pub(crate) async fn raise_budget(
+        &self,
+        id: RunId,
+        spender: RunId,
+        to: Budget,
+    ) -> Result<(), Error> {
+        self.check_not_stopped_above(id).await?;
+        self.runs.command(id, |decision| decision.check_retry()).await?;
+        let look = |run: &Run, _: &_| run.raise_to(to, self.clock.now());
+        let raise = self.runs.read(spender, look).await?;
+        if raise.is_empty() {
+            return Err(Error::Conflict(format!(
+                "run {spender} has no lower limit of that kind: give a higher total for the one that \
+                 its reason names, or retry it as it is. A daily cap is raised in convoke.toml"
+            )));
+        }
+        // Those above are reopened with it, and would else meet their old limits at once.
+        let mut below = id;
+        while let Some(tie) = self.runs.read(below, |run, _| run.tie()).await? {
+            let inform = |decision: &mut Decision| {
+                let waits = decision.run().waiter(&tie).is_some();
+                waits.then(|| decision.raise_budget(&raise));
+                Ok(waits)
+            };
+            match self.runs.transact(tie.parent, Purpose::Command, inform).await {
+                Ok(true) => below = tie.parent,
+                Ok(false) | Err(Error::NotFound(_)) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        self.runs.command(id, |decision| decision.retry_with(&raise)).await?;
         self.runs.reopen_parents(id).await
     }
 

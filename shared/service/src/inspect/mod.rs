@@ -1,6 +1,7 @@
 //! Reading runs, and what people look at: graphs, trees, causes of failure and the inbox.
 
 mod commits;
+mod costs;
 mod family;
 mod inbox;
 mod mermaid;
@@ -12,6 +13,7 @@ mod trees;
 mod waits;
 
 pub use commits::CommitView;
+pub use costs::{Costs, CostsView};
 pub use family::{Family, Relative};
 pub use inbox::{Inbox, InboxPage, InboxQuery, Question, Waiting};
 pub use mermaid::mermaid;

@@ -9,7 +9,7 @@ use convoke_runtime::runs::Runs;
 use convoke_runtime::{Error, Identity, Runtime};
 use tokio::time::Instant;
 
-/// Children are looked at this often, and no more than this many of them.
+/// Children are looked at no more often than this, and no more than this many of them.
 const CHECK_CHILDREN: Duration = Duration::from_millis(250);
 const MOST_CHILDREN: usize = 100;
 
@@ -35,7 +35,7 @@ impl Waits {
 
     /// The first open WAIT task of the run or of a descendant, untimed ones first in each.
     pub async fn open_wait(&self, id: RunId) -> Result<Option<TaskId>, Error> {
-        self.find_in_tree(id, any_wait).await
+        self.find_in_tree(id, any_wait, |_| ()).await
     }
 
     /// Waits until the run ends, one of `references` ends, an untimed WAIT is open in it or in a
@@ -49,7 +49,7 @@ impl Waits {
         let started = Instant::now();
         let mut blocker = None;
         loop {
-            let left = longest.saturating_sub(started.elapsed());
+            let (left, mut tree) = (longest.saturating_sub(started.elapsed()), self.runs.watch(id));
             let is_ready = |run: &Run| {
                 let mut named = references.iter().filter_map(|reference| run.latest(reference));
                 let ended =
@@ -60,10 +60,11 @@ impl Waits {
             if self.runs.wait(id, left.min(CHECK_CHILDREN), is_ready).await? {
                 return Ok(blocker);
             }
-            let in_child = self.find_in_tree(id, untimed_wait).await?;
+            let in_child = self.find_in_tree(id, untimed_wait, |child| tree.add(child)).await?;
             if in_child.is_some() || left <= CHECK_CHILDREN || self.runs.drain().is_over() {
                 return Ok(in_child);
             }
+            tree.changed(started.elapsed(), longest.saturating_sub(started.elapsed())).await;
         }
     }
 
@@ -71,6 +72,7 @@ impl Waits {
         &self,
         root: RunId,
         find: fn(&Run) -> Option<TaskId>,
+        mut before_reading: impl FnMut(RunId),
     ) -> Result<Option<TaskId>, Error> {
         let look = |run: &Run| {
             let children = run.open_tasks().filter_map(|(_, task)| task.child());
@@ -79,6 +81,7 @@ impl Waits {
         let (mut found, mut pending) = self.runs.read(root, |run, _| look(run)).await?;
         for next in 0..MOST_CHILDREN {
             let Some(&child) = pending.get(next).filter(|_| found.is_none()) else { break };
+            before_reading(child);
             let (in_child, grandchildren) =
                 self.runs.find(child, |run, _| look(run)).await?.unwrap_or_default();
             found = in_child;

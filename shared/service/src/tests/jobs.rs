@@ -42,6 +42,7 @@ pub enum Control {
     Cancel,
     Kill,
     Retry { into_children: bool },
+    RaiseBudget,
     Restart { uses_latest: bool },
     Rerun(Option<TaskId>),
     Skip(String),
@@ -135,6 +136,10 @@ impl Control {
             Self::Kill => process.session.controls().kill(run, None).await,
             Self::Retry { into_children } => {
                 process.session.controls().retry(run, *into_children).await
+            }
+            Self::RaiseBudget => {
+                let to = json!({ "usd": 0.01, "tokens": 8000, "model_calls": 8, "time": "4m" });
+                process.session.raise_budget(run, Budget::read(&to).unwrap()).await
             }
             Self::Restart { uses_latest } => {
                 process.session.controls().restart(run, *uses_latest).await

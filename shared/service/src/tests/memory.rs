@@ -1,6 +1,7 @@
 //! The ports in memory. A handler can be held up, refused or killed on either side of any call.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,6 +80,7 @@ impl Memory {
         let Some(handler) = Handler::current() else { return };
         let (lag, yields) = {
             let mut state = self.state();
+            state.call_ended();
             (state.lag(), state.rng.u8(..3) == 0)
         };
         if lag > 0 {
@@ -340,6 +342,8 @@ impl Index for Memory {
             state.audit.summarized(&summary);
             let is_newest = state.index.get(&summary.run).is_none_or(|it| it.seq <= summary.seq);
             if is_newest && !state.unlisted.contains(&summary.run) {
+                let counted = state.index.get(&summary.run).map_or(&[][..], |it| &it.costs);
+                state.totals.extend(Cost::uncounted(&summary.costs, counted));
                 state.index.insert(summary.run, summary);
             }
         })
@@ -352,6 +356,10 @@ impl Index for Memory {
             state.unlisted.insert(run);
         })
         .await
+    }
+
+    async fn totals(&self, _: &str, _: RangeInclusive<u64>) -> PortResult<Vec<Cost>> {
+        Ok(self.state().totals.clone())
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {

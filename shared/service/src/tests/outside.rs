@@ -199,6 +199,7 @@ impl Executor for Memory {
         let (reply, takes) = {
             let state = &mut *self.state();
             state.audit.called(request);
+            state.call_began(request);
             let is_out = state.happens(state.weather.outages);
             let served = (!is_out || state.rng.bool()).then(|| state.serve(request));
             if let Some(Reply { spent: Spent::Known(used), .. }) = served

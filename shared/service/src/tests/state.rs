@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 
-use convoke_runtime::ports::{Document, Offer, Summary};
+use convoke_runtime::ports::{Cost, Document, Offer, Summary};
 use convoke_runtime::{Dispatch, Millis, RunId};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
@@ -67,6 +67,7 @@ pub struct State {
     /// Each offer, with the time until which it is hidden.
     pub board: BTreeMap<Offer, Millis>,
     pub index: BTreeMap<RunId, Summary>,
+    pub totals: Vec<Cost>,
     /// The runs that were removed from the index.
     pub unlisted: BTreeSet<RunId>,
 

@@ -79,6 +79,7 @@ impl World {
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
         change(&mut self.settings);
         self.memory.state().audit.retention = self.settings.retention;
+        self.memory.state().audit.room.most_calls = Some(self.settings.most_calls);
         self.processes = [(); PROCESSES]
             .map(|()| Process::boot(&self.memory, &self.settings, self.weather.skew));
     }
@@ -172,6 +173,7 @@ impl World {
         let has_rested = self.play(PATIENCE).await;
         let state = &mut *self.memory.state();
         state.audit.conclude(has_rested, &state.index);
+        state.audit.check_totals(&state.totals);
         state.audit.check_erased(&state.logs, &state.index);
         state.audit.assert_sound();
     }

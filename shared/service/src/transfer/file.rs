@@ -100,7 +100,7 @@ impl RunEntry {
         let refuse = |why: &str| Err(Error::Invalid(format!("run {id} {why}")));
         let (mut journal, mut namespace) = (Journal::new(id), None);
         for commit in self.history()? {
-            journal.fold_commit(&commit, 0).map_err(as_invalid)?;
+            journal.fold_commit(&commit, &[]).map_err(as_invalid)?;
             if commit.events.is_empty() || !journal.run.is_started() {
                 return refuse("has a commit with no events, or one before its start");
             }

@@ -40,7 +40,7 @@ fn read(
         web_search: input.flag("webSearch")?,
         ..Prompt::new(&provider, &name, conversation, tuning(input)?)
     };
-    Ok(ModelCall { provider, prompt, format: Format::Conductor, is_curbed: false })
+    Ok(ModelCall { provider, prompt, format: Format::Conductor, curbed_by: None })
 }
 
 fn tuning(input: Input) -> Result<Tuning, Failure> {

@@ -95,7 +95,7 @@ impl FlowRequest<'_> {
             cache_key,
             ..prompt
         };
-        Ok(ModelCall { provider, prompt, format: Format::Flow(self.purpose), is_curbed: false })
+        Ok(ModelCall { provider, prompt, format: Format::Flow(self.purpose), curbed_by: None })
     }
 
     fn conversation(&self) -> Result<Conversation, Failure> {

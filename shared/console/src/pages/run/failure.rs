@@ -1,9 +1,10 @@
 //! Why a run failed, traced to the task where that began.
 
-use convoke_runtime::{FAILURE_RUN, Run, RunId, Scope, TaskId};
+use convoke_runtime::{Cause, FAILURE_RUN, Run, RunId, Scope, TaskId};
 use convoke_service::inspect::Blame;
 use maud::{Markup, html};
 
+use crate::parts::forms;
 use crate::parts::status::Status;
 use crate::parts::words::{clip, short};
 use crate::visit::Visit;
@@ -35,6 +36,7 @@ pub(super) fn why(visit: &Visit, run: &Run, trail: &[Blame]) -> Markup {
             @if let Some(said) = run.reason.as_deref().filter(|said| !said.contains(reason)) {
                 p.muted { (clip(said, LONGEST_REASON)) }
             }
+            @if outcome == Cause::BudgetExceeded && visit.may(Scope::Admin) { (raise_budget(visit, run)) }
             div.buttons {
                 @if let Some((task, reference)) = own.task.as_ref().filter(|_| visit.may(Scope::Run)) {
                     a.button href={ (visit.run_url(run.id)) "?task=" (task) "&fork=open#fork" } {
@@ -43,6 +45,19 @@ pub(super) fn why(visit: &Visit, run: &Run, trail: &[Blame]) -> Markup {
                 }
                 @if let Some(id) = compensation { a href=(visit.run_url(id)) { "Its failure workflow" } }
             }
+        }
+    }
+}
+
+fn raise_budget(visit: &Visit, run: &Run) -> Markup {
+    html! {
+        form #budget.filters method="post" action=(visit.url(&format!("/runs/{}/budget", run.id), &[])) {
+            (forms::hidden("back", &visit.here(&[])))
+            (forms::line("Dollars in all", "usd", ""))
+            (forms::line("Tokens in all", "tokens", ""))
+            (forms::line("Model calls in all", "model_calls", ""))
+            (forms::line("Time from now", "time", ""))
+            button { "Raise the budget and retry" }
         }
     }
 }

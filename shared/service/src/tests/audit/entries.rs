@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_engine::Intent;
+use convoke_engine::{Account, Intent, Usage};
+use convoke_runtime::ports::Cost;
 use convoke_runtime::{Millis, RunId, TaskId};
 use serde::Deserialize;
 
-use super::{Audit, require};
+use super::{Audit, Situation, require};
 use crate::tests::state::Handler;
 
 const LEAKS: &str = "no permit or budget entry leaks";
 const LIMITS: &str = "limits are kept";
+const TOTALS: &str = "each cost is counted once";
 /// A poll's permit lasts no longer than this until the log has it, and is left to lapse.
 const BRIEF: Millis = 30_000;
 
@@ -108,21 +110,29 @@ impl Audit {
         require!(self, LIMITS, owed == charged, "{owed} tokens were used, and {charged} charged");
     }
 
+    pub fn check_totals(&mut self, totals: &[Cost]) {
+        let sum = |each: Vec<Usage>| each.into_iter().fold(Usage::default(), Usage::plus);
+        let tasks = self.replicas.values().flat_map(|it| &it.journal.run.tasks);
+        let spent = sum(tasks.filter_map(|task| task.usage).collect());
+        let counted = sum(totals.iter().map(|cost| cost.usage).collect());
+        require!(self, TOTALS, spent == counted, "{spent:?} was spent, and {counted:?} counted");
+    }
+
     pub fn model_billed(&mut self, task: TaskId, used: u64) {
-        let accounts = self.run(task.run).map(|run| run.inheritance.accounts.clone());
-        for account in accounts.unwrap_or_default() {
-            let bill = self.entries.bills.entry(account.id.stored_name()).or_default();
+        let Some(run) = self.run(task.run) else { return };
+        let (accounts, is_raised) = (run.inheritance.accounts.clone(), !run.raise.is_empty());
+        self.met.extend(is_raised.then_some(Situation::RaisedBudgetIsUsed));
+        for Account { id, .. } in accounts {
+            let bill = self.entries.bills.entry(id.stored_name()).or_default();
             *bill = (bill.0 + 1, bill.1 + used);
             let (calls, tokens) = *bill;
-            let is_kept = account.budget.model_calls.is_none_or(|most| calls <= most)
-                && account.budget.tokens.is_none_or(|most| tokens <= most);
-            require!(
-                self,
-                LIMITS,
-                is_kept,
-                "{} made {calls} calls, of {tokens} tokens",
-                account.id
-            );
+            // A raise reaches the runs of a tree one by one.
+            let known = self.replicas.values().flat_map(|it| &it.journal.run.inheritance.accounts);
+            let is_kept = known.filter(|it| it.id == id).any(|Account { budget, .. }| {
+                budget.model_calls.is_none_or(|most| calls <= most)
+                    && budget.tokens.is_none_or(|most| tokens <= most)
+            });
+            require!(self, LIMITS, is_kept, "{id} made {calls} calls, of {tokens} tokens");
         }
     }
 }

@@ -7,6 +7,7 @@ mod family;
 mod forks;
 mod one_writer;
 mod removals;
+mod room;
 mod stops;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,10 +45,12 @@ pub enum Situation {
     UserRemovesRun,
     RetentionRemovesChild,
     CallIsDueUnderStoppedRun,
+    CallWaitsForItsShare,
+    RaisedBudgetIsUsed,
 }
 
 impl Situation {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::OneWriterCommitsForWideFork,
         Self::ManyWritersQueueForWideFork,
         Self::RestartResumesRun,
@@ -56,6 +59,8 @@ impl Situation {
         Self::UserRemovesRun,
         Self::RetentionRemovesChild,
         Self::CallIsDueUnderStoppedRun,
+        Self::CallWaitsForItsShare,
+        Self::RaisedBudgetIsUsed,
     ];
 }
 
@@ -75,6 +80,7 @@ pub struct Audit {
     /// The situations that have come about. A rule for one that never does checks nothing.
     pub met: BTreeSet<Situation>,
     pub retention: Option<Millis>,
+    pub room: room::Room,
     /// By number, the job of each handler that is under way.
     jobs: BTreeMap<u64, Job>,
     forks: forks::Forks,
@@ -138,6 +144,7 @@ impl Audit {
     pub fn appended(&mut self, id: RunId, body: &[u8], now: Millis, weather: &Weather) {
         let existed = self.run(id).is_some();
         let was_stopped = self.run(id).is_some_and(Run::was_stopped);
+        let deferred = self.run(id).map(room::deferred_tasks).unwrap_or_default();
         let new = || Replica { journal: Journal::new(id), statuses: Vec::new(), last_call: None };
         let replica = self.replicas.entry(id).or_insert_with(new);
         let (was_started, ended) = (replica.journal.run.is_started(), replica.journal.run.ended);
@@ -164,6 +171,7 @@ impl Audit {
         if was_stopped {
             self.check_reopening(id);
         }
+        self.check_waits(id, &deferred);
         self.check_orphans(id);
         self.check_forks(id, was_started);
         self.note_commit(id, weather);

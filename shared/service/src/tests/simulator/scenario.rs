@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use convoke_runtime::{Millis, Run, RunId, RunStatus};
+use convoke_runtime::{Cause, Millis, Run, RunId, RunStatus};
 use fastrand::Rng;
 
 use super::{trees, workflows};
@@ -61,6 +61,9 @@ impl Scenario {
         if rng.u8(..4) == 0 {
             let kept = rng.choice([1, 1_000, 120_000, 24 * HOUR]);
             world.configure(|settings| settings.retention = kept);
+        }
+        if rng.u8(..4) == 0 {
+            world.configure(|settings| settings.most_calls = rng.usize(2..4));
         }
         world.install(&definitions).await;
         let mut scenario = Self { rng, world, paused: BTreeSet::new() };
@@ -184,6 +187,7 @@ fn control_for(rng: &mut Rng, run: &Run) -> Control {
         (false, 4..6) => Control::Terminate,
         (false, 6..8) => Control::Cancel,
         (false, 8) => Control::Kill,
+        (true, 0..7) if run.outcome() == Some(Cause::BudgetExceeded) => Control::RaiseBudget,
         (true, 0..5) if run.status != RunStatus::Completed => {
             Control::Retry { into_children: rng.bool() }
         }

@@ -1,0 +1,163 @@
+//! Totals of cost. A run's summary notes what of its costs is counted, and one transaction moves that
+//! note and adds to the totals, so a repeated write adds nothing.
+
+use std::ops::RangeInclusive;
+
+use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
+use aws_sdk_dynamodb::primitives::Blob;
+use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
+use backon::BackoffBuilder;
+use convoke_runtime::base::hash;
+use convoke_runtime::ports::{Cost, PortError, PortResult, Summary};
+use serde_json::{Map, Value, json};
+
+use crate::item::{Item, item, key, malformed, number, read, sortable, text};
+use crate::requests::{BACKOFF, concurrently, failed};
+use crate::table::{Table, all_pages};
+
+const COUNTING: &str = "adding to the totals";
+const READING: &str = "reading the totals";
+/// Transactions on one item cancel each other. It may grow, never shrink.
+const SHARDS: u8 = 16;
+/// A transaction takes 100 items.
+const MOST_AT_ONCE: usize = 99;
+pub(crate) const COUNTED: &str = "counted_costs";
+/// Begins the name of each attribute that is a field of `Usage`.
+const SUM: &str = "sum_";
+
+impl Table {
+    /// `listed` is the summary's item as it was last seen, and `summary_key` its key.
+    pub(crate) async fn count_costs(
+        &self,
+        summary: &Summary,
+        summary_key: Item,
+        mut listed: Item,
+    ) -> PortResult<()> {
+        let mut waits = BACKOFF.build();
+        loop {
+            let mut counted = counted_in(&listed)?;
+            let mut more = Cost::uncounted(&summary.costs, &counted);
+            if more.is_empty() || read::<u64>(&listed, "seq").is_ok_and(|seq| seq == u64::MAX) {
+                return Ok(());
+            }
+            more.truncate(MOST_AT_ONCE);
+            let additions: Vec<_> = more.iter().map(|it| self.addition(summary, it)).collect();
+            counted.iter_mut().for_each(|old| absorb(old, &mut more));
+            let note = packed(&[counted, more].concat())?;
+            let noting = self.noting(summary_key.clone(), listed.get(COUNTED), note.clone());
+            if self.transact([noting].into_iter().chain(additions)).await? {
+                listed.insert(COUNTED.to_owned(), note);
+                continue;
+            }
+            let wait = waits.next().ok_or_else(|| PortError::new(COUNTING, "too many writers"))?;
+            tokio::time::sleep(wait).await;
+            let get = self.client.get_item().table_name(&self.name).consistent_read(true);
+            let found = get.set_key(Some(summary_key.clone())).send().await;
+            listed = found.map_err(failed(COUNTING))?.item.unwrap_or_default();
+        }
+    }
+
+    fn noting(
+        &self,
+        key: Item,
+        old: Option<&AttributeValue>,
+        new: AttributeValue,
+    ) -> PortResult<Update> {
+        let mut values = item([(":new", new), (":removed", number(u64::MAX))]);
+        values.extend(old.map(|old| (":old".to_owned(), old.clone())));
+        let is_unchanged = match old {
+            Some(_) => format!("{COUNTED} = :old"),
+            None => format!("attribute_not_exists({COUNTED})"),
+        };
+        (Update::builder().table_name(&self.name).set_key(Some(key)))
+            .update_expression(format!("SET {COUNTED} = :new"))
+            .condition_expression(format!("seq < :removed AND {is_unchanged}"))
+            .set_expression_attribute_values(Some(values))
+            .build()
+            .map_err(failed(COUNTING))
+    }
+
+    fn addition(&self, summary: &Summary, cost: &Cost) -> PortResult<Update> {
+        let ([.., last], group) = (summary.run.as_bytes(), json!(cost.group).to_string());
+        let place = format!("{}#{}", sortable(cost.day), hash(group.as_bytes()));
+        let mut values = item([(":day", number(cost.day)), (":group", text(group))]);
+        let mut sums = Vec::new();
+        for (name, amount) in json!(cost.usage).as_object().into_iter().flatten() {
+            values.insert(format!(":{name}"), AttributeValue::N(amount.to_string()));
+            sums.push(format!("{SUM}{name} :{name}"));
+        }
+        (Update::builder().table_name(&self.name))
+            .set_key(Some(key(partition_key(&summary.namespace, last % SHARDS), place)))
+            .update_expression(format!(
+                "SET cost_day = :day, cost_group = :group ADD {}",
+                sums.join(", ")
+            ))
+            .set_expression_attribute_values(Some(values))
+            .build()
+            .map_err(failed(COUNTING))
+    }
+
+    /// False if it was cancelled: by its condition, another transaction or throttling.
+    async fn transact(
+        &self,
+        updates: impl Iterator<Item = PortResult<Update>>,
+    ) -> PortResult<bool> {
+        let items = updates.map(|it| Ok(TransactWriteItem::builder().update(it?).build()));
+        let items = items.collect::<PortResult<_>>()?;
+        match self.client.transact_write_items().set_transact_items(Some(items)).send().await {
+            Ok(_) => Ok(true),
+            Err(error) => match error.as_service_error() {
+                Some(TransactWriteItemsError::TransactionCanceledException(_)) => Ok(false),
+                _ => Err(failed(COUNTING)(error)),
+            },
+        }
+    }
+
+    pub(crate) async fn read_totals(
+        &self,
+        namespace: &str,
+        days: RangeInclusive<u64>,
+    ) -> PortResult<Vec<Cost>> {
+        let of_shard = |shard| {
+            let query = self.partition(partition_key(namespace, shard), sortable(*days.start()));
+            let query = query
+                .key_condition_expression("pk = :pk AND sk BETWEEN :from AND :to")
+                .expression_attribute_values(":to", text(format!("{}$", sortable(*days.end()))));
+            all_pages(READING, query)
+        };
+        concurrently((0..SHARDS).map(of_shard)).await?.iter().flatten().map(cost_in).collect()
+    }
+}
+
+fn partition_key(namespace: &str, shard: u8) -> String {
+    format!("cost#{namespace}#{shard}")
+}
+
+/// Moves into `counted` what `more` has for the same day and model.
+fn absorb(counted: &mut Cost, more: &mut Vec<Cost>) {
+    let is_same = |it: &Cost| it.day == counted.day && it.group.model == counted.group.model;
+    if let Some(place) = more.iter().position(is_same) {
+        counted.usage = counted.usage.plus(more.swap_remove(place).usage);
+    }
+}
+
+fn packed(costs: &[Cost]) -> PortResult<AttributeValue> {
+    let packed = zstd::encode_all(json!(costs).to_string().as_bytes(), 0);
+    Ok(AttributeValue::B(Blob::new(packed.map_err(failed(COUNTING))?)))
+}
+
+fn counted_in(listed: &Item) -> PortResult<Vec<Cost>> {
+    let Some(AttributeValue::B(packed)) = listed.get(COUNTED) else { return Ok(Vec::new()) };
+    let text = zstd::decode_all(packed.as_ref()).map_err(|_| malformed(COUNTED))?;
+    serde_json::from_slice(&text).map_err(|_| malformed(COUNTED))
+}
+
+fn cost_in(total: &Item) -> PortResult<Cost> {
+    let mut usage = Map::new();
+    for (attribute, name) in total.keys().filter_map(|it| Some((it, it.strip_prefix(SUM)?))) {
+        usage.insert(name.to_owned(), read::<u64>(total, attribute)?.into());
+    }
+    let (day, group) = (read::<u64>(total, "cost_day")?, read::<Value>(total, "cost_group")?);
+    serde_json::from_value(json!({ "day": day, "group": group, "usage": usage }))
+        .map_err(failed(READING))
+}

@@ -1,0 +1,11 @@
+-- From format 4. The sweeper fills the new columns in.
+ALTER TABLE summaries ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE summaries ADD COLUMN costs TEXT NOT NULL DEFAULT '[]';
+
+CREATE TABLE totals (
+    namespace  TEXT    NOT NULL,
+    day        INTEGER NOT NULL,
+    cost_group TEXT    NOT NULL,
+    usage      TEXT    NOT NULL,
+    PRIMARY KEY (namespace, day, cost_group)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,41 @@
+//! What calls have cost, in the groups that totals are kept for.
+
+use std::collections::BTreeMap;
+
+use convoke_engine::Usage;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    /// In UTC, since the Unix epoch.
+    pub day: u64,
+    pub group: CostGroup,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CostGroup {
+    /// That of the run which made the calls.
+    pub workflow: String,
+    pub model: Option<String>,
+    /// Those of the run's labels that `[cost]` names.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Cost {
+    /// What a run's `costs` have beyond those of them that were `counted`. Labels are not compared,
+    /// since the settings may have changed in between.
+    pub fn uncounted(costs: &[Self], counted: &[Self]) -> Vec<Self> {
+        let mut before = BTreeMap::<_, Usage>::new();
+        for Self { day, group, usage } in counted {
+            let sum = before.entry((day, &group.model)).or_default();
+            *sum = sum.plus(*usage);
+        }
+        let rest = |cost: &Self| {
+            let counted = before.get(&(&cost.day, &cost.group.model)).copied();
+            let usage = cost.usage.minus(counted.unwrap_or_default());
+            (usage != Usage::default()).then(|| Self { usage, ..cost.clone() })
+        };
+        costs.iter().filter_map(rest).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Waiting for runs to change. Where this process is the only writer, that takes no work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_engine::{Run, RunId};
+use futures_util::future::select_all;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use super::Runs;
+use super::cache::Slot;
+use crate::base::Error;
+
+/// Some runs, each since it was added. Add a run before reading it, so that no change is missed.
+pub struct Watch<'r> {
+    runs: &'r Runs,
+    /// A slot that is held stays in the cache, where commits find it.
+    commits: Vec<(Arc<Slot>, watch::Receiver<()>)>,
+}
+
+impl Watch<'_> {
+    pub fn add(&mut self, id: RunId) {
+        let slot = self.runs.shared.cache.slot(id);
+        self.commits.push((slot.clone(), slot.commits.subscribe()));
+    }
+
+    /// Ends once one of them may have changed, and else after `left`. The commits of other processes
+    /// are polled for, less often the longer it has `waited`.
+    pub async fn changed(&mut self, waited: Duration, mut left: Duration) {
+        if self.runs.has_other_writers() {
+            left = left.min((waited / 8).clamp(Duration::from_millis(50), Duration::from_secs(1)));
+        }
+        let changes = self.commits.iter_mut().map(|(_, it)| Box::pin(it.changed()));
+        tokio::select! {
+            biased;
+            _ = timeout(left, select_all(changes)) => {}
+            () = self.runs.drain().until_over() => {}
+        }
+    }
+}
+
+impl Runs {
+    pub fn watch(&self, id: RunId) -> Watch<'_> {
+        let mut watch = Watch { runs: self, commits: Vec::new() };
+        watch.add(id);
+        watch
+    }
+
+    /// Waits until `is_ready` holds or the time is up, and returns whether it held.
+    pub async fn wait(
+        &self,
+        id: RunId,
+        longest: Duration,
+        mut is_ready: impl FnMut(&Run) -> bool,
+    ) -> Result<bool, Error> {
+        let (mut watch, started) = (self.watch(id), Instant::now());
+        while !self.read(id, |run, _| is_ready(run)).await? {
+            let waited = started.elapsed();
+            if waited >= longest || self.drain().is_over() {
+                return Ok(false);
+            }
+            watch.changed(waited, longest - waited).await;
+        }
+        Ok(true)
+    }
+}
