@@ -3,20 +3,22 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{Request, StatusCode};
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request, StatusCode};
 use axum::response::Response;
-use convoke_api::gate::Fault;
+use convoke_api::gate::{Fault, discard};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -26,13 +28,15 @@ const LONGEST_IDLE: Duration = Duration::from_secs(120);
 /// While there is no room for another connection.
 const LONGEST_IDLE_IN_A_CROWD: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(250);
-/// Connections that no request can tie up. They are for health checks and refusals.
+/// Connections that nobody may keep. They are for health checks and refusals.
 const SPARE: usize = 16;
+const HEALTH_CHECKS: [&str; 3] = ["/health", "/api/health", "/ready"];
 
 struct Shared {
     api: TowerToHyperService<Router>,
     most_requests: usize,
     requests: Arc<Semaphore>,
+    connections: Arc<Semaphore>,
     crowded: Notify,
     closing: watch::Receiver<()>,
 }
@@ -45,60 +49,51 @@ pub async fn serve(
     mut closing: watch::Receiver<()>,
 ) {
     let most_requests = most.saturating_sub(SPARE).max(SPARE);
-    let connections = Arc::new(Semaphore::new(most_requests + SPARE));
     let shared = Arc::new(Shared {
         api: TowerToHyperService::new(api),
         most_requests,
         requests: Arc::new(Semaphore::new(most_requests)),
+        connections: Arc::new(Semaphore::new(most_requests + SPARE)),
         crowded: Notify::new(),
         closing: closing.clone(),
     });
     loop {
         tokio::select! {
             _ = closing.changed() => break,
-            (stream, place) = shared.accept(&listener, &connections) => {
+            (stream, place) = shared.accept(&listener) => {
                 tokio::spawn(shared.clone().converse(stream, place));
             }
         }
     }
     drop(listener);
-    drop(connections.acquire_many((most_requests + SPARE) as u32).await);
+    drop(shared.connections.acquire_many((most_requests + SPARE) as u32).await);
 }
 
-/// Since when a connection has had no request.
-#[derive(Clone)]
-struct Idleness(Arc<Mutex<Option<Instant>>>);
-
-impl Idleness {
-    fn set(&self, since: Option<Instant>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = since;
-    }
-
-    fn span(&self) -> Option<Duration> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).map(|since| since.elapsed())
-    }
+#[derive(Clone, Copy)]
+enum Phase {
+    /// It has sent no whole request since then.
+    Opened(Instant),
+    Asking,
+    /// The end of the reply may still be on its way.
+    Answered(Instant),
 }
 
 /// A request, until the last of its reply has been handed over.
 struct UnderWay {
-    idleness: Idleness,
+    phase: Arc<Mutex<Phase>>,
     place: Option<OwnedSemaphorePermit>,
 }
 
 impl Drop for UnderWay {
     fn drop(&mut self) {
-        self.idleness.set(Some(Instant::now()));
+        *self.phase.lock() = Phase::Answered(Instant::now());
     }
 }
 
 impl Shared {
-    async fn accept(
-        &self,
-        listener: &TcpListener,
-        connections: &Arc<Semaphore>,
-    ) -> (TcpStream, OwnedSemaphorePermit) {
+    async fn accept(&self, listener: &TcpListener) -> (TcpStream, OwnedSemaphorePermit) {
         loop {
-            if let Ok(Ok(place)) = timeout(PAUSE, connections.clone().acquire_owned()).await {
+            if let Ok(Ok(place)) = timeout(PAUSE, self.connections.clone().acquire_owned()).await {
                 match listener.accept().await {
                     Ok((stream, _)) => return (stream, place),
                     Err(error) => tracing::warn!(%error, "a connection was not accepted"),
@@ -112,10 +107,9 @@ impl Shared {
     async fn converse(self: Arc<Self>, stream: TcpStream, _place: OwnedSemaphorePermit) {
         // This fails only for a connection that is already gone.
         drop(stream.set_nodelay(true));
-        let (idleness, mut closing) =
-            (Idleness(Arc::new(Some(Instant::now()).into())), self.closing.clone());
-        let answer = service_fn(|request| self.answer(request, idleness.clone()));
-        let mut http = http1::Builder::new();
+        let phase = Arc::new(Mutex::new(Phase::Opened(Instant::now())));
+        let answer = service_fn(|request| self.answer(request, phase.clone()));
+        let (mut http, mut closing) = (http1::Builder::new(), self.closing.clone());
         http.timer(TokioTimer::new()).header_read_timeout(LONGEST_IDLE);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), answer));
         loop {
@@ -123,37 +117,43 @@ impl Shared {
                 biased;
                 _ = &mut connection => return,
                 _ = closing.changed() => break,
-                () = self.crowded.notified() => if idleness.span() > Some(LONGEST_IDLE_IN_A_CROWD) {
-                    return;
+                () = self.crowded.notified() => match *phase.lock() {
+                    Phase::Opened(at) if at.elapsed() > LONGEST_IDLE_IN_A_CROWD => return,
+                    Phase::Answered(at) if at.elapsed() > LONGEST_IDLE_IN_A_CROWD => break,
+                    _ => {}
                 }
             }
         }
         connection.as_mut().graceful_shutdown();
-        drop(connection.await);
+        drop(timeout(LONGEST_IDLE, connection).await);
     }
 
     async fn answer(
         &self,
         request: Request<Incoming>,
-        idleness: Idleness,
+        phase: Arc<Mutex<Phase>>,
     ) -> Result<Response, Infallible> {
-        idleness.set(None);
-        let under_way =
-            UnderWay { idleness, place: self.requests.clone().try_acquire_owned().ok() };
-        let path = request.uri().path();
-        let response = if under_way.place.is_some()
-            || ["/health", "/api/health", "/ready"].contains(&path)
-        {
-            self.api.call(request).await?
-        } else {
-            let why = format!(
-                "the server has its limit of {} requests under way, and did nothing with this one: \
-                 send it again shortly, or raise its limit on open files",
-                self.most_requests
-            );
-            Fault::new(StatusCode::SERVICE_UNAVAILABLE, why).respond(path)
-        };
+        *phase.lock() = Phase::Asking;
+        let under_way = UnderWay { phase, place: self.requests.clone().try_acquire_owned().ok() };
+        let is_admitted =
+            under_way.place.is_some() || HEALTH_CHECKS.contains(&request.uri().path());
+        let mut response =
+            if is_admitted { self.api.call(request).await? } else { self.refuse(request) };
+        if self.connections.available_permits() < SPARE {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         // The closure only keeps `under_way` for as long as the body lasts.
         Ok(response.map(|body| Body::new(body.map_err(move |error| (error, &under_way).0))))
+    }
+
+    fn refuse(&self, request: Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        discard(Body::new(body));
+        let why = format!(
+            "the server has its limit of {} requests under way, and did nothing with this one: \
+             send it again shortly, or raise its limit on open files",
+            self.most_requests
+        );
+        Fault::new(StatusCode::SERVICE_UNAVAILABLE, why).respond(head.uri.path())
     }
 }

@@ -233,3 +233,17 @@ def test_a_tree_whose_time_is_up_is_given_more(convoke):
     convoke.reached(below, "ask", "IN_PROGRESS")
     convoke.api("POST", f"/tasks/{below}/ask/COMPLETED", {})
     convoke.ended(run)
+
+
+def test_more_time_for_one_child_is_none_for_another(convoke):
+    human, branches = {"id": "ask", "type": "task", "task_type": "HUMAN"}, {}
+    for name, time in (("short", "1s"), ("long", "6s")):
+        put_flow(convoke, child := unique(name), {"budget": {"time": time}, "steps": [human]})
+        branches[name] = [{"id": name, "type": "subflow", "flow_ref": child}]
+    run = start(convoke, {"id": "both", "type": "parallel", "branches": branches})
+    first = convoke.ended(run, "FAILED")["reasonForIncompletion"]
+
+    convoke.api("POST", f"/workflow/{run}/budget", {"time": "1h"})
+
+    second = convoke.ended(run, "FAILED")["reasonForIncompletion"]
+    assert {"short_" in first, "short_" in second} == {True, False}

@@ -2,7 +2,8 @@
 
 import json
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 from support import Answer, eventually
 from support.definitions import define, post, step
@@ -42,13 +43,29 @@ def connect(stack, server, count):
     return [stack.enter_context(socket.create_connection(address)) for _ in range(count)]
 
 
-def test_silent_clients_give_way(server):
-    client = with_few_files(server)
+def test_silent_clients_give_way_and_a_slow_reader_gets_its_whole_reply(server):
+    client, text = with_few_files(server), "a" * 9_000_000
+    run = client.start(define(client, step("HUMAN", "ask")), {"text": text})
     with ExitStack() as stack:
+        reader = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port)))
+        reader.request("GET", f"/api/workflow/{run}")
+        reply = reader.getresponse()
         for each in connect(stack, server, 300)[::2]:
             each.sendall(b"GET /health HTTP/1.1\r\nHost: 127.0")
 
         client.ended(client.start(define(client, step("NOOP", "nothing"))))
+        assert json.load(reply)["input"]["text"] == text
+
+
+def test_clients_that_are_never_idle_leave_room_for_others(server):
+    with_few_files(server)
+    with ExitStack() as stack:
+        connections = [HTTPConnection("127.0.0.1", server.port) for _ in range(120)]
+        closed = set()
+        for each in map(stack.enter_context, map(closing, connections)):
+            each.request("GET", "/health")
+            closed.add(each.getresponse().getheader("Connection"))
+        assert closed == {None, "close"}
 
 
 def test_requests_past_the_limit_are_told_to_come_back_and_health_still_answers(server):
@@ -63,5 +80,6 @@ def test_requests_past_the_limit_are_told_to_come_back_and_health_still_answers(
         for each in connect(stack, server, 100):
             each.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
         eventually(lambda: status() == 503, "the refusal")
+        assert client.request("POST", f"/api/workflow/{name}", {"a": "a" * 8_000_000}).status == 503
         assert client.request("GET", "/health").status == 200
     eventually(lambda: status() == 200, "room")

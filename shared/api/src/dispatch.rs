@@ -10,7 +10,7 @@ use axum::http::header::ALLOW;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use convoke_runtime::{A2A_PATH, Scope};
+use convoke_runtime::A2A_PATH;
 use convoke_service::{Service, Session};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -117,9 +117,9 @@ impl Api {
         let (caller, identity) =
             admit(&self.service, &self.settings, route.access, request).await?;
         let limit = self.service.settings().limits.payload_bytes;
-        let is_workers =
-            matches!(route.access, Access::Needs(scopes) if scopes.contains(&Scope::Work));
-        let mut memory = self.service.memory().allot(!is_workers && caller == Caller::Api);
+        // A call to one of its own agents is work that it has already taken on.
+        let adds_work = (route.adds_work || route.access == Access::AGENT) && caller == Caller::Api;
+        let mut memory = self.service.memory().allot(adds_work);
         let body =
             route.intake.take(body, &request.headers, route.access, limit, &mut memory).await?;
         let decode = |(name, value): (&str, &str)| {

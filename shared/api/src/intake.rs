@@ -92,7 +92,6 @@ async fn collect(
     }
     let declared = header(headers, CONTENT_LENGTH.as_str()).and_then(|text| text.parse().ok());
     if declared.is_some_and(|length: u64| length > limit as u64) {
-        // Many clients read no answer until they have sent the whole body, unless they sent `Expect`.
         if !headers.contains_key(EXPECT) {
             discard(body);
         }
@@ -127,7 +126,8 @@ fn over(limit: usize, cure: &str) -> Fault {
     Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
-fn discard(mut body: axum::body::Body) {
+/// Many clients read no answer until they have sent the whole body.
+pub fn discard(mut body: axum::body::Body) {
     let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
     tokio::spawn(tokio::time::timeout(LONGEST_DISCARD, drain));
 }

@@ -25,7 +25,7 @@ pub mod gate {
     pub use crate::access::{Access, admit_caller, authority, header};
     pub use crate::dispatch::carry_out;
     pub use crate::fault::{Answer, Fault};
-    pub use crate::intake::receive;
+    pub use crate::intake::{discard, receive};
 }
 
 pub use dispatch::router;

@@ -28,6 +28,8 @@ pub(crate) struct Route {
     pub summary: &'static str,
     pub access: Access,
     pub is_audited: bool,
+    /// Whether it may start a run.
+    pub adds_work: bool,
     pub intake: Intake,
     pub shapes: Shapes,
     pub handler: Box<Handler>,
@@ -68,6 +70,7 @@ impl Route {
             summary,
             access,
             is_audited: false,
+            adds_work: false,
             intake,
             shapes,
             handler,
@@ -80,6 +83,10 @@ impl Route {
 
     pub fn audited(self) -> Self {
         Self { is_audited: true, ..self }
+    }
+
+    pub fn adding_work(self) -> Self {
+        Self { adds_work: true, ..self }
     }
 
     pub fn also_at(self, aliases: &'static [&'static str]) -> Self {

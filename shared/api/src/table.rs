@@ -22,7 +22,7 @@ pub(crate) fn routes() -> Vec<Route> {
         (Access::ANY_CALLER, for_any_caller()),
         (Needs(&[Read]), reading()),
         (Needs(&[Read, Approve]), showing_approvals()),
-        (Needs(&[Run]), starting()),
+        (Needs(&[Run]), starting().into_iter().map(Route::adding_work).collect()),
         (Needs(&[Work]), working()),
         (Needs(&[Admin]), overseeing()),
     ];
@@ -48,7 +48,7 @@ fn open() -> Vec<Route> {
         Route::new(POST, "/api/token", server::token,
             "Trade the API key for a token; 404 if the server has no key"),
         Route::new(POST, "/api/webhooks/{name}", webhooks::receive,
-            "Start a run for a signed event, once"),
+            "Start a run for a signed event, once").adding_work(),
     ]
 }
 

@@ -17,18 +17,20 @@ use std::ops::RangeInclusive;
 
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::error::SdkError;
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder as Query;
 use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder as Update;
 use aws_sdk_dynamodb::types::{
     AttributeValue, DeleteRequest, PutRequest, ReturnValuesOnConditionCheckFailure, WriteRequest,
 };
+use backon::Retryable;
 use convoke_runtime::Millis;
 use convoke_runtime::ports::{PortResult, Written};
 
 use crate::bodies::Bodies;
 use crate::item::{Item, SHARDS, item, number, require_body, text};
-use crate::requests::{concurrently, failed, in_batches};
+use crate::requests::{BACKOFF, concurrently, failed, in_batches};
 
 pub(crate) const BY_TIME: &str = "by_time";
 const MOST_WRITES_IN_A_BATCH: usize = 25;
@@ -159,7 +161,11 @@ impl Table {
 }
 
 pub(crate) async fn send_update(doing: &str, update: Update) -> PortResult<Updated> {
-    match update.send().await {
+    // The SDK does not retry a write that meets a transaction.
+    let met_transaction = |error: &SdkError<UpdateItemError>| {
+        error.as_service_error().is_some_and(UpdateItemError::is_transaction_conflict_exception)
+    };
+    match (|| update.clone().send()).retry(BACKOFF).when(met_transaction).await {
         Ok(reply) => Ok(Updated::Applied(reply.attributes.unwrap_or_default())),
         Err(error) => match error.as_service_error() {
             Some(UpdateItemError::ConditionalCheckFailedException(refusal)) => {

@@ -17,7 +17,8 @@ use crate::table::{Table, all_pages};
 
 const COUNTING: &str = "adding to the totals";
 const READING: &str = "reading the totals";
-/// Transactions on one item cancel each other. It may grow, never shrink.
+/// Each total is spread over this many items, since transactions on one item cancel each other. The
+/// number may grow, and never shrink.
 const SHARDS: u8 = 16;
 /// A transaction takes 100 items.
 const MOST_AT_ONCE: usize = 99;

@@ -54,7 +54,7 @@ pub(crate) async fn answer(
     let subject = subject.to_owned();
     let (request, body) = request.into_parts();
     let mut visit = Visit::new(console, request, subject);
-    let mut memory = visit.console.service.memory().allot(true);
+    let mut memory = visit.console.service.memory().allot(route.path == "/runs");
     let admitted = admit(&mut visit, route, body, &mut memory).await;
     let visit = Arc::new(visit);
     let answer = match admitted {

@@ -26,6 +26,10 @@ impl Index for Database {
         })
     }
 
+    async fn flush(&self) -> PortResult<()> {
+        self.catch_up("storing summaries").await
+    }
+
     async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>> {
         let (doing, namespace) = ("reading the totals", namespace.to_owned());
         self.catch_up(doing).await?;

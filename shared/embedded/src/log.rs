@@ -76,8 +76,6 @@ impl Log for LocalLog {
     }
 
     async fn erase(&self, run: RunId, until: u64) -> PortResult<()> {
-        // A summary that is stored after this is ignored, and its costs would be lost with it.
-        self.database.catch_up("erasing a log").await?;
         let erased = self.database.write("erasing a log", move |sql| {
             let update = "UPDATE commits SET body = x'' WHERE run = ? AND seq < ?";
             sql.prepare_cached(update)?.execute((run.as_bytes(), integer(until))).map(written)

@@ -73,7 +73,6 @@ impl Runtime {
             catalog.clone(),
             offers.clone(),
             decider.clone(),
-            settings.clone(),
             observer.clone(),
             clock.clone(),
         );

@@ -6,6 +6,8 @@ use convoke_calls::Namespace;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+const LONGEST_KEY: usize = 128;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunContext {
@@ -32,6 +34,8 @@ impl RunContext {
 
 fn flatten(key: String, value: &Value, into: &mut BTreeMap<String, String>) {
     match value {
+        // Every field under a long key would repeat it.
+        _ if key.len() > LONGEST_KEY => {}
         Value::Null => {}
         Value::Object(fields) => {
             fields.iter().for_each(|(inner, value)| flatten(format!("{key}.{inner}"), value, into));

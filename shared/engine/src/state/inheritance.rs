@@ -114,7 +114,7 @@ impl Inheritance {
 impl Run {
     pub(crate) fn apply_own_rules(&mut self) {
         let (mut inheritance, own_rules) = (self.start.inheritance.clone(), &self.start.own_rules);
-        inheritance.add_budget(AccountId::Run(self.id), own_rules.budget, self.created);
+        self.raise.apply_to(&mut inheritance, self.id, own_rules.budget, self.created);
         // A flow that calls itself would otherwise ask for the same approval once for each level.
         let added =
             own_rules.hooks.iter().filter(|hook| !self.start.inheritance.hooks.contains(hook));
@@ -124,7 +124,6 @@ impl Run {
             own_rules.max_depth.or(usual).map(|levels| self.start.depth.saturating_add(levels));
         inheritance.deepest = least(inheritance.deepest, own);
         inheritance.is_pinned |= own_rules.is_flow;
-        self.raise.apply_to(&mut inheritance);
         self.inheritance = inheritance;
     }
 

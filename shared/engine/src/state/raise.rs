@@ -1,10 +1,12 @@
 //! Higher limits that a person has given to budgets which were spent.
 
-use convoke_calls::Millis;
+use std::collections::BTreeSet;
+
+use convoke_calls::{Millis, RunId};
 use convoke_plan::Budget;
 use serde::{Deserialize, Serialize};
 
-use crate::state::{Account, Inheritance, Run, is_default};
+use crate::state::{Account, AccountId, Inheritance, Run, is_default};
 
 /// It lowers no limit, and sets none where there was none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +16,9 @@ pub struct Raise {
     accounts: Vec<Account>,
     #[serde(skip_serializing_if = "is_default")]
     deadline: Option<Millis>,
+    /// The runs whose own `time` lasts until `deadline`. Any other has only what it inherited moved.
+    #[serde(skip_serializing_if = "is_default")]
+    extended: BTreeSet<RunId>,
 }
 
 impl Raise {
@@ -29,29 +34,44 @@ impl Raise {
             }
         }
         self.deadline = self.deadline.max(other.deadline);
+        self.extended.extend(&other.extended);
     }
 
-    pub(super) fn apply_to(&self, inheritance: &mut Inheritance) {
+    /// Adds the budget that `run` has had since `created`, and raises all that this is for.
+    pub(super) fn apply_to(
+        &self,
+        inheritance: &mut Inheritance,
+        run: RunId,
+        own: Budget,
+        created: Millis,
+    ) {
+        inheritance.deadline = at_least(inheritance.deadline, self.deadline);
+        inheritance.add_budget(AccountId::Run(run), own, created);
+        if self.extended.contains(&run) {
+            inheritance.deadline = at_least(inheritance.deadline, self.deadline);
+        }
         for account in &mut inheritance.accounts {
             if let Some(to) = self.accounts.iter().find(|it| it.id == account.id) {
                 account.budget = raised(account.budget, to.budget);
             }
         }
-        inheritance.deadline = at_least(inheritance.deadline, self.deadline);
     }
 }
 
 impl Run {
     /// Takes each lower limit on this run's calls to that of `to`, whose `time` counts from `now`.
-    pub fn raise_to(&self, to: Budget, now: Millis) -> Raise {
+    /// `line` is this run and those above it.
+    pub fn raise_to(&self, to: Budget, now: Millis, line: &[RunId]) -> Raise {
         let higher = |Account { id, budget }: &Account| {
             let new = raised(*budget, to);
             (new != *budget).then(|| Account { id: id.clone(), budget: new })
         };
         let is_later = |at: &Millis| self.inheritance.deadline.is_some_and(|old| old < *at);
+        let deadline = to.time.map(|time| now.saturating_add(time)).filter(is_later);
         Raise {
             accounts: self.inheritance.accounts.iter().filter_map(higher).collect(),
-            deadline: to.time.map(|time| now.saturating_add(time)).filter(is_later),
+            deadline,
+            extended: line.iter().copied().filter(|_| deadline.is_some()).collect(),
         }
     }
 }

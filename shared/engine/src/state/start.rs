@@ -54,6 +54,9 @@ pub struct Start {
     pub trace: Option<Trace>,
     #[serde(skip_serializing_if = "is_default")]
     pub listeners: Vec<Listener>,
+    /// The keys of its context that totals of cost are kept for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost_labels: Vec<String>,
 }
 
 /// A `[notify]` entry to notify when the run ends. Its address is read from the settings then.

@@ -183,8 +183,8 @@ impl Task {
         if self.kind() == TaskKind::Simple { &self.spec.name } else { self.kind().name() }
     }
 
-    /// The model as `provider/name`, if this is a model call. For display only: the price is looked
-    /// up from the request that is sent.
+    /// The model as `provider/name`, if this is a model call. The price does not go by it, but is
+    /// looked up from the request that is sent.
     pub fn model(&self) -> Option<String> {
         let input = &self.spec.input;
         let name =

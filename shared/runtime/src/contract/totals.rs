@@ -40,6 +40,7 @@ pub async fn each_cost_is_counted_once_and_outlasts_its_run(backend: &Backend) -
     index.put(spender(2, 1, "a", &[100])).await?;
     index.put(Summary { namespace: "other".into(), ..spender(3, 1, "a", &[1000]) }).await?;
 
+    index.flush().await?;
     assert_eq!(backend.log.append(run(1), 0, vec![1], None).await?, Written::Done);
     backend.log.erase(run(1), 1).await?;
     index.remove(run(1)).await?;

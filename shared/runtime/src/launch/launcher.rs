@@ -124,6 +124,7 @@ impl Launcher {
             forked_from: None,
             trace,
             listeners: self.settings.config.listeners(&self.caller.namespace, &plan.name, is_root),
+            cost_labels: self.settings.config.cost.labels.clone(),
         };
         self.settings.limits.check_variables(&start.variables).map_err(Error::Invalid)?;
         Ok((Launch { plan, start, kept: KeptResults::new(), cancel_reason: None }, release))

@@ -25,7 +25,7 @@ impl Payer {
         self.accounts.iter().any(|it| it.budget.tokens.is_some() || it.budget.usd.is_some())
     }
 
-    /// That of the account at this place in `accounts`.
+    /// The level of `accounts[place]`.
     pub(super) fn level(&self, place: usize) -> BudgetLevel {
         let set_by_runs = self.accounts[place..].iter().filter(|it| it.id.run().is_some());
         set_by_runs.count().try_into().unwrap_or(BudgetLevel::MAX)

@@ -18,21 +18,18 @@ pub struct CostGroup {
     /// That of the run which made the calls.
     pub workflow: String,
     pub model: Option<String>,
-    /// Those of the run's labels that `[cost]` names.
+    /// Those of the run's labels that `[cost]` named when it started.
     pub labels: BTreeMap<String, String>,
 }
 
 impl Cost {
-    /// What a run's `costs` have beyond those of them that were `counted`. Labels are not compared,
-    /// since the settings may have changed in between.
+    /// What a run's `costs` have beyond those of them that were `counted`. A run has one
+    /// cost for each day and model.
     pub fn uncounted(costs: &[Self], counted: &[Self]) -> Vec<Self> {
-        let mut before = BTreeMap::<_, Usage>::new();
-        for Self { day, group, usage } in counted {
-            let sum = before.entry((day, &group.model)).or_default();
-            *sum = sum.plus(*usage);
-        }
+        let before =
+            BTreeMap::from_iter(counted.iter().map(|it| ((it.day, &it.group.model), it.usage)));
         let rest = |cost: &Self| {
-            let counted = before.get(&(&cost.day, &cost.group.model)).copied();
+            let counted = before.get(&(cost.day, &cost.group.model)).copied();
             let usage = cost.usage.minus(counted.unwrap_or_default());
             (usage != Usage::default()).then(|| Self { usage, ..cost.clone() })
         };

@@ -21,6 +21,11 @@ pub trait Index: Send + Sync {
     /// Has the same durability as `put`.
     async fn remove(&self, run: RunId) -> PortResult<()>;
 
+    /// Has every earlier `put` become durable before any later write to this back end does.
+    async fn flush(&self) -> PortResult<()> {
+        Ok(())
+    }
+
     /// Of a namespace, on these days. They outlast their runs, and a group may come more than once.
     async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>>;
 

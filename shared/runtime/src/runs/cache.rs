@@ -117,7 +117,7 @@ impl Cache {
         slot
     }
 
-    /// That of the busy runs.
+    /// The sum of the busy runs' footprints.
     pub fn footprint(&self) -> usize {
         self.shelves.lock()[0].footprint
     }
@@ -127,10 +127,11 @@ impl Cache {
         let (run, mut shelves) = (journal.run.id, self.shelves.lock());
         if let Some(slot) = shelves.iter_mut().find_map(|shelf| shelf.take(run)) {
             let is_heavy = journal.bytes >= HEAVY_BYTES && !journal.is_resting;
-            let is_idle =
-                journal.is_removed || journal.is_frozen || !is_heavy && !journal.run.is_busy();
-            let size =
-                Size { weight: journal.bytes.max(LEAST_WEIGHT), footprint: journal.footprint };
+            let is_busy = journal.run.is_busy() && !journal.is_removed && !journal.is_frozen;
+            let is_idle = !is_heavy && !is_busy;
+            // A run that only waits can be evicted.
+            let footprint = if is_busy { journal.footprint } else { 0 };
+            let size = Size { weight: journal.bytes.max(LEAST_WEIGHT), footprint };
             shelves[usize::from(is_idle)].put(run, slot, size);
         }
     }

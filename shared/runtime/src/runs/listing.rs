@@ -31,8 +31,8 @@ impl Runs {
     }
 
     pub(crate) async fn relist(&self, id: RunId) -> Result<(), Error> {
-        let (index, cost) = (&self.shared.index, &self.shared.settings.config.cost);
-        let fresh = |it: &Journal| it.exists().then(|| summary(&it.run, it.seq, cost));
+        let index = &self.shared.index;
+        let fresh = |it: &Journal| it.exists().then(|| summary(&it.run, it.seq));
         Ok(match self.peek(id, fresh).await? {
             Some(fresh) => index.put(fresh).await,
             None => index.remove(id).await,

@@ -30,7 +30,6 @@ pub use self::waiting::Watch;
 pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Drain, Error};
-use crate::config::Settings;
 use crate::ports::{Backend, Index, Log, Observer, Wake};
 use crate::stores::{Catalog, McpSessions, Offers, PushConfigs};
 
@@ -57,7 +56,6 @@ struct Shared {
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
     decider: Decider,
-    settings: Arc<Settings>,
     sender: Sender,
     observer: Option<Arc<dyn Observer>>,
     clock: Clock,
@@ -70,7 +68,6 @@ impl Runs {
         catalog: Arc<Catalog>,
         offers: Arc<Offers>,
         decider: Decider,
-        settings: Arc<Settings>,
         observer: Option<Arc<dyn Observer>>,
         clock: Clock,
     ) -> Self {
@@ -84,7 +81,6 @@ impl Runs {
             sender: Sender::new(backend, offers),
             catalog,
             decider,
-            settings,
             observer,
             clock,
             drain: Drain::default(),
@@ -104,9 +100,10 @@ impl Runs {
         &self.shared.drain
     }
 
-    /// The memory that the inputs of this process's busy runs may take.
+    /// The memory that the inputs of this process's busy runs may take. Among other writers it is
+    /// none, since this process would not learn that a run has ended.
     pub(crate) fn footprint(&self) -> usize {
-        self.shared.cache.footprint()
+        if self.has_other_writers() { 0 } else { self.shared.cache.footprint() }
     }
 
     fn sees(&self, run: &Run) -> bool {

@@ -7,7 +7,6 @@ use convoke_engine::{CallNo, Effect, Intent, Millis, PendingCall, Run, RunId};
 use super::journal::Journal;
 use super::wake::{HORIZON, LEAD};
 use crate::base::Error;
-use crate::config::CostSettings;
 use crate::ports::{
     Backend, Claims, Dispatch, Envelope, Index, Message, Offer, Queues, Signal, Summary, Wake,
     claim_key,
@@ -30,7 +29,7 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(journal: &Journal, effects: Vec<Effect>, cost: &CostSettings, now: Millis) -> Self {
+    pub fn new(journal: &Journal, effects: Vec<Effect>, now: Millis) -> Self {
         let run = &journal.run;
         let mut outbox = Self {
             run: run.id,
@@ -53,7 +52,7 @@ impl Outbox {
                     outbox.envelopes.push(Envelope { delay: at.saturating_sub(now), ..timer });
                 }
                 Effect::Continue => outbox.envelopes.push(Signal::Continue.to(run.id)),
-                Effect::Summarize => outbox.summary = Some(summary(run, journal.seq, cost)),
+                Effect::Summarize => outbox.summary = Some(summary(run, journal.seq)),
                 Effect::NotifyParent => outbox.notice = parent_notice(run, None),
                 Effect::Hint(watcher) => {
                     outbox.envelopes.push(Signal::Hint { task: watcher.task }.to(watcher.run));

@@ -26,8 +26,8 @@ impl Runs {
         }
         // Its last summary may not have been stored, and its costs must be in the totals.
         if !journal.run.spending.is_empty() {
-            let cost = &self.shared.settings.config.cost;
-            self.shared.index.put(summary(&journal.run, journal.seq, cost)).await?;
+            self.shared.index.put(summary(&journal.run, journal.seq)).await?;
+            self.shared.index.flush().await?;
         }
         if journal.append(log, Commit::tombstone(now), now + GRACE).await? == Written::Conflict {
             return Ok(false);

@@ -168,7 +168,7 @@ impl Runs {
         if let Some(overdue) = overdue {
             effects = journal.run.with_all_owed(effects, overdue);
         }
-        let mut outbox = Outbox::new(journal, effects, &self.shared.settings.config.cost, now);
+        let mut outbox = Outbox::new(journal, effects, now);
         if rests && journal.is_resting && overdue.is_some() {
             outbox.rest(&journal.run);
         } else if is_nudge {

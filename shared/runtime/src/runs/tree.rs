@@ -87,6 +87,18 @@ impl Runs {
         Ok((found, pending.is_empty()))
     }
 
+    /// The run, then the one that waits or waited for it, and so on upwards.
+    pub async fn line_of_waiters(&self, id: RunId) -> Result<Vec<RunId>, Error> {
+        let (mut line, mut next) = (vec![id], self.read(id, |run, _| run.tie()).await?);
+        while let Some(tie) = next {
+            let look = |run: &Run, _: &Plan| run.waiter(&tie).map(|_| run.tie());
+            let Some(above) = self.find(tie.parent, look).await?.flatten() else { break };
+            line.push(tie.parent);
+            next = above;
+        }
+        Ok(line)
+    }
+
     /// The highest run that needs this one's result, and that was cancelled or killed.
     pub async fn stopped_ancestor(&self, id: RunId) -> Result<Option<RunId>, Error> {
         let (mut next, mut stopped) = (self.read(id, |run, _| run.tie()).await?, None);

@@ -12,7 +12,7 @@ use super::Runs;
 use super::cache::Slot;
 use crate::base::Error;
 
-/// Some runs, each since it was added. Add a run before reading it, so that no change is missed.
+/// Listens for the commits of some runs. Add a run before reading it, so that no change is missed.
 pub struct Watch<'r> {
     runs: &'r Runs,
     /// A slot that is held stays in the cache, where commits find it.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,10 +18,10 @@ use crate::ports::{Documents, Written};
 const MOST_CONFLICTS: u32 = 50;
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
-/// A large document waits a millisecond for more changes, for each so many of its bytes. That bounds
-/// the work of rewriting it.
+/// After a write, changes gather for a millisecond for each so many bytes beyond `SMALL`. That bounds
+/// the work of rewriting a large document.
 const BYTES_FOR_A_MILLISECOND: usize = 4 << 10;
-const LARGE: usize = 64 << 10;
+const SMALL: usize = 8 << 10;
 
 pub trait Revisable:
     Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + 'static
@@ -41,26 +42,42 @@ pub struct Ledger {
 struct Desk<D> {
     arrivals: AtomicU64,
     /// The lock is fair, so all who wait for it change the draft before any of them writes it.
-    draft: tokio::sync::Mutex<Option<Draft<D>>>,
+    work: tokio::sync::Mutex<Work<D>>,
+}
+
+#[derive(Default)]
+struct Work<D> {
+    draft: Option<Draft<D>>,
+    /// Kept here, so that if its caller goes away the next one finishes it.
+    write: Option<BoxFuture<'static, ()>>,
 }
 
 struct Draft<D> {
     version: u64,
     before: D,
     after: D,
-    /// How many had arrived when the read began.
+    /// How many callers had arrived when the read began.
     arrivals: u64,
-    /// It stays empty if the write failed, or was cut off.
     fate: Arc<OnceLock<Fate>>,
 }
 
 enum Fate {
     Written,
     Conflict,
-    /// Nothing confirms the read for those who arrived after it began.
+    Failed(String),
+    /// With no write to prove it current, the read is too old for those who came after `arrivals`.
     Unchanged {
         arrivals: u64,
     },
+}
+
+impl<D> Work<D> {
+    async fn finish_write(&mut self) {
+        if let Some(write) = &mut self.write {
+            write.await;
+            self.write = None;
+        }
+    }
 }
 
 impl Ledger {
@@ -77,21 +94,27 @@ impl Ledger {
         let (desk, mut conflicts) = (self.desk::<D>(key), 0);
         let arrival = desk.arrivals.fetch_add(1, SeqCst);
         while conflicts < MOST_CONFLICTS {
-            let (result, fate) = {
-                let mut slot = desk.draft.lock().await;
-                let draft = match slot.take() {
-                    Some(draft) => slot.insert(draft),
-                    None => slot.insert(self.read(key, desk.arrivals.load(SeqCst)).await?),
-                };
-                (change(&mut draft.after), draft.fate.clone())
+            let mut work = desk.work.lock().await;
+            work.finish_write().await;
+            let draft = match work.draft.take() {
+                Some(draft) => work.draft.insert(draft),
+                None => work.draft.insert(self.read(key, desk.arrivals.load(SeqCst)).await?),
             };
-            self.write_once(key, &desk, &fate, conflicts).await?;
+            let (result, fate) = (change(&mut draft.after), draft.fate.clone());
+            drop(work);
+
+            let mut work = desk.work.lock().await;
+            if let Some(draft) = work.draft.take_if(|it| Arc::ptr_eq(&it.fate, &fate)) {
+                work.write =
+                    Some(Box::pin(draft.write(self.documents.clone(), key.to_owned(), conflicts)));
+            }
+            work.finish_write().await;
             match fate.get() {
                 Some(Fate::Written) => return Ok(result),
                 Some(Fate::Unchanged { arrivals }) if arrival < *arrivals => return Ok(result),
                 Some(Fate::Unchanged { .. }) => {}
-                Some(Fate::Conflict) => conflicts += 1,
-                None => return Err(Error::Unavailable("a write to the ledger failed".to_owned())),
+                Some(Fate::Conflict) | None => conflicts += 1,
+                Some(Fate::Failed(why)) => return Err(Error::Unavailable(why.clone())),
             }
         }
         Err(Error::Unavailable(
@@ -116,39 +139,35 @@ impl Ledger {
     }
 
     async fn read<D: Revisable>(&self, key: &str, arrivals: u64) -> Result<Draft<D>, Error> {
-        let (version, bytes, before) = match self.documents.get(key).await? {
-            Some(it) => (it.version, it.body.len(), decode("the ledger", &it.body)?),
-            None => (0, 0, D::default()),
+        let (version, before) = match self.documents.get(key).await? {
+            Some(stored) => (stored.version, decode("the ledger", &stored.body)?),
+            None => (0, D::default()),
         };
-        if bytes > LARGE {
-            tokio::time::sleep(Duration::from_millis((bytes / BYTES_FOR_A_MILLISECOND) as u64))
-                .await;
-        }
         Ok(Draft { version, after: D::clone(&before), before, arrivals, fate: Arc::default() })
     }
+}
 
-    /// Writes the draft that has this `fate`, unless another of its writers already has.
-    async fn write_once<D: Revisable>(
-        &self,
-        key: &str,
-        desk: &Desk<D>,
-        fate: &Arc<OnceLock<Fate>>,
-        conflicts: u32,
-    ) -> Result<(), Error> {
-        let mut slot = desk.draft.lock().await;
-        let Some(draft) = slot.take_if(|it| Arc::ptr_eq(&it.fate, fate)) else { return Ok(()) };
-        let Draft { version, before, after, arrivals, .. } = draft;
-        if after == before {
-            fate.get_or_init(|| Fate::Unchanged { arrivals });
-            return Ok(());
+impl<D: Revisable> Draft<D> {
+    async fn write(self, documents: Arc<dyn Documents>, key: String, conflicts: u32) {
+        let Self { version, before, after, arrivals, fate } = self;
+        let put = async move {
+            if after == before {
+                return Ok((Fate::Unchanged { arrivals }, Duration::ZERO));
+            }
+            let body = encode(&after)?;
+            let rest = body.len().saturating_sub(SMALL) / BYTES_FOR_A_MILLISECOND;
+            let backoff = (FIRST_BACKOFF * (conflicts + 1).pow(2)).min(LONGEST_BACKOFF);
+            Ok::<_, Error>(match documents.put(&key, version, body).await? {
+                Written::Done => (Fate::Written, Duration::from_millis(rest as u64)),
+                // Writers in other processes would otherwise all try again at the same moment.
+                Written::Conflict => (Fate::Conflict, backoff.mul_f64(fastrand::f64())),
+            })
+        };
+        let (outcome, pause) =
+            put.await.unwrap_or_else(|why| (Fate::Failed(why.to_string()), Duration::ZERO));
+        fate.get_or_init(|| outcome);
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
         }
-        let written = self.documents.put(key, version, encode(&after)?).await?;
-        fate.get_or_init(|| if written == Written::Done { Fate::Written } else { Fate::Conflict });
-        // Writers in other processes would otherwise all try again at the same moment.
-        if written == Written::Conflict {
-            let longest = (FIRST_BACKOFF * (conflicts + 1).pow(2)).min(LONGEST_BACKOFF);
-            tokio::time::sleep(longest.mul_f64(fastrand::f64())).await;
-        }
-        Ok(())
     }
 }

@@ -43,8 +43,9 @@ impl Sweeper {
     }
 
     async fn tend_old_runs(&self) -> Result<(), Error> {
-        self.relisting.go_on().await?;
-        self.retention.apply().await
+        let (removed, relisted) =
+            tokio::join!(biased; self.retention.apply(), self.relisting.go_on());
+        removed.and(relisted)
     }
 
     /// For a sweeper that is a process of its own: lets the others know that it has swept.

@@ -17,8 +17,8 @@ use crate::stores::Ledger;
 const KEY: &str = "relisting";
 const MOST_IN_A_SWEEP: usize = 10_000;
 const AT_ONCE: usize = 16;
-/// Retention may take 30 s of the sweeper function's 55.
-const TIME_IN_A_SWEEP: Duration = Duration::from_secs(15);
+/// The sweeper function has 55 s.
+const TIME_IN_A_SWEEP: Duration = Duration::from_secs(20);
 
 /// The start times of the runs that are left.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -47,14 +47,21 @@ impl Relisting {
         }
         let old = self.index.oldest(left.from..left.until, MOST_IN_A_SWEEP).await?;
         let mut from = old.get(MOST_IN_A_SWEEP - 1).map_or(left.until, |(started, _)| *started);
+        let mut result = Ok(());
         for group in old.chunks(AT_ONCE) {
-            if began.elapsed() >= TIME_IN_A_SWEEP {
+            let has_time = began.elapsed() < TIME_IN_A_SWEEP;
+            if has_time {
+                result =
+                    try_join_all(group.iter().map(|&(_, run)| self.relist(run))).await.map(drop);
+            }
+            if result.is_err() || !has_time {
                 from = group.first().map_or(from, |(started, _)| *started);
                 break;
             }
-            try_join_all(group.iter().map(|&(_, run)| self.relist(run))).await?;
         }
-        self.ledger.revise(KEY, |it: &mut Option<Left>| *it = Some(Left { from, ..left })).await
+        self.index.flush().await?;
+        self.ledger.revise(KEY, |it: &mut Option<Left>| *it = Some(Left { from, ..left })).await?;
+        result
     }
 
     async fn relist(&self, run: RunId) -> Result<(), Error> {

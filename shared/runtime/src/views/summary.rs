@@ -7,20 +7,19 @@ use convoke_engine::{Run, Usage};
 use super::a2a;
 use super::asks::Asks;
 use super::conductor::failed;
-use crate::config::CostSettings;
 use crate::ports::{Cost, CostGroup, Summary};
 
 /// The most characters of an input, output or reason that a summary keeps.
 const SUMMARY_TEXT: usize = 256;
 
-pub(crate) fn summary(run: &Run, seq: u64, counted: &CostSettings) -> Summary {
+pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
     const MOST_REFERENCES: usize = 20;
     let clip = |text: &str| text.chars().take(SUMMARY_TEXT).collect::<String>();
     let failed: BTreeSet<String> = failed(run).map(|task| run.full_reference(task)).collect();
     let client = run.start.client.as_ref();
     let labels = run.inheritance.context.as_labels();
     let cost = |((day, model), usage): (&(u64, Option<String>), &Usage)| {
-        let kept = counted.labels.iter().filter_map(|key| labels.get_key_value(key));
+        let kept = run.start.cost_labels.iter().filter_map(|key| labels.get_key_value(key));
         let group = CostGroup {
             workflow: run.start.name.clone(),
             model: model.clone(),

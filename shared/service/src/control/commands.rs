@@ -86,27 +86,22 @@ impl Controls {
     ) -> Result<(), Error> {
         self.check_not_stopped_above(id).await?;
         self.runs.command(id, |decision| decision.check_retry()).await?;
-        let look = |run: &Run, _: &_| run.raise_to(to, self.clock.now());
-        let raise = self.runs.read(spender, look).await?;
+        let line = self.runs.line_of_waiters(spender).await?;
+        let raise =
+            self.runs.read(spender, |run, _| run.raise_to(to, self.clock.now(), &line)).await?;
         if raise.is_empty() {
             return Err(Error::Conflict(format!(
                 "run {spender} has no lower limit of that kind: give a higher total for the one that \
                  its reason names, or retry it as it is. A daily cap is raised in convoke.toml"
             )));
         }
-        // Those above are reopened with it, and would else meet their old limits at once.
-        let mut below = id;
-        while let Some(tie) = self.runs.read(below, |run, _| run.tie()).await? {
+        // The runs above are reopened with it, so they need the raise first.
+        for above in self.runs.line_of_waiters(id).await?.into_iter().skip(1) {
             let inform = |decision: &mut Decision| {
-                let waits = decision.run().waiter(&tie).is_some();
-                waits.then(|| decision.raise_budget(&raise));
-                Ok(waits)
+                decision.raise_budget(&raise);
+                Ok(())
             };
-            match self.runs.transact(tie.parent, Purpose::Command, inform).await {
-                Ok(true) => below = tie.parent,
-                Ok(false) | Err(Error::NotFound(_)) => break,
-                Err(error) => return Err(error),
-            }
+            self.runs.command(above, inform).await?;
         }
         self.runs.command(id, |decision| decision.retry_with(&raise)).await?;
         self.runs.reopen_parents(id).await

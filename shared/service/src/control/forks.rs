@@ -113,6 +113,7 @@ impl Forks {
             forked_from: Some(target),
             trace: self.launcher.first_trace(None),
             listeners: self.settings.config.listeners(&self.caller.namespace, &plan.name, true),
+            cost_labels: self.settings.config.cost.labels.clone(),
             ..start
         };
         self.launcher

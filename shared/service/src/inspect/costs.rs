@@ -105,7 +105,7 @@ impl Costs {
             (_, Some(key)) if is_kept(key) => Ok(Dimension::Label(key)),
             (_, Some(key)) => Err(Error::Invalid(format!(
                 "no totals are kept for {name:.80}: add \"{key:.80}\" to `labels` under [cost] in \
-                 convoke.toml, and they are from then on"
+                 convoke.toml, and they are for runs that start from then on"
             ))),
             (_, None) => Err(Error::Invalid(format!(
                 "costs cannot be grouped by \"{name:.80}\": use day, workflow, model or context.KEY"
