@@ -39,7 +39,7 @@ fi
 CONVOKE_BIN=$(realpath "$CONVOKE_BIN")
 BENCH_PEERS=${XDG_CACHE_HOME:-$HOME/.cache}/convoke/bench
 export CONVOKE_BIN BENCH_PEERS
-[ "$1" != limits ] || PYTHONPATH=$here/../tests exec python3 "$here/limits.py"
+[ "$1" != limits ] || exec "$here/../tests/run.sh" limits
 
 mkdir -p "$BENCH_PEERS"
 cp "$here/package.json" "$BENCH_PEERS"

@@ -4,7 +4,7 @@ set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-usage: tests/run.sh [local | localstack | deploy | model | hosted | cost]
+usage: tests/run.sh [local | localstack | deploy | model | hosted | cost | limits]
 
   (nothing)   the next two
   local       the Rust tests, and the end-to-end tests on the embedded back end
@@ -13,6 +13,7 @@ usage: tests/run.sh [local | localstack | deploy | model | hosted | cost]
   model       real tool calls against a small local model; needs llama-server on the PATH
   hosted      paid calls to each model provider whose key is set
   cost        no test, but the benchmark of what a run costs on AWS
+  limits      no test, but the benchmark of budgets and calls in flight, on CONVOKE_BIN
 
 Tools go in ${XDG_CACHE_HOME:-~/.cache}/convoke.
 CONVOKE_LOCALSTACK_URL=http://127.0.0.1:PORT uses a LocalStack that is already running.
@@ -24,7 +25,7 @@ has() { command -v "$1" >/dev/null; }
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
 wants_local=true wants_localstack=true wants_deploy=false wants_model=false wants_cost=false
-wants_hosted=false
+wants_hosted=false wants_limits=false
 case "$*" in
   "") ;;
   local) wants_localstack=false ;;
@@ -33,6 +34,7 @@ case "$*" in
   model) wants_local=false wants_localstack=false wants_model=true ;;
   hosted) wants_local=false wants_localstack=false wants_hosted=true ;;
   cost) wants_local=false wants_cost=true ;;
+  limits) wants_local=false wants_localstack=false wants_limits=true ;;
   -h | --help) usage; exit ;;
   *) usage >&2; exit 2 ;;
 esac
@@ -185,6 +187,12 @@ test_with_a_model() {
   venv model tests/local_model/requirements.txt
   CONVOKE_MODEL_CACHE=$cache/models PYTHON=$cache/model/bin/python pytest -rP tests/local_model
 }
+
+if $wants_limits; then
+  install_python_packages
+  PYTHONPATH=tests "$cache/tests/bin/python" bench/limits.py
+  exit
+fi
 
 if $wants_local && ! has jq; then
   step "Installing jq, which the tests compare Convoke's jq with"

@@ -11,6 +11,7 @@ use axum::body::Body;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request, StatusCode};
 use axum::response::Response;
+use convoke_api::Settings;
 use convoke_api::gate::{Fault, discard};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -28,12 +29,14 @@ const LONGEST_IDLE: Duration = Duration::from_secs(120);
 /// While there is no room for another connection.
 const LONGEST_IDLE_IN_A_CROWD: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(250);
-/// Connections that nobody may keep. They are for health checks and refusals.
+/// Connections that nobody may keep. They are for health checks, refusals and the server's calls to
+/// its own agents, which the requests under way may be waiting for.
 const SPARE: usize = 16;
 const HEALTH_CHECKS: [&str; 3] = ["/health", "/api/health", "/ready"];
 
 struct Shared {
     api: TowerToHyperService<Router>,
+    settings: Settings,
     most_requests: usize,
     requests: Arc<Semaphore>,
     connections: Arc<Semaphore>,
@@ -45,12 +48,14 @@ struct Shared {
 pub async fn serve(
     listener: TcpListener,
     api: Router,
+    settings: Settings,
     most: usize,
     mut closing: watch::Receiver<()>,
 ) {
     let most_requests = most.saturating_sub(SPARE).max(SPARE);
     let shared = Arc::new(Shared {
         api: TowerToHyperService::new(api),
+        settings,
         most_requests,
         requests: Arc::new(Semaphore::new(most_requests)),
         connections: Arc::new(Semaphore::new(most_requests + SPARE)),
@@ -135,8 +140,9 @@ impl Shared {
     ) -> Result<Response, Infallible> {
         *phase.lock() = Phase::Asking;
         let under_way = UnderWay { phase, place: self.requests.clone().try_acquire_owned().ok() };
-        let is_admitted =
-            under_way.place.is_some() || HEALTH_CHECKS.contains(&request.uri().path());
+        let is_admitted = under_way.place.is_some()
+            || HEALTH_CHECKS.contains(&request.uri().path())
+            || self.settings.is_own_call(request.headers());
         let mut response =
             if is_admitted { self.api.call(request).await? } else { self.refuse(request) };
         if self.connections.available_permits() < SPARE {

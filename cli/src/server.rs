@@ -36,6 +36,7 @@ const BACKLOG: u32 = 65_535;
 const USUAL_FILES: u64 = 1024;
 /// For the database, the helpers' pipes and the like.
 const OWN_FILES: usize = 96;
+const ENOUGH_FOR_CLIENTS: usize = 8000;
 const MOST_CONNECTIONS: usize = 50_000;
 /// The longest that a request waits for a run before it is answered with the run as it stands.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -74,7 +75,8 @@ impl Server {
             USUAL_FILES
         }) as usize;
         // A call to one of its own agents takes two files, and clients need some too.
-        settings.most_calls = settings.most_calls.min((files / 3).max(1));
+        let for_calls = (files / 3).max(files.saturating_sub(ENOUGH_FOR_CLIENTS)).max(1);
+        settings.most_calls = settings.most_calls.min(for_calls);
         let most_connections =
             files.saturating_sub(settings.most_calls + OWN_FILES).min(MOST_CONNECTIONS);
         // With SIGXFSZ caught, exceeding a limit on file size fails the write instead of killing
@@ -128,10 +130,11 @@ impl Server {
             largest_reply: None,
             oidc: Oidc::new(client),
         };
-        let router = convoke_console::router(service.clone(), api);
+        let router = convoke_console::router(service.clone(), api.clone());
         let (open, closing) = watch::channel(());
         tokio::spawn(embedded.run(runtime));
-        let serving = tokio::spawn(connections::serve(listener, router, most_connections, closing));
+        let serving =
+            tokio::spawn(connections::serve(listener, router, api, most_connections, closing));
         tokio::spawn(telemetry.clone().keep_flushing());
         Ok(Self { service, session, url, telemetry, open, serving })
     }

@@ -142,6 +142,21 @@ def test_on_doubt_ask_waits_for_a_person(convoke, mock):
     assert paid["outputData"]["response"]["body"] == {"paid": True} and len(bank.calls) == 2
 
 
+def test_a_doubt_that_a_cancel_overtook_is_asked_again_at_the_retry(convoke, mock):
+    bank = mock.http("/pay", Answer(status=504), Answer())
+    run = start(convoke, pay(bank.url, "ask"))
+    for _ in range(2):
+        eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the question")
+        convoke.api("POST", f"/workflow/{run}/cancel")
+        convoke.api("POST", f"/workflow/{run}/retry")
+
+    [asked] = eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the question")
+    assert len(bank.calls) == 1 and "1 call in doubt" in command(convoke, "evidence", run)
+    convoke.api("POST", f"/approvals/{asked['taskId']}/approve", {"digest": asked["digest"]})
+    convoke.ended(run)
+    assert len(bank.calls) == 2
+
+
 def test_a_parents_retry_does_not_repeat_its_childs_call_in_doubt(convoke, mock):
     bank = mock.http("/pay", Answer(status=504))
     put_flow(convoke, child := unique("pay"), {"steps": [pay(bank.url, "ask")]})
@@ -181,7 +196,7 @@ def test_a_spent_budget_is_raised_and_the_run_goes_on_where_it_stopped(convoke, 
     convoke.ended(run, "FAILED")
 
     for limit in ("model_calls=2", "usd=9"):
-        assert "no lower limit" in command(convoke, "retry", run, "--budget", limit, status=2)
+        assert "no budget above" in command(convoke, "retry", run, "--budget", limit, status=2)
     command(convoke, "retry", run, "--budget", "model_calls=3")
     failed = convoke.ended(run, "FAILED")
     assert "has made its 3 model calls" in failed["reasonForIncompletion"]
@@ -205,12 +220,15 @@ def test_a_raise_reaches_a_childs_own_budget(convoke, mock):
     assert len(model.calls) == 2
 
 
-def test_a_subagent_that_its_supervisors_budget_stopped_goes_on_after_a_raise(convoke, mock):
-    put_flow(convoke, child := unique("ask"), {"model": MODEL, "steps": list(map(ask, "abc"))})
+@pytest.mark.parametrize(("kind", "prefix"), [("agent", ""), ("a2a", "/a2a/")])
+def test_a_subagent_that_its_leads_budget_stopped_goes_on_after_a_raise(convoke, mock, kind, prefix):
+    flow = {"model": MODEL, "a2a": {"enabled": True}, "steps": list(map(ask, "abc"))}
+    put_flow(convoke, child := unique("ask"), flow)
     asked = mock.model(openai("Hi"), contains="Hello")
-    spawn = calling(("spawn_subagent", {"flow_ref": child, "task": "Go."}))
+    spawn = calling(("help", {"message": "Go."}))
     lead = mock.model(spawn, openai("Done."), contains="Lead.")
-    agent = {"id": "lead", "type": "agent", "goal": "Lead.", "tools": ["spawn_subagent"]}
+    tool = {"name": "help", "description": "Helps", kind: prefix + child}
+    agent = {"id": "lead", "type": "agent", "goal": "Lead.", "tools": [tool]}
     run = start(convoke, agent, budget={"model_calls": 3})
     assert convoke.ended(run, "FAILED")["outcome"] == "budget_exceeded"
 

@@ -73,3 +73,15 @@ def test_runs_are_found_by_their_context(convoke, mock):
     assert len(listed("--context", f"team={team}")) == 2
     assert listed("--workflow", parent, "--context", "site.floor=3") == [wanted]
     assert listed("--context", f"team={team}*") == []
+
+
+def test_a_call_in_flight_is_counted_although_its_run_is_removed(convoke, mock):
+    model, (_, name) = mock.model(openai("Hi")).hold(), define_tree(convoke)
+    run = convoke.start(name)
+    model.called()
+
+    convoke.api("DELETE", f"/workflow/{run}/remove")
+
+    groups = convoke.api("GET", "/cost", by="workflow")["groups"]
+    [usage] = [it["usage"] for it in groups if it["by"]["workflow"] == name]
+    assert usage["calls_in_doubt"] == 1 and usage["usd"] > 0

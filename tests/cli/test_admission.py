@@ -2,6 +2,7 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -66,6 +67,21 @@ def test_clients_that_are_never_idle_leave_room_for_others(server):
             each.request("GET", "/health")
             closed.add(each.getresponse().getheader("Connection"))
         assert closed == {None, "close"}
+
+
+def test_a_crowd_that_waits_for_the_servers_own_agents_does_not_lock_them_out(server):
+    client = with_few_files(server)
+    agent = define(client, step("NOOP", "only"), metadata={"a2a.enabled": True})
+    ask = step("AGENT", "ask", {"agentUrl": f"/a2a/{agent}", "text": "Hi"}, retryCount=0)
+    name = define(client, step("WAIT", "nap", {"duration": "2s"}), ask)
+
+    def execute(_):
+        return client.request("POST", f"/api/workflow/execute/{name}/1", {}, waitForSeconds=80)
+
+    with ThreadPoolExecutor(95) as pool:
+        replies = list(pool.map(execute, range(95)))
+
+    assert {it.json()["status"] for it in replies} - {503} == {"COMPLETED"}
 
 
 def test_requests_past_the_limit_are_told_to_come_back_and_health_still_answers(server):

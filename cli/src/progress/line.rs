@@ -97,6 +97,9 @@ impl Columns {
         if task.retry_count > 0 {
             detail = format!("retry {}, {detail}", task.retry_count);
         }
+        if let Some(lost @ 1..) = task.usage.map(|usage| usage.calls_in_doubt as usize) {
+            detail = format!("{} in doubt, {detail}", count(lost, "call"));
+        }
         let (reference, width) = (printable(&label(run, task)), self.reference);
         let indent = styled("│ ".repeat(self.depth)).dim();
         let detail = styled(printable(&detail)).dim();

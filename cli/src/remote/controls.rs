@@ -61,6 +61,9 @@ fn limit(written: &str) -> Result<(String, String), String> {
 impl RetryArgs {
     pub async fn retry(&self, server: &Remote) -> Result<(), Stop> {
         let budget = Value::from_iter(self.budget.iter().cloned());
+        if budget.as_object().is_some_and(|limits| limits.len() < self.budget.len()) {
+            return Err(Stop::Refused("--budget gives one limit twice: keep one".to_owned()));
+        }
         let detail =
             if self.budget.is_empty() { Detail::IntoChildren } else { Detail::Budget(&budget) };
         Control::RETRY.apply(server, &self.control, detail).await

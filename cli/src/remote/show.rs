@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::mirror::Mirror;
 use super::{Remote, RemoteArgs, approvals, watch};
 use crate::progress::{Runs, Tree, line};
-use crate::say::{self, printable};
+use crate::say::{self, count, printable};
 use crate::stop::Stop;
 
 const ARTIFACTS_AT_ONCE: usize = 200;
@@ -112,5 +112,8 @@ fn describe_artifact(artifact: &Value) -> String {
     let subject = first_of(&["tool", "model", "childWorkflow", "by"]);
     let detail = first_of(&["error", "verdict", "result", "content", "toolCalls", "status"]);
     let detail = console::truncate_str(&printable(&detail), LONGEST_DETAIL, "…").into_owned();
-    format!("{at}  {kind:14}  {step:24}  {subject:20}  {detail}")
+    let lost = artifact["usage"]["calls_in_doubt"].as_u64().filter(|it| *it > 0);
+    let doubt =
+        lost.map(|it| format!("({} in doubt) ", count(it as usize, "call"))).unwrap_or_default();
+    format!("{at}  {kind:14}  {step:24}  {subject:20}  {doubt}{detail}")
 }

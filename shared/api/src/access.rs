@@ -63,8 +63,7 @@ pub(crate) async fn admit(
     let Access::Needs(scopes) = access else {
         return Ok((Caller::Api, Identity::new("", Namespace::default())));
     };
-    let is_own = |given| is_same(given, settings.self_token.expose_secret());
-    if scopes.contains(&Scope::A2a) && credentials(&request.headers).any(is_own) {
+    if scopes.contains(&Scope::A2a) && settings.is_own_call(&request.headers) {
         let namespace = header(&request.headers, NAMESPACE_HEADER).map(str::parse).transpose();
         let namespace = namespace.map_err(Error::Invalid)?.unwrap_or_default();
         return Ok((Caller::Own, Identity::new("self", namespace)));
@@ -121,7 +120,7 @@ pub fn header<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+pub(crate) fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     fn bearer(value: &str) -> Option<&str> {
         let (scheme, token) = value.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use secrecy::SecretString;
+use axum::http::HeaderMap;
+use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
+
+use crate::access::{credentials, is_same};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -25,6 +28,11 @@ impl Settings {
     /// Only a deployment that buffers whole replies has `largest_reply`, and it cannot stream.
     pub fn can_stream(&self) -> bool {
         self.largest_reply.is_none()
+    }
+
+    /// Whether the request is the deployment's own, to one of its agents.
+    pub fn is_own_call(&self, headers: &HeaderMap) -> bool {
+        credentials(headers).any(|given| is_same(given, self.self_token.expose_secret()))
     }
 
     /// Whether only this machine reaches the server. A request's own Host proves nothing.

@@ -52,9 +52,9 @@ impl Executor for Calls {
         let done = |output: Result<Value, Failure>| {
             output.map(Outcome::Completed).map_or_else(Reply::unanswered, Reply::answered)
         };
-        // The large futures are boxed, so that every other call's stays small.
+        // Each future is boxed, so that a call in flight holds only the memory that its own kind needs.
         let Reply { outcome, spent } = match &request.call {
-            Call::Model(call) => self.models.call(net, call, request.task).await,
+            Call::Model(call) => Box::pin(self.models.call(net, call, request.task)).await,
             Call::Agent(call) => Box::pin(self.agents.delegate(link, call, request)).await,
             Call::AgentCard(at) => {
                 done(Box::pin(self.agents.card(link, at, request)).await.map_err(Failure::harmless))
@@ -62,14 +62,18 @@ impl Executor for Calls {
             Call::CancelAgent(call) => {
                 done(Box::pin(self.agents.cancel(link, call, request)).await)
             }
-            Call::Http(call) => done(http::call(link, call, &request.idempotency_key).await),
+            Call::Http(call) => {
+                done(Box::pin(http::call(link, call, &request.idempotency_key)).await)
+            }
             Call::ListMcpTools(server) => Box::pin(self.mcp.list_tools(link, server)).await,
             Call::CallMcpTool(call) => Box::pin(self.mcp.call_tool(link, call)).await,
             Call::McpSession(server, action) => {
                 Box::pin(self.mcp.manage(link, server, action, &request.namespace)).await
             }
             Call::SqsMessage(message) => done(Box::pin(self.brokers.send(message, request)).await),
-            Call::Webhook(call) => done(webhook::post(link, call, &request.idempotency_key).await),
+            Call::Webhook(call) => {
+                done(Box::pin(webhook::post(link, call, &request.idempotency_key)).await)
+            }
             Call::BusEvent(event) => done(Box::pin(self.brokers.put(event)).await),
         };
         let outcome = match link.hide_credentials(outcome) {

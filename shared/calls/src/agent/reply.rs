@@ -40,10 +40,13 @@ pub fn cancel_output(task: &Task) -> Value {
 
 /// Gives a failure of this deployment's own run the cause that it had there.
 fn with_cause(failure: Failure, task: &Task) -> Failure {
-    match task.metadata.as_ref().and_then(|it| serde_json::from_value(it["outcome"].clone()).ok()) {
+    let told = |key: &str| task.metadata.as_ref().map(|it| it[key].clone()).unwrap_or_default();
+    let spent_budget = serde_json::from_value(told("spentBudget")).ok();
+    match serde_json::from_value(told("outcome")).ok() {
         None | Some(Cause::Failed | Cause::TimedOut | Cause::Cancelled) => failure,
         Some(control) => {
-            Failure { output: failure.output, ..control.failure(&failure.reason) }.confirmed()
+            Failure { output: failure.output, spent_budget, ..control.failure(&failure.reason) }
+                .confirmed()
         }
     }
 }

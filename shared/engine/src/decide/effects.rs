@@ -2,6 +2,7 @@
 //! from its state, so a lost message can be sent again.
 
 use convoke_calls::{CallNo, Millis, RunStatus, TaskId};
+use convoke_plan::Payment;
 
 use crate::state::{Hold, Intent, PendingCall, Run, Task};
 
@@ -90,6 +91,14 @@ impl Run {
     pub fn is_settled(&self) -> bool {
         self.has_ended_but_for(|intent| matches!(intent, Intent::Collect | Intent::Deliver { .. }))
             && !self.calls.values().filter_map(|call| call.task).any(|it| self.cancels_mcp_call(it))
+    }
+
+    /// Whether a call is out that is paid in this way, and whose cost is not in the log yet.
+    pub fn awaits_bill(&self, payment: Payment) -> bool {
+        let abandoned = self.calls.values().filter(|call| call.intent == Intent::Collect);
+        abandoned
+            .filter_map(|call| call.task)
+            .any(|it| self.tasks[it].kind().traits().payment == payment)
     }
 
     fn has_ended_but_for(&self, may_be_left: impl Fn(&Intent) -> bool) -> bool {

@@ -59,7 +59,7 @@ impl Decision<'_> {
             earlier.has_unchecked_answer.then(|| (earlier.output.clone(), true)).or_else(late)
         });
         let Some((output, is_final)) = answer else {
-            return self.wait_for_earlier_call(number, node);
+            return self.wait_for_earlier_call(number, node) || self.guard_cancelled_doubt(number);
         };
         self.emit(Event::Began(number));
         match is_final {
@@ -68,6 +68,17 @@ impl Decision<'_> {
             false => self.take_result(number, node, Outcome::Completed((*output).clone())),
         }
         true
+    }
+
+    /// A cancel that overtook a doubt has not settled it, so `on_doubt` applies to the retry.
+    fn guard_cancelled_doubt(&mut self, number: TaskNo) -> bool {
+        let task = self.task(number);
+        let is_in_doubt = (self.run.earlier_attempts(task))
+            .take_while(|it| it.status == TaskStatus::Canceled)
+            .any(|it| it.usage.is_some_and(|usage| usage.calls_in_doubt > 0));
+        is_in_doubt
+            && !task.is_deferred
+            && self.guard_against_repeat(number, "it was lost before the run was stopped")
     }
 
     /// Waits for the call of a cancelled attempt, for as long as that attempt would have.

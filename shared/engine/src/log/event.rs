@@ -104,7 +104,7 @@ pub enum Event {
     Answered(CallNo),
     /// A pause, here or above, keeps the task's call from being made. Its timeouts stop.
     HeldBack(TaskNo),
-    /// That call, or one that waited long in a queue, is about to be made, so the attempt's time begins now.
+    /// The attempt's time begins now: its call is about to be made after a wait, or its child goes on again.
     LetThrough(TaskNo),
     /// A call's result that came after its task had ended. It is evidence, and changes no status.
     AnsweredLate(TaskNo, Json),

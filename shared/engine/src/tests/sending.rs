@@ -163,3 +163,19 @@ fn a_retry_that_waits_for_a_call_which_is_then_lost_is_guarded_too() {
     story.decide(|decision| decision.outcome(call, Failure::retryable("504").lost().into()));
     story.has_ended(RunStatus::Failed, "may have taken effect");
 }
+
+#[test]
+fn a_child_that_goes_on_after_a_long_stop_has_its_whole_timeout_again() {
+    let flow = "steps: [{ id: sub, type: subflow, flow_ref: job, timeout: 4s, retries: 1 }]";
+    let mut story = Story::flow(flow, json!({}));
+    let remote = RunId::derive(&["child"]).to_string();
+    story.answer("sub", Outcome::Working { remote, output: json!({}), follow: Follow::Notice });
+    story.decide(|it| it.cancel(None)).unwrap();
+    story.wait(60);
+
+    story.decide(|it| it.retry(true)).unwrap();
+    story.wait(3);
+    assert_eq!((story.call("sub").1, story.task("sub").retry_count), (Intent::RetryChild, 0));
+    story.wait(1);
+    assert_eq!(story.task("sub").retry_count, 1);
+}

@@ -88,10 +88,10 @@ impl Worker {
             Some((job, since, payer, self.runs.is_contended(run), Entrant::of(run, dispatch.call)))
         };
         // A call that is no longer wanted has been answered, or given up.
-        let found = self.runs.find_unfrozen(dispatch.run, look).await?.flatten();
+        let found = Box::pin(self.runs.find_unfrozen(dispatch.run, look)).await?.flatten();
         let Some((job, since, payer, is_contended, entrant)) = found else { return Ok(Vec::new()) };
         if let Some(entrant) = entrant
-            && !gate::admits(&self.runs, dispatch, entrant).await?
+            && !Box::pin(gate::admits(&self.runs, dispatch, entrant)).await?
         {
             return Ok(Vec::new());
         }

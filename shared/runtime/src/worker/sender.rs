@@ -97,7 +97,7 @@ impl Sender {
             let is_late = run.has_lost_time(dispatch.call, self.clock.now());
             Some(Wanted { intent, since: call.since, is_deferred, is_guarded, is_late })
         };
-        Ok(self.runs.find_unfrozen(dispatch.run, look).await?.flatten())
+        Ok(Box::pin(self.runs.find_unfrozen(dispatch.run, look)).await?.flatten())
     }
 
     pub(super) async fn call_if_wanted(
@@ -115,7 +115,7 @@ impl Sender {
         if wanted.intent == Intent::Collect && !is_retaken {
             return Ok(Called::Replied(uncalled(Outcome::Unchanged)));
         }
-        let mut prepared = self.outside.prepare(call).await?;
+        let mut prepared = Box::pin(self.outside.prepare(call)).await?;
         let called = match is_retaken {
             true => {
                 Box::pin(self.interrupted(&wanted, &prepared, payer)).await.map(Called::Replied)

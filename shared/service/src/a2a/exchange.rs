@@ -116,7 +116,8 @@ impl Exchange {
         let task = a2a::task(run, plan, history_length.or(self.peer.is_own.then_some(0)));
         // A2A has one state for every failure, but a parent run needs the cause.
         let outcome = run.outcome().filter(|_| self.peer.is_own);
-        Task { metadata: outcome.map(|outcome| json!({ "outcome": outcome })), ..task }
+        let cause = |outcome| json!({ "outcome": outcome, "spentBudget": run.spent_budget() });
+        Task { metadata: outcome.map(cause), ..task }
     }
 
     /// Looks at one of the caller's tasks. Any other run is not found.

@@ -4,17 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoke_engine::{Decision, Rerun, Run, RunId, Start, TaskId};
+use convoke_plan::Payment;
 use convoke_runtime::base::{Clock, check_label};
 use convoke_runtime::launch::{Launcher, Lineage};
 use convoke_runtime::runs::{Purpose, Runs, parent_notice};
 use convoke_runtime::stores::Catalog;
 use convoke_runtime::{Budget, Error, Identity, Orchestrator, Runtime, StartRequest};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::access::{check_earlier_approvals, check_rerun, check_restart, check_skip};
 
 /// How long a removal waits for the run's children and remote tasks to be cancelled.
 const WINDING_DOWN: Duration = Duration::from_secs(10);
+/// How long it then waits for paid calls to end, and for those that it cuts off.
+const LAST_CALLS: Duration = Duration::from_secs(3);
+const CUTTING_OFF: Duration = Duration::from_secs(7);
+const REMOVED: &str = "the run was removed";
 
 pub struct Controls {
     caller: Arc<Identity>,
@@ -91,8 +96,10 @@ impl Controls {
             self.runs.read(spender, |run, _| run.raise_to(to, self.clock.now(), &line)).await?;
         if raise.is_empty() {
             return Err(Error::Conflict(format!(
-                "run {spender} has no lower limit of that kind: give a higher total for the one that \
-                 its reason names, or retry it as it is. A daily cap is raised in convoke.toml"
+                "no budget above the failed call in run {spender} has a lower limit than {}: give a \
+                 higher total for the limit that the run's reason names, or retry it as it is. A daily \
+                 cap is raised in convoke.toml",
+                json!(to)
             )));
         }
         // The runs above are reopened with it, so they need the raise first.
@@ -192,7 +199,8 @@ impl Controls {
             Err(Error::Frozen(_)) => {}
             other => other?,
         }
-        if self.runs.erase_if(id, |journal| journal.is_frozen || journal.run.is_over()).await? {
+        let is_done = |run: &Run| run.is_over() && !run.awaits_bill(Payment::ByToken);
+        if self.runs.erase_if(id, |journal| journal.is_frozen || is_done(&journal.run)).await? {
             return Ok(());
         }
         Err(Error::Conflict(format!("run {id} still has work under way: try again shortly")))
@@ -202,16 +210,35 @@ impl Controls {
         self.runs
             .command(id, |decision| {
                 // A run that has completed refuses this, which is fine.
-                let _ = decision.terminate(Some("the run was removed".to_owned()));
+                let _ = decision.terminate(Some(REMOVED.to_owned()));
                 decision.drop_notices();
                 Ok(())
             })
             .await?;
         self.runs.wait(id, WINDING_DOWN, Run::is_over).await?;
+        self.collect_bills(id).await?;
         let if_over = |run: &Run| parent_notice(run, None).filter(|_| run.is_over());
         if let Some((parent, signal)) = self.runs.read(id, |run, _| if_over(run)).await? {
             Orchestrator::new(self.runs.clone()).orchestrate(parent, vec![signal]).await?;
         }
         Ok(())
+    }
+
+    /// What a call in flight costs must reach the totals. A slow model's is cut off, and so is in doubt.
+    async fn collect_bills(&self, id: RunId) -> Result<(), Error> {
+        let models_are_billed = |run: &Run| !run.awaits_bill(Payment::ByToken);
+        let all_are = |run: &Run| models_are_billed(run) && !run.awaits_bill(Payment::ByCall);
+        if self.runs.wait(id, LAST_CALLS, all_are).await? {
+            return Ok(());
+        }
+        let cut_off = |decision: &mut Decision| {
+            if !models_are_billed(decision.run()) {
+                let _ = decision.kill(Some(REMOVED));
+                decision.drop_notices();
+            }
+            Ok(())
+        };
+        self.runs.command(id, cut_off).await?;
+        self.runs.wait(id, CUTTING_OFF, models_are_billed).await.map(drop)
     }
 }

@@ -45,13 +45,13 @@ impl Link<'_> {
         let Some(connection) = self.covering(&outgoing.url) else {
             return self.net.open(self.others, outgoing).await;
         };
-        connection.equip(&mut outgoing, self.session.as_deref()).await?;
+        Box::pin(connection.equip(&mut outgoing, self.session.as_deref())).await?;
         let opened = self.net.open(&connection.clients, outgoing.clone()).await?;
         if opened.status() != StatusCode::UNAUTHORIZED || !connection.renew(&outgoing.headers).await
         {
             return Ok(opened);
         }
-        connection.equip(&mut outgoing, self.session.as_deref()).await?;
+        Box::pin(connection.equip(&mut outgoing, self.session.as_deref())).await?;
         self.net.open(&connection.clients, outgoing).await
     }
 

@@ -75,7 +75,7 @@ impl Models {
             let answer = script.answer(&call.prompt);
             return answer.map_or_else(Reply::not_called, |it| call.reply(it, task));
         }
-        let (adapted, outgoing, credential) = match self.prepare(call).await {
+        let (adapted, outgoing, credential) = match Box::pin(self.prepare(call)).await {
             Ok(prepared) => prepared,
             Err(failure) => return Reply::not_called(failure),
         };

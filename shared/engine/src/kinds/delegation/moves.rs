@@ -204,6 +204,10 @@ impl Decision<'_> {
             self.steer(task, Order::Resume);
         }
         self.emit(Event::Reopened(task));
+        // Its time begins anew. Otherwise it would time out at once, and a retry would start the child afresh.
+        if self.task(task).started.is_some() {
+            self.emit(Event::LetThrough(task));
+        }
         self.run.join_progress.0.clear();
         self.change_delegation(task, |delegation| {
             (delegation.has_failed, delegation.is_predecessors) = (false, false);
