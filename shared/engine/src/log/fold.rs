@@ -103,8 +103,8 @@ impl Run {
                 self.tasks[*task].begin(at);
             }
             Event::Deferred(task, why) => {
-                (self.tasks[*task].is_deferred, self.tasks[*task].reason) =
-                    (true, Some(why.clone()));
+                let task = &mut self.tasks[*task];
+                (task.is_deferred, task.deferred_at, task.reason) = (true, at, Some(why.clone()));
             }
             Event::Held(task, hold) => self.set_hold(*task, *hold),
             Event::Polled { task, worker, domain } => {
@@ -298,6 +298,8 @@ impl Task {
         (self.status, self.updated) = (TaskStatus::InProgress, at);
         if std::mem::take(&mut self.is_deferred) {
             (self.started, self.reason) = (None, None);
+            // The time for all attempts stood still too.
+            self.activated += at.saturating_sub(self.deferred_at.max(self.activated));
         }
         self.started.get_or_insert(at);
     }

@@ -42,6 +42,7 @@ pub struct Task {
     pub run_reopenings: u32,
     /// Its next call waits, for room or for a yes, as `reason` says. Its timeouts do not run.
     pub is_deferred: bool,
+    pub(crate) deferred_at: Millis,
     pub(crate) was_busy: bool,
     pub(crate) spent_budget: Option<BudgetLevel>,
     pub(crate) is_reused: bool,
@@ -145,6 +146,7 @@ impl Task {
             reopenings: 0,
             run_reopenings: 0,
             is_deferred: false,
+            deferred_at: 0,
             was_busy: false,
             spent_budget: None,
             is_reused: false,

@@ -85,7 +85,11 @@ impl Balance {
         self.reserved.get(&payer.key()).map(|it| it.most)
     }
 
-    pub(super) fn settle(&mut self, payer: &Payer, usage: Usage) {
+    pub(super) fn settle(&mut self, payer: &Payer, mut usage: Usage) {
+        // It had reserved nothing when it was priced. A worker that had only stalled may have done so since.
+        if usage == (Usage { calls_in_doubt: 1, ..Usage::default() }) {
+            usage = self.reservation(payer).unwrap_or(usage);
+        }
         let is_counted = self.open.remove(&payer.task.to_string());
         if self.release(payer) || is_counted {
             self.model_calls += if is_counted { 0 } else { usage.model_calls };
@@ -176,6 +180,14 @@ mod tests {
             balance.reserve(&payer(3), quote(1), &budget, HOLD_LIFE),
             Admission::Refused(_)
         ));
+    }
+
+    #[test]
+    fn what_a_stalled_worker_reserves_after_its_call_was_priced_is_charged() {
+        let mut balance = Balance::default();
+        balance.reserve(&payer(1), quote(5), &Budget::default(), 0);
+        balance.settle(&payer(1), Usage { calls_in_doubt: 1, ..Usage::default() });
+        assert_eq!((balance.model_calls, balance.tokens, balance.held), (1, 105, Usage::default()));
     }
 
     #[test]

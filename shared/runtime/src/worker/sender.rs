@@ -195,8 +195,12 @@ impl Sender {
         }
         if cleared.is_ok() && (wanted.is_deferred || wanted.is_late) {
             let begin = |decision: &mut Decision| Ok(decision.start_clock(dispatch.call));
-            if !self.runs.transact(dispatch.run, Purpose::Command, begin).await? {
-                return Ok(Err(Failure::terminal("the call was given up before it was sent")));
+            match self.runs.transact(dispatch.run, Purpose::Command, begin).await {
+                Ok(true) => {}
+                Ok(false) | Err(Error::NotFound(_)) => {
+                    return Ok(Err(Failure::terminal("the call was given up before it was sent")));
+                }
+                Err(error) => return Err(error),
             }
         }
         Ok(cleared)

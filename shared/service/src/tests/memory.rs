@@ -80,7 +80,6 @@ impl Memory {
         let Some(handler) = Handler::current() else { return };
         let (lag, yields) = {
             let mut state = self.state();
-            state.call_ended();
             (state.lag(), state.rng.u8(..3) == 0)
         };
         if lag > 0 {

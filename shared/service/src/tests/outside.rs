@@ -196,10 +196,10 @@ impl State {
 impl Executor for Memory {
     async fn call(&self, request: &Request) -> Reply {
         self.travel().await;
+        let _in_flight = self.call_began(request);
         let (reply, takes) = {
             let state = &mut *self.state();
             state.audit.called(request);
-            state.call_began(request);
             let is_out = state.happens(state.weather.outages);
             let served = (!is_out || state.rng.bool()).then(|| state.serve(request));
             if let Some(Reply { spent: Spent::Known(used), .. }) = served

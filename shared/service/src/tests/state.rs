@@ -26,6 +26,7 @@ pub struct Handler {
     pub number: u64,
     pub process: usize,
     pub dispatch: Option<Dispatch>,
+    pub began: Millis,
 }
 
 tokio::task_local! {

@@ -286,7 +286,7 @@ impl World {
         let dispatch = if let Job::Dispatch(dispatch) = job { Some(dispatch) } else { None };
         let processes = if state.weather.has_one_writer { 1 } else { PROCESSES };
         let (number, process) = (state.next_number(), state.rng.usize(..processes));
-        let handler = Handler { number, process, dispatch };
+        let handler = Handler { number, process, dispatch, began: state.now() };
         state.note(|| format!("p{process} #{number} begins {job:?}"));
         state.audit.job_began(handler, &job);
         let (host, memory, copy) =

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use convoke_engine::{Account, Intent, Usage};
 use convoke_runtime::ports::Cost;
-use convoke_runtime::{Millis, RunId, TaskId};
+use convoke_runtime::{CallNo, Millis, RunId, TaskId};
 use serde::Deserialize;
 
 use super::{Audit, Situation, require};
+use crate::tests::jobs::Job;
 use crate::tests::state::Handler;
 
 const LEAKS: &str = "no permit or budget entry leaks";
@@ -28,8 +29,8 @@ struct Holders {
 #[derive(Default)]
 pub(super) struct Entries {
     /// By holder and document. An entry that came too late for its run to take it out is the duty
-    /// of the handler that is named.
-    held: BTreeMap<(TaskId, String), Option<u64>>,
+    /// of one of the handlers that are named.
+    held: BTreeMap<(TaskId, String), Option<BTreeSet<u64>>>,
     taken_out: BTreeSet<(TaskId, String)>,
     permits: BTreeMap<String, BTreeMap<String, Millis>>,
     tokens: BTreeMap<String, u64>,
@@ -48,30 +49,66 @@ impl Audit {
         let open =
             Vec::from_iter(reserved.keys().map(|it| it.split('#').next().unwrap().to_owned()));
         self.entries.tokens.insert(key.to_owned(), tokens);
-        let is_there = |holder: String| running.contains_key(&holder) || open.contains(&holder);
+        // A brief permit that takes the place of a lasting one is left to lapse too.
+        let is_lasting = |until: &Millis| *until > now + skew + BRIEF;
+        let earlier = self.entries.permits.get(key).cloned().unwrap_or_default();
+        let is_there = |holder: String| {
+            running
+                .get(&holder)
+                .is_some_and(|it| is_lasting(it) || earlier.get(&holder) == Some(it))
+                || open.contains(&holder)
+        };
         let gone = self
             .entries
             .held
             .extract_if(.., |(task, name), _| name == key && !is_there(task.to_string()));
         self.entries.taken_out.extend(gone.map(|(entry, _)| entry));
-        let lasting = running.iter().filter(|(_, until)| **until > now + skew + BRIEF);
-        for holder in lasting.map(|(holder, _)| holder).chain(&open) {
-            let entry @ (task, _) = &(holder.parse().unwrap(), key.to_owned());
-            let late = Handler::current().filter(|&handler| match open.is_empty() {
-                true => {
+        let lasting = running.iter().filter(|(_, until)| is_lasting(until));
+        for holder in lasting.map(|(holder, _)| holder).chain(reserved.keys()) {
+            let (task, call) = holder
+                .split_once('#')
+                .map_or((&**holder, None), |(task, call)| (task, call.parse().ok()));
+            let entry @ (task, _) = &(task.parse().unwrap(), key.to_owned());
+            let authors = self.possible_authors(*task, call);
+            let is_late = authors.iter().any(|&handler| match call {
+                None => {
                     self.task(*task).is_some_and(|task| !task.is_open())
                         && (handler.dispatch.is_some() || !self.owes_release(*task))
                 }
                 // A lease lapsed, and two live workers have the one call.
-                false => {
+                Some(_) => {
                     !self.calls.is_held_by(handler)
                         || self.calls.has_lease_lapsed() && self.entries.taken_out.contains(entry)
                 }
             });
-            self.entries.held.entry(entry.clone()).or_insert(late.map(|it| it.number));
+            let late = is_late.then(|| authors.iter().map(|it| it.number).collect());
+            // One write may hold both its release and a late handler's taking it again.
+            let is_renewed =
+                is_late && call.is_none() && earlier.get(holder) != running.get(holder);
+            if is_renewed || !self.entries.held.contains_key(entry) {
+                self.entries.held.insert(entry.clone(), late);
+            }
         }
-        let before = self.entries.permits.insert(key.to_owned(), running).unwrap_or_default();
-        self.entries.has_permit_lapsed |= before.values().any(|&until| until <= now + skew);
+        self.entries.permits.insert(key.to_owned(), running);
+        self.entries.has_permit_lapsed |= earlier.values().any(|&until| until <= now + skew);
+        // A poll's permit may also lapse before it is written.
+        let has_stalled =
+            |(poll, job): &(Handler, Job)| matches!(job, Job::Poll(_)) && poll.began + BRIEF <= now;
+        self.entries.has_permit_lapsed |= self.jobs.values().any(has_stalled);
+    }
+
+    /// One handler writes the changes of all in its process that waited with it.
+    fn possible_authors(&self, task: TaskId, call: Option<CallNo>) -> Vec<Handler> {
+        let is_author = |(handler, job): &&(Handler, Job)| {
+            let concerns_task = match call {
+                Some(call) => {
+                    handler.dispatch.is_some_and(|it| (it.run, it.call) == (task.run, call))
+                }
+                None => matches!(job, Job::Poll(_)) || job.subject() == Some(task.run),
+            };
+            concerns_task && Handler::current().is_some_and(|it| it.process == handler.process)
+        };
+        self.jobs.values().filter(is_author).map(|(handler, _)| *handler).collect()
     }
 
     fn owes_release(&self, id: TaskId) -> bool {
@@ -94,7 +131,10 @@ impl Audit {
     }
 
     pub(super) fn check_late_entries(&mut self, handler: Handler) {
-        let left = self.entries.held.iter().find(|(_, late)| **late == Some(handler.number));
+        let was_last = |late: &mut BTreeSet<u64>| late.remove(&handler.number) && late.is_empty();
+        let mut held = self.entries.held.iter_mut();
+        let left =
+            held.find_map(|(entry, late)| late.as_mut().is_some_and(was_last).then_some(entry));
         require!(self, LEAKS, left.is_none(), "handler {} left {left:?}", handler.number);
     }
 

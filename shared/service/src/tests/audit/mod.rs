@@ -82,7 +82,7 @@ pub struct Audit {
     pub retention: Option<Millis>,
     pub room: room::Room,
     /// By number, the job of each handler that is under way.
-    jobs: BTreeMap<u64, Job>,
+    jobs: BTreeMap<u64, (Handler, Job)>,
     forks: forks::Forks,
     recoveries: one_writer::Recoveries,
     replicas: BTreeMap<RunId, Replica>,
@@ -128,11 +128,11 @@ impl Audit {
 
     /// Of the handler that is making this port call.
     fn job(&self) -> Option<&Job> {
-        self.jobs.get(&Handler::current()?.number)
+        self.jobs.get(&Handler::current()?.number).map(|(_, job)| job)
     }
 
     pub fn job_began(&mut self, handler: Handler, job: &Job) {
-        self.jobs.insert(handler.number, job.clone());
+        self.jobs.insert(handler.number, (handler, job.clone()));
         self.began(handler);
         self.note_stop(handler);
         self.forks.job_began(job);

@@ -6,8 +6,9 @@ use convoke_calls::{Call, Request};
 use convoke_runtime::{Run, RunId, TaskNo, TaskStatus};
 
 use super::{Audit, Situation, require};
+use crate::tests::memory::Memory;
 use crate::tests::outside::is_safe_to_repeat;
-use crate::tests::state::{Handler, State};
+use crate::tests::state::Handler;
 
 const SHARES: &str = "no party takes all the room";
 const WAITS: &str = "a wait for room is not the call's time";
@@ -23,29 +24,30 @@ pub(super) fn deferred_tasks(run: &Run) -> Vec<TaskNo> {
     run.open_tasks().filter(|(_, task)| task.is_deferred).map(|(number, _)| number).collect()
 }
 
-impl State {
-    pub fn call_began(&mut self, request: &Request) {
-        let Some(handler) = Handler::current().filter(|_| !is_safe_to_repeat(request)) else {
-            return;
-        };
+/// Counts a call as in flight until it is dropped, whether it ends or is cut off.
+pub struct InFlight<'a>(&'a Memory, u64);
+
+impl Memory {
+    pub fn call_began(&self, request: &Request) -> Option<InFlight<'_>> {
+        let handler = Handler::current().filter(|_| !is_safe_to_repeat(request))?;
         let party = match &request.call {
             Call::Model(call) => call.provider.clone(),
             other => other.urls().concat(),
         };
-        let (room, call) = (&mut self.audit.room, (handler.process, party));
-        room.in_flight.retain(|number, _| self.alive.contains_key(number));
+        let state = &mut *self.state();
+        let (room, call) = (&mut state.audit.room, (handler.process, party));
+        room.in_flight.retain(|number, _| state.alive.contains_key(number));
         room.in_flight.insert(handler.number, call.clone());
         let held = room.in_flight.values().filter(|it| **it == call).count();
         let leaves_room = room.most_calls.is_none_or(|most| held < most);
-        require!(self.audit, SHARES, leaves_room, "{call:?} has {held} calls in flight");
+        require!(state.audit, SHARES, leaves_room, "{call:?} has {held} calls in flight");
+        Some(InFlight(self, handler.number))
     }
+}
 
-    /// Its handler has gone on, whether or not the call was cut off.
-    pub fn call_ended(&mut self) {
-        self.audit
-            .room
-            .in_flight
-            .retain(|number, _| Handler::current().is_none_or(|it| it.number != *number));
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.state().audit.room.in_flight.remove(&self.1);
     }
 }
 

@@ -24,7 +24,8 @@ impl Audit {
         let mut run = self.run(id)?;
         let mut is_cancelled = false;
         while !(run.status == RunStatus::Paused || is_cancelled) {
-            let origin = run.start.origin?;
+            // A failed run lets its agents finish.
+            let origin = run.start.origin.filter(|_| run.status != RunStatus::Failed)?;
             let (child, parent) = (run.id, self.run(origin.run)?);
             let task = parent.tasks.iter().rfind(|task| task.first_attempt == origin.task)?;
             task.delegation.as_ref()?;
