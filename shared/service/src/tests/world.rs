@@ -26,7 +26,7 @@ const MINUTE: Millis = 60_000;
 /// Longer than any run of the simulator needs.
 pub const PATIENCE: Millis = 120 * 24 * 60 * MINUTE;
 /// A world that needs more handlers than this is going round in circles.
-const MOST_HANDLERS: usize = 20_000;
+const MOST_HANDLERS: usize = 100_000;
 
 type Ending = Result<(Id, Result<(), Error>), JoinError>;
 
