@@ -221,7 +221,9 @@ def test_a_raise_reaches_a_childs_own_budget(convoke, mock):
 
 
 @pytest.mark.parametrize(("kind", "prefix"), [("agent", ""), ("a2a", "/a2a/")])
-def test_a_subagent_that_its_leads_budget_stopped_goes_on_after_a_raise(convoke, mock, kind, prefix):
+def test_a_subagent_that_its_leads_budget_stopped_goes_on_after_a_raise(
+    convoke, mock, kind, prefix
+):
     flow = {"model": MODEL, "a2a": {"enabled": True}, "steps": list(map(ask, "abc"))}
     put_flow(convoke, child := unique("ask"), flow)
     asked = mock.model(openai("Hi"), contains="Hello")
