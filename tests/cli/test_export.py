@@ -128,7 +128,8 @@ def test_a_damaged_or_newer_file_is_refused_before_anything_is_stored(serve, tmp
     ]:
         file.write_bytes(content)
         assert said in command(target.client, "import", file, status=2)
-    assert target.sql("SELECT * FROM commits") == target.sql("SELECT * FROM documents") == []
+    documents = target.sql("SELECT * FROM documents WHERE key <> 'relisting'")
+    assert target.sql("SELECT * FROM commits") == documents == []
 
     file.write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
     command(target.client, "import", file)

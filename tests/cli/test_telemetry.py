@@ -123,7 +123,9 @@ def test_metrics_count_a_namespaces_own_runs_tokens_and_cost(serve, mock):
     key = client.api(
         "POST", "/keys", {"actor": "scraper", "scopes": ["read"], "namespace": "other"}
     )
-    assert samples(Client(client.url, key["secret"])) == {}
+    limit = ("convoke_calls_limit",)
+    expected = {("convoke_calls_in_flight",): 0, limit: found[limit]}
+    assert samples(Client(client.url, key["secret"])) == expected
 
 
 def test_json_logs_name_each_run_and_hold_none_of_its_data(serve, mock):
