@@ -116,9 +116,11 @@ impl Room {
     pub(super) fn price(
         &self,
         Reply { outcome, spent }: Reply,
-        paid: Option<(&Payer, &Request)>,
+        prepared: &Prepared,
+        payer: Option<&Payer>,
         reserved: Option<Usage>,
     ) -> PricedReply {
+        let paid = payer.zip(prepared.request.as_ref().ok());
         let tariff =
             paid.and_then(|(payer, request)| Some((self.budgets.tariff(payer, request)?, request)));
         let usage = match tariff {

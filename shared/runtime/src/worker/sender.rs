@@ -75,7 +75,7 @@ impl Sender {
             Ok(RecordedReply::Priced(reply)) => Ok(reply),
             Ok(RecordedReply::Unpriced(reply)) => {
                 let prepared = self.outside.prepare(call).await?;
-                Ok(self.room.price(reply, payer.zip(prepared.request.as_ref().ok()), None))
+                Ok(self.room.price(reply, &prepared, payer, None))
             }
             // The record is unreadable, but its task has ended and nothing depends on it.
             // Answer the call anyway, so that the run does not wait for ever.
@@ -139,8 +139,7 @@ impl Sender {
             return Ok(uncalled(Failure::interrupted().into()));
         }
         let reserved = self.room.reservation(payer).await?;
-        let paid = payer.zip(prepared.request.as_ref().ok());
-        Ok(self.room.price(Reply::unanswered(Failure::interrupted()), paid, reserved))
+        Ok(self.room.price(Reply::unanswered(Failure::interrupted()), prepared, payer, reserved))
     }
 
     async fn call_if_clear(
@@ -162,8 +161,7 @@ impl Sender {
             Ok((share, reserved)) => {
                 let reply = self.send(dispatch.run, wanted, prepared, mcp, killed).await?;
                 self.room.end_share(share, prepared, &reply);
-                let paid = payer.zip(prepared.request.as_ref().ok());
-                return Ok(Called::Replied(self.room.price(reply, paid, reserved)));
+                return Ok(Called::Replied(self.room.price(reply, prepared, payer, reserved)));
             }
             Err(failure) => failure,
         };
