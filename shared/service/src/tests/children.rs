@@ -231,15 +231,10 @@ async fn a_child_that_is_called_off_before_it_starts_makes_no_call_keyed_or_not(
 
 #[tokio::test(start_paused = true)]
 async fn a_retry_into_children_starts_none_of_them_again() {
-    let branch = |name: &str| json!([{ "name": name, "taskReferenceName": name, "type": "SUB_WORKFLOW", "subWorkflowParam": { "name": name } }]);
-    let tasks = json!([
-        { "name": "fork", "taskReferenceName": "fork", "type": "FORK_JOIN", "forkTasks": [branch("bad"), branch("slow")] },
-        { "name": "join", "taskReferenceName": "join", "type": "JOIN" },
-    ]);
     let definitions = [
         workflow("bad", "SIMPLE", json!({ "inputParameters": { "fails": 1 }, "startDelay": 5 })),
         workflow("slow", "WAIT", json!({ "inputParameters": { "duration": "1m" } })),
-        json!({ "name": "w", "tasks": tasks }),
+        fork_of("w", ["bad", "slow"]),
     ];
     let mut world = World::new(1, &definitions).await;
     let id = world.start("w", "k").await;

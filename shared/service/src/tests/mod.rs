@@ -51,6 +51,15 @@ fn parent_of(name: &str, child: &str) -> Value {
     workflow(name, "SUB_WORKFLOW", json!({ "subWorkflowParam": { "name": child } }))
 }
 
+fn fork_of(name: &str, children: [&str; 2]) -> Value {
+    let branch = |name: &str| json!([{ "name": name, "taskReferenceName": name, "type": "SUB_WORKFLOW", "subWorkflowParam": { "name": name } }]);
+    let tasks = json!([
+        { "name": "fork", "taskReferenceName": "fork", "type": "FORK_JOIN", "forkTasks": children.map(branch) },
+        { "name": "join", "taskReferenceName": "join", "type": "JOIN" },
+    ]);
+    json!({ "name": name, "tasks": tasks })
+}
+
 async fn statuses(world: &World) -> Vec<RunStatus> {
     world.runs().await.iter().map(|run| run.status).collect()
 }

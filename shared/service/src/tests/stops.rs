@@ -159,15 +159,10 @@ async fn nothing_done_to_a_child_undoes_the_cancel_of_its_root() {
 
 #[tokio::test(start_paused = true)]
 async fn the_retry_of_a_failed_child_resumes_the_sibling_that_its_failure_cancelled() {
-    let branch = |name: &str| json!([{ "name": name, "taskReferenceName": name, "type": "SUB_WORKFLOW", "subWorkflowParam": { "name": name } }]);
-    let tasks = json!([
-        { "name": "fork", "taskReferenceName": "fork", "type": "FORK_JOIN", "forkTasks": [branch("bad"), branch("leaf")] },
-        { "name": "join", "taskReferenceName": "join", "type": "JOIN" },
-    ]);
     let bad =
         workflow("bad", "SIMPLE", json!({ "inputParameters": { "fails": 1 }, "startDelay": 5 }));
     let mut world =
-        World::new(1, &[bad, two_calls("leaf"), json!({ "name": "root", "tasks": tasks })]).await;
+        World::new(1, &[bad, two_calls("leaf"), fork_of("root", ["bad", "leaf"])]).await;
     world.start("root", "k").await;
     world.play(HOUR).await;
     assert_eq!(named(&world, "leaf").await.status, RunStatus::Terminated);
