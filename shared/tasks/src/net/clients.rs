@@ -13,6 +13,9 @@ use crate::SetupError;
 
 pub(crate) const MOST_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A request that crosses the server's closing of an idle connection is in doubt. Gunicorn closes one
+/// after 2 s, and Node, uvicorn and Apache after 5.
+const LONGEST_IDLE: Duration = Duration::from_millis(1500);
 
 #[derive(Clone)]
 pub(crate) struct Clients {
@@ -64,4 +67,5 @@ fn builder(tls: &rustls::ClientConfig, reach: Reach) -> ClientBuilder {
             [(ACCEPT_ENCODING, HeaderValue::from_static("identity"))].into_iter().collect(),
         )
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(LONGEST_IDLE)
 }

@@ -119,3 +119,27 @@ async fn a_post_with_no_body_says_so_and_the_get_that_it_is_sent_on_to_does_not(
         assert_eq!([0, 1].map(|n| seen[n].header("content-length")), [Some("0"), None]);
     }
 }
+
+#[tokio::test]
+async fn no_call_is_sent_on_a_connection_that_its_server_may_be_closing() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri = format!("http://{}", listener.local_addr().unwrap());
+    // It answers one request on each connection, and hangs up just as a second comes.
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let mut asked = [0; 4096];
+                let _ = socket.read(&mut asked).await;
+                let _ = socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await;
+                let _ = socket.read(&mut asked).await;
+            });
+        }
+    });
+    let calls = calls(Settings::default(), &[]);
+    let get = || calls.call(request(CallKind::Http, json!({"uri": uri, "method": "GET"})));
+    completed(get().await);
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    completed(get().await);
+}
