@@ -109,9 +109,9 @@ impl Job {
         }
     }
 
-    /// Whether it comes from one of Convoke's own queues.
-    pub fn is_message(&self) -> bool {
-        matches!(self, Self::Signals(..) | Self::Dispatch(_))
+    /// With a single process, whose queues are in its memory.
+    pub fn dies_with_its_process(&self) -> bool {
+        matches!(self, Self::Signals(..) | Self::Dispatch(_) | Self::Recover)
     }
 
     /// The run that it is about.

@@ -178,7 +178,7 @@ impl State {
         let doomed = self.alive.extract_if(.., |_, (host, _)| *host == process);
         doomed.for_each(|(_, (_, task))| task.abort());
         if self.weather.has_one_writer {
-            self.agenda.retain(|_, job| !job.is_message());
+            self.agenda.retain(|_, job| !job.dies_with_its_process());
             self.leases.values_mut().for_each(|(_, ends)| *ends = 0);
             self.plan(0, Job::Recover);
         }

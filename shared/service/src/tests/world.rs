@@ -323,7 +323,8 @@ impl World {
         let pause = state.rng.u64(100..10_000);
         match (result, job) {
             (Ok(()), _) => {}
-            (Err(_), job) if has_crashed && state.weather.has_one_writer && job.is_message() => {}
+            (Err(_), job)
+                if has_crashed && state.weather.has_one_writer && job.dies_with_its_process() => {}
             (Err(Error::Unavailable(_)), job) => match job {
                 Job::Signals(run, mut signals) => {
                     signals.extend((!signals.contains(&Signal::Resend)).then_some(Signal::Resend));

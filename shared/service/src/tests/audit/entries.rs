@@ -26,12 +26,15 @@ struct Holders {
     tokens: u64,
 }
 
+/// A task, its holder's name in a document, and that document.
+type Entry = (TaskId, String, String);
+
 #[derive(Default)]
 pub(super) struct Entries {
-    /// By holder and document. An entry that came too late for its run to take it out is the duty
-    /// of one of the handlers that are named.
-    held: BTreeMap<(TaskId, String), Option<BTreeSet<u64>>>,
-    taken_out: BTreeSet<(TaskId, String)>,
+    /// An entry that came too late for its run to take it out is the duty of one of the handlers
+    /// that are named.
+    held: BTreeMap<Entry, Option<BTreeSet<u64>>>,
+    taken_out: BTreeSet<Entry>,
     permits: BTreeMap<String, BTreeMap<String, Millis>>,
     tokens: BTreeMap<String, u64>,
     /// After that, a limit may rightly be passed.
@@ -46,29 +49,25 @@ impl Audit {
             return;
         }
         let Holders { running, reserved, tokens } = serde_json::from_slice(body).unwrap();
-        let open =
-            Vec::from_iter(reserved.keys().map(|it| it.split('#').next().unwrap().to_owned()));
         self.entries.tokens.insert(key.to_owned(), tokens);
         // A brief permit that takes the place of a lasting one is left to lapse too.
         let is_lasting = |until: &Millis| *until > now + skew + BRIEF;
         let earlier = self.entries.permits.get(key).cloned().unwrap_or_default();
-        let is_there = |holder: String| {
-            running
-                .get(&holder)
-                .is_some_and(|it| is_lasting(it) || earlier.get(&holder) == Some(it))
-                || open.contains(&holder)
+        let is_there = |holder: &String| {
+            running.get(holder).is_some_and(|it| is_lasting(it) || earlier.get(holder) == Some(it))
+                || reserved.contains_key(holder)
         };
         let gone = self
             .entries
             .held
-            .extract_if(.., |(task, name), _| name == key && !is_there(task.to_string()));
+            .extract_if(.., |(_, holder, name), _| name == key && !is_there(holder));
         self.entries.taken_out.extend(gone.map(|(entry, _)| entry));
         let lasting = running.iter().filter(|(_, until)| is_lasting(until));
         for holder in lasting.map(|(holder, _)| holder).chain(reserved.keys()) {
             let (task, call) = holder
                 .split_once('#')
                 .map_or((&**holder, None), |(task, call)| (task, call.parse().ok()));
-            let entry @ (task, _) = &(task.parse().unwrap(), key.to_owned());
+            let entry @ (task, ..) = &(task.parse().unwrap(), holder.clone(), key.to_owned());
             let authors = self.possible_authors(*task, call);
             let is_late = authors.iter().any(|&handler| match call {
                 None => {
@@ -120,7 +119,7 @@ impl Audit {
         let Some(run) = self.run(id) else { return };
         let is_done = run.is_over() && run.calls.is_empty();
         let mut held = self.entries.held.iter().filter(|_| is_done);
-        let left = held.find(|((task, _), late)| task.run == id && late.is_none());
+        let left = held.find(|((task, ..), late)| task.run == id && late.is_none());
         require!(self, LEAKS, left.is_none(), "run {id} is over, and left {left:?}");
         // A TaskDef that is named `…-of-one` has a concurrency limit of 1.
         let open = self.runs().flat_map(|run| run.open_tasks().map(|(_, task)| task));
