@@ -169,6 +169,45 @@ def test_a_parents_retry_does_not_repeat_its_childs_call_in_doubt(convoke, mock)
     assert len(bank.calls) == 1
 
 
+def subflow(client, *steps, **keys):
+    put_flow(client, child := unique("child"), {"steps": list(steps)})
+    return {"id": "sub", "type": "subflow", "flow_ref": child, **keys}
+
+
+def test_no_retry_starts_afresh_a_child_that_failed_above_a_call_in_flight(convoke, mock):
+    bank, sibling = mock.http("/pay", Answer()).hold(), mock.http("/no", Answer(status=400)).hold()
+    branches = {
+        "pays": [subflow(convoke, subflow(convoke, pay(bank.url, "fail")))],
+        "fails": [pay(sibling.url, "repeat") | {"id": "no", "retries": 0}],
+    }
+    both = {"id": "both", "type": "parallel", "branches": branches}
+    run = start(convoke, subflow(convoke, both, retries=2))
+
+    bank.called()
+    sibling.release()
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "in_doubt"
+    assert len(bank.calls) == 1
+
+
+@pytest.mark.parametrize("on_doubt", ["fail", "repeat"])
+def test_a_model_is_told_of_a_tools_timeout_only_if_that_left_no_doubt(convoke, mock, on_doubt):
+    bank = mock.http("/pay", Answer()).hold()
+    model = mock.model(calling(("pay", {"message": "Pay."})), openai("It timed out."))
+    child = subflow(convoke, subflow(convoke, pay(bank.url, on_doubt)))["flow_ref"]
+    tool = {"name": "pay", "agent": child, "timeout": "6s"}
+
+    run = start(convoke, {"id": "desk", "type": "agent", "goal": "Go.", "tools": [tool]})
+
+    if on_doubt == "fail":
+        assert convoke.ended(run, "FAILED")["outcome"] == "in_doubt"
+        assert len(model.calls) == 1
+    else:
+        convoke.ended(run)
+        assert "within 6 s" in model.calls[1].text
+    assert len(bank.calls) == 1
+
+
 def test_a_garbled_reply_counts_as_a_call(convoke, mock):
     model = mock.model(Answer({"choices": []}))
 

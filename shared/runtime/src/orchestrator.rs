@@ -17,7 +17,12 @@ impl Orchestrator {
     }
 
     /// After an error, deliver the signals again with `Signal::Resend` added.
-    pub async fn orchestrate(&self, run: RunId, signals: Vec<Signal>) -> Result<(), Error> {
+    pub async fn orchestrate(&self, run: RunId, mut signals: Vec<Signal>) -> Result<(), Error> {
+        for signal in &mut signals {
+            if let Signal::ChildEnded { child, outcome, .. } = signal {
+                self.runs.note_doubt(*child, outcome).await?;
+            }
+        }
         let (is_nudge, resends) =
             (signals.contains(&Signal::Nudge), signals.contains(&Signal::Resend));
         let purpose = match (is_nudge, resends) {

@@ -1,6 +1,6 @@
 //! A call that has no answer and no refusal: it waits for room, or was sent and is in doubt.
 
-use convoke_calls::{CallNo, Cause, Failure, Fate, Millis, Outcome, TaskNo};
+use convoke_calls::{CallNo, Cause, Failure, Fate, Millis, Outcome, RunId, TaskNo};
 use convoke_plan::{Approval, OnDoubt, Plan};
 
 use crate::decide::Decision;
@@ -29,8 +29,37 @@ impl Run {
 
     /// Whether it ended with such a call in doubt, which running it afresh would repeat.
     pub fn has_left_doubt(&self) -> bool {
-        let mut failed = self.index.failed.iter().map(|&task| &self.tasks[task]);
-        failed.any(|task| task.cause == Some(Cause::InDoubt) && !task.retried && !task.dropped)
+        self.last_failures().any(|task| task.cause == Some(Cause::InDoubt))
+    }
+
+    /// Whether it has left a doubt, or will once a cancel reaches it.
+    pub fn holds_doubt(&self, plan: &Plan) -> bool {
+        self.has_left_doubt() || self.open_tasks().any(|(task, _)| self.is_in_doubt(plan, task))
+    }
+
+    /// The runs that its tasks follow, or stopped following before their result came.
+    pub fn unfinished_children(&self) -> impl Iterator<Item = RunId> {
+        let open = self.open_tasks().map(|(_, task)| task);
+        let waiting = open.chain(self.last_failures()).filter(|task| task.may_have_live_remote());
+        waiting.filter_map(|task| self.possible_child(task))
+    }
+
+    fn last_failures(&self) -> impl Iterator<Item = &Task> {
+        let failed = self.index.failed.iter().map(|&task| &self.tasks[task]);
+        failed.filter(|task| !task.retried && !task.dropped)
+    }
+
+    /// The task's call, if it is one that a worker may be making now.
+    fn call_in_flight(&self, task: TaskNo) -> Option<CallNo> {
+        let (number, call) = self.awaited_call(task)?;
+        let is_out = matches!(call.intent, Intent::Perform | Intent::Send) && !call.is_deferred;
+        is_out.then_some(number)
+    }
+
+    fn is_in_doubt(&self, plan: &Plan, number: TaskNo) -> bool {
+        let task = &self.tasks[number];
+        let is_asking = task.is_deferred && matches!(task.hold, Hold::Approval(_));
+        is_asking || self.call_in_flight(number).is_some() && self.is_guarded(plan, number)
     }
 }
 
@@ -44,6 +73,8 @@ impl Decision<'_> {
     ) -> bool {
         match failure.fate {
             Some(Fate::Deferred) if self.task(task).is_deferred => {}
+            // Its timer is late. It must not take room for a call that would time out as it begins.
+            Some(Fate::Deferred) if self.expire_total(task) => {}
             Some(Fate::Deferred) => self.emit(Event::Deferred(task, failure.reason.clone())),
             Some(Fate::Lost) => return self.guard_against_repeat(task, &failure.reason),
             // A worker ends the deferral before it sends, so this one had sent nothing.
@@ -70,18 +101,13 @@ impl Decision<'_> {
     }
 
     fn is_sending(&self, task: TaskNo) -> bool {
-        self.run.awaited_call(task).is_some_and(|(number, call)| {
-            matches!(call.intent, Intent::Perform | Intent::Send)
-                && !call.is_deferred
-                && self.was_sent(number)
-        })
+        self.run.call_in_flight(task).is_some_and(|call| self.was_sent(call))
     }
 
     /// Whether ending the task now would leave its guarded call in doubt.
-    pub(crate) fn would_leave_doubt(&self, number: TaskNo) -> bool {
-        let task = self.task(number);
-        let is_asking = task.is_deferred && matches!(task.hold, Hold::Approval(_));
-        is_asking || self.is_sending(number) && self.run.is_guarded(self.cx.plan, number)
+    pub(crate) fn would_leave_doubt(&self, task: TaskNo) -> bool {
+        self.run.is_in_doubt(self.cx.plan, task)
+            && self.run.call_in_flight(task).is_none_or(|call| self.was_sent(call))
     }
 
     /// The task's time is up. False if it may be made again, as after any timeout.

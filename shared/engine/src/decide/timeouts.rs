@@ -26,6 +26,7 @@ impl Task {
         match self.hold {
             Hold::Approval(expires) => return expires.map(|at| (at, Expiry::Approval)),
             _ if self.is_withheld || self.is_deferred => return None,
+            _ if self.delegation.as_ref().is_some_and(|it| it.expired.is_some()) => return None,
             _ => {}
         }
         let timeouts = &self.spec.timeouts;
@@ -67,7 +68,11 @@ impl Decision<'_> {
     pub(crate) fn expire_deadlines(&mut self) {
         while let Some(at) = self.run.next_deadline().filter(|&at| at <= self.cx.now) {
             match self.run.index.timers.first() {
-                Some(&(first, task)) if first == at => self.expire(task),
+                Some(&(first, task)) if first == at => {
+                    if let Some((_, expiry)) = self.task(task).next_expiry() {
+                        self.expire(task, expiry);
+                    }
+                }
                 _ if self.run.inheritance.deadline == Some(at) => {
                     self.end_run(Ending::caused(
                         Cause::BudgetExceeded,
@@ -83,8 +88,15 @@ impl Decision<'_> {
         }
     }
 
-    fn expire(&mut self, task: TaskNo) {
-        let Some((_, expiry)) = self.task(task).next_expiry() else { return };
+    /// False if the task still has some of the time for all its attempts.
+    pub(crate) fn expire_total(&mut self, number: TaskNo) -> bool {
+        let task = self.task(number);
+        let is_up = |span: &Millis| task.activated.saturating_add(*span) <= self.cx.now;
+        let spent = task.spec.timeouts.total.filter(is_up);
+        spent.map(|span| self.expire(number, Expiry::Total(span))).is_some()
+    }
+
+    fn expire(&mut self, task: TaskNo, expiry: Expiry) {
         let (what, setting, span) = match expiry {
             Expiry::Alarm => return self.hold(task, Hold::Nothing),
             Expiry::Approval => return self.expire_approval(task),
@@ -101,11 +113,15 @@ impl Decision<'_> {
         if self.guard_at_timeout(task, &reason) {
             return;
         }
-        if let Expiry::Duration(_) = expiry {
-            return self.fail(task, Failure::terminal(reason));
+        let is_terminal = matches!(expiry, Expiry::Duration(_));
+        let status =
+            if is_terminal { TaskStatus::FailedWithTerminalError } else { TaskStatus::TimedOut };
+        if self.task(task).is_tool_call() && self.task(task).may_have_own_run() {
+            return self.expire_delegation(task, status, reason);
         }
-        self.fail(task, Failure::new(TaskStatus::TimedOut, &reason));
-        let ends_run = !matches!(expiry, Expiry::Response(_))
+        self.fail(task, Failure::new(status, &reason));
+        let ends_run = !is_terminal
+            && !matches!(expiry, Expiry::Response(_))
             && !self.run.status.is_final()
             && self.node(task).is_some_and(|node| node.policy.on_timeout == OnTimeout::EndRun);
         if ends_run {

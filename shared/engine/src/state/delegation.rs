@@ -1,6 +1,6 @@
 //! What the log keeps of a delegation. `kinds/delegation` has its states and moves.
 
-use convoke_calls::{Follow, Millis};
+use convoke_calls::{Follow, Millis, TaskStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{Task, is_default};
@@ -41,6 +41,9 @@ pub struct Delegation {
     /// `maxDurationSeconds`.
     #[serde(skip_serializing_if = "is_default")]
     pub longest: Option<Millis>,
+    /// Its time is up, and this is how it ends once its run has been cancelled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) expired: Option<(TaskStatus, String)>,
 }
 
 impl Task {

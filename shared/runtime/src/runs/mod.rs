@@ -2,6 +2,7 @@
 
 mod cache;
 mod decider;
+mod doubt;
 mod group_commit;
 mod journal;
 mod listing;

@@ -22,7 +22,7 @@ mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Outcome, Run};
+use convoke_engine::{CallNo, Intent, Outcome, Run, RunId};
 use convoke_plan::Plan;
 
 pub(crate) use self::claimed::ClaimedCalls;
@@ -85,11 +85,16 @@ impl Worker {
             } else {
                 None
             };
-            Some((job, since, payer, self.runs.is_contended(run), Entrant::of(run, dispatch.call)))
+            let child =
+                awaited_child(run, dispatch.call).filter(|_| !matches!(job, Job::Claimed { .. }));
+            let entrant = Entrant::of(run, dispatch.call);
+            Some((job, since, payer, child, self.runs.is_contended(run), entrant))
         };
         // A call that is no longer wanted has been answered, or given up.
         let found = Box::pin(self.runs.find_unfrozen(dispatch.run, look)).await?.flatten();
-        let Some((job, since, payer, is_contended, entrant)) = found else { return Ok(Vec::new()) };
+        let Some((job, since, payer, child, is_contended, entrant)) = found else {
+            return Ok(Vec::new());
+        };
         if let Some(entrant) = entrant
             && !Box::pin(gate::admits(&self.runs, dispatch, entrant)).await?
         {
@@ -119,7 +124,21 @@ impl Worker {
             }
             Job::Once(work) => Some(unclaimed(Box::pin(self.performer.carry_out(work)).await?)),
         };
-        let Some((result, lease)) = done else { return Ok(Vec::new()) };
+        let Some((mut result, lease)) = done else { return Ok(Vec::new()) };
+        if let Some(child) = child {
+            Box::pin(self.runs.note_doubt(child, &mut result.outcome)).await?;
+        }
         Box::pin(self.reporter.report(dispatch.run, Arc::new(result), lease, is_contended)).await
     }
+}
+
+/// The run of this deployment whose result the call may bring to an open task.
+fn awaited_child(run: &Run, call: CallNo) -> Option<RunId> {
+    let call = run.calls.get(&call)?;
+    let task = Some(&run.tasks[call.task?]).filter(|task| task.is_open())?;
+    let follows = matches!(
+        call.intent,
+        Intent::Send | Intent::Poll { .. } | Intent::Cancel | Intent::RetryChild
+    );
+    run.possible_child(task).filter(|_| follows)
 }

@@ -17,6 +17,8 @@ use crate::ports::{Claims, Dispatch};
 use crate::runs::{Purpose, Runs};
 use crate::stores::{PricedReply, RecordedReply};
 
+/// A worker that took longer to get ready asks the log again, since it may have lost its lease.
+const LONGEST_STALL: Millis = 10_000;
 const CHECK_FOR_KILL: Duration = Duration::from_secs(5);
 const CHECK_FOR_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -27,6 +29,7 @@ struct Wanted {
     is_deferred: bool,
     is_guarded: bool,
     is_late: bool,
+    read_at: Millis,
 }
 
 /// What came of holding a claim.
@@ -90,12 +93,13 @@ impl Sender {
 
     /// `None` once the run no longer waits for the call.
     async fn wanted(&self, dispatch: Dispatch) -> Result<Option<Wanted>, Error> {
+        let read_at = self.clock.now();
         let look = |run: &Run, plan: &_| {
             let call = run.calls.get(&dispatch.call)?;
             let (intent, task) = (call.intent.clone(), call.task?);
             let (is_deferred, is_guarded) = (call.is_deferred, run.is_guarded(plan, task));
-            let is_late = run.has_lost_time(dispatch.call, self.clock.now());
-            Some(Wanted { intent, since: call.since, is_deferred, is_guarded, is_late })
+            let is_late = run.has_lost_time(dispatch.call, read_at);
+            Some(Wanted { intent, since: call.since, is_deferred, is_guarded, is_late, read_at })
         };
         Ok(Box::pin(self.runs.find_unfrozen(dispatch.run, look)).await?.flatten())
     }
@@ -191,7 +195,8 @@ impl Sender {
         if cleared.is_ok() && wanted.is_guarded {
             self.claims.sync().await?;
         }
-        if cleared.is_ok() && (wanted.is_deferred || wanted.is_late) {
+        let has_stalled = self.clock.now() > wanted.read_at + LONGEST_STALL;
+        if cleared.is_ok() && (wanted.is_deferred || wanted.is_late || has_stalled) {
             let begin = |decision: &mut Decision| Ok(decision.start_clock(dispatch.call));
             match self.runs.transact(dispatch.run, Purpose::Command, begin).await {
                 Ok(true) => {}

@@ -27,6 +27,9 @@ pub(super) enum State {
     Cancelling,
     /// Polling the predecessor's remote task, which has not ended although it was cancelled.
     Draining,
+    /// A tool call's time is up, and its run is being cancelled. The model is told only once that has
+    /// left no call in doubt, which calling the tool again would repeat.
+    Expiring,
     /// Having a child run retried.
     Retrying,
     /// Having the predecessor's run of this deployment go on where it stopped.
@@ -94,6 +97,10 @@ pub(super) enum Move {
     Follow(Progress, ReplyTo),
     Complete(Value),
     Fail(Failure),
+    /// End as the timeout said. With `has_failed`, the run is known to have stopped.
+    TimeOut {
+        has_failed: bool,
+    },
     /// Poll again, unless too many polls in a row have failed.
     CountFailure(Failure),
     /// The predecessor's remote task is out of the way, so this attempt sends its own message.
@@ -125,22 +132,24 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Due, Input::Proceed) => Move::PollNow,
         // These states wait for something else, or have ended.
         (AwaitingEarlierSend | Sending | Cancelling | Draining | Retrying | Resuming | Polling | Sleeping | AwaitingChild
-            | Screening | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
+            | Expiring | Screening | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
 
         (Sending, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Send),
         (Retrying | Resuming, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Retry),
         (Cancelling | Draining | Polling, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Poll),
         // A predecessor's task that finished before the cancel has answered this attempt too.
-        (Sending | Cancelling | Draining | Retrying | Resuming | Polling, Input::Completed(output)) => Move::Complete(output),
+        (Sending | Cancelling | Draining | Expiring | Retrying | Resuming | Polling, Input::Completed(output)) => Move::Complete(output),
         (Sending | Cancelling | Draining | Retrying | Resuming | Polling, Input::Unchanged) => Move::PollLater,
         (Cancelling | Draining | Retrying | Polling, Input::Failed(failure)) if failure.is_transient() => {
             Move::CountFailure(failure)
         }
-        (Cancelling | Draining | Resuming, Input::Failed(failure)) if failure.cause == Some(Cause::InDoubt) => {
+        (Cancelling | Draining | Expiring | Resuming, Input::Failed(failure)) if failure.cause == Some(Cause::InDoubt) => {
             Move::Fail(failure)
         }
         (Cancelling | Draining | Resuming, Input::Failed(failure)) => Move::StartOver { has_failed: failure.confirmed },
         (Sending | Retrying | Polling, Input::Failed(failure)) => Move::Fail(failure),
+        (Expiring, Input::Failed(failure)) => Move::TimeOut { has_failed: failure.confirmed },
+        (Expiring, Input::Working(..) | Input::Unchanged) => Move::TimeOut { has_failed: false },
         // These states have no call in flight that could be answered.
         (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Sleeping | AwaitingChild | Screening
             | Done | Abandoned | Closed,
@@ -153,7 +162,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Draining | Polling | Sleeping, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
         (AwaitingChild, Input::Hint) => Move::Ignore,
         // These states are about to ask the other side anyway, or no longer need its result.
-        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Screening | Done | Abandoned | Closed,
+        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Expiring | Screening | Done | Abandoned | Closed,
             Input::Hint | Input::ChildEnded(..)) => Move::Ignore,
 
         (Queued, Input::LateRemote(remote)) => Move::NotePredecessor(remote),
@@ -162,7 +171,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Closed, Input::LateRemote(remote)) => Move::CancelLate(remote),
         // These states already know the remote task.
         (QueuedBehind | QueuedToResume | Cancelling | Draining | Retrying | Resuming | Due | Polling | Sleeping | AwaitingChild
-            | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
+            | Expiring | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
 
         (Abandoned, Input::Ended) => Move::CancelRemote,
         (Done | Closed, Input::Ended) => Move::ReleaseChild,
@@ -170,7 +179,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Done, Input::Reopen { .. }) => Move::Ignore,
         // These states have not ended.
         (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Sending | Cancelling | Draining | Retrying | Resuming | Due
-            | Polling | Sleeping | AwaitingChild | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
+            | Polling | Sleeping | AwaitingChild | Expiring | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
     }
 }
 
@@ -206,6 +215,7 @@ impl State {
     pub fn awaiting(intent: &Intent, delegation: &Delegation) -> Option<Self> {
         match intent {
             Intent::Send => Some(Self::Sending),
+            Intent::Cancel if delegation.expired.is_some() => Some(Self::Expiring),
             Intent::Cancel => Some(Self::Cancelling),
             Intent::RetryChild if delegation.resumes => Some(Self::Resuming),
             Intent::RetryChild => Some(Self::Retrying),

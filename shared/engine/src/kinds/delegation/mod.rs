@@ -7,10 +7,10 @@ mod machine;
 mod moves;
 mod opening;
 
-use convoke_calls::{Follow, Outcome, RunId, TaskNo};
+use convoke_calls::{Follow, Outcome, RunId, TaskNo, TaskStatus};
 use convoke_plan::{CallKind, TaskKind};
 
-use self::machine::{Input, State, transition};
+use self::machine::{Input, Move, State, transition};
 pub(super) use self::opening::KEY;
 use crate::decide::Decision;
 use crate::state::Intent;
@@ -59,6 +59,12 @@ impl Decision<'_> {
             self.change_delegation(task, |delegation| delegation.follow = Some(follow));
         }
         self.apply_to_delegation(task, Input::LateRemote(remote));
+    }
+
+    /// Cancels a task's run of this deployment, and then ends the task in this way.
+    pub(crate) fn expire_delegation(&mut self, task: TaskNo, status: TaskStatus, why: String) {
+        self.change_delegation(task, |delegation| delegation.expired = Some((status, why)));
+        self.make_move(task, Move::CancelRemote);
     }
 
     pub(crate) fn end_delegation(&mut self, task: TaskNo) {

@@ -63,6 +63,12 @@ impl Decision<'_> {
                 }
                 self.fail(task, failure);
             }
+            Move::TimeOut { has_failed } => {
+                let expired = self.task(task).delegation.as_ref().and_then(|it| it.expired.clone());
+                if let Some((status, why)) = expired {
+                    self.fail(task, Failure { confirmed: has_failed, ..Failure::new(status, why) });
+                }
+            }
             Move::CountFailure(failure) => self.count_failure(task, &failure),
             Move::StartOver { has_failed } => {
                 self.change_delegation(task, |it| *it = it.renewed(has_failed))
@@ -211,7 +217,7 @@ impl Decision<'_> {
         self.run.join_progress.0.clear();
         self.change_delegation(task, |delegation| {
             (delegation.has_failed, delegation.is_predecessors) = (false, false);
-            delegation.follow = Some(Follow::Hint);
+            (delegation.follow, delegation.expired) = (Some(Follow::Hint), None);
         });
         if retries {
             self.call(task, Intent::RetryChild);
