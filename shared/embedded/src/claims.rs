@@ -130,7 +130,7 @@ impl Claims for LocalClaims {
         self.recorded.lock().insert(key.to_owned());
         let record = |_| {
             let (key, outcome, pin) = (key.to_owned(), outcome.clone(), pin.clone());
-            self.database.write("recording an outcome", move |sql| {
+            self.database.write_unhurried("recording an outcome", move |sql| {
                 let _held_until_the_transaction_ends = &pin;
                 let insert = "INSERT INTO outcomes VALUES (?, ?) ON CONFLICT DO NOTHING";
                 sql.prepare_cached(insert)?.execute((&key, &outcome))?;

@@ -23,7 +23,7 @@ impl Documents for Database {
             0 => "INSERT INTO documents VALUES (?1, ?2 + 1, ?3) ON CONFLICT DO NOTHING",
             _ => "UPDATE documents SET version = ?2 + 1, body = ?3 WHERE key = ?1 AND version = ?2",
         };
-        self.write("writing a document", move |sql| {
+        self.write_unhurried("writing a document", move |sql| {
             sql.prepare_cached(change)?.execute((&key, integer(expected), &body)).map(written)
         })
         .await

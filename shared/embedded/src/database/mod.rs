@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 
 pub use backup::{BackupError, back_up};
 pub use open::OpenError;
-use writer::{Deferred, PAUSE_AFTER_FAILURE, Writer};
+use writer::{Deferred, PAUSE_AFTER_FAILURE, Pace, Writer};
 
 pub(crate) const FILE_NAME: &str = "convoke.db";
 const MOST_SCANS: usize = 4;
@@ -55,7 +55,18 @@ impl Database {
         doing: &str,
         change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
     ) -> PortResult<Written> {
-        let answer = self.0.writer.commit(Box::new(change)).await;
+        let answer = self.0.writer.commit(Box::new(change), Pace::Prompt).await;
+        answer.map_err(|cause| PortError::new(doing, cause))
+    }
+
+    /// As `write`, after a moment's wait for other writes. A call under a budget makes three such,
+    /// and syncs are most of their cost.
+    pub async fn write_unhurried(
+        &self,
+        doing: &str,
+        change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
+    ) -> PortResult<Written> {
+        let answer = self.0.writer.commit(Box::new(change), Pace::Unhurried).await;
         answer.map_err(|cause| PortError::new(doing, cause))
     }
 

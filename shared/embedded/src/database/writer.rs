@@ -17,10 +17,18 @@ use tokio::sync::oneshot;
 /// larger batch would delay the awaited writes that share its transaction.
 const DEFER_FOR: Duration = Duration::from_millis(200);
 const MOST_DEFERRED: usize = 192;
+/// How long a write that is in no hurry waits for others to share its sync.
+const LINGER: Duration = Duration::from_millis(2);
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub(super) type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<Written> + Send>;
 type WriteResult = Result<Written, String>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pace {
+    Prompt,
+    Unhurried,
+}
 
 struct Write {
     change: Change,
@@ -36,6 +44,8 @@ pub(super) struct Deferred {
 #[derive(Default)]
 struct Waiting {
     writes: Vec<Write>,
+    /// When those are to be made.
+    writes_due: Option<Instant>,
     deferred: Vec<Deferred>,
     /// When the deferred writes are to be made.
     due: Option<Instant>,
@@ -74,25 +84,36 @@ impl Writer {
     }
 
     /// Ends when the change is on the disk.
-    pub async fn commit(&self, change: Change) -> WriteResult {
-        self.submit(change, |waiting| waiting.needs_sync = true).await
+    pub async fn commit(&self, change: Change, pace: Pace) -> WriteResult {
+        let wait = if pace == Pace::Unhurried { LINGER } else { Duration::ZERO };
+        self.submit(change, wait, |waiting| waiting.needs_sync = true).await
     }
 
     /// Ends when all that was deferred is committed.
     pub async fn flush(&self) -> WriteResult {
-        self.submit(Box::new(|_| Ok(Written::Done)), |waiting| waiting.due = Some(Instant::now()))
-            .await
+        let make_due = |waiting: &mut Waiting| waiting.due = Some(Instant::now());
+        self.submit(Box::new(|_| Ok(Written::Done)), Duration::ZERO, make_due).await
     }
 
-    async fn submit(&self, change: Change, also: impl FnOnce(&mut Waiting)) -> WriteResult {
+    async fn submit(
+        &self,
+        change: Change,
+        wait: Duration,
+        also: impl FnOnce(&mut Waiting),
+    ) -> WriteResult {
         let (caller, answer) = oneshot::channel();
-        let is_first = {
+        let is_sooner = {
             let mut waiting = self.shared.waiting.lock();
             waiting.writes.push(Write { change, caller });
             also(&mut waiting);
-            waiting.writes.len() == 1
+            let due = Instant::now() + wait;
+            let is_sooner = waiting.writes_due.is_none_or(|earlier| due < earlier);
+            if is_sooner {
+                waiting.writes_due = Some(due);
+            }
+            is_sooner
         };
-        if is_first {
+        if is_sooner {
             self.shared.wake_writer.notify_one();
         }
         answer.await.map_err(|_| "the writer has stopped")?
@@ -156,8 +177,10 @@ impl Committer {
         let Shared { waiting, wake_writer, .. } = &*self.shared;
         let mut waiting = waiting.lock();
         loop {
-            let is_due = waiting.closing || waiting.due.is_some_and(|due| due <= Instant::now());
-            if is_due || !waiting.writes.is_empty() {
+            let has_come = |due: Option<Instant>| due.is_some_and(|due| due <= Instant::now());
+            let is_due = waiting.closing || has_come(waiting.due);
+            if is_due || has_come(waiting.writes_due) {
+                waiting.writes_due = None;
                 // After a failure they are always included, since a success clears the failure.
                 let takes_deferred = is_due || waiting.failure.is_some();
                 waiting.due = waiting.due.filter(|_| !takes_deferred);
@@ -172,7 +195,7 @@ impl Committer {
                     closing: waiting.closing,
                 };
             }
-            match waiting.due {
+            match waiting.due.into_iter().chain(waiting.writes_due).min() {
                 Some(due) => _ = wake_writer.wait_until(&mut waiting, due),
                 None => wake_writer.wait(&mut waiting),
             }
