@@ -93,7 +93,7 @@ def in_runs(server: Server, rules: Json, calls: int) -> None:
 
 
 def in_forks(server: Server, rules: Json, calls: int, width: int = 200) -> None:
-    items = {"forkTaskType": "LLM_CHAT_COMPLETE", "forkTaskInputs": [CHAT] * width}
+    items = {"forkTaskType": "LLM_CHAT_COMPLETE", "forkTaskInputs": "${workflow.input.chats}"}
     tasks = step("FORK_JOIN_DYNAMIC", "fork", items), step("JOIN", "join")
     client = server.client
     name = define(client, *tasks, metadata=rules, outputParameters={"done": True})
@@ -102,7 +102,7 @@ def in_forks(server: Server, rules: Json, calls: int, width: int = 200) -> None:
         return client.status(run) == "COMPLETED"
 
     for _ in range(calls // width):
-        eventually(partial(has_completed, client.start(name)), "the fork")
+        eventually(partial(has_completed, client.start(name, {"chats": [CHAT] * width})), "the fork")
 
 
 def main() -> None:

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use crate::decide::Decision;
 use crate::log::{Ended, Event};
-use crate::state::{Frame, Json, Role, Scheduled, empty};
+use crate::state::{Definition, Frame, Json, Role, Scheduled, empty};
 
 /// How an attempt differs from a plain first one.
 #[derive(Default)]
 pub(crate) struct Attempt {
     pub frame: Option<Frame>,
-    pub definition: Option<Json>,
+    pub definition: Option<Definition>,
     /// The attempt before it, and the wait before this one.
     pub retry: Option<(TaskNo, Millis)>,
     /// Inputs from a rerun or from an agent, which override the resolved ones.

@@ -4,16 +4,15 @@ use std::collections::HashSet;
 
 use convoke_calls::json::{as_text, overlay};
 use convoke_calls::{RunStatus, TaskNo};
-use convoke_expr::Resolved;
+use convoke_expr::{Resolved, snug_copy};
 use convoke_plan::{Kind, Node, TaskKind, is_system_type};
 use serde_json::{Value, json};
 
 use crate::decide::{Attempt, Decision};
 use crate::kinds::as_count;
-use crate::state::Json;
+use crate::state::{Definition, FORKED_DEFINITIONS};
 
 pub(crate) const FORKED_REFERENCES: &str = "forkedTasks";
-const FORKED_DEFINITIONS: &str = "forkedTaskDefs";
 
 impl Decision<'_> {
     pub(crate) fn choose_dynamic_task(
@@ -21,7 +20,7 @@ impl Decision<'_> {
         node: &Node,
         param: &str,
         input: &Resolved,
-    ) -> Result<(Node, Json), String> {
+    ) -> Result<(Node, Definition), String> {
         let name = text(&input.value[param]).ok_or_else(|| {
             format!("the input `{param}` must name the task to run, but is not text")
         })?;
@@ -30,7 +29,7 @@ impl Decision<'_> {
         let chosen = self.cx.plan.dynamic_node(&definition).map_err(|why| why.to_string())?;
         match chosen.kind {
             Kind::Dynamic(_) => Err("a DYNAMIC task cannot choose DYNAMIC".to_owned()),
-            _ => Ok((chosen, definition.into())),
+            _ => Ok((chosen, Definition::Whole(definition.into()))),
         }
     }
 
@@ -74,7 +73,7 @@ impl Decision<'_> {
         }
         Ok(Value::from_iter([
             (FORKED_REFERENCES, Value::from(references)),
-            (FORKED_DEFINITIONS, definitions.into()),
+            (FORKED_DEFINITIONS, definitions.iter().map(snug_copy).collect()),
         ]))
     }
 
@@ -160,11 +159,12 @@ impl Decision<'_> {
 
     pub(crate) fn enter_forked_tasks(&mut self, fork: TaskNo) {
         let (input, frame) = (self.task(fork).spec.input.clone(), self.task(fork).spec.frame);
-        for definition in input[FORKED_DEFINITIONS].as_array().into_iter().flatten() {
+        let definitions = input[FORKED_DEFINITIONS].as_array().into_iter().flatten();
+        for (place, definition) in definitions.enumerate() {
             match self.cx.plan.dynamic_node(definition) {
                 Ok(node) if self.run.current(&node.reference).is_some() => {}
                 Ok(node) => {
-                    let definition = Some(definition.clone().into());
+                    let definition = Some(Definition::Forked(fork, place));
                     self.schedule(&node, Attempt { frame, definition, ..Attempt::default() });
                 }
                 Err(why) => return self.abort(RunStatus::Failed, why.to_string(), Some(fork)),

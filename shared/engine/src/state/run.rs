@@ -7,10 +7,11 @@ use convoke_calls::{
     BudgetLevel, CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, TaskStatus,
 };
 use convoke_plan::{Node, Plan, Problems, TaskKind};
+use serde_json::Value;
 
 use crate::state::{
-    Frame, Hold, Index, Inheritance, JoinProgress, Json, KeptResults, OpenSession, PendingCall,
-    Raise, Scheduled, Stage, Start, Task, Usage, empty,
+    Definition, FORKED_DEFINITIONS, Frame, Hold, Index, Inheritance, JoinProgress, Json,
+    KeptResults, OpenSession, PendingCall, Raise, Scheduled, Stage, Start, Task, Usage, empty,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -231,9 +232,19 @@ impl Run {
         self.frames(&self.tasks[number]).all(|(owner, n)| owner.iteration() == n).then_some(number)
     }
 
+    /// The definition of a task that was made at run time.
+    pub fn definition_of<'a>(&'a self, task: &'a Task) -> Option<&'a Value> {
+        match task.spec.definition.as_ref()? {
+            Definition::Whole(definition) => Some(definition),
+            &Definition::Forked(fork, place) => {
+                self.tasks.get(fork)?.spec.input[FORKED_DEFINITIONS].get(place)
+            }
+        }
+    }
+
     /// The plan's node for a task, or the one compiled from the definition it was given at run time.
     pub fn node<'p>(&self, plan: &'p Plan, task: &Task) -> Result<Cow<'p, Node>, Problems> {
-        if let Some(definition) = &task.spec.definition {
+        if let Some(definition) = self.definition_of(task) {
             return plan.dynamic_node(definition).map(Cow::Owned);
         }
         let missing =

@@ -35,15 +35,26 @@ pub struct Scheduled {
     pub delay: Millis,
     #[serde(skip_serializing_if = "is_default")]
     pub timeouts: Timeouts,
-    /// The definition of a task that was made at run time.
     #[serde(skip_serializing_if = "is_default")]
-    pub definition: Option<Json>,
+    pub definition: Option<Definition>,
     #[serde(skip_serializing_if = "is_default")]
     pub role: Option<Role>,
     /// An MCP call from commit format 1, which left nothing in the session that later calls share.
     #[serde(skip_serializing_if = "is_default")]
     pub has_own_session: bool,
 }
+
+/// The definition of a task that was made at run time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Definition {
+    /// A FORK_JOIN_DYNAMIC, and a place in its list.
+    Forked(TaskNo, usize),
+    Whole(Json),
+}
+
+/// Where a FORK_JOIN_DYNAMIC's input has that list.
+pub(crate) const FORKED_DEFINITIONS: &str = "forkedTaskDefs";
 
 /// What a task does for the agent that it belongs to. `tool` is an index into the allowlist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -36,6 +36,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// One call in doubt that has no price, or none yet.
+    pub fn doubt() -> Self {
+        Self { calls_in_doubt: 1, ..Self::default() }
+    }
+
     pub fn nanos_in(usd: f64) -> u64 {
         (usd * NANOS_PER_DOLLAR).round() as u64
     }

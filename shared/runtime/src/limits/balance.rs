@@ -87,7 +87,7 @@ impl Balance {
 
     pub(super) fn settle(&mut self, payer: &Payer, mut usage: Usage) {
         // It had reserved nothing when it was priced. A worker that had only stalled may have done so since.
-        if usage == (Usage { calls_in_doubt: 1, ..Usage::default() }) {
+        if usage == Usage::doubt() {
             usage = self.reservation(payer).unwrap_or(usage);
         }
         let is_counted = self.open.remove(&payer.task.to_string());
@@ -186,7 +186,7 @@ mod tests {
     fn what_a_stalled_worker_reserves_after_its_call_was_priced_is_charged() {
         let mut balance = Balance::default();
         balance.reserve(&payer(1), quote(5), &Budget::default(), 0);
-        balance.settle(&payer(1), Usage { calls_in_doubt: 1, ..Usage::default() });
+        balance.settle(&payer(1), Usage::doubt());
         assert_eq!((balance.model_calls, balance.tokens, balance.held), (1, 105, Usage::default()));
     }
 

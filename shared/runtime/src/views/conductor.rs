@@ -178,7 +178,7 @@ impl TaskView {
             workflow_type: run.start.name.clone(),
             correlation_id: run.start.correlation_id.clone(),
             sub_workflow_id: task.child().map(|child| child.to_string()),
-            workflow_task: task.spec.definition.clone().or_else(written),
+            workflow_task: run.definition_of(task).map(|it| it.clone().into()).or_else(written),
             outcome: task.outcome().map(Cause::as_str),
             usage: task.usage.map(|usage| usage.to_json()),
             reused: task.is_reused().then_some(true),

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use convoke_engine::{McpUse, Millis, Outcome, Usage};
+use convoke_engine::{Millis, Outcome, Usage};
 
+use super::job::ClaimedCall;
 use super::outside::OutsideCall;
+use super::report::Done;
 use super::rounds::Rounds;
 use super::sender::{Called, Sender};
 use crate::base::{Clock, Error, encode};
@@ -53,62 +55,89 @@ impl ClaimedCalls {
     pub(super) async fn make(
         &self,
         dispatch: Dispatch,
-        call: Box<OutsideCall>,
-        mcp: Option<McpUse>,
-        payer: Option<Payer>,
-    ) -> Result<Option<(CallResult, Option<Lease>)>, Error> {
-        let claimed = self.claim_and_call(dispatch, call, mcp, payer.as_ref()).await?;
-        let Some((PricedReply { outcome, usage }, mut lease)) = claimed else { return Ok(None) };
-        if let Some(payer) = payer.filter(Payer::has_accounts) {
-            // Record the reply before charging, or a crash in between would have the call made and
-            // paid for again.
-            Box::pin(self.record(lease.take(), &outcome)).await;
-            // Even if nothing was spent: a worker that crashed may have left the attempt in the accounts.
-            Box::pin(self.budgets.settle(&payer, usage)).await?;
-        }
-        Ok(Some((CallResult { call: dispatch.call, outcome, spent: usage }, lease)))
-    }
-
-    async fn claim_and_call(
-        &self,
-        dispatch: Dispatch,
-        call: Box<OutsideCall>,
-        mcp: Option<McpUse>,
-        payer: Option<&Payer>,
-    ) -> Result<Option<(PricedReply, Option<Lease>)>, Error> {
+        claimed: Box<ClaimedCall>,
+    ) -> Result<Option<Done>, Error> {
+        let ClaimedCall { call, mcp, payer } = *claimed;
         let (key, token) =
             (claim_key(dispatch.run, dispatch.call), uuid::Uuid::new_v4().to_string());
-        let (claims, now) = (&self.claims, self.clock.now());
-        let is_retaken = match claims.take(&key, &token, now, now + LEASE).await? {
+        let now = self.clock.now();
+        let claim = self.claims.take(&key, &token, now, now + LEASE).await?;
+        let is_retaken = match claim {
             Claim::Taken => false,
             Claim::Retaken => true,
             Claim::Held => return Ok(None),
             Claim::Done(recorded) => {
-                let reply =
-                    Box::pin(self.sender.read_recorded(dispatch, &recorded, call, payer)).await?;
-                return Ok(Some((reply, None)));
+                return Box::pin(self.collect(dispatch, recorded, call, payer)).await.map(Some);
             }
         };
         let called = tokio::select! {
             biased;
-            called = self.sender.call_if_wanted(dispatch, call, mcp, payer, is_retaken) => called,
+            called = self.sender.call_if_wanted(dispatch, call, mcp, payer.as_ref(), is_retaken) => called,
             never = self.keep_lease(&key, &token) => match never {},
         };
+        let lease = Box::new(Lease { key, token, usage: None });
+        Box::pin(self.close(dispatch, called, lease, payer, is_retaken.then_some(now))).await
+    }
+
+    async fn collect(
+        &self,
+        dispatch: Dispatch,
+        recorded: Vec<u8>,
+        call: Box<OutsideCall>,
+        payer: Option<Payer>,
+    ) -> Result<Done, Error> {
+        let reply = self.sender.read_recorded(dispatch, &recorded, call, payer.as_ref()).await?;
+        self.charge(dispatch, reply, None, payer).await
+    }
+
+    /// Deals with the claim as `called` needs. `retaken_at` is set if it was another worker's.
+    async fn close(
+        &self,
+        dispatch: Dispatch,
+        called: Result<Called, Error>,
+        mut lease: Box<Lease>,
+        payer: Option<Payer>,
+        retaken_at: Option<Millis>,
+    ) -> Result<Option<Done>, Error> {
+        let (claims, Lease { key, token, .. }) = (&self.claims, &*lease);
         match called {
             Ok(Called::Replied(reply)) => {
-                let lease = Lease { key, token, usage: reply.usage };
-                return Ok(Some((reply, Some(lease))));
+                lease.usage = reply.usage;
+                return self.charge(dispatch, *reply, Some(lease), payer).await.map(Some);
             }
-            Ok(Called::Unwanted) => claims.forget(vec![key]),
+            Ok(Called::Unwanted) => claims.forget(vec![lease.key]),
             Ok(Called::Later(delay)) => {
-                let _ = claims.give_back(&key, &token).await?;
+                let _ = claims.give_back(key, token).await?;
                 self.rounds.send_again(dispatch, delay).await?;
             }
             // Nothing was called, so the next delivery need not wait out the lease.
-            Err(_) if is_retaken => drop(claims.renew(&key, &token, now).await),
-            Err(_) => drop(claims.give_back(&key, &token).await),
+            Err(error) => {
+                let _ = match retaken_at {
+                    Some(at) => claims.renew(key, token, at).await,
+                    None => claims.give_back(key, token).await,
+                };
+                return Err(error);
+            }
         }
-        called.map(|_| None)
+        Ok(None)
+    }
+
+    async fn charge(
+        &self,
+        dispatch: Dispatch,
+        PricedReply { outcome, usage }: PricedReply,
+        mut lease: Option<Box<Lease>>,
+        payer: Option<Payer>,
+    ) -> Result<Done, Error> {
+        if let Some(payer) = payer.filter(Payer::has_accounts) {
+            // Record the reply before charging, or a crash in between would have the call made and
+            // paid for again.
+            self.record(lease.take(), &outcome).await;
+            // Even if nothing was spent: a worker that crashed may have left the attempt in the accounts.
+            self.budgets.settle(&payer, usage).await?;
+        }
+        let result = Arc::new(CallResult { call: dispatch.call, outcome, spent: usage });
+        Ok(Done { result, lease })
     }
 
     async fn keep_lease(&self, key: &str, token: &str) -> std::convert::Infallible {
@@ -123,8 +152,8 @@ impl ClaimedCalls {
 
     /// Records the outcome with its claim. If that fails, the outcome is still reported, and may
     /// reach the log that way.
-    pub(super) async fn record(&self, lease: Option<Lease>, outcome: &Outcome) {
-        let Some(Lease { key, token, usage }) = lease else { return };
+    pub(super) async fn record(&self, lease: Option<Box<Lease>>, outcome: &Outcome) {
+        let Some(Lease { key, token, usage }) = lease.map(|it| *it) else { return };
         let Ok(outcome) = encode(&PricedReply { outcome, usage }) else { return };
         let record = || self.claims.record(&key, &token, outcome.clone());
         if let Err(error) = record.retry(RECORD_BACKOFF).await {

@@ -13,25 +13,31 @@ use super::notices::Notice;
 use super::outside::{Origin, OutsideCall};
 use super::webhooks;
 use crate::launch::{Lineage, StartRequest};
-use crate::limits::{HOLD_LIFE, Permit};
+use crate::limits::{HOLD_LIFE, Payer, Permit};
 
 /// A poll or a cancel that hangs must not hold up its round.
 const LONGEST_POLL: Duration = Duration::from_secs(30);
 
 pub(super) enum Job {
-    /// A task's call that must not be made twice.
-    Claimed {
-        task: TaskNo,
-        call: Box<OutsideCall>,
-        mcp: Option<McpUse>,
-    },
+    Claimed(Box<ClaimedCall>),
+    Repeatable(Box<Repeatable>),
+}
+
+/// A task's call that must not be made twice.
+pub(super) struct ClaimedCall {
+    pub call: Box<OutsideCall>,
+    pub mcp: Option<McpUse>,
+    /// `None` if its kind is free.
+    pub payer: Option<Payer>,
+}
+
+pub(super) enum Repeatable {
     EndMcpSession(Box<OutsideCall>, McpUse),
     /// Wait for room under the TaskDef's limits.
     Admit(Option<Permit>),
     Poll(Poll),
     /// Cancel a remote task, with a few more tries after a transient fault.
     Cancel(Work),
-    /// Work that is safe to repeat.
     Once(Work),
 }
 
@@ -72,35 +78,44 @@ impl Work {
 
 impl Job {
     /// `None` for an offer, which workers poll for.
-    pub fn of(run: &Run, plan: &Plan, number: CallNo, time_left: Duration) -> Option<Self> {
+    pub fn of(
+        run: &Run,
+        plan: &Plan,
+        number: CallNo,
+        time_left: Duration,
+        payer: impl Fn(TaskNo) -> Option<Payer>,
+    ) -> Option<Self> {
         let call = run.calls.get(&number)?;
         let work = |task, longest| task_work(run, plan, task, number, call, time_left.min(longest));
-        let once = |internal| Self::Once(Work::within(run, internal));
-        let claimed = |task, call| Self::Claimed { task, call, mcp: run.mcp_use(task) };
-        Some(match &call.intent {
+        let once = |internal| Repeatable::Once(Work::within(run, internal));
+        let claimed = |task, call| {
+            let (mcp, payer) = (run.mcp_use(task), payer(task));
+            Some(Self::Claimed(Box::new(ClaimedCall { call, mcp, payer })))
+        };
+        let repeatable = match &call.intent {
             Intent::Offer => return None,
-            Intent::Admit => Self::Admit(permit(run, plan, call.task?, 0)),
+            Intent::Admit => Repeatable::Admit(permit(run, plan, call.task?, 0)),
             Intent::Release => {
                 let name = run.namespace().qualify(&run.tasks[call.task?].spec.name);
                 once(Internal::Release { name, holder: run.task_id(call.task?) })
             }
             Intent::Perform | Intent::Send | Intent::RetryChild => {
                 match work(call.task?, Duration::MAX) {
-                    Work::Outside(outside) => claimed(call.task?, outside),
-                    internal => Self::Once(internal),
+                    Work::Outside(outside) => return claimed(call.task?, outside),
+                    internal => Repeatable::Once(internal),
                 }
             }
             // The claim may hold a reply, and pricing that reply needs the original call.
             Intent::Collect => match work(call.task?, Duration::MAX) {
-                Work::Outside(outside) => claimed(call.task?, outside),
-                Work::Within(..) | Work::Nothing => Self::Once(Work::Nothing),
+                Work::Outside(outside) => return claimed(call.task?, outside),
+                Work::Within(..) | Work::Nothing => Repeatable::Once(Work::Nothing),
             },
             &Intent::Poll { first, every } => {
                 let task = &run.tasks[call.task?];
                 let is_failing = task.delegation.as_ref().is_some_and(|it| it.poll_failures > 0);
                 let known = (!is_failing).then(|| task.output.clone());
                 let permit = permit(run, plan, call.task?, every);
-                Self::Poll(Poll {
+                Repeatable::Poll(Poll {
                     work: work(call.task?, LONGEST_POLL),
                     first,
                     every,
@@ -108,18 +123,18 @@ impl Job {
                     known,
                 })
             }
-            Intent::Cancel => Self::Cancel(work(call.task?, LONGEST_POLL)),
+            Intent::Cancel => Repeatable::Cancel(work(call.task?, LONGEST_POLL)),
             &Intent::EndMcpSession { task } => match (work(task, Duration::MAX), run.mcp_use(task))
             {
                 // A retry of the run may have come first, and gone on with the session.
                 (Work::Outside(call), Some(used)) if !run.has_open_mcp_session(&used.key) => {
-                    Self::EndMcpSession(call, used)
+                    Repeatable::EndMcpSession(call, used)
                 }
-                _ => Self::Once(Work::Nothing),
+                _ => Repeatable::Once(Work::Nothing),
             },
             Intent::ReopenParent => once(Internal::ReopenParent(run.id)),
             &Intent::Consult { hook } => {
-                Self::Once(webhooks::consultation(run, plan, call.task?, hook, number))
+                Repeatable::Once(webhooks::consultation(run, plan, call.task?, hook, number))
             }
             &Intent::Steer { task, order } => {
                 // Skip a pause whose task has ended, since no resume would follow it.
@@ -128,16 +143,17 @@ impl Job {
                     Some(child) => {
                         once(Internal::Steer { child, parent: run.id, order, call: number })
                     }
-                    None => Self::Once(Work::Nothing),
+                    None => Repeatable::Once(Work::Nothing),
                 }
             }
-            Intent::Deliver { to, .. } => Self::Once(webhooks::delivery(run, plan, to)),
+            Intent::Deliver { to, .. } => Repeatable::Once(webhooks::delivery(run, plan, to)),
             Intent::Compensate { name, version } => once(Internal::Compensate {
                 id: failure_run_id(run.id, number),
                 request: failure_request(run, plan, name, *version),
                 lineage: Lineage::of_failure_workflow(run),
             }),
-        })
+        };
+        Some(Self::Repeatable(Box::new(repeatable)))
     }
 }
 

@@ -22,18 +22,19 @@ mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{CallNo, Intent, Outcome, Run, RunId};
+use convoke_engine::{CallNo, Intent, Millis, Outcome, Run, RunId};
 use convoke_plan::Plan;
 
 pub(crate) use self::claimed::ClaimedCalls;
 use self::gate::Entrant;
-use self::job::Job;
+use self::job::{Job, Repeatable};
 pub(crate) use self::local::LocalCalls;
 pub(crate) use self::mcp::McpCalls;
 pub(crate) use self::notices::Notifier;
 pub(crate) use self::outside::Outside;
 pub(crate) use self::performer::Performer;
 pub(crate) use self::push::Pusher;
+use self::report::Done;
 pub(crate) use self::report::Reporter;
 pub(crate) use self::room::Room;
 pub(crate) use self::rounds::Rounds;
@@ -76,60 +77,85 @@ impl Worker {
         dispatch: Dispatch,
         time_left: Duration,
     ) -> Result<Vec<Dispatch>, Error> {
-        let time_left = time_left.saturating_sub(MARGIN);
-        let look = |run: &Run, plan: &Plan| {
-            let job = Job::of(run, plan, dispatch.call, time_left)?;
-            let since = run.calls.get(&dispatch.call)?.since;
-            let payer = if let Job::Claimed { task, .. } = job {
-                self.budgets.payer(run, task, dispatch.call)
-            } else {
-                None
-            };
-            let child =
-                awaited_child(run, dispatch.call).filter(|_| !matches!(job, Job::Claimed { .. }));
-            let entrant = Entrant::of(run, dispatch.call);
-            Some((job, since, payer, child, self.runs.is_contended(run), entrant))
-        };
-        // A call that is no longer wanted has been answered, or given up.
-        let found = Box::pin(self.runs.find_unfrozen(dispatch.run, look)).await?.flatten();
-        let Some((job, since, payer, child, is_contended, entrant)) = found else {
+        // All but the call itself is boxed, here and below, so that thousands in flight stay small.
+        let Some(assignment) = Box::pin(self.take_up(dispatch, time_left)).await? else {
             return Ok(Vec::new());
         };
-        if let Some(entrant) = entrant
-            && !Box::pin(gate::admits(&self.runs, dispatch, entrant)).await?
-        {
-            return Ok(Vec::new());
-        }
+        let Assignment { job, since, child, is_contended } = assignment;
         // Only a claimed call would be paid for again if the process cut it off.
-        let _in_flight = match (&job, self.runs.drain().admit()) {
-            (Job::Claimed { .. }, None) => return Ok(Vec::new()),
-            (job, admitted) => admitted.filter(|_| matches!(job, Job::Claimed { .. })),
+        let (done, _in_flight) = match job {
+            Job::Claimed(call) => match self.runs.drain().admit() {
+                Some(admitted) => (self.claimed.make(dispatch, call).await?, Some(admitted)),
+                None => (None, None),
+            },
+            Job::Repeatable(job) => {
+                (Box::pin(self.do_job(dispatch, job, since, child)).await?, None)
+            }
         };
-        let unclaimed = |outcome| (CallResult { call: dispatch.call, outcome, spent: None }, None);
-        // Boxed, so that each of a wide fork's outside calls stays small.
-        let done = match job {
-            Job::Claimed { call, mcp, .. } => self.claimed.make(dispatch, call, mcp, payer).await?,
-            Job::EndMcpSession(call, used) => {
-                Box::pin(self.mcp.end(call, &used)).await?;
-                Some(unclaimed(Outcome::Unchanged))
-            }
-            Job::Admit(permit) => {
-                Box::pin(self.rounds.admit(dispatch, since, permit)).await?.map(unclaimed)
-            }
-            Job::Poll(poll) => {
-                Box::pin(self.rounds.watch(dispatch, since, poll)).await?.map(unclaimed)
-            }
-            Job::Cancel(work) => {
-                Box::pin(self.rounds.cancel_remote(dispatch, work)).await?.map(unclaimed)
-            }
-            Job::Once(work) => Some(unclaimed(Box::pin(self.performer.carry_out(work)).await?)),
-        };
-        let Some((mut result, lease)) = done else { return Ok(Vec::new()) };
-        if let Some(child) = child {
-            Box::pin(self.runs.note_doubt(child, &mut result.outcome)).await?;
+        match done {
+            Some(done) => Box::pin(self.reporter.report(dispatch.run, done, is_contended)).await,
+            None => Ok(Vec::new()),
         }
-        Box::pin(self.reporter.report(dispatch.run, Arc::new(result), lease, is_contended)).await
     }
+
+    /// `None` if the call has been answered or given up, or may not begin now.
+    async fn take_up(
+        &self,
+        dispatch: Dispatch,
+        time_left: Duration,
+    ) -> Result<Option<Assignment>, Error> {
+        let look = |run: &Run, plan: &Plan| {
+            let payer = |task| self.budgets.payer(run, task, dispatch.call);
+            let assignment = Assignment {
+                job: Job::of(run, plan, dispatch.call, time_left.saturating_sub(MARGIN), payer)?,
+                since: run.calls.get(&dispatch.call)?.since,
+                child: awaited_child(run, dispatch.call),
+                is_contended: self.runs.is_contended(run),
+            };
+            Some((assignment, Entrant::of(run, dispatch.call)))
+        };
+        Ok(match self.runs.find_unfrozen(dispatch.run, look).await?.flatten() {
+            Some((assignment, Some(entrant))) => {
+                gate::admits(&self.runs, dispatch, entrant).await?.then_some(assignment)
+            }
+            found => found.map(|(assignment, _)| assignment),
+        })
+    }
+
+    async fn do_job(
+        &self,
+        dispatch: Dispatch,
+        job: Box<Repeatable>,
+        since: Millis,
+        child: Option<RunId>,
+    ) -> Result<Option<Done>, Error> {
+        let outcome = match *job {
+            Repeatable::EndMcpSession(call, used) => {
+                Box::pin(self.mcp.end(call, &used)).await?;
+                Some(Outcome::Unchanged)
+            }
+            Repeatable::Admit(permit) => {
+                Box::pin(self.rounds.admit(dispatch, since, permit)).await?
+            }
+            Repeatable::Poll(poll) => Box::pin(self.rounds.watch(dispatch, since, poll)).await?,
+            Repeatable::Cancel(work) => Box::pin(self.rounds.cancel_remote(dispatch, work)).await?,
+            Repeatable::Once(work) => Some(Box::pin(self.performer.carry_out(work)).await?),
+        };
+        let Some(mut outcome) = outcome else { return Ok(None) };
+        if let Some(child) = child {
+            Box::pin(self.runs.note_doubt(child, &mut outcome)).await?;
+        }
+        let result = Arc::new(CallResult { call: dispatch.call, outcome, spent: None });
+        Ok(Some(Done { result, lease: None }))
+    }
+}
+
+struct Assignment {
+    job: Job,
+    /// When the run asked for the call.
+    since: Millis,
+    child: Option<RunId>,
+    is_contended: bool,
 }
 
 /// The run of this deployment whose result the call may bring to an open task.

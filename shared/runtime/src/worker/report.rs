@@ -14,6 +14,12 @@ use crate::runs::{CallResult, Runs};
 /// How long an outcome may wait for its transaction before it is recorded with its claim as well.
 const LONGEST_UNRECORDED: Duration = Duration::from_millis(250);
 
+/// A result to report, and the claim on its call if the result is not recorded there yet.
+pub(super) struct Done {
+    pub result: Arc<CallResult>,
+    pub lease: Option<Box<Lease>>,
+}
+
 pub(crate) struct Reporter {
     runs: Runs,
     queues: Arc<dyn Queues>,
@@ -29,8 +35,7 @@ impl Reporter {
     pub(super) async fn report(
         &self,
         run: RunId,
-        result: Arc<CallResult>,
-        mut lease: Option<Lease>,
+        Done { result, mut lease }: Done,
         is_contended: bool,
     ) -> Result<Vec<Dispatch>, Error> {
         if !is_contended {

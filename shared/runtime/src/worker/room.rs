@@ -127,8 +127,7 @@ impl Room {
             Some((tariff, request)) => {
                 tariff.usage(spent, || reserved.unwrap_or_else(|| quote(&tariff, request).most()))
             }
-            None => (spent == Spent::Unknown(Unknown::NoReply))
-                .then(|| Usage { calls_in_doubt: 1, ..Usage::default() }),
+            None => (spent == Spent::Unknown(Unknown::NoReply)).then(Usage::doubt),
         };
         PricedReply { outcome, usage }
     }

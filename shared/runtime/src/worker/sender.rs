@@ -12,7 +12,7 @@ use super::outside::{Outside, OutsideCall, Prepared};
 use super::room::Room;
 use super::rounds::Rounds;
 use crate::base::{Clock, Error};
-use crate::limits::Payer;
+use crate::limits::{Payer, Share};
 use crate::ports::{Claims, Dispatch};
 use crate::runs::{Purpose, Runs};
 use crate::stores::{PricedReply, RecordedReply};
@@ -34,7 +34,7 @@ struct Wanted {
 
 /// What came of holding a claim.
 pub(super) enum Called {
-    Replied(PricedReply),
+    Replied(Box<PricedReply>),
     Unwanted,
     /// There is still no room, and it is to be tried again after this long.
     Later(Millis),
@@ -117,12 +117,13 @@ impl Sender {
         // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
         let Some(wanted) = self.wanted(dispatch).await? else { return Ok(Called::Unwanted) };
         if wanted.intent == Intent::Collect && !is_retaken {
-            return Ok(Called::Replied(uncalled(Outcome::Unchanged)));
+            return Ok(Called::Replied(uncalled(Outcome::Unchanged).into()));
         }
         let mut prepared = Box::pin(self.outside.prepare(call)).await?;
         let called = match is_retaken {
             true => {
-                Box::pin(self.interrupted(&wanted, &prepared, payer)).await.map(Called::Replied)
+                let reply = Box::pin(self.interrupted(&wanted, &prepared, payer)).await;
+                reply.map(|reply| Called::Replied(reply.into()))
             }
             false => self.call_if_clear(dispatch, &wanted, &mut prepared, mcp, payer, killed).await,
         };
@@ -155,39 +156,46 @@ impl Sender {
         payer: Option<&Payer>,
         killed: Notified<'_>,
     ) -> Result<Called, Error> {
-        let cleared = match self.room.share(prepared) {
-            Ok(share) => {
-                Box::pin(self.clear(dispatch, wanted, prepared, payer)).await?.map(|it| (share, it))
-            }
-            Err(failure) => Err(failure),
-        };
-        let mut failure = match cleared {
-            Ok((share, reserved)) => {
-                let reply = self.send(dispatch.run, wanted, prepared, mcp, killed).await?;
-                self.room.end_share(share, prepared, &reply);
-                return Ok(Called::Replied(self.room.price(reply, prepared, payer, reserved)));
-            }
-            Err(failure) => failure,
-        };
+        let (share, reserved) =
+            match Box::pin(self.clear(dispatch, wanted, prepared, payer)).await? {
+                Ok(cleared) => cleared,
+                Err(failure) => return Ok(self.turn_away(dispatch, wanted, prepared, failure)),
+            };
+        let reply = self.send(dispatch.run, wanted, prepared, mcp, killed).await?;
+        self.room.end_share(share, prepared, &reply);
+        Ok(Called::Replied(self.room.price(reply, prepared, payer, reserved).into()))
+    }
+
+    fn turn_away(
+        &self,
+        dispatch: Dispatch,
+        wanted: &Wanted,
+        prepared: &Prepared,
+        mut failure: Failure,
+    ) -> Called {
         // The log is told of a wait once in each round, which also ends any copy of this message.
         if wanted.is_deferred
             && failure.fate == Some(Fate::Deferred)
             && let Some(delay) = self.rounds.wait_for_room(dispatch, wanted.since)
         {
-            return Ok(Called::Later(delay));
+            return Called::Later(delay);
         }
         prepared.secrets.hide_in_text(&mut failure.reason);
-        Ok(Called::Replied(uncalled(failure.into())))
+        Called::Replied(uncalled(failure.into()).into())
     }
 
-    /// Does all that must come before the call. Gives what it reserved, or why it is not to be sent.
+    /// Does all that must come before the call. Gives its share and what it reserved, or why it is not to be sent.
     async fn clear(
         &self,
         dispatch: Dispatch,
         wanted: &Wanted,
         prepared: &mut Prepared,
         payer: Option<&Payer>,
-    ) -> Result<Result<Option<Usage>, Failure>, Error> {
+    ) -> Result<Result<(Option<Share>, Option<Usage>), Failure>, Error> {
+        let share = match self.room.share(prepared) {
+            Ok(share) => share,
+            Err(failure) => return Ok(Err(failure)),
+        };
         let cleared = match payer.zip(prepared.request.as_mut().ok()) {
             Some((payer, request)) => self.room.take(payer, request).await?,
             None => Ok(None),
@@ -206,7 +214,7 @@ impl Sender {
                 Err(error) => return Err(error),
             }
         }
-        Ok(cleared)
+        Ok(cleared.map(|reserved| (share, reserved)))
     }
 
     async fn send(
