@@ -22,6 +22,7 @@ use crate::remote::upkeep::DoctorArgs;
 use crate::replay::ReplayArgs;
 use crate::run::RunArgs;
 use crate::serve::ServeArgs;
+use crate::trial::{RehearseArgs, TestArgs};
 use crate::validate::ValidateArgs;
 
 const RUN_STATUS: &str = "Exit status: 0 if the run completed; 1 if it failed, timed out or was \
@@ -62,6 +63,16 @@ pub enum Command {
     /// Run exported runs again under edited definitions, with no outside call
     #[command(after_help = "Exit status: 0 if none diverges; 1 if one does; 2 for a bad file.")]
     Replay(ReplayArgs),
+    /// Run the cases in *.test.yaml files, with no outside call
+    #[command(
+        after_help = "Exit status: 0 if every case passes; 1 if one fails; 2 for a bad file."
+    )]
+    Test(TestArgs),
+    /// Try edited definitions on exported runs, paying only for the model calls that differ
+    #[command(
+        after_help = "Exit status: 0 if no output changes; 1 if one does, or a run stops; 2 for a bad file."
+    )]
+    Rehearse(RehearseArgs),
     /// Try an A2A agent before delegating to it
     #[command(subcommand)]
     Agent(AgentCommand),

@@ -7,11 +7,13 @@ mod connections;
 mod export_file;
 mod graph;
 mod init;
+mod offline;
 mod process;
 mod progress;
 mod project;
 mod remote;
 mod replay;
+mod replayed;
 mod run;
 mod say;
 mod self_token;
@@ -19,7 +21,9 @@ mod serve;
 mod server;
 mod settings;
 mod stop;
+mod trial;
 mod validate;
+mod watch_files;
 
 use std::process::ExitCode;
 
@@ -58,6 +62,8 @@ fn carry_out(command: Command) -> Result<(), Stop> {
         Command::Validate(it) => validate::validate(&it),
         Command::Graph(it) => graph::graph(&it),
         Command::Replay(it) => replay::replay(&it),
+        Command::Test(it) => trial::test(&it),
+        Command::Rehearse(it) => trial::rehearse(&it),
         Command::Agent(it) => agent::agent(&it),
         Command::Start(it) => on(&it.remote, async |at| start::start(at, &it).await),
         Command::List(it) => on(&it.remote, async |at| list::list(at, &it).await),

@@ -10,7 +10,7 @@ use crate::stop::Stop;
 pub const WINDING_DOWN: Duration = Duration::from_millis(500);
 
 /// Runs `work`, and then stops all that it spawned.
-pub fn block_on(work: impl Future<Output = Result<(), Stop>>) -> Result<(), Stop> {
+pub fn block_on<T>(work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
     // A core is left for the database's writer and the expressions' helpers.
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
     let threads = tokio::runtime::Builder::new_multi_thread()

@@ -2,18 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Args;
-use convoke_runtime::ports::HelperProcesses;
-use convoke_runtime::{Plan, Run, TaskDefs};
+use convoke_runtime::Run;
 use convoke_service::replay::Divergence;
-use convoke_service::transfer::task_defs_in;
 use serde_json::{Value, json};
 
-use crate::export_file::{self, Contents};
-use crate::process::block_on;
 use crate::project::{Project, Purpose};
+use crate::replayed::Replayed;
 use crate::say::{self, count, printable};
 use crate::stop::Stop;
 
@@ -29,87 +25,20 @@ pub struct ReplayArgs {
 pub fn replay(args: &ReplayArgs) -> Result<(), Stop> {
     let settings = crate::settings::read(&args.paths)?;
     let project = Project::load(&args.paths, &settings.limits, Purpose::Register)?;
-    let mut runs = Vec::new();
-    let contents = export_file::read(&args.file, |_, run| {
-        runs.push(run);
-        Ok(())
-    })?;
-    block_on(async {
-        let (evaluator, mut found) = (HelperProcesses::default(), Vec::new());
-        let (mut replayed, mut lacking) = (0, BTreeSet::new());
-        for run in &runs {
-            let Some(written) = edited_definition(&project, run) else {
-                lacking.insert(run.start.name.as_str());
-                continue;
-            };
-            let (own, edited) = plans(&contents, &project, run, written)?;
-            let divergence =
-                convoke_service::replay::replay(run, &own, &edited, &evaluator, &settings);
-            found.extend(divergence.await.map(|divergence| (run, divergence)));
-            replayed += 1;
-        }
-        let names = Vec::from_iter(lacking.iter().copied()).join(", ");
-        if replayed == 0 {
-            let file = args.file.display();
-            return Err(Stop::Refused(format!(
-                "no run in {file} is of a workflow in these files: give the files of {names}"
-            )));
-        }
-        if !lacking.is_empty() {
-            say::warning(format_args!("not replayed, since these files do not have them: {names}"));
-        }
-        found.sort_by_key(|(_, divergence)| divergence.at);
-        report(replayed, &lacking, &found)
-    })
-}
-
-/// What would run now in its place: the highest version, unless it is a child of a version that is
-/// still there, which its parent may have named.
-fn edited_definition<'a>(project: &'a Project, run: &Run) -> Option<&'a Value> {
-    let named = project.workflows.iter().filter(|it| it.checked.name == run.start.name);
-    let is_pinned = |version| run.start.parent.is_some() && version == run.start.version;
-    let best = named.max_by_key(|it| (is_pinned(it.checked.version), it.checked.version));
-    let all = project.workflows.iter().map(|workflow| &workflow.written);
-    best.map(|workflow| &workflow.written)
-        .or_else(|| written_in_place(all.collect(), &run.start.name))
-}
-
-fn written_in_place<'a>(mut pending: Vec<&'a Value>, name: &str) -> Option<&'a Value> {
-    while let Some(value) = pending.pop() {
-        let child = &value["subWorkflowParam"]["workflowDefinition"];
-        if child["name"] == name {
-            return Some(child);
-        }
-        pending.extend(value.as_array().into_iter().flatten());
-        pending.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    let Replayed { runs, lacking, .. } = Replayed::of(&args.file, &project, &settings)?;
+    let mut found =
+        Vec::from_iter(runs.iter().filter_map(|it| Some((&it.run, it.divergence.clone()?))));
+    found.sort_by_key(|(_, divergence)| divergence.at);
+    if !lacking.is_empty() {
+        let names = Vec::from_iter(lacking.iter().cloned()).join(", ");
+        say::warning(format_args!("not replayed, since these files do not have them: {names}"));
     }
-    None
-}
-
-/// The run's own plan, and the edited one. A TaskDef that the files lack stays as it was.
-fn plans(
-    contents: &Contents,
-    project: &Project,
-    run: &Run,
-    edited: &Value,
-) -> Result<(Plan, Plan), Stop> {
-    let unreadable =
-        |why: String| Stop::Refused(format!("the definition of run {}: {why}", run.id));
-    let release = contents.blobs.get(&run.start.release).map(|body| task_defs_in(body));
-    let own_defs: TaskDefs = release.transpose()?.unwrap_or_default();
-    let mut edited_defs = own_defs.clone();
-    edited_defs.extend((*project.task_defs).clone());
-    let own = contents.blobs.get(&run.start.definition).map_or("null", |body| body.get());
-    let own = serde_json::from_str(own).map_err(|why| unreadable(why.to_string()))?;
-    let load = |written, task_defs| {
-        Plan::load(written, &Arc::new(task_defs)).map_err(|why| unreadable(why.to_string()))
-    };
-    Ok((load(&own, own_defs)?, load(edited, edited_defs)?))
+    report(runs.iter().filter(|it| !lacking.contains(&it.run.start.name)).count(), &lacking, &found)
 }
 
 fn report(
     replayed: usize,
-    lacking: &BTreeSet<&str>,
+    lacking: &BTreeSet<String>,
     found: &[(&Run, Divergence)],
 ) -> Result<(), Stop> {
     let each = found.iter().map(|(run, divergence)| {

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use convoke_runtime::base::Clock;
 use convoke_runtime::span;
 use serde_json::json;
 use tracing::Level;
 
+use crate::offline::OfflineArgs;
 use crate::process::{Interrupts, block_on};
 use crate::project::{Project, Purpose};
 use crate::remote::base_url;
@@ -16,6 +18,7 @@ use crate::say::{self, count};
 use crate::server::{Options, Server, link};
 use crate::settings;
 use crate::stop::Stop;
+use crate::watch_files::Files;
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -34,9 +37,11 @@ pub struct ServeArgs {
     /// The URL at which others reach this server, for agent cards
     #[arg(long, value_name = "URL", value_parser = base_url)]
     public_url: Option<String>,
-    /// Answer model calls from offline.json beside the definitions
+    #[command(flatten)]
+    isolation: OfflineArgs,
+    /// Apply the definitions again whenever their files change
     #[arg(long, requires = "paths")]
-    offline: bool,
+    watch: bool,
     /// How long Ctrl-C or SIGTERM waits for calls in flight
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     drain: Duration,
@@ -56,14 +61,16 @@ fn address(text: &str) -> Result<IpAddr, &'static str> {
 
 pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
     say::log_from(Level::INFO);
-    let settings = settings::read(&args.paths)?;
+    let files = Files::as_now(&args.paths);
+    let mut settings = settings::read(&args.paths)?;
     let project = Project::load(&args.paths, &settings.limits, Purpose::Register)?;
     let options = Options {
         address: SocketAddr::new(args.bind, args.port),
         data_dir: &args.data_dir,
         public_url: args.public_url.clone(),
-        script: args.offline.then(|| project.script()).transpose()?,
+        isolation: args.isolation.apply(&project, &mut settings)?,
         settings,
+        clock: Clock::system(),
     };
     block_on(async {
         let mut interrupts = Interrupts::catch()?;
@@ -83,7 +90,10 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
         let listed: String = agents.iter().map(|url| format!("\nA2A agent: {url}")).collect();
         let text = format!("Convoke is listening at {}{listed}", server.url);
         say::report(json!({ "url": server.url, "agents": agents }), text)?;
-        interrupts.next().await;
+        tokio::select! {
+            () = interrupts.next() => {}
+            () = files.keep_applying(&server), if args.watch => {}
+        }
         drain(server, args.drain, interrupts).await;
         Ok(())
     })

@@ -9,18 +9,21 @@ use std::time::Duration;
 
 use convoke_api::Oidc;
 use convoke_embedded::Embedded;
+use convoke_runtime::base::Clock;
 use convoke_runtime::ports::HelperProcesses;
 use convoke_runtime::{Identity, Parts, Price, Runtime, Settings};
 use convoke_service::{Service, Session};
-use convoke_tasks::{Calls, ModelScript, OwnServer, plain_client};
+use convoke_tasks::{Calls, OwnServer, plain_client};
 use convoke_telemetry::{Metrics, Telemetry};
 use secrecy::SecretString;
+use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use url::Url;
 
+use crate::offline::Isolation;
 use crate::process::WINDING_DOWN;
 use crate::project::Project;
 use crate::stop::Stop;
@@ -45,8 +48,29 @@ pub struct Options<'a> {
     pub address: SocketAddr,
     pub data_dir: &'a Path,
     pub public_url: Option<String>,
-    pub script: Option<ModelScript>,
+    pub isolation: Isolation,
     pub settings: Settings,
+    pub clock: Clock,
+}
+
+impl<'a> Options<'a> {
+    /// For a server that only this command uses.
+    pub fn private(data_dir: &'a TempDir, isolation: Isolation, settings: Settings) -> Self {
+        Self {
+            address: SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
+            data_dir: data_dir.path(),
+            public_url: None,
+            isolation,
+            settings: Settings { config: settings.config.without_triggers(), ..settings },
+            clock: Clock::system(),
+        }
+    }
+}
+
+/// It must outlive the `block_on` in which a server writes to it.
+pub fn temporary_data_dir() -> Result<TempDir, Stop> {
+    let made = tempfile::Builder::new().prefix("convoke-").tempdir();
+    made.map_err(|error| Stop::cannot("make a folder under TMPDIR", error))
 }
 
 /// Works until the `block_on` that it was started in returns.
@@ -64,7 +88,8 @@ pub struct Server {
 impl Server {
     /// No request is answered before the project is registered.
     pub async fn start(options: Options<'_>, project: &Project) -> Result<Self, Stop> {
-        let Options { address, data_dir, public_url, script, mut settings } = options;
+        let Options { address, data_dir, public_url, isolation, mut settings, clock } = options;
+        let Isolation { replies: script, confinement } = isolation;
         if script.is_some() && settings.models.is_empty() {
             settings.models.push(SCRIPTED_MODEL.to_owned());
             settings.config.prices.insert(SCRIPTED_MODEL.to_owned(), Price::default());
@@ -99,6 +124,7 @@ impl Server {
         let calls = convoke_tasks::Settings {
             own,
             script,
+            confinement,
             connections: settings.config.connections.clone(),
             providers: settings.config.providers.clone(),
             mcp: settings.config.mcp.clone(),
@@ -117,7 +143,7 @@ impl Server {
             Telemetry::from_env(Metrics::Prometheus, logs_runs, client.clone(), secrets)
                 .map_err(Stop::Refused)?;
         let parts = Parts::new(backend, Arc::new(calls), evaluator, settings);
-        let runtime = Runtime::new(Parts { observer: Some(telemetry.clone()), ..parts });
+        let runtime = Runtime::new(Parts { observer: Some(telemetry.clone()), clock, ..parts });
         let service = Service::new(runtime.clone());
         let session = service.session(Identity::operator(true));
         register(&session, project).await?;
@@ -147,7 +173,7 @@ impl Server {
     }
 }
 
-async fn register(session: &Session, project: &Project) -> Result<(), Stop> {
+pub async fn register(session: &Session, project: &Project) -> Result<(), Stop> {
     if !project.task_defs.is_empty() {
         session.definitions().register_task_defs(&project.task_def_list()).await?;
     }

@@ -9,6 +9,7 @@ hooks:
     then: ask
     reason: A refund of over $100 needs a yes from finance.
     approvers: [finance]
+    editable: [amount]
     expires: 2d
 steps:
   - id: clerk

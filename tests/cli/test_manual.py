@@ -25,6 +25,9 @@ SEEN = {
         "no divergence",
         "at step draft",
     ],
+    "docs/testing.md": ["2 cases passed"],
+    "examples/booking/README.md": ["C-Lisbon", "flight:undo", "Nothing stays booked."],
+    "examples/research/README.md": ["cost more to install", "3 cases passed"],
     "docs/tasks.md": ['"words": 3'],
     "examples/proposal-review/README.md": ["remote_agent_unreachable"],
 }
@@ -43,6 +46,8 @@ def save_and_validate(cli, block):
         cli(
             "run", cli.write("scripted/it.yaml", "steps: [{id: a, type: return}]"), "--offline"
         ).exits(0)
+    elif block.word.endswith(".test.yaml"):
+        cli("test", os.path.dirname(cli.write(block.word, block.text))).exits(0)
     else:
         assert block.word, "name the file after the language"
         cli("validate", cli.write(block.word, block.text)).exits(0)

@@ -21,7 +21,10 @@ PROJECTS = {
     "support-desk": ("support-desk", "18 days left"),
     "refund": ("refund", "R-A-2210"),
     "proposal-review": ("proposal_review", "Go ahead with a pilot"),
+    "research": ("research", "cost more to install than a boiler"),
 }
+WITHOUT_A_MODEL = {"booking"}
+WITHOUT_TURNS = {"proposal-review", "research"}
 
 
 def convoke(*args, cwd):
@@ -36,7 +39,7 @@ def convoke(*args, cwd):
 def projects(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     convoke("init", "demo", cwd=tmp_path)
-    assert {it.name for it in tmp_path.iterdir()} == PROJECTS.keys()
+    assert {it.name for it in tmp_path.iterdir()} == {*PROJECTS, *WITHOUT_A_MODEL}
     return tmp_path
 
 
@@ -92,8 +95,9 @@ def approve(client, run):
 
 
 def test_as_they_are_shipped(serve, mock, projects):
-    for folder in PROJECTS:
+    for folder in [*PROJECTS, *WITHOUT_A_MODEL]:
         assert "warning" not in convoke("validate", folder, cwd=projects)
+        assert " passed" in convoke("test", folder, cwd=projects)
     assert all(run_all(serve, mock, projects).values())
 
 
@@ -106,5 +110,5 @@ def test_on_one_model(serve, mock, projects, model):
 @pytest.mark.parametrize(("first", "second"), list(permutations(NEWEST, 2)))
 def test_with_a_fallback_in_mid_loop(serve, mock, projects, first, second):
     name_models(projects, [first, second])
-    expected = {it: {first, second} for it in PROJECTS} | {"proposal-review": {first}}
+    expected = {it: {first, second} for it in PROJECTS} | dict.fromkeys(WITHOUT_TURNS, {first})
     assert run_all(serve, mock, projects, failing=first) == expected

@@ -28,6 +28,7 @@ pub fn init(InitArgs { folder }: &InitArgs) -> Result<(), Stop> {
     let name = name_of(folder)?;
     let files = [
         (format!("{name}.yaml"), FLOW.replace(NAME, &name)),
+        (format!("{name}.test.yaml"), include_str!("flow.test.yaml").to_owned()),
         (CONFIG_FILE.to_owned(), include_str!("convoke.toml").replace(NAME, &name)),
         ("input.json".to_owned(), include_str!("input.json").to_owned()),
         ("offline.json".to_owned(), include_str!("offline.json").to_owned()),

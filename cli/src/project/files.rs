@@ -29,6 +29,10 @@ pub fn is_flow(file: &Path) -> bool {
     ends_in(file, "yaml") || ends_in(file, "yml")
 }
 
+pub fn is_test(file: &Path) -> bool {
+    is_flow(file) && file.file_stem().is_some_and(|stem| ends_in(stem.as_ref(), "test"))
+}
+
 fn ends_in(file: &Path, ending: &str) -> bool {
     file.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }

@@ -9,13 +9,13 @@ use convoke_service::definitions::check_definition;
 use serde_json::Value;
 
 use super::document::{Document, unreadable};
-use super::{Project, Workflow, as_input, as_script, files, shape};
+use super::{Project, Workflow, as_input, as_script, files, read_cases, shape};
 use crate::say::{self, count};
 use crate::stop::Stop;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// Inputs and scripts are checked too. Conflicting definitions are only a warning, since they
+    /// Inputs, scripts and tests are checked too. Conflicting definitions are only a warning, since they
     /// may be meant for different servers.
     Validate,
     Register,
@@ -118,7 +118,8 @@ impl Findings {
         let (is_input, is_script) =
             (files::is_named(file, files::INPUT), files::is_named(file, files::SCRIPT));
         let found = match self.purpose {
-            Purpose::Register if is_input || is_script => Ok(None),
+            Purpose::Register if is_input || is_script || files::is_test(file) => Ok(None),
+            _ if files::is_test(file) => read_cases(file, most_bytes).map(|_| None),
             _ if is_input => read().and_then(as_input).map(|_| None),
             _ if is_script => read().and_then(as_script).map(|_| None),
             _ => read().and_then(|document| match document.value.as_array() {

@@ -1,5 +1,6 @@
 //! The definitions, default input and model script that the paths on a command line lead to.
 
+mod cases;
 mod choose;
 mod document;
 mod files;
@@ -9,14 +10,16 @@ mod shape;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use convoke_runtime::{Limits, TaskDefs};
-use convoke_service::definitions::Checked;
-use convoke_tasks::ModelScript;
+use convoke_runtime::{Limits, Plan, TaskDefs};
+use convoke_service::definitions::{Checked, check_definition};
 use serde_json::{Map, Value};
 
+pub use self::cases::{Case, Choice, Expectation, Verdict, read_cases};
 use self::document::Document;
 pub use self::document::read_text;
+pub use self::files::{SCRIPT, expand};
 pub use self::load::Purpose;
+use crate::offline::Script;
 use crate::say;
 use crate::stop::Stop;
 
@@ -41,17 +44,32 @@ impl Project {
         self.files.iter().find_map(|file| files::beside(file, files::SCRIPT))
     }
 
-    /// Reads the model script, and says that it is in use.
-    pub fn script(&self) -> Result<ModelScript, Stop> {
-        let file = self.script_file().ok_or_else(|| {
-            let sample = r#"{"replies": [{"when": "words of a prompt", "reply": "the answer"}]}"#;
-            let name = files::SCRIPT;
-            Stop::Refused(format!("--offline needs {name} beside the definitions, as in {sample}"))
-        })?;
+    pub fn script(&self) -> Result<Option<(PathBuf, Script)>, Stop> {
+        let Some(file) = self.script_file() else { return Ok(None) };
         let script = Document::read(&file, self.largest_file).and_then(as_script);
-        let script = script.map_err(Stop::Refused)?;
-        say::note(format_args!("model answers come from the script {}", file.display()));
-        Ok(script)
+        Ok(Some((file, script.map_err(Stop::Refused)?)))
+    }
+
+    pub fn test_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().filter(|file| files::is_test(file))
+    }
+
+    /// Says of each name that it is no step's, tool's or hook's, if that is sure.
+    pub fn unknown_names<'n>(&self, names: impl Iterator<Item = &'n String>) -> Vec<String> {
+        let plans =
+            self.workflows.iter().filter_map(|it| Plan::load(&it.written, &self.task_defs).ok());
+        let plans = Vec::from_iter(plans);
+        let known: Option<Vec<_>> = plans.iter().map(Plan::step_and_tool_names).collect();
+        let is_hook =
+            |name: &str| name.strip_prefix("hook").is_some_and(|it| it.parse::<usize>().is_ok());
+        let is_unknown = |name: &&String| {
+            !is_hook(name)
+                && known.as_ref().is_some_and(|known| !known.iter().flatten().any(|it| it == name))
+        };
+        names
+            .filter(is_unknown)
+            .map(|name| format!("no step or tool is named \"{name}\""))
+            .collect()
     }
 
     /// `given` is JSON or `@FILE`. Without it, the input is the one beside the workflow, if any.
@@ -66,6 +84,26 @@ impl Project {
         let Some(file) = files::beside(&workflow.file, files::INPUT) else { return Ok(Map::new()) };
         say::note(format_args!("the input comes from {}", file.display()));
         Document::read(&file, self.largest_file).and_then(as_input).map_err(Stop::Refused)
+    }
+
+    /// Adds those that have names which it lacks. A definition that is no longer valid is left out.
+    pub fn add_lacking(
+        &mut self,
+        mut task_defs: TaskDefs,
+        definitions: impl Iterator<Item = Value>,
+        limits: &Limits,
+    ) {
+        task_defs.extend((*self.task_defs).clone());
+        self.task_defs = Arc::new(task_defs);
+        let known = Vec::from_iter(self.workflows.iter().map(|it| it.checked.name.clone()));
+        for written in definitions.filter(|it| !known.iter().any(|name| it["name"] == *name)) {
+            let checked = check_definition(&written, &self.task_defs, limits);
+            self.workflows.extend(checked.map(|checked| Workflow {
+                checked,
+                written,
+                file: PathBuf::new(),
+            }));
+        }
     }
 
     pub fn task_def_list(&self) -> Vec<Value> {
@@ -89,8 +127,10 @@ pub fn object(option: &str, given: Option<&str>) -> Result<Option<Map<String, Va
     document.and_then(as_input).map(Some).map_err(Stop::Refused)
 }
 
-fn as_script(document: Document) -> Result<ModelScript, String> {
-    ModelScript::parse(&document.text).map_err(|why| format!("{}: {why}", document.name))
+fn as_script(document: Document) -> Result<Script, String> {
+    let form =
+        r#"a script is {"replies": [{"when": "...", "reply": ...}], "stubs": {"NAME": ...}}"#;
+    serde_json::from_str(&document.text).map_err(|why| format!("{}: {why}; {form}", document.name))
 }
 
 fn as_input(Document { name, value, .. }: Document) -> Result<Map<String, Value>, String> {

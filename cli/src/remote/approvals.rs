@@ -15,6 +15,9 @@ pub struct AnswerArgs {
     /// Goes on record with the answer
     #[arg(long, short = 'm', value_name = "TEXT")]
     comment: Option<String>,
+    /// Approve with this argument changed, if it is editable. VALUE is JSON, or else text
+    #[arg(long, value_name = "KEY=VALUE", value_parser = edit)]
+    set: Vec<(String, Value)>,
     /// Refuse unless the approval has this digest, as a notice gave it
     #[arg(long)]
     digest: Option<String>,
@@ -25,6 +28,11 @@ pub struct AnswerArgs {
     pub remote: RemoteArgs,
 }
 
+fn edit(written: &str) -> Result<(String, Value), String> {
+    let (key, value) = written.split_once('=').ok_or("write it like amount=120")?;
+    Ok((key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
 pub async fn answer(server: &Remote, args: &AnswerArgs, approves: bool) -> Result<(), Stop> {
     let (verb, question, done) = match approves {
         true => ("approve", "Approve this?", "approved"),
@@ -32,8 +40,12 @@ pub async fn answer(server: &Remote, args: &AnswerArgs, approves: bool) -> Resul
     };
     let approval = find(server, args.id.trim()).await?;
     say::aside(describe(&approval));
+    let set = Value::from_iter(args.set.iter().cloned());
+    if !args.set.is_empty() {
+        say::aside(format!("{:>8}  {}", "but with", printable(&set.to_string())));
+    }
     say::confirm(question, args.yes)?;
-    let verdict = json!({ "digest": args.digest.as_ref().unwrap_or(&approval.digest), "comment": args.comment });
+    let verdict = json!({ "digest": args.digest.as_ref().unwrap_or(&approval.digest), "comment": args.comment, "set": set });
     server.post::<()>(&["approvals", &approval.task_id, verb], verdict).await?;
     let text = format!("{done} {}", printable(&approval.task_id));
     say::report(json!({ "taskId": approval.task_id, "approved": approves }), text)
@@ -74,6 +86,7 @@ pub fn describe(approval: &ApprovalView) -> String {
         ("asks", prompt.as_str().map(str::to_owned).or_else(|| json(prompt))),
         ("tool", tool.clone()),
         ("with", json(args)),
+        ("editable", Some(approval.editable.join(", ")).filter(|keys| !keys.is_empty())),
         ("result", output.as_ref().and_then(json)),
         ("expires", approval.expires_at.map(say::time)),
     ];

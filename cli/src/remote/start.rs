@@ -2,7 +2,7 @@
 
 use clap::Args;
 use convoke_runtime::{Plan, Run, RunId};
-use convoke_service::control::ForkRequest;
+use convoke_service::control::{ForkRequest, RepeatedCall};
 use serde_json::json;
 
 use super::mirror::Mirror;
@@ -10,8 +10,10 @@ use super::{Remote, RemoteArgs, watch};
 use crate::progress::Runs;
 use crate::progress::line::label;
 use crate::project::object;
-use crate::say;
+use crate::say::{self, count, printable};
 use crate::stop::Stop;
+
+const MOST_LISTED: usize = 20;
 
 #[derive(Args)]
 pub struct StartArgs {
@@ -45,6 +47,12 @@ pub struct ForkArgs {
     /// Follow the highest version, or a flow as it is now
     #[arg(long, conflicts_with = "version")]
     latest: bool,
+    /// Only list the calls that it would make again
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first, as it does on a terminal
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -83,8 +91,31 @@ pub async fn fork(server: &Remote, args: &ForkArgs) -> Result<(), Stop> {
         version: args.version.or(args.latest.then_some(0)),
         idempotency_key: args.common.idempotency_key.clone(),
     };
-    let fork = server.start(&["workflow", &args.run.to_string(), "fork"], request).await?;
+    let (run, from) = (args.run.to_string(), [("fromTaskRef", request.from_task_ref.clone())]);
+    let calls: Vec<RepeatedCall> = server.get(&["workflow", &run, "fork"], &from).await?;
+    if args.dry_run {
+        return say::list(&calls, describe);
+    }
+    if !calls.is_empty() {
+        say::aside(format_args!("the fork makes {} again:", count(calls.len(), "call")));
+        calls
+            .iter()
+            .take(MOST_LISTED)
+            .for_each(|call| say::aside(format_args!("  {}", describe(call))));
+        if calls.len() > MOST_LISTED {
+            say::aside("  and more, which --dry-run lists");
+        }
+    }
+    say::confirm("Fork?", args.yes || calls.is_empty())?;
+    let fork = server.start(&["workflow", &run, "fork"], request).await?;
     args.common.after(server, fork).await
+}
+
+fn describe(call: &RepeatedCall) -> String {
+    let what = call.calls.as_ref().unwrap_or(&call.task_type);
+    let cost = if call.usd > 0.0 { format!(", ${:.4}", call.usd) } else { String::new() };
+    let unless = if call.if_changed { ", if its input differs" } else { "" };
+    printable(&format!("{}: {what}{cost}{unless}", call.reference))
 }
 
 /// An agent's tasks are shown by labels, such as `help: turn 2`, which the server does not know.

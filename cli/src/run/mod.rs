@@ -2,23 +2,23 @@
 
 mod hints;
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use convoke_runtime::{
-    Answer, ApprovalView, Error, FAILURE_RUN, Json, Run, RunId, RunStatus, Settings, StartRequest,
+    Answer, ApprovalView, Error, FAILURE_RUN, Json, Run, RunId, RunStatus, StartRequest,
 };
 use tracing::Level;
 
 use self::hints::Hints;
+use crate::offline::OfflineArgs;
 use crate::process::{Interrupts, block_on};
 use crate::progress::{Screen, Tree, line};
 use crate::project::{Project, Purpose, object};
 use crate::remote::approvals::describe;
 use crate::say::{self, count, styled};
-use crate::server::{Options, Server};
+use crate::server::{Options, Server, temporary_data_dir};
 use crate::stop::Stop;
 
 /// Progress is read this often, however fast the run commits. Its end is seen at once.
@@ -40,9 +40,8 @@ pub struct RunArgs {
     /// Labels that every run of the tree can read as {{context.NAME}}, a JSON object
     #[arg(long, value_name = "JSON|@FILE")]
     context: Option<String>,
-    /// Answer model calls from offline.json beside the definitions
-    #[arg(long)]
-    offline: bool,
+    #[command(flatten)]
+    isolation: OfflineArgs,
 }
 
 struct Ending {
@@ -53,8 +52,7 @@ struct Ending {
 
 pub fn run(args: &RunArgs) -> Result<(), Stop> {
     say::log_from(Level::WARN);
-    let settings = crate::settings::read(&args.paths)?;
-    let mut settings = Settings { config: settings.config.without_triggers(), ..settings };
+    let mut settings = crate::settings::read(&args.paths)?;
     // Someone is watching, and would rather hear that a provider is down.
     settings.limits.patience = 0;
     let project = Project::load(&args.paths, &settings.limits, Purpose::Register)?;
@@ -63,26 +61,16 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
     let context = object("--context", args.context.as_deref())?;
     let (name, context) = (workflow.checked.name.clone(), context.unwrap_or_default());
     let request = StartRequest { name, input, context, ..Default::default() };
-    let script = args.offline.then(|| project.script()).transpose()?;
-
-    // Declared out here, so that it is removed only after the server has stopped writing to it.
-    let mut data_dir = None;
+    let isolation = args.isolation.apply(&project, &mut settings)?;
+    let data_dir = temporary_data_dir()?;
     block_on(async {
         let mut interrupts = Interrupts::catch()?;
-        let made = tempfile::Builder::new().prefix("convoke-").tempdir();
-        let made = made.map_err(|error| Stop::cannot("make a folder under TMPDIR", error))?;
-        let options = Options {
-            address: SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
-            data_dir: data_dir.insert(made).path(),
-            public_url: None,
-            script,
-            settings,
-        };
+        let options = Options::private(&data_dir, isolation, settings);
         let server = Server::start(options, &project).await?;
         let id = server.session.starts().start(&request).await?;
         let ending = tokio::select! {
             ending = follow_to_end(&server, id) => ending?,
-            () = interrupts.next() => return terminate(&server, id).await,
+            () = interrupts.next() => return terminate(&server, id, interrupts).await,
         };
         server.close().await;
         say::report(&ending.output, format_args!("{:#}", ending.output))?;
@@ -90,7 +78,8 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
             return Ok(());
         }
         let reason = ending.reason.unwrap_or_else(|| format!("it is {}", ending.status.as_str()));
-        if !args.offline && reason.contains("_API_KEY") && project.script_file().is_some() {
+        if !args.isolation.offline && reason.contains("_API_KEY") && project.script_file().is_some()
+        {
             say::note("with --offline, a script answers the model calls and no key is needed");
         }
         Err(Stop::Failed(reason))
@@ -161,7 +150,7 @@ async fn put_to_user(server: &Server, screen: &Screen, approval: ApprovalView) -
         screen.above(|| say::note(format_args!("it waits for `{command}`, or `deny`")));
         return Ok(());
     };
-    let answer = Answer { approves, digest: Some(approval.digest), comment: None };
+    let answer = Answer { approves, digest: Some(approval.digest), ..Answer::default() };
     match server.session.approvals().answer(task, answer).await {
         Err(Error::Conflict(why)) => screen.above(|| say::warning(why)),
         other => other?,
@@ -175,11 +164,19 @@ fn ending_of(run: &Run) -> Ending {
     Ending { status: run.status, output: run.output.clone(), reason }
 }
 
-/// Terminates the run, so that its agents are told to stop.
-async fn terminate(server: &Server, id: RunId) -> Result<(), Stop> {
+/// Terminates the run, so that its agents are told to stop and its steps are undone.
+async fn terminate(server: &Server, id: RunId, mut interrupts: Interrupts) -> Result<(), Stop> {
     // It is refused only if the run has just ended.
     if server.session.controls().terminate(id, Some("interrupted".to_owned())).await.is_ok() {
-        server.session.reader().wait(id, CALLING_OFF, Run::is_over).await?;
+        let reader = server.session.reader();
+        if reader.read(id, |run, _| run.is_undoing()).await? {
+            say::note("undoing the steps that completed; another signal stops at once");
+            tokio::select! {
+                ending = follow(server, id) => ending?.reason.into_iter().for_each(say::note),
+                () = interrupts.next() => {}
+            }
+        }
+        reader.wait(id, CALLING_OFF, Run::is_over).await?;
     }
     Err(Stop::Interrupted)
 }

@@ -106,6 +106,8 @@ fn reading() -> Vec<Route> {
         Route::new(GET, "/api/releases", releases::list, "List the releases, newest first"),
         Route::new(GET, "/api/workflow/{id}/evidence", trees::evidence,
             "List the artifacts of a run and all under it, oldest first"),
+        Route::new(GET, "/api/workflow/{id}/fork", controls::repeated_calls,
+            "List the calls that a fork from this step would make again"),
         Route::new(GET, "/api/workflow/{id}/usage", trees::usage,
             "Get the tokens and cost of a run, and of its tree"),
         Route::new(GET, "/api/cost", costs::sum, "Sum the tokens and cost of all runs, in groups"),

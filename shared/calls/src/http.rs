@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use crate::json::{as_text, json_or_text};
+use crate::json::{as_text, items, json_or_text, pairs};
 use crate::tool_output::File;
 use crate::{Failure, Headers, Input, ToolOutput};
 
@@ -13,6 +13,8 @@ const JSON: &str = "application/json";
 
 pub struct HttpCall {
     pub uri: String,
+    /// To be added to the query of `uri`.
+    pub query: Vec<(String, String)>,
     pub method: String,
     pub headers: Headers,
     /// A header in `headers` overrides this, and likewise `accept`.
@@ -35,6 +37,12 @@ impl HttpCall {
         Self::read_with(input, if has_timeout { 0 } else { DEFAULT_TIMEOUT }, false)
     }
 
+    /// For an `http` step. In its `query`, a list repeats its key, and null leaves it out.
+    pub fn read_step(input: Input) -> Result<Self, Failure> {
+        let query = input.object("query")?.and_then(Value::as_object).map(pairs);
+        Ok(Self { query: query.unwrap_or_default(), ..Self::read_with(input, 0, false)? })
+    }
+
     /// Conductor names a content type even for no body, which some servers refuse as empty JSON.
     fn read_with(input: Input, usual_wait: u64, is_always_typed: bool) -> Result<Self, Failure> {
         let input = input.object("http_request")?.map_or(input, Input);
@@ -47,6 +55,7 @@ impl HttpCall {
         let usual_type = (is_always_typed || !body.is_null()).then(|| JSON.to_owned());
         Ok(Self {
             uri: input.required("uri")?,
+            query: Vec::new(),
             method: input.required("method")?.trim().to_uppercase(),
             headers: input.headers()?,
             content_type: types("contentType").or(usual_type),
@@ -95,6 +104,22 @@ impl HttpResponse<'_> {
         }
         Value::from_iter([("response", response)])
     }
+}
+
+/// A task's output, as an `http` step gives it.
+pub fn step_output(mut output: Value) -> Value {
+    let response = &mut output["response"];
+    let joined = |values| Vec::from_iter(items(values).iter().map(as_text)).join(", ");
+    let headers = response["headers"].as_object().into_iter().flatten();
+    let headers: Value =
+        headers.map(|(name, values)| (name.to_lowercase(), joined(values))).collect();
+    let body = if response["bodyText"].is_null() { "body" } else { "bodyText" };
+    let mut shaped = json!({ "status": response["statusCode"], "headers": headers });
+    shaped["body"] = response[body].take();
+    if let Some(encoding) = response.get("bodyEncoding") {
+        shaped["body_encoding"] = encoding.clone();
+    }
+    shaped
 }
 
 /// The response's body, from a task's output.

@@ -87,6 +87,15 @@ pub fn one_or_many(written: &Value) -> &[Value] {
     }
 }
 
+/// Fields as a query or a form has them: a list repeats its key, and null is left out.
+pub fn pairs(fields: &Map<String, Value>) -> Vec<(String, String)> {
+    let of_field = |(name, value): (&String, &Value)| {
+        let values = one_or_many(value).iter().filter(|it| !it.is_null());
+        Vec::from_iter(values.map(|it| (name.clone(), as_text(it))))
+    };
+    fields.iter().flat_map(of_field).collect()
+}
+
 /// `under` with each top-level key of `over` replaced.
 pub fn overlay(under: &Value, over: &Value) -> Value {
     let entries = [under, over].into_iter().filter_map(Value::as_object).flatten();

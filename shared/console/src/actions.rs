@@ -8,6 +8,7 @@ use convoke_runtime::{Budget, RunId, Scope, StartRequest, TaskStatus, check_valu
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
+use crate::parts::question::edit_field;
 use crate::visit::{Visit, task_id};
 
 /// A form that is sent twice starts one run, and one whose `fields` were edited in between starts another.
@@ -104,9 +105,32 @@ pub(crate) async fn deny(visit: &Visit) -> Answer<Response> {
 
 async fn give_verdict(visit: &Visit, approves: bool) -> Answer<()> {
     let (digest, comment) = (visit.form.text("digest"), visit.form.text("comment"));
-    digest.iter().for_each(|digest| visit.note(format!("digest {digest}")));
-    let answer = convoke_runtime::Answer { approves, digest, comment };
-    Ok(visit.session.approvals().answer(task_id(&visit.subject)?, answer).await?)
+    let (approvals, task, mut edits) =
+        (visit.session.approvals(), task_id(&visit.subject)?, Map::new());
+    // If it waits no more, the answer itself says why.
+    if let Some(shown) = approvals.get(task).await.ok().filter(|_| approves) {
+        for (place, key) in shown.editable.iter().enumerate() {
+            let typed = visit
+                .form
+                .as_typed(&edit_field(place))
+                .map(|text| edited_value(text, &shown.args[key]));
+            edits.extend(
+                typed.filter(|value| *value != shown.args[key]).map(|value| (key.clone(), value)),
+            );
+        }
+    }
+    let answer = convoke_runtime::Answer { approves, digest, comment, edits };
+    answer.summary().into_iter().for_each(|summary| visit.note(summary));
+    Ok(approvals.answer(task, answer).await?)
+}
+
+/// Text stays text, even if it reads as a number. A browser sends each line break as CR LF.
+fn edited_value(typed: &str, shown: &Value) -> Value {
+    match shown.as_str().map(|text| text.replace("\r\n", "\n")) {
+        Some(text) if text == typed.replace("\r\n", "\n") => shown.clone(),
+        Some(_) => typed.replace("\r\n", "\n").into(),
+        None => serde_json::from_str(typed).unwrap_or_else(|_| typed.into()),
+    }
 }
 
 fn control(visit: &Visit, result: Result<(), convoke_runtime::Error>) -> Answer<Response> {

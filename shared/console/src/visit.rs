@@ -40,9 +40,13 @@ impl Fields {
     }
 
     /// A blank field is absent.
+    /// A blank field counts as absent.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let found = self.0.iter().find(|(key, _)| key == name);
-        found.map(|(_, value)| value.as_str()).filter(|value| !value.trim().is_empty())
+        self.as_typed(name).filter(|value| !value.trim().is_empty())
+    }
+
+    pub fn as_typed(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     pub fn text(&self, name: &str) -> Option<String> {

@@ -2,6 +2,7 @@
 //!
 //! A [`Run`] is the fold of its [`Event`]s. A [`Decision`] takes outcomes and commands, moves the
 //! run as far as it can go, and gives the events to commit and the [`Effect`]s to send after that.
+//! A "scope" is a flow's step that holds other tasks, and ends them when it ends.
 //! A "pass" is one iteration of a loop, one turn of an agent, or the branches of a parallel step. A
 //! task is "passed" once it has ended and whatever follows it has been scheduled.
 //!
@@ -30,13 +31,14 @@ pub use convoke_calls::{
     TaskStatus, Trace,
 };
 pub use decide::{
-    Context, Decided, Decision, Effect, FAILURE_RUN, Question, ROUND, Refusal, failure_run_id,
+    Context, Decided, Decision, Effect, FAILURE_RUN, Given, Question, ROUND, Refusal, StandIn,
+    failure_run_id,
 };
 pub use kinds::{Draft, as_count, text_input};
 pub use log::{Event, upgrade_format_1};
 pub use policy::{Answer, Approver};
 pub use state::{
     Account, AccountId, DAY, Delegation, Hold, Inheritance, Intent, Json, KeptResults, Listener,
-    LogLine, McpUse, Order, OwnRules, PendingCall, Raise, Recipient, Role, Run, RunContext, Stance,
-    Start, Task, Tie, Usage, Verdict,
+    LogLine, McpUse, Order, OwnRules, PendingCall, Raise, Recipient, Role, Ruling, Run, RunContext,
+    Stance, Start, Task, Tie, Usage, Verdict,
 };

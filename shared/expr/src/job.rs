@@ -60,6 +60,13 @@ pub fn check_syntax(language: Language, source: &str) -> Result<(), String> {
     .map_err(|fault| fault.to_string())
 }
 
+/// Checks a jq program as `check_syntax` does, and gives the keys that lead to each part of its input
+/// that it may read. No keys stand for the whole input.
+pub fn jq_reads(source: &str) -> Result<Vec<Vec<String>>, String> {
+    check_syntax(Language::Jq, source)?;
+    on_large_stack(|| jq::reads(source).map_err(Fault::Error)).map_err(|fault| fault.to_string())
+}
+
 impl Job {
     pub(crate) fn input_json(&self) -> Result<Vec<u8>, Fault> {
         serde_json::to_vec(&self.input).map_err(|error| Fault::Error(error.to_string()))

@@ -121,21 +121,15 @@ impl<'a> Compiler<'a> {
         // Reserve the node's index before those of the nodes nested in it, and fill it in after
         // them.
         self.nodes.push(Node {
-            reference,
             name,
-            kind: Kind::Noop,
-            input: Template::parse(&Value::Null),
-            template_defaults: None,
             optional: task.flag("optional").unwrap_or(false),
             permissive: task.flag("permissive").unwrap_or(false),
             async_complete: task.flag("asyncComplete").unwrap_or(false),
             start_delay: task.seconds("startDelay").unwrap_or(0),
-            policy: Policy::without_task_def(&Kind::Noop, false),
-            next: None,
-            on_error: None,
             parent,
             source: snug_copy(task.value).into(),
             place: task.place.clone(),
+            ..Node::bare(&reference, Kind::Noop)
         });
         let kind = self.kind(task, &written_type, id, before);
         let policy = self.policy(task, &self.nodes[id], &kind);

@@ -18,6 +18,7 @@ mod plan;
 mod problem;
 mod rules;
 mod schema;
+mod steps;
 mod task_def;
 mod task_kind;
 #[cfg(test)]
@@ -27,16 +28,18 @@ mod wait;
 
 pub use agent::{Agent, Function, Operation, Preset, Tool, ToolSource};
 pub use defaults::{task_def_with_defaults, workflow_with_defaults};
-pub use flow::{flow_definition, flow_schema, flow_text};
+pub use flow::{flow_definition, flow_schema, flow_text, read_yaml_list};
 pub use limits::{Limits, check_value_count, footprint};
 pub use node::{
-    Branch, Goto, Kind, Loop, Members, Node, NodeId, Selector, Switch, names_local_agent,
+    Branch, Goto, Kind, Loop, Members, Node, NodeId, Selector, StepOptions, Switch,
+    names_local_agent,
 };
 pub use outline::{Arrow, Covers, Outline, Shape, Way};
 pub use plan::Plan;
 pub use problem::{Problem, Problems};
 pub use rules::{Act, Approval, Budget, Endpoint, Hook, Judge, Phase, Rules};
 pub use schema::{Schema, unflag_bounds};
+pub use steps::{FanOut, Lane, Lanes, Need, OnQuestion, Program, Repeat, StepType};
 pub use task_def::{OnDoubt, OnTimeout, Policy, Rate, TaskDefs, Timeouts, check_task_def};
 pub use task_kind::{
     CallKind, Form, OnFork, OnReplay, Payment, Retries, SecretUse, TaskKind, Traits,

@@ -152,7 +152,10 @@ impl Lint<'_> {
             Kind::Jq => self.jq(node),
             Kind::StartWorkflow => self.require(node, "startWorkflow", "a start request"),
             Kind::Terminate => self.terminate(node),
-            Kind::Wait => {
+            Kind::Repeat(it) => {
+                self.check(node, "max", self.limits.check_loop_passes(it.most_passes))
+            }
+            Kind::Wait if node.step.written_as.is_none() => {
                 let (duration, until) = (input(node, "duration"), input(node, "until"));
                 if (!duration.is_null() && !until.is_null())
                     || self.is_literal(duration) && self.is_literal(until)

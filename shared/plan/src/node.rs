@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use convoke_expr::Template;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Agent, Approval, CallKind, Function, Millis, Policy, SecretUse, TaskKind};
+use crate::{
+    Agent, Approval, CallKind, FanOut, Function, Lanes, Millis, OnQuestion, Policy, Program,
+    Repeat, SecretUse, StepType, TaskKind,
+};
 
 /// A node's place in its plan. Events name nodes by reference, so this is never stored.
 pub type NodeId = usize;
@@ -34,7 +37,43 @@ pub struct Node {
     pub parent: Option<NodeId>,
     /// The task as it was written.
     pub source: Arc<Value>,
+    pub step: StepOptions,
     pub(crate) place: String,
+}
+
+/// What only a flow's step can say.
+#[derive(Clone, Debug, Default)]
+pub struct StepOptions {
+    pub when: Option<Program>,
+    pub undo: Option<NodeId>,
+    pub is_undo: bool,
+    pub written_as: Option<StepType>,
+    /// `None` for Conductor's rule, by which a question is a success and a rejection is retried.
+    pub on_question: Option<OnQuestion>,
+}
+
+impl Node {
+    /// One with no input, links or rules.
+    pub fn bare(reference: &str, kind: Kind) -> Self {
+        Self {
+            reference: reference.to_owned(),
+            name: reference.to_owned(),
+            input: Template::parse(&json!({})),
+            template_defaults: None,
+            optional: false,
+            permissive: false,
+            async_complete: false,
+            start_delay: 0,
+            policy: Policy::without_task_def(&kind, false),
+            kind,
+            next: None,
+            on_error: None,
+            parent: None,
+            source: Arc::default(),
+            step: StepOptions::default(),
+            place: String::new(),
+        }
+    }
 }
 
 /// The nodes that make up a non-empty list of tasks, those nested in them included.
@@ -90,6 +129,15 @@ pub enum Kind {
     Goto(Goto),
     /// Ends the run with its input as the output.
     Return,
+    /// A flow's `jq` step.
+    Program(Program),
+    Repeat(Repeat),
+    FanOut(FanOut),
+    /// This and the next are lanes, each with its first step.
+    Item(NodeId),
+    Branch(NodeId),
+    /// Has a child run undo its steps. No plan lists it.
+    UndoChild,
 }
 
 impl Kind {
@@ -101,7 +149,7 @@ impl Kind {
             Self::Simple => TaskKind::Simple,
             Self::Wait => TaskKind::Wait,
             Self::Human => TaskKind::Human,
-            Self::Jq => TaskKind::Jq,
+            Self::Jq | Self::Program(_) => TaskKind::Jq,
             Self::Inline => TaskKind::Inline,
             Self::Lambda => TaskKind::Lambda,
             Self::Noop => TaskKind::Noop,
@@ -121,6 +169,24 @@ impl Kind {
             Self::Approval(_) => TaskKind::Approval,
             Self::Parallel(_) => TaskKind::Parallel,
             Self::Return => TaskKind::Return,
+            Self::Repeat(_) => TaskKind::Loop,
+            Self::FanOut(FanOut { lanes: Lanes::Items { .. }, .. }) => TaskKind::ForEach,
+            Self::FanOut(FanOut { lanes: Lanes::Branches(_), .. }) => TaskKind::Quorum,
+            Self::Item(_) => TaskKind::Item,
+            Self::Branch(_) => TaskKind::Branch,
+            Self::UndoChild => TaskKind::UndoChild,
+        }
+    }
+
+    /// The name and the first step of each list of steps that a flow's step holds.
+    pub(crate) fn bodies(&self) -> Vec<(&str, NodeId)> {
+        match self {
+            Self::Parallel(branches) => branches.iter().map(|(name, id)| (&**name, *id)).collect(),
+            Self::FanOut(it) => {
+                it.lanes.written().iter().map(|it| (&*it.name, it.first_step)).collect()
+            }
+            Self::Repeat(it) => vec![("", it.first_step)],
+            _ => Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::{Agent, Kind, Node, NodeId, Plan};
+use crate::{Agent, FanOut, Kind, Lanes, Node, NodeId, Plan, StepType};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outline {
@@ -51,6 +51,8 @@ pub enum Way {
     Back,
     /// From an agent to a tool.
     Uses,
+    /// From a step to its undo.
+    Undo,
 }
 
 impl Outline {
@@ -65,7 +67,7 @@ impl Outline {
         };
         let mut folded = HashMap::<NodeId, Vec<NodeId>>::new();
         let mut drawn = Vec::new();
-        for id in 0..plan.nodes.len() {
+        for id in (0..plan.nodes.len()).filter(|&id| !plan.nodes[id].kind.task_kind().is_lane()) {
             match plan.ancestors(id).filter(|&fork| is_wide[fork]).last() {
                 Some(fork) => folded.entry(fork).or_default().push(id),
                 None => drawn.push(id),
@@ -123,7 +125,7 @@ impl Tracer<'_> {
         let plan = self.plan;
         for around in std::iter::once(id).chain(plan.ancestors(id)) {
             let node = &plan.nodes[around];
-            if around != id && matches!(node.kind, Kind::Loop(_)) {
+            if around != id && matches!(node.kind, Kind::Loop(_) | Kind::Repeat(_)) {
                 self.point(from, around, Way::Back, "");
             }
             if let Some(next) = node.next {
@@ -142,7 +144,11 @@ impl Tracer<'_> {
             (Kind::ForkJoinDynamic, _) => {
                 self.add_group(place, id, "each item".to_owned(), Covers::Items(id));
             }
-            (Kind::ForkJoin(_) | Kind::Parallel(_), _) => {
+            _ if node.step.is_undo => {}
+            (Kind::FanOut(FanOut { lanes: Lanes::Items { lane, .. }, .. }), _) => {
+                self.lead(place, id, Some(lane.first_step), "each item");
+            }
+            (Kind::ForkJoin(_) | Kind::Parallel(_) | Kind::FanOut(_) | Kind::Repeat(_), _) => {
                 for (name, first) in entries(node) {
                     self.lead(place, id, Some(first), name);
                 }
@@ -166,6 +172,9 @@ impl Tracer<'_> {
         }
         if let Some(handler) = node.on_error {
             self.point(place, handler, Way::OnError, "on error");
+        }
+        if let Some(undo) = node.step.undo {
+            self.point(place, undo, Way::Undo, "undo");
         }
     }
 
@@ -193,14 +202,16 @@ impl Tracer<'_> {
 fn entries(node: &Node) -> Vec<(&str, NodeId)> {
     match &node.kind {
         Kind::ForkJoin(branches) => branches.iter().map(|branch| ("", branch.first)).collect(),
-        Kind::Parallel(branches) => branches.iter().map(|(name, id)| (&**name, *id)).collect(),
-        _ => Vec::new(),
+        other => other.bodies(),
     }
 }
 
 fn caption(node: &Node) -> String {
-    match node.kind {
+    let kind = match node.kind {
         Kind::Simple => "worker".to_owned(),
+        Kind::Program(_) => "jq".to_owned(),
+        _ if node.step.written_as == Some(StepType::A2a) => "a2a".to_owned(),
         _ => node.kind.task_kind().name().to_lowercase().replace('_', " "),
-    }
+    };
+    if node.step.when.is_some() { format!("{kind}, conditional") } else { kind }
 }

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use crate::compile::Compiler;
 use crate::fields::{Fields, Notes, flag};
 use crate::limits::check_definition_depth;
+use crate::{CallKind, ToolSource, flow, flow_text};
 use crate::{Kind, Limits, Millis, Node, NodeId, Problem, Problems, Rules, Schema, TaskDefs, lint};
-use crate::{ToolSource, flow, flow_text};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -162,6 +162,58 @@ impl Plan {
             ToolSource::Flow(name) => Some((name.as_str(), None)),
             _ => None,
         }))
+    }
+
+    /// The names of its steps and tools. `None` if an MCP server or the run's data may add others.
+    pub fn step_and_tool_names(&self) -> Option<Vec<&String>> {
+        let mut names = Vec::new();
+        for node in &self.nodes {
+            names.push(&node.reference);
+            match &node.kind {
+                Kind::ForkJoinDynamic => return None,
+                Kind::AgentLoop(agent) => {
+                    for tool in &agent.tools {
+                        match &tool.source {
+                            ToolSource::Mcp { only } => names.extend(only.as_ref()?),
+                            _ => names.push(&tool.name),
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Some(names)
+    }
+
+    pub fn has_undo(&self) -> bool {
+        self.nodes.iter().any(|node| node.step.is_undo)
+    }
+
+    /// Whether it may wait for a run that `named_children` and `spawnable` do not list.
+    pub fn has_unnamed_children(&self) -> bool {
+        let is_unnamed = |node: &Node| {
+            let (input, param) =
+                (&node.source["inputParameters"], &node.source["subWorkflowParam"]);
+            let is_data = |name: &Value| name.as_str().is_none_or(|it| self.holds_reference(it));
+            match node.kind {
+                Kind::SubWorkflow(_) => {
+                    is_data(&param["name"]) || !param["workflowDefinition"].is_null()
+                }
+                Kind::Call(CallKind::Agent) => {
+                    input["agentUrl"].as_str().is_none_or(|url| !url.starts_with("http"))
+                }
+                Kind::Dynamic(_) | Kind::ForkJoinDynamic => true,
+                _ => false,
+            }
+        };
+        self.nodes.iter().any(|node| match &node.kind {
+            Kind::AgentLoop(agent) => agent.tools.iter().any(|tool| match tool.source {
+                ToolSource::Spawn => agent.flows.is_empty(),
+                ToolSource::A2a => is_unnamed(&tool.node),
+                _ => false,
+            }),
+            _ => is_unnamed(node),
+        })
     }
 
     /// The refs that its agents list for `spawn_subagent`.

@@ -86,6 +86,9 @@ pub struct Approval {
     /// Whether the run's own actor may approve.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_self: bool,
+    /// The arguments that an approver may change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub editable: Vec<String>,
 }
 
 /// A URL to post to. Its text may hold `{{secrets.NAME}}`, and no other reference.

@@ -53,6 +53,9 @@ pub struct Timeouts {
     /// Across attempts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub total: Option<Millis>,
+    /// From a fan-out's start, until it makes do with what it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -203,6 +206,7 @@ impl Policy {
                 poll: acted_on(def.seconds("pollTimeoutSeconds")),
                 response: def.seconds("responseTimeoutSeconds").or(standard.timeouts.response),
                 total: acted_on(total),
+                deadline: None,
             },
             retry_window: total,
             on_timeout,

@@ -39,6 +39,16 @@ pub enum TaskKind {
     Approval,
     Parallel,
     Return,
+    /// A flow's.
+    Loop,
+    ForEach,
+    /// One item of a `for_each`, which holds its steps.
+    Item,
+    /// A parallel step with `need`, `stop_early` or `deadline`.
+    Quorum,
+    /// One branch of that.
+    Branch,
+    UndoChild,
     #[serde(untagged)]
     Call(CallKind),
 }
@@ -178,6 +188,12 @@ impl TaskKind {
             Self::ExclusiveJoin      => ("EXCLUSIVE_JOIN",    Joining,    Free,    None,  Never,    Barred, Redo,         Take),
             Self::AgentLoop          => ("AGENT_LOOP",        Scope,      Free,    None,  Never,    Barred, Reuse,        Take),
             Self::Parallel           => ("PARALLEL",          Scope,      Free,    None,  Never,    Barred, Redo,         Take),
+            Self::Loop               => ("LOOP",              Scope,      Free,    None,  Never,    Barred, RepeatPasses, Take),
+            Self::ForEach            => ("FOR_EACH",          Scope,      Free,    None,  Never,    Barred, RepeatPasses, Take),
+            Self::Quorum             => ("PARALLEL",          Scope,      Free,    None,  Never,    Barred, Redo,         Take),
+            Self::Item               => ("ITEM",              Scope,      Free,    None,  Never,    Barred, Redo,         Take),
+            Self::Branch             => ("BRANCH",            Scope,      Free,    None,  Never,    Barred, Redo,         Take),
+            Self::UndoChild          => ("UNDO_CHILD",        Plain,      Free,    None,  Never,    Barred, Redo,         Take),
         };
         Traits { name, form, payment, hook, retries, secrets, fork, replay }
     }
@@ -188,6 +204,14 @@ impl TaskKind {
 
     pub const fn form(self) -> Form {
         self.traits().form
+    }
+
+    pub fn is_fan_out(self) -> bool {
+        matches!(self, Self::ForEach | Self::Quorum)
+    }
+
+    pub fn is_lane(self) -> bool {
+        matches!(self, Self::Item | Self::Branch)
     }
 
     /// Such a task only routes others. It is never retried, and no task made at run time can be one.

@@ -69,7 +69,7 @@ pub(crate) fn refusal_in_flow(type_name: &str) -> String {
     match type_name {
         "SUB_WORKFLOW" => "a flow runs a child with a step of the type subflow".to_owned(),
         _ if WITH_FIELDS.contains(&type_name) => format!(
-            "{type_name} routes other tasks: use a switch or parallel step, or put it in a \
+            "{type_name} routes other tasks: use a switch, parallel, for_each or loop step, or put it in a \
              Conductor workflow and run that as a subflow"
         ),
         _ => refusal(type_name),

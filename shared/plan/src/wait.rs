@@ -27,6 +27,16 @@ pub enum WaitFor {
 }
 
 impl WaitFor {
+    /// For a flow's `wait` step, where a bare number is seconds, and which never waits for an update.
+    pub fn read_step(duration: &Value, until: &Value) -> Result<Self, String> {
+        let seconds = duration.as_f64().or_else(|| duration.as_str()?.trim().parse().ok());
+        let duration = seconds.map_or_else(|| duration.clone(), |it| format!("{it}s").into());
+        match Self::read(&duration, until)? {
+            Self::Update => Err("the time to wait is empty: check what it refers to".to_owned()),
+            timed => Ok(timed),
+        }
+    }
+
     pub fn read(duration: &Value, until: &Value) -> Result<Self, String> {
         let given = |value: &Value| match value {
             Value::Null => None,

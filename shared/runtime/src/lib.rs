@@ -42,6 +42,7 @@ pub use convoke_plan::span;
 pub use convoke_plan::{
     Budget, CallKind, Form, Limits, Plan, Problem, Problems, TaskDefs, TaskKind, check_task_def,
     check_value_count, flow_definition, flow_schema, flow_text, footprint, names_local_agent,
+    read_yaml_list,
 };
 pub use launch::StartRequest;
 pub use orchestrator::Orchestrator;

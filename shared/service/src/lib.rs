@@ -6,7 +6,7 @@
 //! 1. [`access`]: keys, rate limits, the audit log, and what a caller may do to a run.
 //! 2. [`definitions`]: workflows, releases and served agents.
 //! 3. The jobs on runs, which do not import each other: [`control`], [`work`], [`inspect`],
-//!    [`transfer`], [`a2a`] and [`replay`].
+//!    [`transfer`], [`a2a`], [`replay`] and [`trial`].
 //! 4. [`Session`].
 //! 5. [`triggers`], which open sessions of their own.
 //! 6. [`doctor`].
@@ -24,6 +24,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 pub mod transfer;
+pub mod trial;
 pub mod triggers;
 pub mod work;
 

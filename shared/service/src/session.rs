@@ -11,6 +11,7 @@ use crate::control::{Approvals, Controls, DryRuns, Forks, Starts};
 use crate::definitions::{Agent, Agents, Definitions, Releases};
 use crate::inspect::{Costs, Inbox, Reader, Trees, Waits};
 use crate::transfer::{Exports, Freezer, Imports};
+use crate::trial::Trials;
 use crate::work::{Polling, Tasks};
 
 #[derive(Clone)]
@@ -67,6 +68,10 @@ impl Session {
 
     pub fn dry_runs(&self) -> DryRuns {
         DryRuns::new(&self.runtime, &self.caller)
+    }
+
+    pub fn trials(&self) -> Trials {
+        Trials::new(&self.runtime, &self.caller)
     }
 
     pub fn approvals(&self) -> Approvals {

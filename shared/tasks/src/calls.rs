@@ -12,7 +12,8 @@ use crate::event::Brokers;
 use crate::mcp::Mcp;
 use crate::model::Models;
 use crate::net::{Clients, Net};
-use crate::{Settings, SetupError, http, webhook};
+use crate::settings::CONFINED;
+use crate::{Confinement, Settings, SetupError, http, webhook};
 
 pub struct Calls {
     clients: Clients,
@@ -21,6 +22,7 @@ pub struct Calls {
     mcp: Mcp,
     models: Models,
     brokers: Brokers,
+    confinement: Confinement,
 }
 
 impl Calls {
@@ -40,6 +42,7 @@ impl Calls {
             agents: Agents::new(settings.own, settings.is_long_lived)?,
             models,
             brokers: Brokers::default(),
+            confinement: settings.confinement,
         })
     }
 }
@@ -47,7 +50,13 @@ impl Calls {
 #[async_trait]
 impl Executor for Calls {
     async fn call(&self, request: &Request) -> Reply {
-        let net = &Net::new(&self.clients, request.reply_limit).within(request.trace);
+        if !self.confinement.allows(&request.call) {
+            return Reply::not_called(Failure::terminal(CONFINED));
+        }
+        let mut net = Net::new(&self.clients, request.reply_limit).within(request.trace);
+        net.stays_local =
+            self.confinement != Confinement::None && !matches!(request.call, Call::Model(_));
+        let net = &net;
         let link = &self.connections.link(net, request);
         let done = |output: Result<Value, Failure>| {
             output.map(Outcome::Completed).map_or_else(Reply::unanswered, Reply::answered)

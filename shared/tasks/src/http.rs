@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use convoke_calls::http::{Body, HttpCall, HttpResponse};
-use convoke_calls::json::{as_text, one_or_many};
+use convoke_calls::json::{as_text, pairs};
 use convoke_calls::{Failure, bad_input};
 use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
@@ -35,7 +35,10 @@ pub(crate) async fn call(link: &Link<'_>, call: &HttpCall, key: &str) -> Result<
 }
 
 fn outgoing(call: &HttpCall, idempotency_key: &str) -> Result<Outgoing, Failure> {
-    let url = parse_url(&call.uri, "uri")?;
+    let mut url = parse_url(&call.uri, "uri")?;
+    if !call.query.is_empty() {
+        url.query_pairs_mut().extend_pairs(&call.query);
+    }
     let method: Method = (call.method.parse())
         .map_err(|_| bad_input("method", "an HTTP method, such as GET or POST"))?;
     let mut headers = header_map(&call.headers)?;
@@ -63,15 +66,9 @@ fn body(written: &Value, headers: &HeaderMap) -> Option<String> {
         headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(FORM.as_ref()));
     match written {
         Value::Null => None,
-        Value::Object(fields) if is_form => {
-            let pairs = fields.iter().flat_map(|(name, value)| {
-                one_or_many(value)
-                    .iter()
-                    .filter(|it| !it.is_null())
-                    .map(move |it| (name, as_text(it)))
-            });
-            Some(form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
-        }
+        Value::Object(fields) if is_form => Some(
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(fields)).finish(),
+        ),
         other => Some(as_text(other)),
     }
 }

@@ -20,4 +20,4 @@ mod webhook;
 pub use calls::Calls;
 pub use model::ModelScript;
 pub use net::plain_client;
-pub use settings::{OwnServer, Settings, SetupError};
+pub use settings::{Confinement, OwnServer, Settings, SetupError};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use convoke_calls::Call;
 use convoke_calls::connection::{Connection, Network};
 use convoke_calls::mcp::StdioServer;
 use convoke_calls::model::{Provider, ProviderSettings};
@@ -23,10 +24,42 @@ pub struct Settings {
     pub is_long_lived: bool,
     /// Answers every model call in place of its provider.
     pub script: Option<ModelScript>,
+    pub confinement: Confinement,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// The providers' settings that are not secret, by variable: `OPENAI_BASE_URL` and the like.
     pub model_variables: BTreeMap<String, String>,
 }
+
+/// How far calls may go, other than a model's.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Confinement {
+    #[default]
+    None,
+    ThisMachine,
+    OwnAgents,
+}
+
+impl Confinement {
+    /// An MCP server on stdio is a program of this machine, but may well act beyond it.
+    pub(crate) fn allows(self, call: &Call) -> bool {
+        let is_near = |url: &str| {
+            let is_local =
+                self == Self::ThisMachine && Url::parse(url.trim()).is_ok_and(|it| is_local(&it));
+            is_local || url.trim_start().starts_with('/')
+        };
+        match call {
+            _ if self == Self::None => true,
+            Call::Model(_) => true,
+            Call::SqsMessage(_) | Call::BusEvent(_) => false,
+            Call::Webhook(webhook) => is_near(&webhook.url),
+            other => other.urls().into_iter().all(is_near),
+        }
+    }
+}
+
+/// Why a call that goes too far is not made.
+pub(crate) const CONFINED: &str = "with --offline, no call leaves this machine: \
+    give this one an entry under `stubs` in offline.json, or add --allow-calls";
 
 impl Settings {
     /// Whether a URL that no connection covers may be private.

@@ -1,7 +1,7 @@
 //! Commands to a run that has started.
 
 use convoke_runtime::Budget;
-use convoke_service::control::ForkRequest;
+use convoke_service::control::{ForkRequest, RepeatedCall};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,7 +10,7 @@ use crate::body::{NoBody, Object};
 use crate::context::Context;
 use crate::fault::{Answer, Fault};
 use crate::query::{Flag, NoQuery};
-use crate::reply::{Id, NoContent};
+use crate::reply::{Id, Json, NoContent};
 
 pub(crate) async fn pause(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
     Ok(cx.session.controls().pause(cx.run()?).await?)
@@ -84,6 +84,20 @@ pub(crate) async fn rerun(
         .rerun(id, from.transpose()?, task_input, workflow_input, correlation_id)
         .await?;
     Ok(Id(id.to_string()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ForkPoint {
+    from_task_ref: String,
+}
+
+pub(crate) async fn repeated_calls(
+    cx: Context,
+    from: ForkPoint,
+    _: NoBody,
+) -> Answer<Json<Vec<RepeatedCall>>> {
+    Ok(Json(cx.session.forks().repeated_calls(cx.run()?, &from.from_task_ref).await?))
 }
 
 pub(crate) async fn fork(

@@ -4,7 +4,7 @@ use convoke_runtime::ApprovalView;
 use convoke_service::inspect::UsageView;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::body::{NoBody, Object};
 use crate::context::Context;
@@ -48,6 +48,9 @@ pub(crate) struct Verdict {
     /// The approval's own, which binds the answer to what was shown. A yes needs it.
     digest: Option<String>,
     comment: Option<String>,
+    /// With a yes, new values for arguments that are `editable`.
+    #[serde(default)]
+    set: Map<String, Value>,
 }
 
 pub(crate) async fn approve(
@@ -62,8 +65,12 @@ pub(crate) async fn deny(cx: Context, _: NoQuery, Object(verdict): Object<Verdic
     answer(&cx, false, verdict).await
 }
 
-async fn answer(cx: &Context, approves: bool, Verdict { digest, comment }: Verdict) -> Answer<()> {
-    digest.iter().for_each(|digest| cx.note(format!("digest {digest}")));
-    let answer = convoke_runtime::Answer { approves, digest, comment };
+async fn answer(
+    cx: &Context,
+    approves: bool,
+    Verdict { digest, comment, set }: Verdict,
+) -> Answer<()> {
+    let answer = convoke_runtime::Answer { approves, digest, comment, edits: set };
+    answer.summary().into_iter().for_each(|summary| cx.note(summary));
     Ok(cx.session.approvals().answer(cx.task()?, answer).await?)
 }

@@ -44,6 +44,7 @@ const RULES: &[(&str, &[&str])] = &[
             "GET /api/workflow/{}/events",
             "GET /metrics",
             "GET /api/workflow/{}/evidence",
+            "GET /api/workflow/{}/fork",
             "GET /api/workflow/{}/usage",
             "GET /api/cost",
             "GET /api/workflow/running/{}",

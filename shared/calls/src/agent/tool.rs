@@ -17,11 +17,7 @@ pub fn tool_output(output: &Value) -> ToolOutput {
     let checked = output.get("data");
     let mut shown = ToolOutput::default();
     shown.lines.extend(checked.or(output.get("text")).filter(|it| !it.is_null()).map(as_text));
-    let artifacts = items(&output["artifacts"]);
-    let last = items(&output["task"]["history"]).last();
-    let last = last.filter(|message| message["role"] == "agent" && artifacts.is_empty());
-    let closing = output.get("agentMessage").or(last);
-    for part in artifacts.iter().chain(closing).flat_map(|holder| items(&holder["parts"])) {
+    for part in parts(output) {
         let file = &part["file"];
         let source =
             file["bytes"].as_str().map(File::Base64).or(file["uri"].as_str().map(File::Url));
@@ -31,6 +27,15 @@ pub fn tool_output(output: &Value) -> ToolOutput {
         shown.lines.extend(part.get("data").filter(|_| checked.is_none()).map(as_text));
     }
     if is_question(output) { question(output, shown) } else { shown }
+}
+
+/// Those of its artifacts, and of its closing message.
+pub(super) fn parts(output: &Value) -> impl Iterator<Item = &Value> {
+    let artifacts = items(&output["artifacts"]);
+    let last = items(&output["task"]["history"]).last();
+    let last = last.filter(|message| message["role"] == "agent" && artifacts.is_empty());
+    let closing = output.get("agentMessage").or(last);
+    artifacts.iter().chain(closing).flat_map(|holder| items(&holder["parts"]))
 }
 
 fn question(output: &Value, ToolOutput { mut lines, files, .. }: ToolOutput) -> ToolOutput {

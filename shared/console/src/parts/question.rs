@@ -54,6 +54,9 @@ fn card(visit: &Visit, workflow: &str, question: &Question) -> Markup {
                             // Enter in the comment must give no verdict.
                             button hidden disabled {}
                             (back) (forms::hidden("digest", digest))
+                            @for (place, key) in approval.editable.iter().enumerate() {
+                                (editable(key, &edit_field(place), &approval.args[key]))
+                            }
                             (forms::line("Comment", "comment", ""))
                             div.buttons {
                                 button.primary { "Approve" }
@@ -75,6 +78,19 @@ fn card(visit: &Visit, workflow: &str, question: &Question) -> Markup {
                 }
             }
         }
+    }
+}
+
+/// By place, since a key may be any text.
+pub(crate) fn edit_field(place: usize) -> String {
+    format!("edit{place}")
+}
+
+fn editable(key: &str, field: &str, value: &Value) -> Markup {
+    match value.as_str() {
+        Some(text) if text.contains(['\n', '\r']) => forms::json(key, field, text),
+        Some(text) => forms::line(key, field, text),
+        None => forms::line(key, field, &value.to_string()),
     }
 }
 

@@ -6,9 +6,9 @@ use convoke_calls::TaskNo;
 use convoke_plan::{Kind, Members, NodeId, Plan};
 
 use crate::kinds::FORKED_REFERENCES;
-use crate::state::{Role, Run, Task};
+use crate::state::{Frame, Role, Run, Task};
 
-/// One branch of a FORK_JOIN, of a parallel step, or of an agent turn's tool calls.
+/// One branch of a FORK_JOIN, of a parallel step or a fan-out, or of an agent turn's tool calls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Branch {
     /// The task that set the branches going.
@@ -32,6 +32,11 @@ impl<'a> Branches<'a> {
             let holder = match (task.spec.role, written) {
                 (Some(Role::Call { turn, index, .. }), _) => Some((turn, Some(index))),
                 (Some(_), _) => task.spec.frame.map(|frame| (frame.owner, None)),
+                (None, Some(id)) if plan.is_flow => task.spec.frame.map(|Frame { owner, pass }| {
+                    let holder = plan.nodes[id].parent.map(|parent| &plan.nodes[parent].kind);
+                    let branch = holder.and_then(|holder| branch_of(holder, id));
+                    (owner, if task.kind().is_lane() { Some(pass) } else { branch })
+                }),
                 (None, Some(id)) => plan.nodes[id].parent.and_then(|parent| {
                     Some((*latest.get(&parent)?, branch_of(&plan.nodes[parent].kind, id)))
                 }),

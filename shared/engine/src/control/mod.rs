@@ -3,6 +3,7 @@
 mod branches;
 mod fork;
 mod retry;
+mod revive;
 mod steering;
 mod updates;
 

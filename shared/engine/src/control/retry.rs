@@ -1,12 +1,12 @@
 //! Starting a run, and running parts of it again: retry, restart, rerun and skip.
 
 use convoke_calls::{Cause, Millis, RunStatus, TaskNo, TaskStatus};
-use convoke_plan::{Form, Kind, TaskKind};
+use convoke_plan::{Kind, TaskKind};
 use serde_json::Value;
 
 use crate::decide::{Attempt, Decision, Ending, Refusal};
 use crate::log::Event;
-use crate::state::{Intent, Json, KeptResults, Raise, Start, Task, empty};
+use crate::state::{Finish, Intent, Json, KeptResults, Raise, Start, Task, empty};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rerun {
@@ -36,8 +36,9 @@ impl Decision<'_> {
     /// sub-workflow is retried in its own run instead of being started again. A flow's always is.
     pub fn retry(&mut self, into_children: bool) -> Result<(), Refusal> {
         self.check_retry()?;
+        let finish = self.run.last_finish();
         self.reopen();
-        self.retry_failed_tasks(into_children || self.cx.plan.is_flow);
+        self.go_on(finish, into_children || self.cx.plan.is_flow);
         Ok(())
     }
 
@@ -59,19 +60,47 @@ impl Decision<'_> {
 
     /// A retry that the parent has ordered. The parent already waits for this run, and need not be reopened.
     pub fn retry_for_parent(&mut self) -> Result<(), Refusal> {
+        if self.run.is_undoing() {
+            self.set_goes_on(true);
+            return Ok(());
+        }
         self.check_retry()?;
+        let finish = self.run.last_finish();
         self.emit(Event::Resumed);
-        self.retry_failed_tasks(true);
+        self.go_on(finish, true);
         Ok(())
     }
 
+    /// Undos that have begun are finished first, so that no step is left both done and to be done again.
+    fn go_on(&mut self, finish: Finish, into_children: bool) {
+        if !self.run.has_begun_undos() {
+            return self.revive_failed_tasks(into_children);
+        }
+        self.emit(Event::Undoing(Box::new(Finish { goes_on: true, ..finish })));
+        self.emit(Event::UndosRepeated);
+    }
+
+    /// Goes back to the first step that was undone.
+    pub(crate) fn go_on_after_undos(&mut self) {
+        self.emit(Event::Resumed);
+        if let Some(from) = self.run.first_undone() {
+            let kept = self.run.results_after_undo(self.cx.plan, from);
+            self.emit(Event::Rewound { from, by_name: false });
+            self.emit(Event::ResultsKept(kept));
+            self.enter(0, None);
+        }
+        self.revive_failed_tasks(true);
+    }
+
     pub fn check_retry(&self) -> Result<(), Refusal> {
+        self.refuse_while_undoing("be retried")?;
         if !self.run.status.is_final() || self.run.status == RunStatus::Completed {
             return Err(self.wrong_status("be retried"));
         }
         let is_by_terminate_task =
             self.run.culprit.is_some_and(|task| self.task(task).status.is_successful());
         let has_work = !self.failed_tasks().is_empty()
+            || self.run.has_begun_undos()
             || !self.run.index.unpassed.is_empty() && self.run.status != RunStatus::Failed;
         if is_by_terminate_task || !has_work {
             let message = "the run ended on a TERMINATE task, on its output, or on a task of a finished loop pass, so it has no task to retry: rerun it";
@@ -80,21 +109,13 @@ impl Decision<'_> {
         Ok(())
     }
 
-    fn retry_failed_tasks(&mut self, into_children: bool) {
-        for task in self.failed_tasks().into_iter().filter(|_| into_children) {
-            if self.task(task).kind() == TaskKind::SubWorkflow && self.task(task).may_have_own_run()
-            {
-                self.reopen_delegation(task, true);
-            }
-        }
-        self.revive_failed_tasks();
-    }
-
     /// Reopens the task whose child run was reopened at `since`, and this run with it. False if
     /// this run was stopped, has moved on without that child, or has abandoned it since then.
     pub fn follow_reopened_child(&mut self, task: TaskNo, since: Option<Millis>) -> bool {
         let is_failed_child = |state: &Task| state.delegation.as_ref().is_some_and(|d| d.is_local);
         if self.run.was_stopped()
+            || self.run.is_undoing()
+            || self.run.has_begun_undos()
             || !self.failed_tasks().contains(&task)
             || !is_failed_child(self.task(task))
         {
@@ -105,12 +126,17 @@ impl Decision<'_> {
             return false;
         }
         let had_ended = self.run.status.is_final();
+        let is_in_lane = self.run.is_in_closed_lane(task);
         if had_ended {
             self.reopen();
+        } else if is_in_lane {
+            return false;
         }
-        self.reopen_delegation(task, false);
+        if !is_in_lane {
+            self.reopen_delegation(task, false);
+        }
         if had_ended {
-            self.retry_failed_tasks(true);
+            self.revive_failed_tasks(true);
         }
         true
     }
@@ -146,6 +172,15 @@ impl Decision<'_> {
         let target =
             self.existing(from).map_err(|refusal| Refusal::Invalid(refusal.to_string()))?;
         let (first, frame) = (target.first_attempt, target.spec.frame);
+        if let Some(undone) = self.run.first_undone().filter(|&undone| undone < first) {
+            let step = self.run.full_reference(self.task(undone));
+            return Err(Refusal::Conflict(format!(
+                "the step {step} was undone: rerun from there, or from before it"
+            )));
+        }
+        if target.is_in_undo {
+            return Err(Refusal::Invalid("an undo cannot be rerun: retry the run".to_owned()));
+        }
         let is_approval = |task: &Task| {
             let was_asked = task.rulings.iter().any(|(_, it)| it.hook.is_none());
             !task.dropped && task.kind() == TaskKind::Approval && was_asked
@@ -166,7 +201,7 @@ impl Decision<'_> {
             }
             // The agent schedules again whichever of its tasks are missing.
             self.rewind_to(first, start);
-            self.revive_failed_tasks();
+            self.revive_failed_tasks(false);
             return Ok(());
         }
         // A DYNAMIC task chooses afresh, but a task made by FORK_JOIN_DYNAMIC is not in the plan,
@@ -183,7 +218,7 @@ impl Decision<'_> {
             &node,
             Attempt { frame, definition, input: rerun.task_input, ..Attempt::default() },
         );
-        self.revive_failed_tasks();
+        self.revive_failed_tasks(false);
         Ok(())
     }
 
@@ -197,6 +232,13 @@ impl Decision<'_> {
         };
         if matches!(self.cx.plan.nodes[node].kind, Kind::Approval(_)) {
             return Err(Refusal::Forbidden("an approval cannot be skipped: approve it".to_owned()));
+        }
+        if self.cx.plan.nodes[node].kind.task_kind().is_lane()
+            || self.cx.plan.nodes[node].step.is_undo
+        {
+            return Err(Refusal::Invalid(format!(
+                "\"{reference}\" is no step that can be skipped"
+            )));
         }
         if self.run.current(reference).is_some() {
             return Err(Refusal::Conflict(format!("task \"{reference}\" is already scheduled")));
@@ -218,23 +260,6 @@ impl Decision<'_> {
         self.emit(Event::Resumed);
         if self.run.start.parent.is_some() {
             self.emit(Event::Called(None, Intent::ReopenParent));
-        }
-    }
-
-    fn failed_tasks(&self) -> Vec<TaskNo> {
-        let is_current =
-            |&task: &TaskNo| self.run.current(&self.task(task).spec.reference) == Some(task);
-        self.run.failures().filter(is_current).collect()
-    }
-
-    fn revive_failed_tasks(&mut self) {
-        for task in self.failed_tasks() {
-            let Some(node) = self.node(task) else { return };
-            if self.task(task).kind().form() == Form::Joining || self.task(task).passes.is_some() {
-                self.emit(Event::Reopened(task));
-            } else {
-                self.retry_task(task, &node, 0);
-            }
         }
     }
 }

@@ -4,10 +4,29 @@ use convoke_calls::{CallNo, Cause, RunStatus, TaskNo, TaskStatus};
 
 use crate::decide::{Decision, Effect, Ending, Refusal};
 use crate::log::Event;
-use crate::state::{Intent, Order};
+use crate::state::{Finish, Intent, Order};
 
 impl Decision<'_> {
+    pub(super) fn refuse_while_undoing(&self, what: &str) -> Result<(), Refusal> {
+        let why = || {
+            format!(
+                "the run is undoing its steps, so it cannot {what}: wait for its end, or kill it"
+            )
+        };
+        if self.run.is_undoing() { Err(Refusal::Conflict(why())) } else { Ok(()) }
+    }
+
+    /// Says whether a run that is undoing its steps goes on afterwards.
+    pub(super) fn set_goes_on(&mut self, goes_on: bool) {
+        if let Some((finish, _)) =
+            self.run.undos.under_way.as_ref().filter(|it| it.0.goes_on != goes_on)
+        {
+            self.emit(Event::Undoing(Box::new(Finish { goes_on, ..(**finish).clone() })));
+        }
+    }
+
     pub fn pause(&mut self) -> Result<(), Refusal> {
+        self.refuse_while_undoing("be paused")?;
         match self.run.status {
             RunStatus::Running => self.emit(Event::Paused),
             RunStatus::Paused => {}
@@ -76,6 +95,9 @@ impl Decision<'_> {
     fn stop(&mut self, ending: Ending) -> Result<(), Refusal> {
         match self.run.status {
             RunStatus::Completed => return Err(self.wrong_status("be stopped")),
+            _ if self.run.is_undoing() && ending.cause != Some(Cause::Killed) => {
+                self.set_goes_on(false)
+            }
             RunStatus::Running | RunStatus::Paused => {
                 self.end_run(Ending { compensates: false, ..ending });
             }

@@ -1,6 +1,6 @@
 //! What workers and people report about tasks.
 
-use convoke_calls::{CallNo, Failure, Millis, TaskNo, TaskStatus};
+use convoke_calls::{CallNo, Failure, Millis, Outcome, TaskNo, TaskStatus};
 use convoke_plan::Kind;
 use serde_json::Value;
 
@@ -46,13 +46,23 @@ impl Decision<'_> {
         Some(task)
     }
 
-    /// A late or repeated update changes nothing.
+    /// A late or repeated update changes nothing, except that a late success is undone if need be.
     pub fn update(&mut self, task: TaskNo, update: Update) -> Result<(), Refusal> {
-        if !self.existing(task)?.is_open() || self.task(task).is_withheld {
+        let ended = Some(self.existing(task)?).filter(|it| !it.is_open() && it.poll_count > 0);
+        if update.status == TaskStatus::Completed
+            && ended.is_some_and(|it| it.spec.has_undo && !it.has_taken_effect())
+        {
+            self.late_outcome(task, Outcome::Completed(update.output));
+            return Ok(());
+        }
+        if !self.task(task).is_open() || self.task(task).is_withheld {
             return Ok(());
         }
         let Some(node) = self.node(task) else { return Ok(()) };
-        if node.kind.task_kind().is_structure() || self.task(task).asks_model() {
+        if node.kind.task_kind().is_structure()
+            || matches!(node.kind, Kind::UndoChild)
+            || self.task(task).asks_model()
+        {
             let message = format!(
                 "a {} task ends by itself, and takes no update",
                 self.task(task).type_name()

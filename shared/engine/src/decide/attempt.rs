@@ -1,7 +1,8 @@
 //! How an attempt ends, and what comes of that: the next task, a retry, or the run's end.
 
+use convoke_calls::agent::is_question;
 use convoke_calls::{Cause, Failure, Fate, TaskNo, TaskStatus};
-use convoke_plan::{Kind, Node, Payment, Phase};
+use convoke_plan::{Kind, Node, OnQuestion, Payment, Phase};
 use serde_json::Value;
 
 use crate::decide::{Decision, Effect};
@@ -13,6 +14,11 @@ impl Task {
     pub(crate) fn has_own_fault(&self) -> bool {
         matches!(self.outcome(), Some(Cause::Failed | Cause::TimedOut))
     }
+}
+
+/// Whether a remote agent asks something of a step that takes no question.
+pub(super) fn is_unwanted_question(node: &Node, output: &Value) -> bool {
+    node.step.on_question == Some(OnQuestion::Fail) && is_question(output)
 }
 
 impl Run {
@@ -30,6 +36,9 @@ impl Decision<'_> {
     pub(crate) fn complete(&mut self, task: TaskNo, node: &Node, output: Value) {
         if let Err(why) = self.check_size("the task's output", &output) {
             return self.fail(task, Failure::terminal(why).confirmed());
+        }
+        if is_unwanted_question(node, &output) {
+            return self.refuse_question(task, output);
         }
         if let Some(Err(why)) =
             node.policy.output_schema.as_ref().map(|schema| schema.check(&output))
@@ -103,8 +112,12 @@ impl Decision<'_> {
     /// Decides what follows a task that has ended: a retry, its successor, or the run's end.
     pub(crate) fn conclude(&mut self, task: TaskNo, node: &Node) {
         let scope = self.run.scope_of(self.task(task));
-        if scope.is_some_and(|scope| !self.task(scope).is_open()) {
+        if self.task(task).spec.undoes.is_some() {
+            self.conclude_undo(task, node);
+        } else if scope.is_some_and(|scope| !self.task(scope).is_open()) {
             self.emit(Event::Passed(task));
+        } else if let Some(fan_out) = scope.filter(|_| self.task(task).kind().is_lane()) {
+            self.conclude_lane(task, fan_out);
         } else if self.task(task).status.is_successful() {
             self.schedule_successors(task, node);
         } else if let Some(delay) = self.retry_delay(task, node) {

@@ -8,9 +8,9 @@ use convoke_expr::{Fault, Job};
 use convoke_plan::{Limits, Node, Plan, TaskKind};
 use serde_json::Value;
 
-use crate::decide::Effect;
+use crate::decide::{Effect, StandIn};
 use crate::log::Event;
-use crate::state::{Hold, Intent, Run, Task};
+use crate::state::{Hold, Intent, Run, Task, least};
 
 /// A decision's "fuel": it stops after this many events or bytes of data, to bound a commit's size.
 const EVENT_FUEL: usize = 10_000;
@@ -28,6 +28,7 @@ pub struct Context<'a> {
     pub now: Millis,
     /// The size of the run's log so far.
     pub history_bytes: usize,
+    pub stand_in: Option<&'a dyn StandIn>,
 }
 
 /// A decision changes the run in place, so the run must be reloaded if its events fail to commit.
@@ -96,10 +97,13 @@ impl<'a> Decision<'a> {
         self.expire_deadlines();
         loop {
             let is_running = self.run.status == RunStatus::Running;
-            let index = &self.run.index;
-            let ready = index.ready.first().filter(|_| is_running);
-            let Some(&task) = index.under_way.first().into_iter().chain(ready).min() else {
-                if is_running && (self.close_joins() || self.finish_if_done()) {
+            let under_way = self.run.index.under_way.first().copied();
+            let Some(task) = least(under_way, self.run.next_ready()) else {
+                let has_moved = match self.run.is_undoing() {
+                    true => self.move_undos(),
+                    false => is_running && (self.close_joins() || self.finish_if_done()),
+                };
+                if has_moved {
                     continue;
                 }
                 return None;
@@ -138,8 +142,11 @@ impl<'a> Decision<'a> {
         effects.extend(deadline.filter(|_| deadline != before.deadline).map(Effect::Timer));
         effects.extend(run.can_move().then_some(Effect::Continue));
         let changes_summary = |event: &Event| {
-            use Event::{Finished, OutputRevised, Paused, Resumed, Started};
-            matches!(event, Started(_) | Paused | Resumed | Finished { .. } | OutputRevised(_))
+            use Event::{Finished, OutputRevised, Paused, Resumed, Started, Undoing};
+            matches!(
+                event,
+                Started(_) | Undoing(_) | Paused | Resumed | Finished { .. } | OutputRevised(_)
+            )
         };
         let asks_otherwise =
             !run.messages.is_empty() && run.index.asking.last().copied() != before.asking;
@@ -215,4 +222,9 @@ impl<'a> Decision<'a> {
 pub(crate) fn explain(fault: Fault) -> String {
     let (Fault::Error(why) | Fault::Limit(why)) = fault;
     why
+}
+
+/// Whether a jq condition holds, by all the values that it gave.
+pub(crate) fn holds(all: &Value) -> bool {
+    all.as_array().into_iter().flatten().any(|value| !value.is_null() && *value != false)
 }

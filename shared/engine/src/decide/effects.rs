@@ -64,8 +64,7 @@ impl Run {
 
     /// Whether the engine can advance the run with no further input.
     pub fn can_move(&self) -> bool {
-        let is_running = self.status == RunStatus::Running;
-        !self.index.under_way.is_empty() || is_running && !self.index.ready.is_empty()
+        !self.index.under_way.is_empty() || self.next_ready().is_some() || self.is_between_undos()
     }
 
     /// Whether the run depends on a message that is on its way, other than a timer.

@@ -5,9 +5,9 @@ use convoke_calls::{CallNo, Cause, RunId, RunStatus, TaskNo, TaskStatus};
 use convoke_expr::Resolved;
 use serde_json::{Value, json};
 
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::log::{Ended, Event};
-use crate::state::{Intent, Json, empty};
+use crate::state::{Finish, Intent, Json, empty};
 
 /// The key of a failed run's output that holds the id of its failure workflow.
 pub const FAILURE_RUN: &str = "conductor.failure_workflow";
@@ -128,8 +128,9 @@ impl Decision<'_> {
 
     pub(crate) fn end_run(&mut self, ending: Ending) {
         let Ending { mut status, mut reason, culprit, cause, .. } = ending;
-        self.cancel_open_tasks(ending.spares_agents);
-        let (mut output, fault) = match ending.output.map_or_else(|| self.usual_output(), Ok) {
+        let may_undo = self.run.start.children_may_undo || self.cx.plan.has_undo();
+        self.cancel_open_tasks(ending.spares_agents && !may_undo);
+        let (output, fault) = match ending.output.map_or_else(|| self.usual_output(), Ok) {
             Ok(output) => {
                 let mismatch =
                     self.cx.plan.output_schema.as_ref().and_then(|s| s.check(&output).err());
@@ -141,6 +142,17 @@ impl Decision<'_> {
             (status, reason) = (RunStatus::Failed, fault);
         }
         let compensates = ending.compensates && status != RunStatus::Completed;
+        let finish = Finish { status, output, reason, culprit, cause, compensates, goes_on: false };
+        let has_undos = self.run.undos.next().is_some() || self.run.awaits_late_success();
+        let undoes = status != RunStatus::Completed && cause != Some(Cause::Killed);
+        match has_undos && undoes && !self.run.is_undoing() {
+            true => self.emit(Event::Undoing(Box::new(finish))),
+            false => self.finish_run(finish),
+        }
+    }
+
+    pub(crate) fn finish_run(&mut self, finish: Finish) {
+        let Finish { status, mut output, reason, culprit, cause, compensates, .. } = finish;
         if let Some(name) = self.failure_workflow().filter(|_| compensates) {
             let id = failure_run_id(self.run.id, self.run.next_call);
             output = overlay(&output, &json!({ FAILURE_RUN: id })).into();
@@ -152,7 +164,8 @@ impl Decision<'_> {
     }
 
     fn failure_workflow(&self) -> Option<String> {
-        let Resolved { value, .. } = self.resolve(self.cx.plan.failure_workflow.as_ref()?);
+        let Resolved { value, .. } =
+            self.resolve(self.cx.plan.failure_workflow.as_ref()?, Viewpoint::default());
         value.as_str().map(str::to_owned)
     }
 
@@ -173,14 +186,14 @@ impl Decision<'_> {
 
     fn usual_output(&mut self) -> Result<Json, String> {
         let output = match &self.cx.plan.output {
-            Some(template) => Json::new(self.resolve(template).value),
+            Some(template) => Json::new(self.resolve(template, Viewpoint::default()).value),
             None => {
-                let last = self
-                    .run
-                    .tasks
-                    .iter()
-                    .rfind(|task| !task.dropped && self.run.scope_of(task).is_none());
-                last.map_or_else(empty, |task| task.output.clone())
+                let last = self.run.tasks.iter().rfind(|task| {
+                    !task.dropped && !task.is_in_undo && self.run.scope_of(task).is_none()
+                });
+                last.map(|task| task.output.clone())
+                    .filter(|it| !it.is_null())
+                    .unwrap_or_else(empty)
             }
         };
         self.check_size("the run's output", &output).map(|()| output)

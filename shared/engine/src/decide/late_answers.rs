@@ -101,7 +101,8 @@ impl Decision<'_> {
     /// Lets the next attempt go on, now that the call of the ended `task` is no longer in flight.
     /// `lost` says why, if that call is in doubt.
     pub(crate) fn release_next_attempt(&mut self, task: TaskNo, lost: Option<&str>) {
-        let newest = self.run.attempts_under(&self.task(task).spec.reference).next();
+        let newest =
+            self.run.attempts_under(self.task(task).item, &self.task(task).spec.reference).next();
         if let Some(newest) =
             newest.filter(|&it| matches!(self.task(it).hold, Hold::EarlierCall(_)))
             && !lost.is_some_and(|why| self.guard_against_repeat(newest, why))

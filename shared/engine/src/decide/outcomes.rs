@@ -3,6 +3,7 @@
 use convoke_calls::{CallNo, Failure, Outcome, TaskId, TaskNo};
 use convoke_plan::Node;
 
+use super::attempt::is_unwanted_question;
 use crate::decide::{Decision, Effect};
 use crate::log::Event;
 use crate::state::{Hold, Intent, Usage};
@@ -19,12 +20,19 @@ impl Decision<'_> {
     pub fn outcome(&mut self, number: CallNo, outcome: Outcome) {
         // A call that the run does not know was answered before, or replaced.
         let Some(call) = self.run.calls.get(&number).cloned() else { return };
+        let outcome = self.shaped_for_step(&call, outcome);
         let waiting = call.task.filter(|&task| self.task(task).hold == Hold::Call(number));
         self.emit(Event::Answered(number));
         self.effects.push(Effect::Close(number, call.clone()));
         let Some(task) = waiting else {
             match (&call.intent, call.task, outcome) {
                 (Intent::Collect, Some(task), outcome) => self.late_outcome(task, outcome),
+                // The remote task had completed before the cancel came.
+                (Intent::Cancel, Some(task), outcome @ Outcome::Completed(_))
+                    if self.task(task).spec.has_undo && !self.task(task).is_open() =>
+                {
+                    self.late_outcome(task, outcome);
+                }
                 (Intent::Compensate { .. }, _, Outcome::Failed(failure)) => {
                     self.note_failed_compensation(&failure.reason);
                 }
@@ -50,8 +58,8 @@ impl Decision<'_> {
             }
             (Intent::Consult { hook }, outcome) => self.take_consultation(task, *hook, outcome),
             (Intent::Admit, Outcome::Completed(_)) => self.emit(Event::Admitted(task)),
-            // No permit came free during this round of waiting, so the task asks again.
-            (Intent::Admit, Outcome::Unchanged) => {}
+            // Nothing came of this round of waiting, so the task asks again.
+            (Intent::Admit | Intent::UndoChild, Outcome::Unchanged) => {}
             (_, outcome) => self.take_result(task, &node, outcome),
         }
     }
@@ -75,8 +83,15 @@ impl Decision<'_> {
         }
     }
 
-    fn late_outcome(&mut self, task: TaskNo, outcome: Outcome) {
-        let has_succeeded = matches!(outcome, Outcome::Completed(_));
+    pub(crate) fn late_outcome(&mut self, task: TaskNo, outcome: Outcome) {
+        let is_answer = |output| {
+            let node = self.run.node(self.cx.plan, self.task(task));
+            node.is_ok_and(|node| !is_unwanted_question(&node, output))
+        };
+        let has_succeeded = match &outcome {
+            Outcome::Completed(output) => self.task(task).delegation.is_none() || is_answer(output),
+            _ => false,
+        };
         let lost = match &outcome {
             Outcome::Failed(failure) if failure.is_in_doubt() => Some(failure.reason.clone()),
             _ => None,
@@ -95,6 +110,7 @@ impl Decision<'_> {
             self.emit(Event::AnsweredLate(task, output.into()));
             if has_succeeded {
                 self.emit(Event::SucceededLate(task));
+                self.undo_late_success();
             }
         }
         self.release_next_attempt(task, lost.as_deref());

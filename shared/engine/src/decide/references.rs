@@ -1,14 +1,15 @@
-//! What `${...}` can see.
+//! What references, and a flow's jq programs, can see.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use convoke_calls::{Cause, TaskNo};
-use convoke_expr::{Resolved, Scope, Template};
-use serde_json::Value;
+use convoke_expr::{Job, Language, PREVIOUS, Resolved, STEP_FIELDS, Scope, Template};
+use convoke_plan::{Program, TaskKind};
+use serde_json::{Value, json};
 
 use crate::decide::Decision;
-use crate::state::Run;
+use crate::state::{Frame, Run, Task};
 
 const WORKFLOW_FIELDS: [&str; 12] = [
     "input",
@@ -46,34 +47,128 @@ const TASK_FIELDS: [&str; 18] = [
     "workflowInstanceId",
 ];
 
+/// Where in a run a reference stands.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Viewpoint {
+    pub frame: Option<Frame>,
+    pub undoes: Option<TaskNo>,
+}
+
+impl Viewpoint {
+    pub fn of(task: &Task) -> Self {
+        Self { frame: task.spec.frame, undoes: task.spec.undoes }
+    }
+}
+
 impl Decision<'_> {
-    /// Resolves a template for the task that is about to be scheduled.
-    pub(crate) fn resolve(&self, template: &Template) -> Resolved {
-        self.resolve_with(template, &Value::Null)
+    pub(crate) fn resolve(&self, template: &Template, from: Viewpoint) -> Resolved {
+        self.resolve_with(template, from, &Value::Null)
     }
 
     /// Whether a reference in this part of the definition finds nothing, or an empty value.
-    pub(crate) fn is_incomplete(&self, written: &Value) -> bool {
-        let template = self.cx.plan.template(&serde_json::json!({ "written": written }));
-        !self.resolve(&template).incomplete.is_empty()
+    pub(crate) fn is_incomplete(&self, written: &Value, from: Viewpoint) -> bool {
+        let template = self.cx.plan.template(&json!({ "written": written }));
+        !self.resolve(&template, from).incomplete.is_empty()
     }
 
     /// `args` are those of the tool call that the task carries out.
-    pub(crate) fn resolve_with(&self, template: &Template, args: &Value) -> Resolved {
+    pub(crate) fn resolve_with(
+        &self,
+        template: &Template,
+        from: Viewpoint,
+        args: &Value,
+    ) -> Resolved {
+        template.resolve(&self.scope(from, args))
+    }
+
+    fn scope<'s>(&'s self, from: Viewpoint, args: &'s Value) -> RunScope<'s> {
         // Twice the limit, since a value may be a little smaller once it is embedded in text.
         let largest = self.cx.limits.payload_bytes.saturating_mul(2);
-        template.resolve(&RunScope { run: self.run, env: self.cx.env, args, largest })
+        RunScope {
+            run: self.run,
+            env: self.cx.env,
+            is_flow: self.cx.plan.is_flow,
+            from,
+            args,
+            largest,
+        }
+    }
+
+    /// The program, with only those parts of the run that it reads. So an item's cost does not grow
+    /// with the list.
+    pub(crate) fn job_of(&self, program: &Program, from: Viewpoint) -> Job {
+        let (scope, mut input) = (self.scope(from, &Value::Null), json!({}));
+        let ids = || {
+            let steps = self.cx.plan.nodes.iter().map(|node| node.reference.as_str());
+            steps.filter(|id| !id.contains(':'))
+        };
+        for keys in &program.reads {
+            // With no key at some depth, it may read all that is there.
+            let is_read = |depth: usize, key: &str| keys.get(depth).is_none_or(|it| it == key);
+            for (name, field) in PROGRAM_ROOTS.into_iter().filter(|(name, _)| is_read(0, name)) {
+                let whole = scope.of_workflow(field).unwrap_or_default();
+                match keys.get(1).filter(|_| whole.is_object()) {
+                    Some(key) => input[name][key] = whole[key].clone(),
+                    None => input[name] = whole.into_owned(),
+                }
+            }
+            for (name, prefix) in [("steps", ""), ("previous", PREVIOUS)] {
+                for id in ids().filter(|id| is_read(0, name) && is_read(1, id)) {
+                    for (key, field) in STEP_FIELDS.into_iter().filter(|(key, _)| is_read(2, key)) {
+                        if let Some(value) = scope.field(id, &format!("{prefix}{field}")) {
+                            input[name][id][key] = value.into_owned();
+                        }
+                    }
+                }
+            }
+        }
+        Job { language: Language::Jq, source: program.source.clone(), input }
     }
 }
+
+/// Besides the steps, what a program is given, each with its field of the run.
+const PROGRAM_ROOTS: [(&str, &str); 4] =
+    [("trigger", "input"), ("context", "context"), ("item", "item"), ("index", "index")];
 
 struct RunScope<'a> {
     run: &'a Run,
     env: &'a BTreeMap<String, String>,
+    is_flow: bool,
+    from: Viewpoint,
     args: &'a Value,
     largest: usize,
 }
 
 impl RunScope<'_> {
+    /// The `item` or the `index` of the nearest `for_each` around the reference that `is_meant`.
+    fn of_item(&self, field: &str, is_meant: impl Fn(TaskNo) -> bool) -> Option<Cow<'_, Value>> {
+        let is_for_each = |owner: TaskNo| self.run.tasks[owner].kind() == TaskKind::ForEach;
+        let mut around = self.run.frames_from(self.from.frame);
+        let (owner, number) = around.find(|&(owner, _)| is_for_each(owner) && is_meant(owner))?;
+        let index = number.checked_sub(1)?;
+        match field {
+            "item" => self.run.tasks[owner].spec.input["items"].get(index).map(Cow::Borrowed),
+            _ => Some(Cow::Owned(index.into())),
+        }
+    }
+
+    fn of_step(&self, id: &str, field: &str) -> Option<Cow<'_, Value>> {
+        let (run, Viewpoint { frame, undoes }) = (self.run, self.from);
+        if let Some(field) = field.strip_prefix(PREVIOUS) {
+            return self.of_task(run.previous(frame, id)?, field);
+        }
+        let number = run.seen_from(frame, id)?;
+        let undone = undoes.map(|it| &run.tasks[it]);
+        match (field, undone.filter(|it| it.first_attempt == run.tasks[number].first_attempt)) {
+            ("item" | "index", _) => self.of_item(field, |owner| owner == number),
+            // The attempt that took effect may have been answered late.
+            ("output", Some(undone)) => {
+                Some(Cow::Borrowed(undone.late_output.as_ref().unwrap_or(&undone.output)))
+            }
+            _ => self.of_task(number, field),
+        }
+    }
+
     fn of_workflow(&self, field: &str) -> Option<Cow<'_, Value>> {
         let (run, start) = (self.run, &self.run.start);
         Some(Cow::Owned(match field {
@@ -81,6 +176,7 @@ impl RunScope<'_> {
             "output" => return Some(Cow::Borrowed(&run.output)),
             "variables" => return Some(Cow::Borrowed(&run.variables)),
             "args" => return Some(Cow::Borrowed(self.args)),
+            "item" | "index" => return self.of_item(field, |_| true),
             "context" => run.context(),
             "status" => run.status.as_str().into(),
             "workflowId" => run.id.to_string().into(),
@@ -126,6 +222,7 @@ impl Scope for RunScope<'_> {
     fn field(&self, root: &str, field: &str) -> Option<Cow<'_, Value>> {
         match root {
             "workflow" => self.of_workflow(field),
+            id if self.is_flow => self.of_step(id, field),
             reference => self.of_task(self.run.latest(reference)?, field),
         }
     }

@@ -4,9 +4,9 @@ use convoke_calls::json::overlay;
 use convoke_calls::{Failure, Millis, TaskNo, TaskStatus};
 use convoke_expr::Resolved;
 use convoke_plan::{Form, Kind, Node, NodeId, Payment};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::log::{Ended, Event};
 use crate::state::{Definition, Frame, Json, Role, Scheduled, empty};
 
@@ -15,6 +15,7 @@ use crate::state::{Definition, Frame, Json, Role, Scheduled, empty};
 pub(crate) struct Attempt {
     pub frame: Option<Frame>,
     pub definition: Option<Definition>,
+    pub undoes: Option<TaskNo>,
     /// The attempt before it, and the wait before this one.
     pub retry: Option<(TaskNo, Millis)>,
     /// Inputs from a rerun or from an agent, which override the resolved ones.
@@ -43,15 +44,21 @@ impl Attempt {
             frame: self.frame,
             retry_of: self.retry.map(|(earlier, _)| earlier),
             definition: self.definition.clone(),
+            has_undo: node.step.undo.is_some(),
+            undoes: self.undoes,
             ..Scheduled::default()
         }
+    }
+
+    fn viewpoint(&self) -> Viewpoint {
+        Viewpoint { frame: self.frame, undoes: self.undoes }
     }
 }
 
 impl Scheduled {
-    fn resolved(&self) -> Resolved {
+    pub(crate) fn resolved(&self) -> Resolved {
         let (value, secrets) = ((*self.input).clone(), self.secrets.clone());
-        Resolved { value, secrets, incomplete: Vec::new() }
+        Resolved { value, secrets, ..Resolved::default() }
     }
 }
 
@@ -59,7 +66,7 @@ impl Decision<'_> {
     /// Schedules a node, unless a retry or rerun of the run kept its task.
     pub(crate) fn enter(&mut self, node: NodeId, frame: Option<Frame>) {
         let node = &self.cx.plan.nodes[node];
-        if self.run.current(&node.reference).is_none() {
+        if self.run.seen_from(frame, &node.reference).is_none() {
             self.schedule(node, Attempt { frame, ..Attempt::default() });
         }
     }
@@ -77,7 +84,11 @@ impl Decision<'_> {
             Some(Role::Call { .. }) => Some(Ok(spec.resolved())),
             _ => None,
         };
-        self.schedule(node, Attempt { frame, definition, retry, member, given, input: None });
+        let undoes = spec.undoes;
+        self.schedule(
+            node,
+            Attempt { frame, definition, undoes, retry, member, given, input: None },
+        );
     }
 
     pub(crate) fn schedule(&mut self, node: &Node, mut attempt: Attempt) {
@@ -90,11 +101,10 @@ impl Decision<'_> {
         let is_given = attempt.given.is_some();
         let (mut resolved, mut refusal) = match attempt.given.take() {
             Some(Ok(given)) => (given, None),
-            Some(Err(why)) => {
-                (Scheduled { input: empty(), ..Scheduled::default() }.resolved(), Some(why))
-            }
+            Some(Err(why)) => (Resolved { value: json!({}), ..Resolved::default() }, Some(why)),
             None => (self.resolve_input(node, &attempt), None),
         };
+        refusal = refusal.or(resolved.fault.take());
         if let (Kind::Dynamic(param), None) = (&node.kind, &skip) {
             match self.choose_dynamic_task(node, param, &resolved) {
                 Ok((chosen, definition)) => {
@@ -106,7 +116,11 @@ impl Decision<'_> {
         }
         let input = std::mem::take(&mut resolved.value);
         let earlier = attempt.retry.map(|(earlier, _)| earlier);
-        let prepared = if is_given { Ok(input) } else { self.prepare_input(node, input, earlier) };
+        let prepared = if is_given {
+            Ok(input)
+        } else {
+            self.prepare_input(node, input, earlier, attempt.viewpoint())
+        };
         let checked =
             prepared.and_then(|input| self.check_size("the task's input", &input).map(|()| input));
         let input = checked.map(Json::new).unwrap_or_else(|why| {
@@ -114,7 +128,13 @@ impl Decision<'_> {
             empty()
         });
         let is_delayed = !node.kind.task_kind().is_structure() && skip.is_none();
+        let checked = node.policy.input_schema.as_ref().map(|schema| schema.check(&input));
+        let mismatch =
+            checked.and_then(Result::err).map(|why| format!("the input breaks its schema: {why}"));
+        let mut refusal = refusal.or(mismatch);
         self.emit(Event::Scheduled(Box::new(Scheduled {
+            // A step that is skipped may well have an input that makes no sense.
+            refusal: refusal.take_if(|_| node.step.when.is_some()),
             input,
             secrets: resolved.secrets,
             delay: attempt
@@ -123,13 +143,9 @@ impl Decision<'_> {
             timeouts: node.policy.timeouts,
             ..attempt.named(node)
         })));
-        let checked =
-            node.policy.input_schema.as_ref().map(|s| s.check(&self.task(number).spec.input));
-        let mismatch =
-            checked.and_then(Result::err).map(|why| format!("the input breaks its schema: {why}"));
         if let Some(output) = skip {
             self.end_task(Ended::new(number, TaskStatus::Skipped).with(output));
-        } else if let Some(why) = refusal.or(mismatch) {
+        } else if let Some(why) = refusal {
             self.fail(number, Failure::terminal(why));
         } else if node.kind.task_kind().form() == Form::Delegation {
             self.open_delegation(number, &resolved.incomplete);
@@ -144,14 +160,16 @@ impl Decision<'_> {
         if let Some(earlier) = earlier.filter(|earlier| is_paid && earlier.started.is_some()) {
             return earlier.spec.resolved();
         }
-        let mut resolved = self.resolve(&node.input);
+        let mut resolved = self.resolve(&node.input, attempt.viewpoint());
         for (key, default) in &node.policy.input_template {
             if let Some(value @ Value::Null) = resolved.value.get_mut(key) {
                 *value = default.clone();
             }
         }
-        if let Some(supplied) =
-            node.template_defaults.as_ref().map(|defaults| self.resolve(defaults))
+        if let Some(supplied) = node
+            .template_defaults
+            .as_ref()
+            .map(|defaults| self.resolve(defaults, attempt.viewpoint()))
         {
             resolved.value = overlay(&resolved.value, &supplied.value);
             resolved.secrets.extend(supplied.secrets);

@@ -8,8 +8,13 @@ use crate::log::Event;
 use crate::state::{Hold, Intent, PendingCall, Ruling, Run, Task, Verdict, least};
 
 /// Whoever may approve at all can say whether a call in doubt is made again.
-pub(crate) static REPEAT: Approval =
-    Approval { approvers: Vec::new(), expires: None, notify: None, allow_self: true };
+pub(crate) static REPEAT: Approval = Approval {
+    approvers: Vec::new(),
+    expires: None,
+    notify: None,
+    allow_self: true,
+    editable: Vec::new(),
+};
 
 impl Run {
     /// Whether the task's call may not be repeated unasked.
@@ -46,7 +51,7 @@ impl Run {
 
     fn last_failures(&self) -> impl Iterator<Item = &Task> {
         let failed = self.index.failed.iter().map(|&task| &self.tasks[task]);
-        failed.filter(|task| !task.retried && !task.dropped)
+        failed.filter(|task| task.stands_failed())
     }
 
     /// The task's call, if it is one that a worker may be making now.

@@ -11,6 +11,7 @@ pub(crate) enum Expiry {
     /// Sorts first, so that a wait which ends at the same moment as its timeout does not time out.
     Alarm,
     Approval,
+    Deadline,
     /// This and the later variants hold the duration that ran out.
     Attempt(Millis),
     Poll(Millis),
@@ -47,6 +48,7 @@ impl Task {
         let longest = self.delegation.as_ref().and_then(|delegation| delegation.longest);
         let expiries = [
             alarm,
+            after(self.started, timeouts.deadline, |_| Expiry::Deadline),
             after(self.started, timeouts.attempt, Expiry::Attempt),
             after(unpolled_since, timeouts.poll, Expiry::Poll),
             after((!is_paused).then_some(self.activated), timeouts.total, Expiry::Total),
@@ -60,7 +62,8 @@ impl Task {
 impl Run {
     pub(crate) fn run_deadline(&self) -> Option<Millis> {
         let timeout = self.start.timeout.map(|span| self.resumed.unwrap_or(self.created) + span);
-        least(timeout, self.inheritance.deadline).filter(|_| self.status == RunStatus::Running)
+        least(timeout, self.inheritance.deadline)
+            .filter(|_| self.status == RunStatus::Running && !self.is_undoing())
     }
 }
 
@@ -100,6 +103,7 @@ impl Decision<'_> {
         let (what, setting, span) = match expiry {
             Expiry::Alarm => return self.hold(task, Hold::Nothing),
             Expiry::Approval => return self.expire_approval(task),
+            Expiry::Deadline => return self.reach_deadline(task),
             Expiry::Attempt(span) => ("the attempt did not end", "timeoutSeconds", span),
             Expiry::Poll(span) => ("no worker polled the task", "pollTimeoutSeconds", span),
             Expiry::Total(span) => ("the attempts did not end", "totalTimeoutSeconds", span),
@@ -123,6 +127,7 @@ impl Decision<'_> {
         let ends_run = !is_terminal
             && !matches!(expiry, Expiry::Response(_))
             && !self.run.status.is_final()
+            && !self.run.is_undoing()
             && self.node(task).is_some_and(|node| node.policy.on_timeout == OnTimeout::EndRun);
         if ends_run {
             let reference = self.run.full_reference(self.task(task));

@@ -5,7 +5,7 @@ use convoke_expr::{Fault, Job, Language};
 use convoke_plan::{Loop, Node};
 use serde_json::{Map, Value, json};
 
-use crate::decide::{Attempt, Decision, explain};
+use crate::decide::{Attempt, Decision, Viewpoint, explain};
 use crate::kinds::as_count;
 use crate::log::{Ended, Event};
 use crate::state::{Frame, ITEMS};
@@ -16,7 +16,7 @@ impl Decision<'_> {
     /// Records the list to iterate over in the input, so that it cannot change between passes.
     pub(super) fn fix_items(&self, spec: &Loop, mut input: Value) -> Result<Value, String> {
         let items = match &spec.items {
-            Some(template) => self.resolve(template).value,
+            Some(template) => self.resolve(template, Viewpoint::default()).value,
             None if input.get(ITEMS).is_some() => input[ITEMS].take(),
             None if spec.condition.is_none() => input["items"].clone(),
             None => return Ok(input),
@@ -89,8 +89,8 @@ impl Decision<'_> {
             .filter_map(|&key| Some((key.to_owned(), output.get(key)?.clone())))
             .collect();
         for member in spec.body.nodes().map(|id| &self.cx.plan.nodes[id].reference) {
-            if let Some(latest) = self.run.index.latest.get(member) {
-                input[member] = (*self.task(*latest).output).clone();
+            if let Some(latest) = self.run.attempts_under(None, member).next() {
+                input[member] = (*self.task(latest).output).clone();
             }
         }
         for (key, value) in about_the_pass.iter().filter(|(key, _)| *key != "iteration") {

@@ -6,12 +6,18 @@ use convoke_expr::Template;
 use convoke_plan::Node;
 use serde_json::{Value, json};
 
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::state::Intent;
 
 impl Decision<'_> {
-    pub(super) fn event_message(&self, node: &Node, sink: &Template, input: Value) -> Value {
-        let (sink, start) = (as_text(&self.resolve(sink).value), &self.run.start);
+    pub(super) fn event_message(
+        &self,
+        node: &Node,
+        sink: &Template,
+        input: Value,
+        from: Viewpoint,
+    ) -> Value {
+        let (sink, start) = (as_text(&self.resolve(sink, from).value), &self.run.start);
         let queue = match sink.split_once(':') {
             None if sink == "conductor" => format!("conductor:{}:{}", start.name, node.reference),
             Some(("conductor", topic)) => format!("conductor:{}:{topic}", start.name),

@@ -14,7 +14,7 @@ impl Task {
     pub(crate) fn successor(&self, node: &Node) -> Option<NodeId> {
         match &node.kind {
             _ if self.status == TaskStatus::CompletedWithErrors => node.on_error.or(node.next),
-            Kind::Goto(goto) => {
+            Kind::Goto(goto) if !self.output.is_null() => {
                 let chosen = goto.cases.iter().find(|(case, _)| self.output["case"] == *case);
                 chosen.map(|(_, step)| *step).or(goto.default).or(node.next)
             }
@@ -46,26 +46,42 @@ impl Decision<'_> {
         node: &Node,
         branches: &[(String, NodeId)],
     ) {
-        if self.task(task).passes.as_ref().is_none_or(|passes| passes.current == 0) {
-            self.emit(Event::PassBegan(task));
-        }
-        let before = self.run.tasks.len();
-        branches
-            .iter()
-            .for_each(|(_, first)| self.enter(*first, Some(Frame { owner: task, pass: 1 })));
-        if self.run.tasks.len() == before {
-            let outputs =
-                branches.iter().map(|(name, first)| (name.clone(), self.last_output(*first)));
+        let frame = self.only_pass(task);
+        let finished = branches.iter().filter_map(|(_, first)| self.finish_steps(*first, frame));
+        if finished.count() == branches.len() {
+            let outputs = branches
+                .iter()
+                .map(|(name, first)| (name.clone(), self.last_output(*first, frame)));
             self.complete(task, node, outputs.collect::<Map<_, _>>().into());
         }
     }
 
-    fn last_output(&self, first: NodeId) -> Value {
-        let ran = |id: NodeId| {
-            let node = &self.cx.plan.nodes[id];
-            Some((self.task(self.run.current(&node.reference)?), node))
-        };
-        let steps = std::iter::successors(ran(first), |(task, node)| ran(task.successor(node)?));
-        steps.last().map_or(Value::Null, |(task, _)| (*task.output).clone())
+    pub(super) fn only_pass(&mut self, owner: TaskNo) -> Frame {
+        if self.task(owner).passes.as_ref().is_none_or(|passes| passes.current == 0) {
+            self.emit(Event::PassBegan(owner));
+        }
+        Frame { owner, pass: 1 }
+    }
+
+    /// Schedules the first step of a list that has not run. `Some` once all have. A step that ended
+    /// as its scope was cancelled has scheduled no successor, so this need not be the list's first.
+    pub(super) fn finish_steps(&mut self, first: NodeId, frame: Frame) -> Option<()> {
+        let Err(next) = self.last_step(first, frame) else { return Some(()) };
+        self.enter(next, Some(frame));
+        None
+    }
+
+    /// The task that a list of steps ended with, or else the step that it has yet to run.
+    fn last_step(&self, mut step: NodeId, frame: Frame) -> Result<&Task, NodeId> {
+        loop {
+            let node = &self.cx.plan.nodes[step];
+            let task = self.task(self.run.seen_from(Some(frame), &node.reference).ok_or(step)?);
+            let Some(next) = task.successor(node) else { return Ok(task) };
+            step = next;
+        }
+    }
+
+    pub(super) fn last_output(&self, first: NodeId, frame: Frame) -> Value {
+        self.last_step(first, frame).map_or(Value::Null, |task| (*task.output).clone())
     }
 }

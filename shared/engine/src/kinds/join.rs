@@ -148,9 +148,9 @@ impl Decision<'_> {
             let leads_to_member = match &node.kind {
                 Kind::Loop(_) => {
                     // The member may have run only in an earlier pass.
-                    let last = self.run.index.latest.get(&plan.nodes[member].reference);
-                    let in_this_loop = last.filter(|&&last| last > holder.first_attempt);
-                    return in_this_loop.map_or(Standing::Absent, |&last| Standing::Done(last));
+                    let last = self.run.attempts_under(None, &plan.nodes[member].reference).next();
+                    let in_this_loop = last.filter(|&last| last > holder.first_attempt);
+                    return in_this_loop.map_or(Standing::Absent, Standing::Done);
                 }
                 Kind::Switch(switch) => {
                     holder.chosen_branch(switch).is_some_and(|case| case.nodes().contains(&member))

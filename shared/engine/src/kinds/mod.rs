@@ -7,10 +7,14 @@ mod do_while;
 mod dynamic;
 mod event;
 mod expression;
+mod fan_out;
 mod flow;
 mod join;
 mod model;
 mod outside;
+mod program;
+mod repeat;
+mod step_output;
 mod sub_workflow;
 mod switch;
 mod wait;
@@ -23,7 +27,7 @@ use serde_json::{Value, json};
 pub use self::agent_loop::text_input;
 pub(crate) use self::dynamic::FORKED_REFERENCES;
 pub use self::outside::Draft;
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::log::{Ended, Event};
 use crate::state::{Hold, Intent, Ruling, Verdict, without_nulls};
 
@@ -34,15 +38,16 @@ impl Decision<'_> {
         node: &Node,
         input: Value,
         earlier: Option<TaskNo>,
+        from: Viewpoint,
     ) -> Result<Value, String> {
         match &node.kind {
             Kind::Call(CallKind::Model) => self.choose_model(input, earlier),
             Kind::AgentLoop(_) => Ok(without_nulls(input)),
             Kind::ForkJoinDynamic => self.list_forked_tasks(node, input),
             Kind::Loop(spec) => self.fix_items(spec, input),
-            Kind::SubWorkflow(param) => Ok(self.describe_child(node, param, input)),
-            Kind::StartWorkflow => Ok(self.describe_start(node, input)),
-            Kind::Event { sink } => Ok(self.event_message(node, sink, input)),
+            Kind::SubWorkflow(param) => Ok(self.describe_child(node, param, input, from)),
+            Kind::StartWorkflow => Ok(self.describe_start(node, input, from)),
+            Kind::Event { sink } => Ok(self.event_message(node, sink, input, from)),
             _ => Ok(input),
         }
     }
@@ -50,6 +55,16 @@ impl Decision<'_> {
     /// Makes the next move of an open task that waits for nothing. It then waits, has ended, or
     /// needs the expression that is returned.
     pub(crate) fn proceed(&mut self, task: TaskNo, node: &Node) -> Option<Job> {
+        if let Some(when) = self.task(task).open_condition(node) {
+            return Some(self.job_of(when, Viewpoint::of(self.task(task))));
+        }
+        if let Some(why) = self.task(task).spec.refusal.clone() {
+            self.fail(task, Failure::terminal(why));
+            return None;
+        }
+        if self.reuse_if_same(task, node) {
+            return None;
+        }
         if let Some(hook) = self.run.pending_hook(self.task(task), node) {
             return self.screen(task, hook);
         }
@@ -59,7 +74,7 @@ impl Decision<'_> {
         }
         let is_new = self.task(task).started.is_none();
         let is_delegation = self.task(task).kind().form() == Form::Delegation;
-        if is_new && self.use_earlier_answer(task, node) {
+        if is_new && (self.use_earlier_answer(task, node) || self.use_stand_in(task, node)) {
             return None;
         }
         let needs_room = matches!(node.kind, Kind::Call(_)) && node.policy.is_limited();
@@ -95,11 +110,21 @@ impl Decision<'_> {
             Kind::Parallel(branches) => self.move_parallel(task, node, branches),
             Kind::Goto(_) => self.choose_case(task, node),
             Kind::Return => self.give_output(task, node),
+            Kind::Program(program) => {
+                return Some(self.job_of(program, Viewpoint::of(self.task(task))));
+            }
+            Kind::Repeat(repeat) => return self.move_repeat(task, node, repeat),
+            Kind::FanOut(fan_out) => self.move_fan_out(task, node, fan_out),
+            Kind::Item(first) | Kind::Branch(first) => self.move_lane(task, node, *first),
+            Kind::UndoChild => self.call(task, Intent::UndoChild),
         }
         None
     }
 
     pub(crate) fn take_answer(&mut self, task: TaskNo, node: &Node, answer: Result<Value, Fault>) {
+        if self.task(task).open_condition(node).is_some() {
+            return self.answer_condition(task, answer);
+        }
         if let Some(hook) = self.run.pending_hook(self.task(task), node) {
             return self.answer_hook(task, hook, answer);
         }
@@ -107,6 +132,8 @@ impl Decision<'_> {
             Kind::Function(_) => self.answer_function(task, node, answer),
             Kind::Switch(switch) => self.answer_switch(task, node, switch, answer),
             Kind::Loop(spec) => self.answer_loop(task, spec, answer),
+            Kind::Program(_) => self.answer_program(task, node, answer),
+            Kind::Repeat(repeat) => self.answer_until(task, node, repeat, answer),
             _ => self.answer_expression(task, node, answer),
         }
     }

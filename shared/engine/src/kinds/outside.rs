@@ -54,6 +54,8 @@ impl Run {
     fn reader(&self, plan: &Plan, task: &Task, kind: CallKind, intent: &Intent) -> Reader {
         let metadata =
             || self.node(plan, task).map(|it| it.source["metadata"].clone()).unwrap_or_default();
+        let is_step =
+            plan.is_flow && self.node(plan, task).is_ok_and(|it| it.step.written_as.is_some());
         let model = |call| Call::Model(Box::new(call));
         match kind {
             CallKind::Agent => {
@@ -66,6 +68,7 @@ impl Run {
                     let action = match intent {
                         Intent::Poll { .. } => Action::Poll { remote: remote? },
                         Intent::Cancel => Action::Cancel { remote: remote? },
+                        _ if is_step => Action::send_step(input, &id)?,
                         _ => Action::send(input, &id)?,
                     };
                     Ok(Call::Agent(Box::new(AgentCall::read(input, &metadata, action)?)))
@@ -87,6 +90,9 @@ impl Run {
             CallKind::Model => {
                 let call = self.model_request(plan, task).into_call();
                 Box::new(move |_| call.map(model))
+            }
+            CallKind::Http if is_step => {
+                Box::new(|input| HttpCall::read_step(input).map(Call::Http))
             }
             CallKind::Http if plan.is_flow => {
                 let around = self.frames_from(task.spec.frame).map(|(owner, _)| &self.tasks[owner]);

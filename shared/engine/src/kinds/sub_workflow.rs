@@ -8,7 +8,7 @@ use convoke_plan::Node;
 use serde_json::{Map, Value};
 
 use super::delegation::KEY;
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 
 /// The keys of `subWorkflowParam`, and the inputs that they are recorded as.
 const RECORDED_AS: [(&str, &str); 7] = [
@@ -22,9 +22,9 @@ const RECORDED_AS: [(&str, &str); 7] = [
 ];
 
 impl Decision<'_> {
-    pub(super) fn describe_start(&self, node: &Node, mut input: Value) -> Value {
+    pub(super) fn describe_start(&self, node: &Node, mut input: Value, from: Viewpoint) -> Value {
         let is_incomplete =
-            self.is_incomplete(&node.source["inputParameters"]["startWorkflow"][KEY]);
+            self.is_incomplete(&node.source["inputParameters"]["startWorkflow"][KEY], from);
         match input.pointer_mut("/startWorkflow/idempotencyKey") {
             Some(key) if is_incomplete => drop(key.take()),
             Some(key) if self.run.inheritance.fork.is_some() && !key.is_null() && *key != "" => {
@@ -35,8 +35,14 @@ impl Decision<'_> {
         input
     }
 
-    pub(super) fn describe_child(&self, node: &Node, param: &Template, input: Value) -> Value {
-        let mut resolved = self.resolve(param);
+    pub(super) fn describe_child(
+        &self,
+        node: &Node,
+        param: &Template,
+        input: Value,
+        from: Viewpoint,
+    ) -> Value {
+        let mut resolved = self.resolve(param, from);
         if resolved.incomplete.iter().any(|key| key == KEY) {
             resolved.value[KEY].take();
         }

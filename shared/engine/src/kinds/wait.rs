@@ -9,7 +9,8 @@ use crate::state::Hold;
 impl Decision<'_> {
     pub(super) fn wait(&mut self, task: TaskNo, node: &Node, is_new: bool) {
         let (input, now) = (&self.task(task).spec.input, self.cx.now);
-        let until = match WaitFor::read(&input["duration"], &input["until"]) {
+        let read = if node.step.written_as.is_some() { WaitFor::read_step } else { WaitFor::read };
+        let until = match read(&input["duration"], &input["until"]) {
             Err(why) => return self.fail(task, Failure::terminal(why)),
             Ok(WaitFor::Update) => return self.hold(task, Hold::Person),
             Ok(WaitFor::Span(span)) => now.saturating_add(span),

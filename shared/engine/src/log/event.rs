@@ -1,11 +1,12 @@
 //! The facts that a run's log holds. These are stored: add to them, but never change a meaning.
 
 use convoke_calls::{BudgetLevel, CallNo, Cause, Millis, RunStatus, TaskId, TaskNo, TaskStatus};
+use convoke_expr::SecretSite;
 use serde::{Deserialize, Serialize};
 
 use crate::state::{
-    Delegation, Hold, Intent, Json, KeptResults, LogLine, Raise, Ruling, Scheduled, Stage, Start,
-    Usage, is_default,
+    Delegation, Finish, Hold, Intent, Json, KeptResults, LogLine, Raise, Ruling, Scheduled, Stage,
+    Start, Usage, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,10 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         cause: Option<Cause>,
     },
+    /// The run undoes its steps, and then ends in this way. It may come again, to change that.
+    Undoing(Box<Finish>),
+    /// The undos that failed are owed again.
+    UndosRepeated,
     /// The run's calls in flight are to be cut off.
     Killed,
     /// The parent's order with this call number was followed.
@@ -68,6 +73,14 @@ pub enum Event {
     Reused(TaskNo),
     /// The task holds a place under its TaskDef's concurrency limit.
     Admitted(TaskNo),
+    /// The step's `when` holds.
+    ConditionMet(TaskNo),
+    /// An approver changed arguments, as the task's last ruling says, and this is now its input.
+    Edited {
+        task: TaskNo,
+        input: Json,
+        secrets: Vec<SecretSite>,
+    },
     Began(TaskNo),
     /// The attempt waits to send its call, for this reason. Its time runs anew once it begins again.
     Deferred(TaskNo, String),

@@ -2,12 +2,13 @@
 
 use convoke_calls::json::overlay;
 use convoke_calls::{Millis, RunStatus, TaskNo, TaskStatus};
+use convoke_expr::SecretSite;
 use serde_json::{Map, Value};
 
 use super::upgrade;
 use crate::log::{Ended, Event};
 use crate::state::{
-    Hold, ITEMS, Intent, Json, KeptResult, PendingCall, Run, Scheduled, Task, empty,
+    Edits, Frame, Hold, ITEMS, Intent, Json, KeptResult, PendingCall, Run, Scheduled, Task, empty,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +19,10 @@ impl Run {
     /// Applies a stored event that was committed at time `at`.
     pub fn fold(&mut self, event: &Event, at: Millis) -> Result<(), Corrupt> {
         let named = match event {
-            Event::Scheduled(spec) => spec.retry_of.max(spec.frame.map(|frame| frame.owner)),
+            Event::Scheduled(spec) => {
+                spec.retry_of.max(spec.undoes).max(spec.frame.map(|frame| frame.owner))
+            }
+            Event::Undoing(finish) => finish.culprit,
             Event::VariablesSet(task) | Event::Rewound { from: task @ 1.., .. } => Some(*task),
             Event::Finished { culprit, .. } => *culprit,
             Event::Called(_, Intent::Steer { task, .. } | Intent::EndMcpSession { task }) => {
@@ -48,7 +52,7 @@ impl Run {
                 self.reopenings += u32::from(self.status.is_final());
                 (self.status, self.resumed, self.output) = (RunStatus::Running, Some(at), empty());
                 (self.reason, self.culprit, self.ended) = (None, None, None);
-                (self.cause, self.is_killed) = (None, false);
+                (self.cause, self.is_killed, self.undos.under_way) = (None, false, None);
                 self.join_progress.0.clear();
                 // Time during which the run was paused or ended does not count toward timeouts.
                 for number in self.index.unpassed.clone() {
@@ -60,7 +64,10 @@ impl Run {
             Event::Finished { status, output, reason, culprit, cause } => {
                 (self.status, self.output, self.ended) = (*status, output.clone(), Some(at));
                 (self.reason, self.culprit, self.cause) = (reason.clone(), *culprit, *cause);
+                self.undos.under_way = None;
             }
+            Event::Undoing(finish) => self.begin_undoing(finish),
+            Event::UndosRepeated => self.repeat_failed_undos(),
             Event::Killed => {
                 self.is_killed = true;
                 // Its calls are being cut off, so no retry waits for them.
@@ -94,6 +101,8 @@ impl Run {
             Event::Scheduled(spec) => self.add_task((**spec).clone(), at),
             Event::Reused(task) => self.reuse(*task),
             Event::Admitted(task) => self.tasks[*task].admitted = true,
+            Event::ConditionMet(task) => self.tasks[*task].meets_condition = true,
+            Event::Edited { task, input, secrets } => self.tasks[*task].edit(input, secrets),
             Event::Began(task) => {
                 if let Hold::Call(number) = self.tasks[*task].hold
                     && let Some(call) = self.calls.get_mut(&number)
@@ -127,7 +136,13 @@ impl Run {
                 let task = &mut self.tasks[*task];
                 (task.status, task.callback) = (TaskStatus::Scheduled, *after);
             }
-            Event::Delegated(task, state) => self.tasks[*task].delegation = Some(state.clone()),
+            Event::Delegated(task, state) => {
+                let was_child = self.tasks[*task].may_have_own_run();
+                self.tasks[*task].delegation = Some(state.clone());
+                if !was_child {
+                    self.owe_undo_of_child(*task);
+                }
+            }
             Event::Logged(task, lines) => self.tasks[*task].logs.extend_from_slice(lines),
             Event::Ruled(task, ruling) => self.tasks[*task].rulings.push((at, (**ruling).clone())),
             Event::Withheld(task, output) => {
@@ -183,7 +198,10 @@ impl Run {
                 let task = &mut self.tasks[*task];
                 (task.held_back, task.started, task.updated) = (None, Some(at), at);
             }
-            Event::SucceededLate(task) => self.tasks[*task].succeeded_late = true,
+            Event::SucceededLate(task) => {
+                self.tasks[*task].succeeded_late = true;
+                self.owe_own_undo(*task);
+            }
             Event::AnsweredLate(task, output) => {
                 self.tasks[*task].late_output = Some(output.clone())
             }
@@ -199,19 +217,31 @@ impl Run {
         task.is_reused = kept.as_ref().is_none_or(|kept| kept.passes.is_none());
         if let Some(KeptResult { input, output, passes, .. }) = kept {
             (task.spec.input, task.output, task.kept_passes) = (input, output, passes);
+            // What it did is the other run's to undo.
+            task.spec.has_undo &= !task.is_reused && passes.is_none_or(|passes| !passes.are_all);
         }
     }
 
     fn add_task(&mut self, spec: Scheduled, at: Millis) {
         let number = self.tasks.len();
-        let follows = self.index.latest.insert(spec.reference.clone(), number);
+        let item = self.items_around(spec.frame).next();
+        let follows =
+            self.index.latest.entry(item).or_default().insert(spec.reference.clone(), number);
         self.skips.remove(&spec.reference);
-        let (earlier, frame) = (spec.retry_of, spec.frame);
+        let (earlier, frame) = (spec.retry_of, spec.frame.filter(|_| spec.holder().is_some()));
+        let is_in_undo =
+            spec.undoes.is_some() || frame.is_some_and(|it| self.tasks[it.owner].is_in_undo);
         let task = Task::new(number, spec, earlier.map(|task| &self.tasks[task]), at);
         let activated = task.activated.max(self.resumed.unwrap_or(0));
-        self.tasks.push(Task { follows, activated, run_reopenings: self.reopenings, ..task });
-        if let Some(owner) = frame.map(|frame| frame.owner) {
+        let run_reopenings = self.reopenings;
+        self.tasks.push(Task { follows, activated, run_reopenings, item, is_in_undo, ..task });
+        self.note_undo_began(number);
+        if let Some(Frame { owner, pass }) = frame {
+            let is_lane = self.tasks[owner].kind().is_fan_out();
             let passes = self.tasks[owner].passes.get_or_insert_default();
+            if is_lane {
+                passes.current = passes.current.max(pass);
+            }
             passes.members.push(number);
             passes.all_members.push(number);
             passes.unpassed += 1;
@@ -250,18 +280,38 @@ impl Run {
         task.is_withheld = false;
         (task.ended, task.updated, task.task_count_at_end) = (Some(at), at, Some(among));
         self.note_mcp_result(ended.task);
+        self.note_undos_at_end(ended.task);
     }
 
     pub(crate) fn reopen_task(&mut self, number: TaskNo) {
         self.set_passed(number, None);
         let task = &mut self.tasks[number];
         task.reopenings += 1;
-        // The timeout of an agent or a parallel step restarts, or a retry would time out at once.
+        // A scope's timeout restarts, or a retry would time out at once.
         if task.is_scope() {
             task.started = Some(self.updated);
         }
         task.status = task.started.map_or(TaskStatus::Scheduled, |_| TaskStatus::InProgress);
         (task.ended, task.task_count_at_end, task.reason, task.cause) = (None, None, None, None);
+        let (first_attempt, holder) = (task.first_attempt, task.spec.holder());
+        [false, true].into_iter().for_each(|is_childs| self.undos.remove(first_attempt, is_childs));
+        if let Some(passes) = holder.and_then(|holder| self.tasks[holder].passes.as_mut()) {
+            passes.stopped.remove(&number);
+        }
+        self.count_lanes(number);
+    }
+
+    /// For a fan-out that is reopened: the lanes that ended badly are to go on.
+    pub(super) fn count_lanes(&mut self, owner: TaskNo) {
+        let is_fan_out = self.tasks[owner].kind().is_fan_out();
+        let Some(mut passes) = self.tasks[owner].passes.take_if(|_| is_fan_out) else { return };
+        let lanes = || passes.members.iter().map(|&lane| (lane, &self.tasks[lane]));
+        passes.succeeded =
+            lanes().filter(|(_, it)| it.is_passed() && it.status.is_successful()).count();
+        passes.stopped =
+            lanes().filter(|(_, it)| it.status.is_bad()).map(|(lane, _)| lane).collect();
+        passes.failed = 0;
+        self.tasks[owner].passes = Some(passes);
     }
 
     pub(crate) fn set_passed(&mut self, number: TaskNo, among: Option<usize>) {
@@ -270,9 +320,15 @@ impl Run {
             return;
         }
         task.task_count_at_passing = among;
-        if let Some(owner) = task.spec.frame.map(|frame| frame.owner) {
-            let passes = self.tasks[owner].passes.get_or_insert_default();
-            passes.unpassed = passes.unpassed.saturating_add_signed(among.map_or(1, |_| -1));
+        let (is_lane, has_succeeded) = (task.kind().is_lane(), task.status.is_successful());
+        if let Some(owner) = task.spec.holder() {
+            let (passes, step) =
+                (self.tasks[owner].passes.get_or_insert_default(), among.map_or(-1, |_| 1));
+            passes.unpassed = passes.unpassed.saturating_add_signed(-step);
+            if is_lane && !passes.stopped.contains(&number) {
+                let count = if has_succeeded { &mut passes.succeeded } else { &mut passes.failed };
+                *count = count.saturating_add_signed(step);
+            }
             self.reindex(owner);
         }
     }
@@ -294,6 +350,14 @@ impl Run {
 }
 
 impl Task {
+    fn edit(&mut self, input: &Json, secrets: &[SecretSite]) {
+        (self.spec.input, self.spec.secrets) = (input.clone(), secrets.to_vec());
+        let earlier = self.edits.take().map(|edits| edits.arguments).unwrap_or_default();
+        let edits = self.rulings.last().map(|(_, ruling)| ruling.edits.clone()).unwrap_or_default();
+        let ruling = self.rulings.len().saturating_sub(1);
+        self.edits = Some(Box::new(Edits { arguments: overlay(&earlier, &edits.into()), ruling }));
+    }
+
     fn begin(&mut self, at: Millis) {
         (self.status, self.updated) = (TaskStatus::InProgress, at);
         if std::mem::take(&mut self.is_deferred) {
@@ -332,7 +396,9 @@ fn subject(event: &Event) -> Option<TaskNo> {
         Held(task, _) | Progressed(task, _) | Returned(task, _) => Some(*task),
         Delegated(task, _) | Logged(task, _) | AnsweredLate(task, _) => Some(*task),
         Ruled(task, _) | Withheld(task, _) | Spent(task, _) | Deferred(task, _) => Some(*task),
-        Polled { task, .. } | PassEnded { task, .. } => Some(*task),
+        Polled { task, .. } | PassEnded { task, .. } | Edited { task, .. } | ConditionMet(task) => {
+            Some(*task)
+        }
         SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,
@@ -344,6 +410,6 @@ fn subject(event: &Event) -> Option<TaskNo> {
         | Subscribed(_)
         | Unsubscribed(_)
         | SubscriberNotified(..) => None,
-        Answered(_) | ResultsKept(_) | BudgetRaised(_) => None,
+        Answered(_) | ResultsKept(_) | BudgetRaised(_) | Undoing(_) | UndosRepeated => None,
     }
 }

@@ -3,6 +3,7 @@
 mod event;
 mod fold;
 mod rewind;
+mod undos;
 mod upgrade;
 
 pub use event::{Ended, Event};

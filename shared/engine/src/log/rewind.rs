@@ -1,6 +1,6 @@
 //! The fold of `Event::Rewound`: drops the later tasks, and reopens what depended on them.
 
-use convoke_calls::TaskNo;
+use convoke_calls::{TaskNo, TaskStatus};
 use convoke_plan::Form;
 
 use super::upgrade;
@@ -18,17 +18,36 @@ impl Run {
             }
         }
         self.kept.clear();
+        self.undos.drop_from(from);
         self.index.latest.clear();
         let kept: Vec<TaskNo> = (0..from).filter(|&number| !self.tasks[number].dropped).collect();
         let is_later = |among: Option<usize>| among.is_some_and(|among| among > from);
+        let around = Vec::from_iter(self.frames_from(target_frame).map(|(owner, _)| owner));
+        let mut cut_short = Vec::new();
         for &number in &kept {
+            let owners = self.frames_from(self.tasks[number].spec.frame).map(|(owner, _)| owner);
+            let is_other_lane =
+                |it: TaskNo| self.tasks[it].kind().is_lane() && !around.contains(&it);
+            let is_beside = owners.chain([number]).any(is_other_lane);
             let task = &mut self.tasks[number];
-            self.index.latest.insert(task.spec.reference.clone(), number);
+            self.index
+                .latest
+                .entry(task.item)
+                .or_default()
+                .insert(task.spec.reference.clone(), number);
             let follows_others = task.passes.is_some()
                 || task.kind().form() == Form::Joining
                 || by_name && upgrade::is_reopened_by_name(task);
             if follows_others && is_later(task.task_count_at_end) {
-                self.reopen_task(number);
+                cut_short.push(number);
+                if is_beside {
+                    // Its fan-out has it go on when there is room.
+                    (task.status, task.cause) = (TaskStatus::Canceled, None);
+                    (task.task_count_at_end, task.task_count_at_passing) = (Some(from), Some(from));
+                    self.undos.remove(task.first_attempt, false);
+                } else {
+                    self.reopen_task(number);
+                }
             } else if task
                 .task_count_at_passing
                 .is_some_and(|among| among > from || task.retried && among == from)
@@ -37,18 +56,23 @@ impl Run {
             }
         }
         // Each loop goes back to the last pass that still has a task, or to the target's.
+        let members = kept.iter().filter(|&&number| self.tasks[number].spec.holder().is_some());
         let frames =
-            kept.iter().filter_map(|&number| Some((self.tasks[number].spec.frame?, Some(number))));
+            members.filter_map(|&number| Some((self.tasks[number].spec.frame?, Some(number))));
         let mut passes = std::collections::BTreeMap::<TaskNo, (usize, Vec<TaskNo>)>::new();
         for (frame, member) in frames.chain(target_frame.map(|frame| (frame, None))) {
             let (pass, members) = passes.entry(frame.owner).or_default();
-            if std::mem::replace(pass, frame.pass) != frame.pass {
+            if self.tasks[frame.owner].kind().is_fan_out() {
+                *pass = frame.pass.max(*pass);
+            } else if std::mem::replace(pass, frame.pass) != frame.pass {
                 members.clear();
             }
             members.extend(member);
         }
         for number in kept {
-            if self.tasks[number].is_open() && self.tasks[number].passes.is_some() {
+            let goes_back =
+                self.tasks[number].is_open() || cut_short.binary_search(&number).is_ok();
+            if goes_back && self.tasks[number].passes.is_some() {
                 let (pass, members) = passes.remove(&number).unwrap_or_default();
                 self.return_to_pass(number, pass, members);
             }
@@ -66,5 +90,6 @@ impl Run {
         let passes = task.passes.get_or_insert_default();
         (passes.members, passes.unpassed) = (members, unpassed);
         passes.forgotten = passes.forgotten.min(pass.saturating_sub(1));
+        self.count_lanes(owner);
     }
 }

@@ -1,11 +1,14 @@
 //! Waiting for a person's yes, at an approval step or because a hook asks.
 
+use convoke_calls::json::overlay;
 use convoke_calls::{Millis, RunId, TaskNo};
-use convoke_plan::{Approval, Kind, Plan};
-use serde_json::{Value, json};
+use convoke_expr::Resolved;
+use convoke_plan::{Approval, Kind, Plan, TaskKind};
+use serde_json::{Map, Value, json};
 
 use crate::decide::{Decision, REPEAT, Refusal};
-use crate::state::{Hold, Recipient, Ruling, Run, Verdict};
+use crate::log::Event;
+use crate::state::{Hold, Recipient, Ruling, Run, Task, Verdict};
 
 /// An approval that waits, as the approver is shown it.
 pub struct Pending<'a> {
@@ -20,12 +23,25 @@ pub struct Pending<'a> {
     pub digest: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub approves: bool,
     /// The digest of what the person was shown. It is required to approve.
     pub digest: Option<String>,
     pub comment: Option<String>,
+    /// New values for arguments that are `editable`.
+    pub edits: Map<String, Value>,
+}
+
+impl Answer {
+    /// For the audit log.
+    pub fn summary(&self) -> Option<String> {
+        let digest = self.digest.as_ref()?;
+        Some(match Value::from(self.edits.clone()) {
+            _ if self.edits.is_empty() => format!("digest {digest}"),
+            edits => format!("digest {digest}, set {edits}"),
+        })
+    }
 }
 
 pub struct Approver<'a> {
@@ -77,9 +93,12 @@ impl Decision<'_> {
         let earlier = task.spec.retry_of.map(|earlier| self.task(earlier));
         let same =
             earlier.filter(|earlier| !task.is_withheld && earlier.spec.input == task.spec.input);
-        let mut rulings = same.into_iter().flat_map(|earlier| &earlier.rulings);
-        match rulings.find(|(_, it)| it.hook == Some(hook) && it.verdict == Verdict::Approved) {
-            Some((_, approved)) => self.rule(number, approved.clone()),
+        let mut rulings = same.into_iter().flat_map(Task::standing_rulings);
+        let approved =
+            rulings.find(|it| it.hook == Some(hook) && it.verdict == Verdict::Approved).cloned();
+        drop(rulings);
+        match approved {
+            Some(approved) => self.rule(number, approved),
             None => {
                 let terms = self.run.inheritance.hooks[hook].approval.clone();
                 self.ask(number, Ruling::new(Some(hook), Verdict::Ask, reason), &terms);
@@ -98,7 +117,8 @@ impl Decision<'_> {
         self.expire_deadlines();
         let verdict = if answer.approves { Verdict::Approved } else { Verdict::Denied };
         let is_repeat = |ruling: &Ruling| {
-            let is_same_question = !answer.approves || ruling.digest == answer.digest;
+            let is_same_question =
+                !answer.approves || ruling.digest == answer.digest && ruling.edits == answer.edits;
             ruling.verdict == verdict
                 && ruling.by.as_deref() == Some(approver.actor)
                 && is_same_question
@@ -124,10 +144,51 @@ impl Decision<'_> {
             }
             _ => {}
         }
+        let edited = self.edited_input(task, &pending, answer).map_err(Refusal::Invalid)?;
         let (by, digest) = (Some(approver.actor.to_owned()), Some(pending.digest));
         let ruling = Ruling::new(self.asking_hook(task), verdict, answer.comment.clone());
-        self.settle_approval(task, Ruling { by, digest, ..ruling });
+        self.settle_approval(task, Ruling { by, digest, edits: answer.edits.clone(), ..ruling });
+        if let Some(Resolved { value, secrets, .. }) = edited {
+            self.emit(Event::Edited { task, input: value.into(), secrets });
+        }
         Ok(())
+    }
+
+    /// Checks an answer's edits. Gives the input that they make, if they change what a hook asked about.
+    fn edited_input(
+        &self,
+        number: TaskNo,
+        pending: &Pending,
+        answer: &Answer,
+    ) -> Result<Option<Resolved>, String> {
+        let (task, editable) = (self.task(number), &pending.terms.editable);
+        if let Some(key) = answer.edits.keys().find(|key| !editable.contains(key)) {
+            return Err(match editable.join(", ") {
+                none if none.is_empty() => format!(
+                    "\"{key:.100}\" cannot be changed: this approval has nothing `editable`"
+                ),
+                all => format!("\"{key:.100}\" cannot be changed: only {all} can"),
+            });
+        }
+        if !answer.edits.is_empty() && (!answer.approves || !pending.args.is_object()) {
+            return Err("only a yes to named arguments can change them".to_owned());
+        }
+        let arguments = overlay(&pending.args, &answer.edits.clone().into());
+        self.cx.limits.check_payload("the arguments", &arguments)?;
+        if answer.edits.is_empty()
+            || arguments == pending.args
+            || self.asking_hook(number).is_none()
+        {
+            return Ok(None);
+        }
+        let of_task = || {
+            let mut input = Resolved { value: arguments.clone(), ..task.spec.resolved() };
+            input
+                .secrets
+                .retain(|site| site.top_key().is_none_or(|key| !answer.edits.contains_key(key)));
+            Ok(input)
+        };
+        self.tool_input_with(task, arguments.clone()).unwrap_or_else(of_task).map(Some)
     }
 
     fn check_approver(
@@ -163,7 +224,13 @@ impl Decision<'_> {
 
     fn settle_approval(&mut self, task: TaskNo, ruling: Ruling) {
         let Ruling { hook, verdict, reason: comment, by, .. } = ruling.clone();
-        let output = json!({ "by": by, "comment": comment });
+        let mut output = json!({ "by": by, "comment": comment });
+        match &self.task(task).spec.input["args"] {
+            _ if self.task(task).kind() != TaskKind::Approval => {}
+            Value::Null => {}
+            args @ Value::Object(_) => output["args"] = overlay(args, &ruling.edits.clone().into()),
+            other => output["args"] = other.clone(),
+        }
         self.rule(task, ruling);
         let refusal = (verdict != Verdict::Approved).then(|| {
             let comment = comment.map(|comment| format!(": {comment}")).unwrap_or_default();

@@ -8,6 +8,9 @@ use crate::state::{AccountId, Inheritance, Run, least};
 impl Run {
     pub fn inheritance_for_child(&self, plan: &Plan, number: TaskNo) -> Inheritance {
         let mut inheritance = self.inheritance.clone();
+        if self.tasks.get(number).is_some_and(|task| task.is_in_undo) {
+            inheritance = inheritance.for_undo();
+        }
         if let Some(preset) = self.preset(plan, number) {
             let (first, task) = (self.tasks[number].first_attempt, &self.tasks[number]);
             let from = task.started.unwrap_or(task.scheduled);

@@ -49,8 +49,21 @@ impl Run {
         let rulings =
             task.rulings.iter().map(|(at, ruling)| (*at, self.of_ruling(plan, task, ruling)));
         let began = task.started.or(task.ended).unwrap_or(task.scheduled);
-        let all = rulings.chain(self.of_call(plan, task).map(|found| (began, found)));
+        let own = [self.of_call(plan, task), self.of_undo(task).map(|details| ("undo", details))];
+        let all = rulings.chain(own.into_iter().flatten().map(|found| (began, found)));
         all.map(|(at, (kind, details))| artifact(kind, at, &details)).collect()
+    }
+
+    fn of_undo(&self, task: &Task) -> Option<Value> {
+        let undone = task.spec.undoes.filter(|_| task.output["undone"] != false)?;
+        Some(json!({
+            "step": self.full_reference(&self.tasks[undone]),
+            "undoesTaskId": self.task_id(undone).to_string(),
+            "childRunId": self.child_to_undo(task),
+            "status": task.status,
+            "error": task.reason,
+            "endedAt": task.ended,
+        }))
     }
 
     fn of_call(&self, plan: &Plan, task: &Task) -> Option<(&'static str, Value)> {
@@ -59,7 +72,7 @@ impl Run {
             let result = (!task.is_open()).then(|| self.tool_output(plan, task).text());
             let details = json!({
                 "tool": call.name,
-                "args": call.arguments,
+                "args": self.arguments(plan, task),
                 "result": result.clone().and_then(Result::ok),
                 "error": result.and_then(Result::err),
             });
@@ -109,6 +122,11 @@ impl Run {
             None => (*task.spec.input).clone(),
         };
         let answer = json!({ "by": ruling.by, "comment": ruling.reason, "digest": ruling.digest });
-        ("approval", overlay(&overlay(&about, &shown), &answer))
+        let mut artifact = overlay(&overlay(&about, &shown), &answer);
+        if !ruling.edits.is_empty() {
+            artifact["edits"] = ruling.edits.clone().into();
+            artifact["args"] = overlay(&artifact["args"], &artifact["edits"]);
+        }
+        ("approval", artifact)
     }
 }

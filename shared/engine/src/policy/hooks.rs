@@ -1,14 +1,15 @@
 //! Hooks: checks that must allow a task before it begins, or its result before anything sees it.
 
+use convoke_calls::json::overlay;
 use convoke_calls::webhook;
-use convoke_calls::{Cause, Outcome, TaskNo};
+use convoke_calls::{Cause, Outcome, RunStatus, TaskNo};
 use convoke_expr::{Fault, Job, Language};
 use convoke_plan::{Act, CallKind, Hook, Judge, Node, Phase, Plan, TaskKind, names_local_agent};
 use serde_json::{Value, json};
 
-use crate::decide::{Decision, explain};
+use crate::decide::{Decision, Given, explain, holds};
 use crate::log::Event;
-use crate::state::{Intent, Ruling, Run, Task, Verdict};
+use crate::state::{Hold, Intent, Ruling, Run, Task, Verdict};
 
 /// Whether an AGENT task calls a workflow of this deployment, whose run is then its child.
 fn is_own_path(input: &Value) -> bool {
@@ -30,16 +31,36 @@ impl Task {
         }
     }
 
+    pub fn rulings(&self) -> impl DoubleEndedIterator<Item = &Ruling> {
+        self.rulings.iter().map(|(_, ruling)| ruling)
+    }
+
+    /// Whether it hands its work to another run of this deployment, or asks one for its card.
+    pub fn stays_within(&self) -> bool {
+        match self.kind() {
+            TaskKind::SubWorkflow | TaskKind::StartWorkflow => true,
+            TaskKind::Call(CallKind::Agent | CallKind::AgentCard | CallKind::CancelAgent) => {
+                names_local_agent(&self.spec.input) || is_own_path(&self.spec.input)
+            }
+            _ => false,
+        }
+    }
+
     /// The verdicts of hooks and approvers on this task.
     pub fn verdicts(&self) -> Vec<Verdict> {
-        let all = self.rulings.iter().map(|(_, ruling)| ruling.verdict);
+        let all = self.rulings().map(|ruling| ruling.verdict);
         all.filter(|verdict| *verdict != Verdict::Unmatched).collect()
     }
 
     fn is_cleared_by(&self, hook: usize) -> bool {
         use Verdict::{Allow, Approved, Unmatched};
         let clears = |ruling: &Ruling| matches!(ruling.verdict, Unmatched | Allow | Approved);
-        self.rulings.iter().any(|(_, ruling)| ruling.hook == Some(hook) && clears(ruling))
+        self.standing_rulings().any(|ruling| ruling.hook == Some(hook) && clears(ruling))
+    }
+
+    /// Those on its arguments as they now are. After an edit, the other hooks must allow it again.
+    pub(super) fn standing_rulings(&self) -> impl Iterator<Item = &Ruling> {
+        self.rulings().skip(self.edits.as_ref().map_or(0, |it| it.ruling))
     }
 }
 
@@ -59,6 +80,9 @@ impl Run {
     /// What a task is about to do: a tool's arguments, a model's request, or else its input.
     pub(crate) fn arguments(&self, plan: &Plan, task: &Task) -> Value {
         match self.tool_call(task) {
+            Some(call) if let Some(edits) = &task.edits => {
+                overlay(&call.arguments, &edits.arguments)
+            }
             Some(call) => call.arguments,
             None => self.request_of(plan, task),
         }
@@ -99,11 +123,8 @@ impl Decision<'_> {
     }
 
     pub(crate) fn answer_hook(&mut self, task: TaskNo, hook: usize, answer: Result<Value, Fault>) {
-        let is_true = |value: &Value| !value.is_null() && *value != false;
         match answer {
-            Ok(all) if all.as_array().into_iter().flatten().any(is_true) => {
-                self.apply_hook(task, hook)
-            }
+            Ok(all) if holds(&all) => self.apply_hook(task, hook),
             Ok(_) => self.rule(task, Ruling::new(Some(hook), Verdict::Unmatched, None)),
             Err(fault) => {
                 self.deny(task, hook, Some(format!("its `when` failed: {}", explain(fault))))
@@ -117,20 +138,35 @@ impl Decision<'_> {
             Judge::Allow => self.rule(task, Ruling::new(Some(hook), Verdict::Allow, reason)),
             Judge::Deny => self.deny(task, hook, reason),
             Judge::Ask => self.ask_for_hook(task, hook, reason),
-            Judge::Http(_) => self.call(task, Intent::Consult { hook }),
+            Judge::Http(_) => match self
+                .cx
+                .stand_in
+                .and_then(|it| it.consult(self.run, self.cx.plan, task, hook))
+            {
+                None => self.call(task, Intent::Consult { hook }),
+                Some(Given::Output(reply)) => self.take_verdict(task, hook, &reply),
+                Some(Given::Failure(failure)) => self.take_consultation(task, hook, failure.into()),
+                Some(Given::Silence) => self.hold(task, Hold::Update),
+                Some(Given::Missing(why)) => self.abort(RunStatus::Failed, why, Some(task)),
+            },
         }
     }
 
     /// Anything but a clear answer denies.
     pub(crate) fn take_consultation(&mut self, task: TaskNo, hook: usize, outcome: Outcome) {
-        const LONGEST_REASON: usize = 2_000;
-        let reply = match outcome {
-            Outcome::Completed(output) => webhook::body_in(&output).clone(),
+        match outcome {
+            Outcome::Completed(output) => self.take_verdict(task, hook, webhook::body_in(&output)),
             Outcome::Failed(failure) => {
-                return self.deny(task, hook, Some(format!("it failed: {}", failure.reason)));
+                self.deny(task, hook, Some(format!("it failed: {}", failure.reason)));
             }
-            Outcome::Working { .. } | Outcome::Unchanged => Value::Null,
-        };
+            Outcome::Working { .. } | Outcome::Unchanged => {
+                self.take_verdict(task, hook, &Value::Null)
+            }
+        }
+    }
+
+    fn take_verdict(&mut self, task: TaskNo, hook: usize, reply: &Value) {
+        const LONGEST_REASON: usize = 2_000;
         let reason =
             reply["reason"].as_str().map(|text| text.chars().take(LONGEST_REASON).collect());
         match reply["decision"].as_str() {

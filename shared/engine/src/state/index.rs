@@ -8,8 +8,8 @@ use crate::state::{Hold, Run};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Index {
-    /// The newest attempt under each reference. `Task::follows` leads to those before it.
-    pub latest: HashMap<String, TaskNo>,
+    /// By item, the newest attempt under each reference. `Task::follows` leads to those before it.
+    pub latest: HashMap<Option<TaskNo>, HashMap<String, TaskNo>>,
     /// Tasks whose successors have yet to be scheduled.
     pub unpassed: BTreeSet<TaskNo>,
     pub open: BTreeSet<TaskNo>,

@@ -38,6 +38,9 @@ pub struct Inheritance {
     /// Set if the tree's root is a fork, whose keys must differ from the original's.
     #[serde(skip_serializing_if = "is_default")]
     pub fork: Option<RunId>,
+    /// An undo started it or a run above it, so no daily cap stops it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_in_undo: bool,
     /// The tree began in commit format 1, so its message ids have no mark of their namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub has_unmarked_keys: bool,
@@ -100,6 +103,12 @@ impl Inheritance {
                 self.accounts.push(account);
             }
         }
+    }
+
+    /// For an undo, which is charged to every budget, and stopped by none.
+    pub fn for_undo(mut self) -> Self {
+        self.accounts.iter_mut().for_each(|account| account.budget = Budget::default());
+        Self { deadline: None, is_in_undo: true, ..self }
     }
 
     pub(crate) fn add_budget(&mut self, id: AccountId, budget: Budget, from: Millis) {

@@ -31,6 +31,10 @@ pub struct KeptResult {
     /// Set for an approval. The later results are kept only if it gets the same answer again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_asked_again: bool,
+    /// It came after a step that was undone, so it serves only a task with the same input. With
+    /// the status CANCELED, it is a call in doubt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) needs_same_input: bool,
 }
 
 /// The passes that a loop makes without asking its condition.
@@ -53,11 +57,14 @@ impl KeptResult {
             cause: task.cause,
             passes: None,
             is_asked_again: false,
+            needs_same_input: false,
         }
     }
 
     pub(crate) fn of_loop(task: &Task, passes: KeptPasses) -> Self {
-        Self { output: empty(), passes: Some(passes), ..Self::of(task, task.kind()) }
+        // A flow's loop needs only to know whether its condition was met.
+        let output = if task.kind() == TaskKind::Loop { task.output.clone() } else { empty() };
+        Self { output, passes: Some(passes), ..Self::of(task, task.kind()) }
     }
 
     pub(crate) fn of_approval(task: &Task) -> Self {

@@ -1,5 +1,6 @@
 //! The runs that a task starts or follows.
 
+use convoke_calls::agent::remote_task;
 use convoke_calls::{Follow, RunId};
 use convoke_plan::{CallKind, TaskKind};
 
@@ -28,16 +29,13 @@ impl Task {
     pub fn remote_id(&self) -> Option<&str> {
         let delegation = self.delegation.as_ref()?;
         // An agent that answered at once was never followed, so only its answer has the id.
-        let in_answer = || {
-            self.output["taskId"]
-                .as_str()
-                .filter(|_| self.kind() == TaskKind::Call(CallKind::Agent))
-        };
+        let in_answer =
+            || remote_task(&self.output).filter(|_| self.kind() == TaskKind::Call(CallKind::Agent));
         delegation.remote.as_deref().or_else(in_answer)
     }
 
     /// The workflow that the task starts by name.
-    pub(crate) fn child_name(&self) -> Option<&str> {
+    pub fn child_name(&self) -> Option<&str> {
         let input = &self.spec.input;
         match self.kind() {
             TaskKind::SubWorkflow => input["subWorkflowName"].as_str(),
@@ -67,7 +65,7 @@ impl Run {
         task.followed_run().or_else(derived).or_else(|| match task.kind() {
             TaskKind::SubWorkflow => named("subWorkflowId"),
             TaskKind::StartWorkflow => named("workflowId"),
-            TaskKind::Call(CallKind::Agent) => named("taskId"),
+            TaskKind::Call(CallKind::Agent) => named("taskId").or_else(|| named("task_id")),
             _ => None,
         })
     }

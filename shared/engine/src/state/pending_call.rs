@@ -38,6 +38,8 @@ pub enum Intent {
     Collect,
     /// Retry the task's child run where it failed, and follow it again.
     RetryChild,
+    /// Have a child run undo its steps, and wait for that for one `ROUND`.
+    UndoChild,
     /// Have the parent wait again for this run, which has been reopened.
     ReopenParent,
     /// Ask this hook's endpoint about the task.

@@ -1,6 +1,7 @@
 //! What hooks and approvers decided.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::state::is_default;
 
@@ -18,6 +19,9 @@ pub struct Ruling {
     /// The digest of what the person was shown.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: Option<String>,
+    /// The arguments that the person changed, with their new values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edits: Map<String, Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +39,6 @@ pub enum Verdict {
 
 impl Ruling {
     pub(crate) fn new(hook: Option<usize>, verdict: Verdict, reason: Option<String>) -> Self {
-        Self { hook, verdict, reason, by: None, digest: None }
+        Self { hook, verdict, reason, by: None, digest: None, edits: Map::new() }
     }
 }

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use convoke_calls::{
     BudgetLevel, CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, TaskStatus,
 };
-use convoke_plan::{Node, Plan, Problems, TaskKind};
+use convoke_plan::{Kind, Node, Plan, Problems, TaskKind};
 use serde_json::Value;
 
 use crate::state::{
-    Definition, FORKED_DEFINITIONS, Frame, Hold, Index, Inheritance, JoinProgress, Json,
-    KeptResults, OpenSession, PendingCall, Raise, Scheduled, Stage, Start, Task, Usage, empty,
+    Definition, FORKED_DEFINITIONS, Hold, Index, Inheritance, JoinProgress, Json, KeptResults,
+    OpenSession, PendingCall, Raise, Scheduled, Stage, Start, Task, Undos, Usage, empty,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +61,7 @@ pub struct Run {
     pub(crate) generations: BTreeMap<String, u32>,
     /// By their keys.
     pub(crate) mcp_sessions: BTreeMap<String, OpenSession>,
+    pub(crate) undos: Undos,
     pub(crate) index: Index,
     pub(crate) join_progress: JoinProgress,
 }
@@ -98,6 +99,7 @@ impl Run {
             kept: KeptResults::new(),
             generations: BTreeMap::new(),
             mcp_sessions: BTreeMap::new(),
+            undos: Undos::default(),
             index: Index::default(),
             join_progress: JoinProgress::default(),
         }
@@ -150,59 +152,30 @@ impl Run {
         })
     }
 
-    /// The loops around `task`, innermost first, each with the pass that `task` belongs to.
-    fn frames<'a>(&'a self, task: &Task) -> impl Iterator<Item = (&'a Task, usize)> + use<'a> {
-        self.frames_from(task.spec.frame).map(|(owner, pass)| (&self.tasks[owner], pass))
-    }
-
-    pub(crate) fn frames_from(
-        &self,
-        frame: Option<Frame>,
-    ) -> impl Iterator<Item = (TaskNo, usize)> {
-        std::iter::successors(frame, |frame| self.tasks[frame.owner].spec.frame)
-            .map(|frame| (frame.owner, frame.pass))
-    }
-
-    /// The reference with one `__n` for each loop around the task, outermost first.
+    /// The reference with one `__n` for each loop or for_each around the task, outermost first.
     pub fn full_reference(&self, task: &Task) -> String {
         self.reference_of(&task.spec)
     }
 
     pub(crate) fn reference_of(&self, spec: &Scheduled) -> String {
-        let is_numbered =
-            |(owner, _): &(TaskNo, _)| self.tasks[*owner].kind() != TaskKind::Parallel;
+        let is_numbered = |(owner, _): &(TaskNo, _)| {
+            let kind = self.tasks[*owner].kind();
+            !matches!(kind, TaskKind::Parallel | TaskKind::Quorum) && !kind.is_lane()
+        };
         let numbered = self.frames_from(spec.frame).filter(is_numbered);
         let suffix = numbered.fold(String::new(), |inner, (_, n)| format!("__{n}{inner}"));
         format!("{}{suffix}", spec.reference)
     }
 
-    /// The agent or parallel step that `task` is a member of.
+    /// The scope that `task` is a member of.
     pub(crate) fn scope_of(&self, task: &Task) -> Option<TaskNo> {
-        task.spec.frame.map(|frame| frame.owner).filter(|&owner| self.tasks[owner].is_scope())
+        task.spec.holder().filter(|&owner| self.tasks[owner].is_scope())
     }
 
     /// Whether it ended badly, and no retry or `on_error` has dealt with that.
     pub(crate) fn is_failure(&self, task: &Task) -> bool {
         let is_handled = |(owner, _): (&Task, _)| owner.is_scope() && owner.status.is_successful();
-        task.status.is_bad() && !task.retried && !task.dropped && !self.frames(task).any(is_handled)
-    }
-
-    /// The newest attempt under this reference, from whichever pass.
-    pub fn latest(&self, reference: &str) -> Option<TaskNo> {
-        self.index.latest.get(reference).copied().or_else(|| {
-            let in_pass = |(suffix, _)| {
-                let mut attempts = self.attempts_under(&reference[..suffix]);
-                attempts.find(|&task| self.full_reference(&self.tasks[task]) == reference)
-            };
-            // A reference may itself end in an underscore, so every one can begin the suffix.
-            reference.match_indices('_').filter_map(in_pass).max()
-        })
-    }
-
-    /// Every attempt with this reference, in whichever pass, newest first.
-    pub(crate) fn attempts_under(&self, reference: &str) -> impl Iterator<Item = TaskNo> + use<'_> {
-        let newest = self.index.latest.get(reference).copied();
-        std::iter::successors(newest, |&task| self.tasks[task].follows)
+        task.stands_failed() && !task.is_in_undo && !self.frames(task).any(is_handled)
     }
 
     /// The attempts that `task` is a retry of, newest first.
@@ -226,12 +199,6 @@ impl Run {
         self.index.failed.iter().copied().filter(|&task| self.is_failure(&self.tasks[task]))
     }
 
-    /// The newest attempt under this reference, unless its loop has gone on to another pass.
-    pub(crate) fn current(&self, reference: &str) -> Option<TaskNo> {
-        let number = *self.index.latest.get(reference)?;
-        self.frames(&self.tasks[number]).all(|(owner, n)| owner.iteration() == n).then_some(number)
-    }
-
     /// The definition of a task that was made at run time.
     pub fn definition_of<'a>(&'a self, task: &'a Task) -> Option<&'a Value> {
         match task.spec.definition.as_ref()? {
@@ -246,6 +213,9 @@ impl Run {
     pub fn node<'p>(&self, plan: &'p Plan, task: &Task) -> Result<Cow<'p, Node>, Problems> {
         if let Some(definition) = self.definition_of(task) {
             return plan.dynamic_node(definition).map(Cow::Owned);
+        }
+        if task.kind() == TaskKind::UndoChild {
+            return Ok(Cow::Owned(Node::bare(&task.spec.reference, Kind::UndoChild)));
         }
         let missing =
             || convoke_plan::Problem::new(&task.spec.reference, "is not in the definition");

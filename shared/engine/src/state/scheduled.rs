@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::{Json, is_default};
 
-/// One pass of a loop, an agent or a parallel step.
+/// One pass of a loop or a scope. In a fan-out, `pass` is the lane's number, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frame {
     pub owner: TaskNo,
@@ -39,9 +39,24 @@ pub struct Scheduled {
     pub definition: Option<Definition>,
     #[serde(skip_serializing_if = "is_default")]
     pub role: Option<Role>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_undo: bool,
+    /// The task that it undoes. It has that task's frame, but is no member there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undoes: Option<TaskNo>,
+    /// Why it fails, unless its `when` has it skipped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refusal: Option<String>,
     /// An MCP call from commit format 1, which left nothing in the session that later calls share.
     #[serde(skip_serializing_if = "is_default")]
     pub has_own_session: bool,
+}
+
+impl Scheduled {
+    /// The loop or scope that it is a member of.
+    pub(crate) fn holder(&self) -> Option<TaskNo> {
+        self.frame.filter(|_| self.undoes.is_none()).map(|frame| frame.owner)
+    }
 }
 
 /// The definition of a task that was made at run time.

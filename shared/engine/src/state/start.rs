@@ -43,6 +43,9 @@ pub struct Start {
     pub inheritance: Inheritance,
     #[serde(rename = "terms", skip_serializing_if = "is_default")]
     pub own_rules: OwnRules,
+    /// A run that it may wait for, at any depth, has a step with an `undo`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub children_may_undo: bool,
     /// The A2A caller whose task it is.
     #[serde(skip_serializing_if = "is_default")]
     pub client: Option<String>,

@@ -1,9 +1,12 @@
 //! The state of one attempt.
 
+use std::collections::BTreeSet;
+
 use convoke_calls::{BudgetLevel, CallNo, Cause, Millis, TaskNo, TaskStatus};
 use convoke_plan::models::canonical_provider;
 use convoke_plan::{Form, Payment, TaskKind};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::state::{Delegation, Json, KeptPasses, Ruling, Scheduled, Usage, empty};
 
@@ -42,6 +45,14 @@ pub struct Task {
     pub run_reopenings: u32,
     /// Its next call waits, for room or for a yes, as `reason` says. Its timeouts do not run.
     pub is_deferred: bool,
+    /// It is an undo, or a member of one.
+    pub is_in_undo: bool,
+    /// An undo of it has begun. This is set on the first attempt.
+    pub is_undone: bool,
+    /// The nearest item of a `for_each` around it.
+    pub(crate) item: Option<TaskNo>,
+    pub(crate) meets_condition: bool,
+    pub(crate) edits: Option<Box<Edits>>,
     pub(crate) deferred_at: Millis,
     pub(crate) was_busy: bool,
     pub(crate) spent_budget: Option<BudgetLevel>,
@@ -98,7 +109,7 @@ pub enum Hold {
     EarlierCall(Option<Millis>),
 }
 
-/// The progress of a loop, an agent or a parallel step.
+/// The progress of a loop or a scope.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Passes {
     pub current: usize,
@@ -111,6 +122,19 @@ pub(crate) struct Passes {
     pub is_recorded: bool,
     /// Passes up to this one are no longer shown.
     pub forgotten: usize,
+    /// For a fan-out: how many of the lanes that are passed succeeded, and how many failed.
+    pub succeeded: usize,
+    pub failed: usize,
+    /// The lanes that had ended badly when it was reopened. They go on as room comes free.
+    pub stopped: BTreeSet<TaskNo>,
+}
+
+/// The arguments that approvers have changed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Edits {
+    pub arguments: Value,
+    /// The place of the ruling that made the last change. Those before it were on other arguments.
+    pub ruling: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +170,12 @@ impl Task {
             reopenings: 0,
             run_reopenings: 0,
             is_deferred: false,
+            is_in_undo: false,
+            is_undone: false,
+            item: None,
+            meets_condition: earlier.is_some_and(|task| task.meets_condition),
+            edits: (earlier.filter(|task| task.spec.input == spec.input))
+                .and_then(|task| Some(Box::new(Edits { ruling: 0, ..*task.edits.clone()? }))),
             deferred_at: 0,
             was_busy: false,
             spent_budget: None,
@@ -216,7 +246,12 @@ impl Task {
         self.held_back == Some(self.hold)
     }
 
-    /// Whether it is an agent or a parallel step that has begun.
+    /// Whether it ended badly, and is still its task's last attempt.
+    pub(crate) fn stands_failed(&self) -> bool {
+        self.status.is_bad() && !self.retried && !self.dropped
+    }
+
+    /// Whether it is a scope that has begun.
     pub(crate) fn is_scope(&self) -> bool {
         self.passes.is_some() && self.kind().form() == Form::Scope
     }

@@ -41,6 +41,7 @@ impl Run {
         }
         match self.status {
             _ if !task.is_open() => Stance::Done,
+            _ if task.is_in_undo => Stance::Detached,
             RunStatus::Running => Stance::Waiting,
             RunStatus::Paused => Stance::Paused,
             // A failed run lets its agents finish.
@@ -75,16 +76,10 @@ impl Run {
     /// The attempt that waits for the child, or did last. `None` if the child was never waited for,
     /// or another has taken its place.
     pub fn waiter(&self, tie: &Tie) -> Option<&Task> {
-        let newest_attempt = |&number: &TaskNo| {
-            let task = self.tasks.get(number).filter(|task| task.delegation.is_some())?;
-            let mut later = self.attempts_under(&task.spec.reference).take_while(|&it| it > number);
-            Some(
-                later
-                    .find(|&it| self.tasks[it].first_attempt == task.first_attempt)
-                    .unwrap_or(number),
-            )
-        };
-        let waiter = &self.tasks[tie.tasks.iter().filter_map(newest_attempt).max()?];
+        let is_delegation =
+            |task: &&TaskNo| self.tasks.get(**task).is_some_and(|it| it.delegation.is_some());
+        let waiters = tie.tasks.iter().filter(is_delegation).map(|&task| self.newest_attempt(task));
+        let waiter = &self.tasks[waiters.max()?];
         waiter.followed_run().is_none_or(|run| run == tie.child).then_some(waiter)
     }
 }

@@ -159,7 +159,7 @@ fn a_flows_other_branch_is_kept_and_an_approval_is_asked_again() {
         let task = story.number("ask");
         let digest = Some(story.run.pending_approval(&story.plan, task).unwrap().digest);
         let who = Approver { actor: "starter", groups: &[], may_approve_anything: false };
-        let answer = Answer { approves: true, digest, comment: None };
+        let answer = Answer { approves: true, digest, ..Answer::default() };
         story.decide(|decision| decision.answer_approval(task, &who, &answer)).unwrap();
     };
     let mut story = Story::flow(yaml, json!({}));

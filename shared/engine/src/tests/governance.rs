@@ -29,6 +29,7 @@ impl Story {
             approves: true,
             digest: Some(digest.to_owned()),
             comment: Some("Fine.".into()),
+            ..Answer::default()
         };
         let task = self.number(reference);
         self.decide(|decision| decision.answer_approval(task, &approver, &answer))

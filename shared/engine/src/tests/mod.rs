@@ -111,6 +111,7 @@ impl Story {
     fn decide<T>(&mut self, tell: impl FnOnce(&mut Decision) -> T) -> T {
         let env = BTreeMap::from([("REGION".to_owned(), "north".to_owned())]);
         let cx = Context {
+            stand_in: None,
             plan: &self.plan,
             limits: &self.limits,
             env: &env,

@@ -115,7 +115,7 @@ fn rule(story: &mut Story, approves: bool) {
     let task = story.number("work:tool1");
     let pending = story.run.pending_approval(&story.plan, task).unwrap();
     assert_eq!(pending.args, json!({ "amount": 240 }));
-    let answer = Answer { approves, digest: Some(pending.digest), comment: None };
+    let answer = Answer { approves, digest: Some(pending.digest), ..Answer::default() };
     let approver = Approver { actor: "ann", groups: &[], may_approve_anything: false };
     story.decide(|decision| decision.answer_approval(task, &approver, &answer)).unwrap();
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jaq_core::Compiler;
 use jaq_core::compile::Undefined;
 use jaq_core::load::lex::{StrPart, Tok, Token};
-use jaq_core::load::parse::Def;
+use jaq_core::load::parse::{Def, Term};
 use jaq_core::load::{self, Arena, File, Lexer, Loader, Parser};
 
 use super::{Data, Program, natives, rewrite};
@@ -58,7 +58,14 @@ fn lex(source: &str) -> Result<Vec<Token<&str>>, String> {
     })
 }
 
-pub(super) fn compile(source: &str) -> Result<Program, String> {
+/// For a source that `check` has passed.
+pub(crate) fn reads(source: &str) -> Result<Vec<Vec<String>>, String> {
+    let mut found = Vec::new();
+    super::reads::collect(&mut parse(source)?, &mut found);
+    Ok(found)
+}
+
+fn parse(source: &str) -> Result<Term<&str>, String> {
     let tokens = rewrite::tokens(lex(source)?, source);
     let mut body = Parser::new(&tokens).parse(Parser::term).map_err(|errors| {
         first(errors, |(expected, found)| {
@@ -66,7 +73,11 @@ pub(super) fn compile(source: &str) -> Result<Program, String> {
         })
     })?;
     rewrite::term(&mut body);
+    Ok(body)
+}
 
+pub(super) fn compile(source: &str) -> Result<Program, String> {
+    let body = parse(source)?;
     // The loader takes syntax trees only as definitions, so the program becomes the last of them.
     let library = LIBRARY.clone().ok_or("the jq library does not parse")?;
     let main = Def { name: MAIN, args: Vec::new(), body };

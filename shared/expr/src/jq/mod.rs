@@ -5,6 +5,7 @@ mod compile;
 mod json;
 mod natives;
 mod paths;
+mod reads;
 mod regex;
 mod rewrite;
 mod value;
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 
 use crate::Fault;
 use crate::limits::{self, SandboxLimits};
-pub(crate) use compile::check;
+pub(crate) use compile::{check, reads};
 use value::Jv;
 
 type Data = jaq_core::data::JustLut<Jv>;

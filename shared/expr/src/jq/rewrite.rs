@@ -85,7 +85,7 @@ fn is_plain_path(node: &Term<&str>) -> bool {
         && path.0.iter().all(|(_, opt)| matches!(opt, Opt::Essential)))
 }
 
-fn children<'t, 's>(node: &'t mut Term<&'s str>) -> Vec<&'t mut Term<&'s str>> {
+pub(super) fn children<'t, 's>(node: &'t mut Term<&'s str>) -> Vec<&'t mut Term<&'s str>> {
     match node {
         Term::Id | Term::Recurse | Term::Num(_) | Term::Break(_) | Term::Var(_) => Vec::new(),
         Term::Str(_, parts) => interpolated(parts).collect(),

@@ -3,10 +3,22 @@
 use super::{Node, Part, Target, parse};
 use crate::path::{self, Segment};
 
-const OF_THE_RUN: [(&str, &str); 4] =
-    [("trigger", "input"), ("context", "context"), ("args", "args"), ("variables", "variables")];
+const OF_THE_RUN: [(&str, &str); 6] = [
+    ("trigger", "input"),
+    ("context", "context"),
+    ("args", "args"),
+    ("variables", "variables"),
+    ("item", "item"),
+    ("index", "index"),
+];
 
-const OF_A_STEP: [(&str, &str); 5] = [
+/// Stands before a field's name, for the step in its loop's pass before.
+pub const PREVIOUS: &str = "previous.";
+
+/// What a flow may ask of a step, each with the name that a `Scope` is asked for.
+pub const STEP_FIELDS: [(&str, &str); 7] = [
+    ("item", "item"),
+    ("index", "index"),
     ("output", "output"),
     ("input", "input"),
     ("status", "status"),
@@ -39,7 +51,7 @@ fn reference(text: &str) -> Part {
         return Part::Literal(literal.to_owned());
     }
     if text.split('[').next().is_some_and(|plain| plain.contains('|')) {
-        let target = malformed("there are no filters; reshape a value with a jq task");
+        let target = malformed("there are no filters; reshape a value with a jq step");
         return Part::Reference { text: text.to_owned(), target };
     }
     if text.starts_with("secrets.") || text.starts_with("env.") {
@@ -62,13 +74,13 @@ fn target(path: &[Segment]) -> Target {
     };
     match path {
         [Key(root), Key(id), Key(field), rest @ ..]
-            if root == "steps"
-                && let Some(field) = known_as(&OF_A_STEP, field) =>
+            if (root == "steps" || root == "previous")
+                && let Some(field) = known_as(&STEP_FIELDS, field) =>
         {
-            to(id, field, rest)
+            to(id, &format!("{}{field}", if root == "steps" { "" } else { PREVIOUS }), rest)
         }
-        [Key(root), ..] if root == "steps" => {
-            malformed("write steps.ID. and then output, error, outcome, status or input")
+        [Key(root), ..] if root == "steps" || root == "previous" => {
+            malformed(format!("write {root}.ID. and then output, error, outcome, status or input"))
         }
         [Key(root), Key(field)] if root == "run" && field == "id" => {
             to("workflow", "workflowId", &[])
@@ -77,7 +89,7 @@ fn target(path: &[Segment]) -> Target {
             to("workflow", field, rest)
         }
         _ => malformed(
-            "begin with trigger, steps, context, variables, secrets, env or run.id; \
+            "begin with trigger, steps, item, index, previous, context, variables, secrets, env or run.id; \
              write {{'{{'}} for two plain braces",
         ),
     }

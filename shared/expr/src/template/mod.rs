@@ -5,6 +5,7 @@ mod parse;
 mod references;
 mod resolve;
 mod secret;
+mod url;
 
 use std::borrow::Cow;
 
@@ -12,9 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::path::Segment;
+pub use flow::{PREVIOUS, STEP_FIELDS};
 pub use references::Reference;
 pub use resolve::Resolved;
 pub use secret::{SecretSite, fill_secrets};
+pub use url::percent_encode;
 
 /// A JSON value whose strings may hold `${...}`; parsed once, resolved many times.
 #[derive(Clone, Debug)]
@@ -51,6 +54,19 @@ impl Template {
         Template(parse::node(value, Origin::Flow))
     }
 
+    /// Makes a URL of the text under these keys, if there is any.
+    pub fn mark_url(&mut self, keys: &[&str]) {
+        let found = keys.iter().try_fold(&mut self.0, |node, key| match node {
+            Node::Object(members) => members.iter_mut().find(|it| it.0 == *key).map(|it| &mut it.1),
+            _ => None,
+        });
+        if let Some(node) = found
+            && let Node::Text(parts) = node
+        {
+            *node = Node::Url(std::mem::take(parts));
+        }
+    }
+
     /// Every reference in order, each followed by those inside it.
     pub fn references(&self) -> Vec<Reference> {
         references::list(&self.0)
@@ -75,6 +91,7 @@ enum Node {
     Array(Vec<Node>),
     Object(Vec<(String, Node)>),
     Text(Vec<Part>),
+    Url(Vec<Part>),
 }
 
 #[derive(Clone, Debug)]

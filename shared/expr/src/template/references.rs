@@ -29,7 +29,7 @@ pub(super) fn list(node: &Node) -> Vec<Reference> {
 fn in_node(node: &Node, place: &str, found: &mut Vec<Reference>) {
     match node {
         Node::Literal(_) => {}
-        Node::Text(parts) => in_parts(parts, place, found),
+        Node::Text(parts) | Node::Url(parts) => in_parts(parts, place, found),
         Node::Array(items) => {
             for (index, item) in items.iter().enumerate() {
                 in_node(item, &format!("{place}[{index}]"), found);

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::url::{Section, percent_encode, segment_at};
 use super::{Node, Part, Scope, SecretSite, Step, Target, embed, parse, read_setting};
 use crate::path::{self, Segment};
 use crate::{snug_copy, weigh};
 
 /// A template with its references replaced.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resolved {
     /// The value, in which references to secrets are still as written.
     pub value: Value,
@@ -17,6 +18,8 @@ pub struct Resolved {
     pub secrets: Vec<SecretSite>,
     /// Top-level keys in which some reference gave nothing, null or an empty value.
     pub incomplete: Vec<String>,
+    /// Why a URL in it would lead elsewhere than was written.
+    pub fault: Option<String>,
 }
 
 pub(super) fn resolve(node: &Node, scope: &dyn Scope) -> Resolved {
@@ -25,10 +28,12 @@ pub(super) fn resolve(node: &Node, scope: &dyn Scope) -> Resolved {
         place: Vec::new(),
         secrets: Vec::new(),
         incomplete: Vec::new(),
+        fault: None,
         bytes: 0,
     };
     let value = resolver.node(node);
-    Resolved { value, secrets: resolver.secrets, incomplete: resolver.incomplete }
+    let Resolver { secrets, incomplete, fault, .. } = resolver;
+    Resolved { value, secrets, incomplete, fault }
 }
 
 struct Resolver<'a> {
@@ -36,6 +41,7 @@ struct Resolver<'a> {
     place: Vec<Step<&'a str>>,
     secrets: Vec<SecretSite>,
     incomplete: Vec<String>,
+    fault: Option<String>,
     bytes: usize,
 }
 
@@ -56,6 +62,7 @@ impl<'a> Resolver<'a> {
                 }
                 _ => Value::String(self.text(parts)),
             },
+            Node::Url(parts) => Value::String(self.url(parts)),
         }
     }
 
@@ -68,18 +75,64 @@ impl<'a> Resolver<'a> {
 
     fn text(&mut self, parts: &[Part]) -> String {
         let mut out = String::new();
+        parts.iter().for_each(|part| self.push(part, parts.len() == 1, &mut out));
+        out
+    }
+
+    fn push(&mut self, part: &Part, is_alone: bool, out: &mut String) {
+        match part {
+            Part::Literal(text) => out.push_str(text),
+            Part::Reference { text, target: Target::Secret { name } } => {
+                let site = SecretSite::new(&self.place, out.len(), name, text, is_alone);
+                out.push_str(&site.written());
+                self.secrets.push(site);
+            }
+            Part::Reference { target, .. } => embed(&self.value(target), out),
+        }
+    }
+
+    /// Secrets and variables are the operator's, and go in as they are. A model's arguments may not
+    /// even choose the host freely.
+    fn url(&mut self, parts: &[Part]) -> String {
+        let (mut out, mut in_path) = (String::new(), Vec::new());
         for part in parts {
-            match part {
-                Part::Literal(text) => out.push_str(text),
-                Part::Reference { text, target: Target::Secret { name } } => {
-                    let site =
-                        SecretSite::new(&self.place, out.len(), name, text, parts.len() == 1);
-                    out.push_str(&site.written());
-                    self.secrets.push(site);
+            match (part, Section::after(&out)) {
+                (Part::Reference { text, target: target @ Target::Run { .. } }, section)
+                    if section != Section::Host || text.starts_with("args") =>
+                {
+                    let (value, mut plain) = (self.value(target), String::new());
+                    in_path.extend(
+                        (section == Section::Path).then(|| (text, out.len(), value.is_null())),
+                    );
+                    embed(&value, &mut plain);
+                    out.push_str(&percent_encode(&plain));
                 }
-                Part::Reference { target, .. } => embed(&self.value(target), &mut out),
+                (
+                    Part::Reference {
+                        target: target @ (Target::Run { .. } | Target::Env { .. }),
+                        ..
+                    },
+                    _,
+                ) if parts.len() == 1 => {
+                    Some(self.value(target))
+                        .iter()
+                        .filter(|it| !it.is_null())
+                        .for_each(|it| embed(it, &mut out));
+                }
+                _ => self.push(part, parts.len() == 1, &mut out),
             }
         }
+        // Without its value, `DELETE /users/{{id}}` would reach another resource.
+        let faults = in_path.into_iter().filter_map(|(text, at, is_null)| {
+            let why = match segment_at(&out, at) {
+                segment if is_null || segment.is_empty() => "needs a value",
+                "." | ".." => "may not be \".\" or \"..\"",
+                _ => return None,
+            };
+            let name = text.strip_prefix("args.").unwrap_or(text);
+            Some(format!("`{name}` {why}, since it is part of a path"))
+        });
+        self.fault = self.fault.take().into_iter().chain(faults).next();
         out
     }
 

@@ -127,3 +127,41 @@ fn a_result_too_deep_to_store_is_a_limit() {
         assert!(matches!(nest(depth), Err(Fault::Limit(why)) if why.contains("100 levels")));
     }
 }
+
+#[test]
+fn a_program_gives_the_same_on_the_parts_that_it_is_found_to_read() {
+    use serde_json::{Value, json};
+
+    let whole = json!({ "a": { "b": 1, "c": [1, 2] }, "k": "b", "n": 3 });
+    for (source, reads) in [
+        (".a.b + .n % 2", "a.b n"),
+        (".a | .b", "a"),
+        (".a[.k], .a.c[0]", "a k a.c"),
+        (r#"{n, x: "\(.k)", (.k): true}"#, "n k k"),
+        (".n as $n | [.a.c[] | . * $n]", "n a.c"),
+        ("reduce .a.c[] as $x (.n; . + $x)", "n a.c"),
+        ("if .k then [range(.n)] else null end", "k n"),
+        (r#"try .a.b catch ., .["k"]?"#, "a.b k"),
+        ("if .n < 0 then 1 end", ""),
+        ("keys", ""),
+        (".n = 4", ""),
+        (". as {$n} | $n", ""),
+        ("def f: .n; f", ""),
+    ] {
+        let found = crate::jq_reads(source).unwrap();
+        assert_eq!(Vec::from_iter(found.iter().map(|it| it.join("."))).join(" "), reads);
+        let mut part = json!({});
+        for keys in found {
+            *keys.iter().fold(&mut part, |it, key| &mut it[key]) =
+                keys.iter().fold(&whole, |it, key| &it[key]).clone();
+        }
+        let run = |input: Value| {
+            crate::evaluate(&crate::Job {
+                language: crate::Language::Jq,
+                source: source.into(),
+                input,
+            })
+        };
+        assert_eq!(run(part).unwrap(), run(whole.clone()).unwrap(), "{source}");
+    }
+}

@@ -1,5 +1,4 @@
-//! Checks on the paths through a flow, which may only go forwards. Only an agent or a Conductor
-//! loop repeats.
+//! Checks on the paths through a flow, which may only go forwards. Only an agent or a loop repeats.
 
 use std::collections::HashSet;
 
@@ -32,9 +31,8 @@ fn reach(plan: &Plan, from: NodeId) -> Vec<bool> {
     let (mut reached, mut pending) = (vec![false; plan.nodes.len()], vec![from]);
     while let Some(id) = pending.pop() {
         let node = &plan.nodes[id];
-        let branches = if let Kind::Parallel(branches) = &node.kind { &branches[..] } else { &[] };
         let exits = exits(node).into_iter().map(|(_, to)| to);
-        for to in exits.chain(branches.iter().map(|(_, first)| *first)) {
+        for to in exits.chain(node.kind.bodies().into_iter().map(|(_, first)| first)) {
             if !std::mem::replace(&mut reached[to], true) {
                 pending.push(to);
             }
@@ -52,6 +50,9 @@ pub(crate) fn warn_of_odd_paths(plan: &Plan, warnings: &Notes) {
     let warn = |node: &Node, why: String| warnings.add(Problem::new(&node.place, why));
     let reached = reach(plan, 0);
     for (id, node) in plan.nodes.iter().enumerate().take(MOST_TRACED) {
+        if node.step.is_undo || node.kind.task_kind().is_lane() {
+            continue;
+        }
         if id > 0 && !reached[id] {
             warn(node, "never runs, since no step leads to it".to_owned());
         }
@@ -59,7 +60,9 @@ pub(crate) fn warn_of_odd_paths(plan: &Plan, warnings: &Notes) {
             let handler = name(handler);
             warn(node, format!("goes on to \"{handler}\" when it succeeds too: give it a `next`"));
         }
-        if matches!(node.kind, Kind::Return) && node.parent.is_some() {
+        let is_beside_others =
+            plan.ancestors(id).any(|it| !matches!(plan.nodes[it].kind, Kind::Repeat(_)));
+        if matches!(node.kind, Kind::Return) && is_beside_others {
             let cure = "to end only the branch, let it run out of steps";
             warn(node, format!("ends the whole run, and stops the other branches: {cure}"));
         }
@@ -87,7 +90,7 @@ pub(crate) fn warn_of_odd_paths(plan: &Plan, warnings: &Notes) {
             }
         }
         let later = reach(plan, id);
-        for found in node.input.references() {
+        for found in node.input.references().iter().filter(|it| it.text.starts_with("steps")) {
             if found
                 .root
                 .as_deref()
@@ -122,8 +125,10 @@ pub(super) fn refuse_cycles(nodes: &[Node], notes: &Notes) {
                     let round =
                         path.iter().map(|(id, _)| *id).skip_while(|id| *id != to).chain([to]);
                     let names: Vec<&str> = round.map(|id| nodes[id].reference.as_str()).collect();
-                    let why =
-                        format!("makes a cycle ({}): a step runs only once", names.join(" -> "));
+                    let why = format!(
+                        "makes a cycle ({}): a step runs only once, unless it is in a loop",
+                        names.join(" -> ")
+                    );
                     return notes.add(Problem::new(join(&nodes[from].place, key), why));
                 }
                 None => {

@@ -1,9 +1,12 @@
 //! YAML flows. One is stored as a definition that holds its text, and compiles to the same plan.
 
+mod call_steps;
 mod graph;
+mod group_steps;
 mod model_steps;
 mod nodes;
 pub(crate) mod rules;
+mod sight;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -13,6 +16,7 @@ mod yaml;
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::graph::warn_of_odd_paths;
@@ -37,6 +41,21 @@ pub fn flow_definition(name: &str, text: &str) -> Result<Value, Problems> {
 /// The YAML of a definition that is a flow.
 pub fn flow_text(definition: &Value) -> Option<&str> {
     definition["flow"].as_str().filter(|_| definition["tasks"].as_array().is_none_or(Vec::is_empty))
+}
+
+/// Reads a list of `what`, each of keys with values, as strictly as a flow is read.
+pub fn read_yaml_list<T: DeserializeOwned>(text: &str, what: &str) -> Result<Vec<T>, Problems> {
+    let (document, notes) = (yaml::parse(text)?, Notes::default());
+    let Some(items) = document.as_array().filter(|items| !items.is_empty()) else {
+        return Err(Problem::new(
+            "",
+            format!("must be a list of {what}, each beginning with a hyphen"),
+        )
+        .into());
+    };
+    let read = |(index, item)| written::read(item, &format!("[{index}]"), &notes);
+    let items = items.iter().enumerate().filter_map(read).collect();
+    Problems::or(notes.into_vec(), items).map_err(|problems| locate(text, problems))
 }
 
 /// The JSON Schema of a flow, for editors.

@@ -1,14 +1,15 @@
 //! The node that each kind of step becomes.
 
-use convoke_expr::Template;
+use convoke_expr::{Reference, Template};
 use serde_json::{Value, json};
 
+use super::call_steps::written_key;
 use super::rules;
 use super::steps::{Builder, Listed};
-use super::written::{self, Common, Duration, Later, Step, Text};
+use super::written::{self, Common, Duration, Step, Text};
 use crate::fields::Fields;
 use crate::problem::join;
-use crate::{Goto, Kind, Node, Policy, Problem, Schema, type_names};
+use crate::{Approval, CallKind, Goto, Kind, Node, Policy, Problem, Schema, type_names};
 
 /// What a value may refer to, besides the run.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -36,13 +37,7 @@ impl Builder<'_> {
                 self.template(&name, &join(place, "flow_ref"), Reach::Run);
                 let (param, input) =
                     (json!({ "name": name }), step.input.clone().unwrap_or(json!({})));
-                if !input.is_object() && !input.as_str().is_some_and(|text| text.starts_with("{{"))
-                {
-                    self.refuse(
-                        &join(place, "input"),
-                        "must be keys with values, or one reference to them",
-                    );
-                }
+                self.check_keys(&input, &join(place, "input"));
                 let mut node =
                     under("input", Kind::SubWorkflow(Template::parse_flow(&param)), input);
                 std::sync::Arc::make_mut(&mut node.source)["subWorkflowParam"] = param;
@@ -61,17 +56,16 @@ impl Builder<'_> {
                 let default = step.default.as_ref().and_then(|id| find(id, "default"));
                 plain(Kind::Goto(Goto { cases, default }), json!({ "value": step.value.0 }))
             }
-            Step::Parallel(step) => {
-                if step.branches.is_empty() {
-                    self.refuse(&join(place, "branches"), "is empty: give at least one branch");
-                }
-                let first = |(name, steps): (&String, &Vec<Later<Step>>)| {
-                    let Text(id) =
-                        serde_json::from_value(steps.first()?.value["id"].clone()).ok()?;
-                    Some((name.clone(), *self.ids.get(&id)?))
-                };
-                plain(Kind::Parallel(step.branches.iter().filter_map(first).collect()), json!({}))
+            Step::A2a(step) => self.a2a(id, step, place),
+            Step::Http(step) => self.http(id, step, place),
+            Step::Wait(step) => self.wait(id, step, place),
+            Step::Jq(step) => {
+                let kind = Kind::Program(self.program(&step.program, &join(place, "program")));
+                plain(kind, as_literal(&json!({ "program": step.program })))
             }
+            Step::Parallel(step) => self.parallel(id, step, place),
+            Step::ForEach(step) => self.for_each(id, step, place),
+            Step::Loop(step) => self.repeat(id, step, place),
             Step::Approval(step) => {
                 let expires: Option<Duration> = step.expires.or(*timeout);
                 let terms = rules::approval(
@@ -82,6 +76,18 @@ impl Builder<'_> {
                     place,
                     self.refusals,
                 );
+                let may_have = |key: &String| {
+                    step.args
+                        .as_ref()
+                        .is_some_and(|args| args.is_string() || args.get(key).is_some())
+                };
+                for key in step.editable.iter().filter(|key| !may_have(key)) {
+                    self.refuse(
+                        &join(place, "editable"),
+                        format!("\"{key}\" is not among the step's `args`"),
+                    );
+                }
+                let terms = Approval { editable: step.editable.clone(), ..terms };
                 plain(Kind::Approval(terms), json!({ "prompt": step.prompt.0, "args": step.args }))
             }
             Step::Return(step) => {
@@ -111,6 +117,11 @@ impl Builder<'_> {
         let name = step.name.as_ref().map_or(id, |name| &name.0);
         let mut node = self.new_node(name, kind, &input, &join(place, "input"), reach);
         self.apply_task_def(&mut node);
+        if matches!(node.kind, Kind::Call(CallKind::Agent)) {
+            node.step.on_question = Some(step.on_question.unwrap_or_default());
+        } else if step.on_question.is_some() {
+            self.refuse(&join(place, "on_question"), "is only for an AGENT: remove it");
+        }
         let mut supplied = node.policy.input_template.clone();
         supplied.retain(|key, _| !step.input.contains_key(key));
         node.template_defaults = (!supplied.is_empty()).then(|| Template::parse(&supplied.into()));
@@ -144,30 +155,16 @@ impl Builder<'_> {
         }
         let shown = if input.is_object() { input.clone() } else { json!({}) };
         let source = json!({ "name": name, "taskReferenceName": name, "type": kind.task_kind().name(), "inputParameters": shown });
-        Node {
-            reference: name.to_owned(),
-            name: name.to_owned(),
-            input: self.template(&input, place, reach),
-            template_defaults: None,
-            optional: false,
-            permissive: false,
-            async_complete: false,
-            start_delay: 0,
-            policy: Policy::without_task_def(&kind, false),
-            kind,
-            next: None,
-            on_error: None,
-            parent: None,
-            source: source.into(),
-            place: place.to_owned(),
-        }
+        let mut input = self.template(&input, place, reach);
+        url_inputs(&kind).iter().for_each(|keys| input.mark_url(keys));
+        Node { input, source: source.into(), place: place.to_owned(), ..Node::bare(name, kind) }
     }
 
     fn template(&self, written: &Value, place: &str, reach: Reach) -> Template {
         let template = Template::parse_flow(written);
         for found in template.references().iter().take_while(|_| !self.refusals.is_full()) {
-            let why = match (&found.malformed, found.root.as_deref()) {
-                (Some(why), _) => format!("is malformed: {why}"),
+            let why = match &found.malformed {
+                Some(why) => format!("is malformed: {why}"),
                 _ if found.is_secret && reach < Reach::Secrets => {
                     "would be stored, or shown to a model: \
                     use a secret only in the task, tool or hook that sends it"
@@ -176,24 +173,46 @@ impl Builder<'_> {
                 _ if found.text.starts_with("args") && reach < Reach::SecretsAndArgs => {
                     "has a meaning only in the `http` of a tool".to_owned()
                 }
-                (None, Some(id)) if id != "workflow" && !self.ids.contains_key(id) => {
-                    format!("refers to nothing: {}", self.no_step(id))
-                }
-                _ => continue,
+                None if let Some(why) = self.out_of_sight(&keys_of(found), place) => why,
+                None => continue,
             };
             let text = found
                 .text
                 .strip_prefix("workflow.")
                 .filter(|_| found.is_secret)
                 .unwrap_or(&found.text);
-            self.refusals
-                .add(Problem::new(join(place, &found.place), format!("{{{{{text}}}}} {why}")));
+            let is_step = self.steps.iter().any(|it| it.place == place);
+            let key = if is_step { written_key(&found.place) } else { &found.place };
+            self.refusals.add(Problem::new(join(place, key), format!("{{{{{text}}}}} {why}")));
         }
         template
     }
 
     pub fn schema(&self, written: &Option<Value>, place: &str) -> Option<Schema> {
         Schema::read(written.as_ref()?).map_err(|why| self.refuse(place, why)).ok()?
+    }
+}
+
+/// The first keys of a reference.
+fn keys_of(found: &Reference) -> Vec<&str> {
+    let mut keys = found.text.split(['.', '[', ']', '\'', '"']).filter(|key| !key.is_empty());
+    match (keys.next(), found.root.as_deref()) {
+        (Some(root @ ("steps" | "previous")), Some(id)) => {
+            [root, id].into_iter().chain(keys.nth(1)).collect()
+        }
+        (root, _) => root.into_iter().collect(),
+    }
+}
+
+/// The inputs of such a task that are URLs.
+fn url_inputs(kind: &Kind) -> &'static [&'static [&'static str]] {
+    match kind {
+        Kind::Call(CallKind::Http) => &[&["uri"], &["http_request", "uri"]],
+        Kind::Call(CallKind::Agent | CallKind::AgentCard | CallKind::CancelAgent) => {
+            &[&["agentUrl"], &["agentEndpoint"]]
+        }
+        Kind::Call(CallKind::ListMcpTools | CallKind::CallMcpTool) => &[&["mcpServer"]],
+        _ => &[],
     }
 }
 

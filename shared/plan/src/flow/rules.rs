@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::written::{self, Duration, Number, Verdict};
 use crate::fields::Notes;
 use crate::problem::join;
-use crate::{Approval, Budget, Endpoint, Hook, Judge, Phase, Problem, Rules};
+use crate::{Act, Approval, Budget, Endpoint, Hook, Judge, Phase, Problem, Rules};
 
 pub(super) fn of_flow(flow: &written::Flow, notes: &Notes, refusals: &Notes) -> Rules {
     rules(flow.budget, flow.max_depth, &flow.hooks, "", notes, refusals)
@@ -83,12 +83,16 @@ fn hook(written: &written::Hook, place: &str, refusals: &Notes) -> Result<Hook, 
         (None, Some(http)) => Judge::Http(endpoint(http, &join(place, "http"), refusals)),
         _ => return Err("needs exactly one of `then` and `http`"),
     };
+    if !written.editable.is_empty() && (phase == Phase::After || on == Act::ModelCall) {
+        return Err("can have `editable` only `before` a tool_call, a spawn or a task");
+    }
     let when = written.when.as_ref().map(|when| when.0.clone());
     if let Some(Err(why)) = when.as_ref().map(|when| check_syntax(Language::Jq, when)) {
         refusals.add(Problem::new(join(place, "when"), format!("does not compile as jq: {why}")));
     }
     let written::Hook { approvers, expires, notify, allow_self, reason, .. } = written;
-    let approval = approval(approvers, *expires, notify, *allow_self, place, refusals);
+    let terms = approval(approvers, *expires, notify, *allow_self, place, refusals);
+    let approval = Approval { editable: written.editable.clone(), ..terms };
     Ok(Hook { phase, on, when, judge, reason: reason.as_ref().map(|it| it.0.clone()), approval })
 }
 
@@ -102,7 +106,8 @@ pub(super) fn approval(
 ) -> Approval {
     approvers.iter().for_each(|name| refuse_reference(name, &join(place, "approvers"), refusals));
     let notify = notify.as_ref().map(|notify| endpoint(notify, &join(place, "notify"), refusals));
-    Approval { approvers: approvers.to_vec(), expires: expires.map(|it| it.0), notify, allow_self }
+    let (approvers, expires) = (approvers.to_vec(), expires.map(|it| it.0));
+    Approval { approvers, expires, notify, allow_self, editable: Vec::new() }
 }
 
 pub(super) fn refuse_reference(name: &str, place: &str, refusals: &Notes) {

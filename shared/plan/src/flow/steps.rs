@@ -1,9 +1,12 @@
 //! Lists a flow's steps, and links their nodes.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
+use serde_json::Value;
+
 use super::model_steps::mentions_files;
-use super::written::{Common, Flow, Later, Models, Number, Step, Text};
+use super::written::{Common, Flow, Later, Models, NamedStep, Number, Step, Text};
 use crate::fields::Notes;
 use crate::problem::{join, suggestion};
 use crate::{Kind, Node, NodeId, OnDoubt, Problem, TaskDefs};
@@ -14,12 +17,12 @@ pub(super) struct Listed {
     pub common: Common,
     pub step: Step,
     pub place: String,
-    /// The place of the list that holds it. A step leads only to others of its list.
+    /// The place of the list that holds it, or an undo's own. A step leads only to others of its list.
     pub list: String,
     below: Option<String>,
-    /// The id of the parallel step around it.
+    /// The id of the step that holds it.
     parent: Option<String>,
-    /// The step's own retries, or else those of the parallel step around it.
+    /// The step's own retries, or else those of the step that holds it.
     pub retries: Option<Number<u32>>,
 }
 
@@ -30,8 +33,10 @@ pub(super) struct Builder<'a> {
     pub notes: &'a Notes,
     pub refusals: &'a Notes,
     /// In the order of the nodes, which puts the entry first.
-    steps: Vec<Listed>,
+    pub steps: Vec<Listed>,
     pub ids: HashMap<String, NodeId>,
+    /// The nodes of lanes, which follow those of the steps.
+    pub lanes: RefCell<Vec<Node>>,
 }
 
 impl<'a> Builder<'a> {
@@ -42,9 +47,10 @@ impl<'a> Builder<'a> {
         notes: &'a Notes,
         refusals: &'a Notes,
     ) -> Option<Self> {
-        let (steps, ids) = Default::default();
+        let (steps, ids, lanes) = Default::default();
         let (model, mentions_files) = (flow.model.as_ref(), mentions_files(document));
-        let mut builder = Self { model, mentions_files, task_defs, notes, refusals, steps, ids };
+        let mut builder =
+            Self { model, mentions_files, task_defs, notes, refusals, steps, ids, lanes };
         builder.check_models(flow.model.as_ref(), "");
         builder.list(&flow.steps, "steps", None, None);
         // A step that could not be read would make every mention of it a second problem.
@@ -62,7 +68,7 @@ impl<'a> Builder<'a> {
 
     fn list(
         &mut self,
-        steps: &[Later<Step>],
+        steps: &[Later<NamedStep>],
         list: &str,
         parent: Option<&str>,
         retries: Option<Number<u32>>,
@@ -82,10 +88,7 @@ impl<'a> Builder<'a> {
             if let Some(above) = above.replace(number) {
                 self.steps[above].below = Some(id.clone());
             }
-            let branches = match &step {
-                Step::Parallel(parallel) => parallel.branches.clone(),
-                _ => Default::default(),
-            };
+            let (bodies, undo) = (step.bodies(), common.undo.clone());
             let (list, parent) = (list.to_owned(), parent.map(str::to_owned));
             self.steps.push(Listed {
                 common,
@@ -96,10 +99,32 @@ impl<'a> Builder<'a> {
                 parent,
                 retries,
             });
-            for (name, steps) in &branches {
-                self.list(steps, &format!("{place}.branches.{name}"), Some(&id), retries);
+            for (keys, steps) in &bodies {
+                self.list(steps, &join(&place, keys), Some(&id), retries);
+            }
+            if let Some(undo) = undo {
+                self.list_undo(undo, number);
             }
         }
+    }
+
+    fn list_undo(&mut self, mut written: Value, undone: NodeId) {
+        let Listed { common, place, parent, .. } = &self.steps[undone];
+        let (id, place, parent) = (undo_id(&common.id.0), join(place, "undo"), parent.clone());
+        for key in
+            ["id", "next", "on_error", "undo"].into_iter().filter(|key| !written[key].is_null())
+        {
+            self.refuse(&join(&place, key), "has no meaning in an undo: remove it");
+        }
+        written.as_object_mut().map(|keys| keys.insert("id".to_owned(), id.as_str().into()));
+        let Some((common, step)) = Step::read(&written, &place, self.notes) else { return };
+        if !step.bodies().is_empty() || matches!(step, Step::Switch(_) | Step::Return(_)) {
+            let why = "an undo is one step that does work: for several, write a subflow";
+            self.refuse(&join(&place, "type"), why);
+        }
+        let (list, retries) = (place.clone(), common.retries);
+        self.ids.insert(id, self.steps.len());
+        self.steps.push(Listed { common, step, place, list, below: None, parent, retries });
     }
 
     fn claim_id(&mut self, id: &str, place: &str) {
@@ -126,8 +151,15 @@ impl<'a> Builder<'a> {
         self.notes.add(Problem::new(place, why));
     }
 
+    /// The steps around `step`, innermost first.
+    pub fn holders<'s>(&'s self, step: &'s Listed) -> impl Iterator<Item = &'s Listed> {
+        let holder = |it: &Listed| Some(&self.steps[*self.ids.get(it.parent.as_ref()?)?]);
+        std::iter::successors(holder(step), move |it| holder(it))
+    }
+
     pub fn no_step(&self, id: &str) -> String {
-        let hint = suggestion(id, self.steps.iter().map(|it| it.common.id.0.as_str()));
+        let named = self.steps.iter().filter(|it| it.list != it.place);
+        let hint = suggestion(id, named.map(|it| it.common.id.0.as_str()));
         format!("no step has the id \"{id}\"{hint}")
     }
 
@@ -136,7 +168,7 @@ impl<'a> Builder<'a> {
             Some(&found) if self.steps[found].list == list => return Some(found),
             Some(_) => self.refuse(
                 place,
-                format!("\"{id}\" is not in {list}: no step leads into or out of a branch"),
+                format!("\"{id}\" is not in {list}: no step leads into or out of a branch, a for_each or a loop"),
             ),
             None if self.notes.is_full() => {}
             None => self.refuse(place, self.no_step(id)),
@@ -145,7 +177,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn nodes(&self) -> Option<Vec<Node>> {
-        let nodes = self.steps.iter().map(|listed| self.node(listed)).collect();
+        let mut nodes = Vec::from_iter(self.steps.iter().map(|listed| self.node(listed)));
+        nodes.append(&mut self.lanes.borrow_mut());
         self.notes.is_empty().then_some(nodes)
     }
 
@@ -156,7 +189,7 @@ impl<'a> Builder<'a> {
             (Some(on_doubt), Kind::Call(_)) => node.policy.on_doubt = on_doubt,
             (Some(_), _) => self.refuse(
                 &join(place, "on_doubt"),
-                "is for a call that Convoke sends: put it on an http, mcp or a2a tool, an llm_call, or a task that calls out",
+                "is for a call that Convoke sends: put it on an http or a2a step or tool, an mcp tool, an llm_call, or a task that calls out",
             ),
         }
     }
@@ -176,7 +209,10 @@ impl<'a> Builder<'a> {
         node.next =
             if common.next.is_some() { find(&common.next, "next") } else { known(&listed.below) };
         (node.on_error, node.parent) = (find(&common.on_error, "on_error"), known(&listed.parent));
-        if let Kind::Return = node.kind {
+        node.step.when = common.when.as_ref().map(|when| self.program(when, &join(place, "when")));
+        node.step.undo = self.ids.get(&undo_id(&common.id.0)).copied();
+        node.step.is_undo = list == place;
+        if matches!(node.kind, Kind::Return) && common.when.is_none() {
             node.next = None;
             common.next.iter().for_each(|_| {
                 self.refuse(&join(place, "next"), "nothing follows a return: remove this")
@@ -189,4 +225,9 @@ impl<'a> Builder<'a> {
         }
         node
     }
+}
+
+/// Step ids have no colon, so no step has this one.
+fn undo_id(step: &str) -> String {
+    format!("{step}:undo")
 }

@@ -1,6 +1,7 @@
 //! The time of day, which tests replace.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use convoke_engine::Millis;
@@ -11,6 +12,11 @@ pub struct Clock(Arc<dyn Fn() -> Millis + Send + Sync>);
 impl Clock {
     pub fn new(now: impl Fn() -> Millis + Send + Sync + 'static) -> Self {
         Self(Arc::new(now))
+    }
+
+    /// The system's, but `ahead` of it.
+    pub fn ahead(ahead: Arc<AtomicU64>) -> Self {
+        Self::new(move || system_time().saturating_add(ahead.load(Relaxed)))
     }
 
     pub fn system() -> Self {

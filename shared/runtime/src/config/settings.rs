@@ -1,9 +1,10 @@
 //! What an operator can set.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
-use convoke_engine::Millis;
+use convoke_engine::{Millis, StandIn};
 use convoke_plan::Limits;
 
 use super::Config;
@@ -30,6 +31,7 @@ pub struct Settings {
     /// The bytes that one process may spend on large requests, and on the inputs of busy runs.
     pub most_memory: usize,
     pub config: Config,
+    pub stand_in: Option<Arc<dyn StandIn>>,
 }
 
 const USUAL_MOST_CALLS: usize = 12_000;
@@ -64,6 +66,7 @@ impl Default for Settings {
             most_calls: USUAL_MOST_CALLS,
             most_memory: USUAL_MOST_MEMORY,
             config,
+            stand_in: None,
         }
     }
 }
@@ -103,6 +106,7 @@ impl Settings {
             most_calls: limit("CONVOKE_MAX_CALLS", USUAL_MOST_CALLS)?,
             most_memory: limit("CONVOKE_MAX_MEMORY_BYTES", USUAL_MOST_MEMORY)?,
             config: Config::default(),
+            stand_in: None,
             a2a_path: base_path(
                 &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),
             )?,

@@ -120,6 +120,7 @@ impl Launcher {
             is_successor: lineage.is_successor,
             inheritance,
             own_rules: OwnRules::of(&plan),
+            children_may_undo: self.catalog.children_may_undo(&plan, &release).await?,
             client: lineage.client,
             forked_from: None,
             trace,

@@ -57,17 +57,19 @@ impl Budgets {
         let since = run.calls.get(&call)?.since;
         let payment =
             Some(run.tasks[task].kind().traits().payment).filter(|it| *it != Payment::Free)?;
+        let for_undo = run.tasks[task].is_in_undo.then(|| run.inheritance.clone().for_undo());
+        let inheritance = for_undo.as_ref().unwrap_or(&run.inheritance);
         let daily = self.daily_cap(run.namespace()).map(|budget| Account {
             id: AccountId::Daily { namespace: run.namespace().clone(), day: since / DAY },
-            budget,
+            budget: if inheritance.is_in_undo { Budget::default() } else { budget },
         });
-        let accounts = run.inheritance.accounts.iter().rev().cloned().chain(daily).collect();
+        let accounts = inheritance.accounts.iter().rev().cloned().chain(daily).collect();
         Some(Payer {
             task: run.task_id(task),
             call,
             payment,
             accounts,
-            deadline: run.inheritance.deadline,
+            deadline: inheritance.deadline,
         })
     }
 

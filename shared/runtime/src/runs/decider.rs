@@ -25,8 +25,8 @@ impl Decider {
     }
 
     pub fn context<'a>(&'a self, plan: &'a Plan, now: Millis, history_bytes: usize) -> Context<'a> {
-        let Settings { limits, env, models, .. } = &*self.settings;
-        Context { plan, limits, env, models, now, history_bytes }
+        let Settings { limits, env, models, stand_in, .. } = &*self.settings;
+        Context { plan, limits, env, models, now, history_bytes, stand_in: stand_in.as_deref() }
     }
 
     /// Moves the run on until it waits, or the fuel is used up.

@@ -3,7 +3,7 @@
 //! A registration writes a new release and then moves one pointer, so it is all or nothing. A run
 //! pins the release that it started in, so later edits do not touch it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -38,6 +38,8 @@ pub struct Entry {
     pub created: Millis,
     pub updated: Millis,
     pub is_served: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_undo: bool,
 }
 
 /// One change of a namespace's current release.
@@ -130,6 +132,34 @@ impl Catalog {
         let plan = Plan::load(&source, task_defs)
             .map_err(|why| Error::unreadable("a stored definition", why))?;
         Ok(self.remember(definition, release, plan))
+    }
+
+    /// Whether a run that `plan` may wait for, at any depth, has a step with an `undo`.
+    pub async fn children_may_undo(
+        &self,
+        plan: &Arc<Plan>,
+        release: &Release,
+    ) -> Result<bool, Error> {
+        if !release.workflows.values().flat_map(BTreeMap::values).any(|entry| entry.has_undo) {
+            return Ok(false);
+        }
+        let (mut pending, mut seen) = (vec![Arc::clone(plan)], HashSet::new());
+        while let Some(plan) = pending.pop() {
+            let named =
+                plan.named_children().chain(plan.spawnable().map(|name| (name.as_str(), None)));
+            let entries = Vec::from_iter(
+                named.filter_map(|(name, version)| release.entry(name, version).ok()),
+            );
+            if plan.has_unnamed_children() || entries.iter().any(|entry| entry.has_undo) {
+                return Ok(true);
+            }
+            for entry in entries {
+                if seen.insert(&entry.hash) {
+                    pending.push(self.plan(&entry.hash, &release.hash).await?);
+                }
+            }
+        }
+        Ok(false)
     }
 
     pub async fn plan_of(&self, run: &Run) -> Result<Arc<Plan>, Error> {

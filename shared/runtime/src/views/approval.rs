@@ -22,6 +22,9 @@ pub struct ApprovalView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
     pub approvers: Vec<String>,
+    /// The keys of `args` that a yes may change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub editable: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
     /// Send this with the answer. It fits only this question about these arguments.
@@ -41,6 +44,7 @@ impl ApprovalView {
             args: pending.args,
             output: pending.output.cloned(),
             approvers: pending.terms.approvers.clone(),
+            editable: pending.terms.editable.clone(),
             expires_at: pending.expires,
             digest: pending.digest,
         })

@@ -49,7 +49,7 @@ pub(super) async fn retry_child(runs: &Runs, id: RunId, job: &ChildJob) -> Resul
         }
         decision.raise_budget(&job.raise);
         let run = decision.run();
-        if !run.status.is_final() {
+        if !run.status.is_final() && !run.is_undoing() {
             // The cancel never came, and would have ended any pause.
             decision.obey(Order::Resume, job.call);
         } else if run.resumed < Some(job.since) {

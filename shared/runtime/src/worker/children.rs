@@ -117,6 +117,28 @@ impl Children {
         self.runs.transact(child, Purpose::Command, obey).await
     }
 
+    /// Has a child undo its steps, unless it is a keyed one that another run started.
+    pub(super) async fn undo(
+        &self,
+        child: Option<RunId>,
+        asker: TaskId,
+        repeats: bool,
+    ) -> Result<Outcome, Error> {
+        let nothing = || Outcome::Completed(json!({ "undone": false }));
+        let Some(child) = child else { return Ok(nothing()) };
+        let order = |decision: &mut Decision| {
+            if decision.run().start.origin.is_none_or(|origin| origin.run != asker.run) {
+                return Ok(nothing());
+            }
+            decision.undo_for_parent(asker, repeats);
+            Ok(decision.run().undo_outcome())
+        };
+        match self.runs.transact(child, Purpose::Command, order).await {
+            Err(Error::NotFound(_)) => Ok(nothing()),
+            other => other,
+        }
+    }
+
     pub(super) async fn reopen_parents(&self, child: RunId) -> Result<Outcome, Error> {
         self.runs.reopen_parents(child).await.map(|()| Outcome::Unchanged)
     }

@@ -19,7 +19,8 @@ pub(super) struct Entrant {
 impl Entrant {
     /// `None` for a call that always goes on.
     pub fn of(run: &Run, call: CallNo) -> Option<Self> {
-        let is_held_back = run.tasks[run.task_to_gate(call)?].is_held_back();
+        let task = Some(&run.tasks[run.task_to_gate(call)?]).filter(|task| !task.is_in_undo)?;
+        let is_held_back = task.is_held_back();
         Some(Self { is_paused: run.status == RunStatus::Paused, is_held_back, tie: run.tie() })
     }
 }

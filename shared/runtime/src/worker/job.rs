@@ -36,6 +36,8 @@ pub(super) enum Repeatable {
     /// Wait for room under the TaskDef's limits.
     Admit(Option<Permit>),
     Poll(Poll),
+    /// Work that is done again until it has a result.
+    Await(Work),
     /// Cancel a remote task, with a few more tries after a transient fault.
     Cancel(Work),
     Once(Work),
@@ -68,6 +70,7 @@ pub(super) enum Internal {
     Notify(Notice),
     Release { name: String, holder: TaskId },
     ReopenParent(RunId),
+    UndoChild { child: Option<RunId>, asker: TaskId, repeats: bool },
 }
 
 impl Work {
@@ -132,6 +135,11 @@ impl Job {
                 }
                 _ => Repeatable::Once(Work::Nothing),
             },
+            Intent::UndoChild => {
+                let (asker, task) = (run.task_id(call.task?), &run.tasks[call.task?]);
+                let (child, repeats) = (run.child_to_undo(task), task.spec.input["again"] == true);
+                Repeatable::Await(Work::within(run, Internal::UndoChild { child, asker, repeats }))
+            }
             Intent::ReopenParent => once(Internal::ReopenParent(run.id)),
             &Intent::Consult { hook } => {
                 Repeatable::Once(webhooks::consultation(run, plan, call.task?, hook, number))

@@ -138,6 +138,9 @@ impl Worker {
                 Box::pin(self.rounds.admit(dispatch, since, permit)).await?
             }
             Repeatable::Poll(poll) => Box::pin(self.rounds.watch(dispatch, since, poll)).await?,
+            Repeatable::Await(work) => {
+                Box::pin(self.rounds.await_result(dispatch, since, work)).await?
+            }
             Repeatable::Cancel(work) => Box::pin(self.rounds.cancel_remote(dispatch, work)).await?,
             Repeatable::Once(work) => Some(Box::pin(self.performer.carry_out(work)).await?),
         };

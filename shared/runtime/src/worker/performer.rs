@@ -72,6 +72,9 @@ impl Performer {
             Internal::Release { name, holder } => {
                 self.permits.release(name, *holder).await.map(|()| Outcome::Unchanged)
             }
+            &Internal::UndoChild { child, asker, repeats } => {
+                children().undo(child, asker, repeats).await
+            }
             Internal::ReopenParent(child) => children().reopen_parents(*child).await,
         }
     }

@@ -54,6 +54,20 @@ impl Rounds {
         }
     }
 
+    pub(super) async fn await_result(
+        &self,
+        dispatch: Dispatch,
+        since: Millis,
+        work: Work,
+    ) -> Result<Option<Outcome>, Error> {
+        match self.performer.carry_out(work).await? {
+            Outcome::Unchanged => {
+                self.try_again(dispatch, self.wait_for_room(dispatch, since)).await
+            }
+            result => Ok(Some(result)),
+        }
+    }
+
     /// A transient fault must not leave a remote task running, so it is tried again for a few seconds.
     pub(super) async fn cancel_remote(
         &self,

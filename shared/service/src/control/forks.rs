@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoke_engine::{KeptResults, Run, RunId, Start, TaskId};
+use convoke_engine::{KeptResults, Run, RunId, Start, Task, TaskId, TaskNo};
 use convoke_plan::Plan;
 use convoke_runtime::base::Clock;
 use convoke_runtime::launch::{Launch, Launcher, Lineage};
@@ -33,6 +33,34 @@ pub struct ForkRequest {
     /// A second request with this key for the same run gives the first one's fork.
     #[serde(default)]
     pub idempotency_key: Option<String>,
+}
+
+/// A call or a child that a fork makes again, if it goes the way that its original went.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RepeatedCall {
+    pub reference: String,
+    pub task_type: String,
+    /// The tool, the model or the workflow.
+    pub calls: Option<String>,
+    /// What it cost the original, without its child.
+    pub usd: f64,
+    /// Whether it is made again only if its input differs.
+    pub if_changed: bool,
+}
+
+impl RepeatedCall {
+    pub fn all(run: &Run, plan: &Plan, target: TaskNo) -> Vec<Self> {
+        let describe = |(task, if_changed): (&Task, bool)| Self {
+            reference: run.full_reference(task),
+            task_type: task.type_name().to_owned(),
+            calls: (run.tool_call(task).map(|call| call.name).or_else(|| task.model()))
+                .or_else(|| task.child_name().map(str::to_owned)),
+            usd: task.usage.unwrap_or_default().usd(),
+            if_changed,
+        };
+        run.made_again(&run.kept_results(plan, target)).map(describe).collect()
+    }
 }
 
 struct Original {
@@ -122,9 +150,18 @@ impl Forks {
         Ok(fork)
     }
 
+    pub async fn repeated_calls(
+        &self,
+        id: RunId,
+        reference: &str,
+    ) -> Result<Vec<RepeatedCall>, Error> {
+        let list =
+            |run: &Run, plan: &Plan| Ok(RepeatedCall::all(run, plan, target_of(run, reference)?));
+        self.runs.read(id, list).await?
+    }
+
     fn original(&self, run: &Run, plan: &Plan, request: &ForkRequest) -> Result<Original, Error> {
-        let reference = request.from_task_ref.trim();
-        let target = run.latest(reference).ok_or_else(|| no_such_step(run, reference))?;
+        let target = target_of(run, &request.from_task_ref)?;
         let kept = run.kept_results(plan, target);
         check_restart(&self.caller, run)?;
         if request.input.is_some() && !kept.is_empty() && !self.caller.may(Scope::Admin) {
@@ -142,6 +179,15 @@ impl Forks {
             step: plan.find(step).map(|_| step.clone()),
             kept,
         })
+    }
+}
+
+fn target_of(run: &Run, reference: &str) -> Result<TaskNo, Error> {
+    match run.latest(reference.trim()) {
+        Some(undo) if run.tasks[undo].is_in_undo => {
+            Err(Error::Invalid(format!("\"{reference}\" is an undo: fork from a step")))
+        }
+        found => found.ok_or_else(|| no_such_step(run, reference.trim())),
     }
 }
 

@@ -9,5 +9,5 @@ mod starts;
 pub use approvals::Approvals;
 pub use commands::Controls;
 pub use dry_run::{DryRuns, TestRequest};
-pub use forks::{ForkRequest, Forks};
+pub use forks::{ForkRequest, Forks, RepeatedCall};
 pub use starts::Starts;

@@ -24,6 +24,7 @@ pub struct Checked {
     pub is_flow: bool,
     /// Whether it opts in to A2A. After `register`, whether it is in fact served.
     pub is_served: bool,
+    pub has_undo: bool,
     /// The workflows that it names as its children or tools.
     pub children: Vec<String>,
     pub warnings: Vec<Problem>,
@@ -41,7 +42,13 @@ impl Checked {
             let (created, is_served) = (old.map_or(now, |old| old.created), self.is_served);
             versions.insert(
                 self.version,
-                Entry { hash: hash.to_owned(), created, updated: now, is_served },
+                Entry {
+                    hash: hash.to_owned(),
+                    created,
+                    updated: now,
+                    is_served,
+                    has_undo: self.has_undo,
+                },
             );
         }
     }
@@ -67,7 +74,15 @@ pub fn check_definition(
         .map(|(name, _)| name.to_owned())
         .chain(plan.spawnable().cloned())
         .collect();
-    Ok(Checked { name: plan.name.clone(), version, is_flow, is_served, children, warnings })
+    Ok(Checked {
+        name: plan.name.clone(),
+        version,
+        is_flow,
+        is_served,
+        has_undo: plan.has_undo(),
+        children,
+        warnings,
+    })
 }
 
 /// Checks each of `written`. With several, a problem's place begins with the index.

@@ -21,7 +21,7 @@ pub fn mermaid(plan: &Plan) -> String {
     let arrow = |Arrow { from, to, way, label }: &Arrow| {
         let line = match way {
             Way::Onward => "-->",
-            Way::OnError | Way::Back => "-.->",
+            Way::OnError | Way::Back | Way::Undo => "-.->",
             Way::Uses => "-.-",
         };
         match if *way == Way::Back { "again" } else { label.trim() } {

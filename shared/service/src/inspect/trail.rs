@@ -63,9 +63,12 @@ fn failed_member(run: &Run, owner: TaskNo) -> Option<TaskNo> {
         TaskKind::Join => task.kind() != TaskKind::Join && task.spec.frame == holder.spec.frame,
         // An agent goes on after a tool fails.
         _ => {
-            let is_inside = |it: TaskNo, pass| it == owner && pass == holder.iteration();
+            let is_inside = |it: TaskNo, pass| {
+                it == owner && (pass == holder.iteration() || holder.kind().is_fan_out())
+            };
             task.spec.frame.is_some_and(|it| is_inside(it.owner, it.pass))
                 && run.tool_call(task).is_none()
+                && task.spec.undoes.is_none()
         }
     };
     let has_failed =

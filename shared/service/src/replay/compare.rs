@@ -112,6 +112,10 @@ impl<'a> Comparison<'a> {
             Moment::Omission if is_known(self.control) => {
                 Some(self.plain(step, "the recorded run had this step, and the replay does not"))
             }
+            // An undo may have followed a cancel, a late answer or a child's work, none of which is played.
+            Moment::Omission if self.record.tasks.last(step).is_some_and(|it| it.is_in_undo) => {
+                None
+            }
             Moment::Omission => Some(self.plain(
                 step,
                 "not even the run's own definition leads to this step here: if its route reads \

@@ -51,8 +51,15 @@ impl<'a> Player<'a> {
     pub async fn play(&mut self, plan: &Plan, is_own: bool) -> Run {
         let recorded = self.recording.run;
         let (usual, Settings { limits, env, .. }) = ([USUAL_MODEL.to_owned()], self.settings);
-        let cx =
-            Context { plan, limits, env, models: &usual, now: recorded.created, history_bytes: 0 };
+        let cx = Context {
+            plan,
+            limits,
+            env,
+            models: &usual,
+            now: recorded.created,
+            history_bytes: 0,
+            stand_in: None,
+        };
         let (mut run, mut seen, mut due) = (Run::new(recorded.id), 0, BinaryHeap::new());
         Decision::new(&mut run, cx).start_with(start_under(recorded, plan), self.given.clone());
         while run.tasks.len() < recorded.tasks.len() + MOST_EXTRA_TASKS {
@@ -68,8 +75,10 @@ impl<'a> Player<'a> {
             let new = std::mem::replace(&mut seen, run.tasks.len())..run.tasks.len();
             due.extend(new.filter_map(|task| Some(Reverse((self.turn_of(run, task)?, task)))));
             let Some(Reverse((_, task))) = due.pop() else { break };
-            if let Some(result) = self.result_for(run, task).filter(|_| run.tasks[task].is_open()) {
-                decision.adopt(task, result);
+            match self.result_for(run, task).filter(|_| run.tasks[task].is_open()) {
+                Some(result) if met_deadline(result) => decision.reach_deadline(task),
+                Some(result) => decision.adopt(task, result),
+                None => {}
             }
         }
         run
@@ -84,8 +93,9 @@ impl<'a> Player<'a> {
     fn turn_of(&self, run: &Run, task: TaskNo) -> Option<impl Ord + use<>> {
         let result = self.result_for(run, task)?;
         let is_canceled = result.status == TaskStatus::Canceled;
-        let ends_itself =
-            run.tasks[task].kind().is_structure() && result.outcome() != Some(Cause::TimedOut);
+        let ends_itself = run.tasks[task].kind().is_structure()
+            && result.outcome() != Some(Cause::TimedOut)
+            && !met_deadline(result);
         let is_given = !(ends_itself || is_canceled && self.recording.was_stopped());
         is_given.then_some((is_canceled, result.task_count_at_end, result.ended))
     }
@@ -115,6 +125,10 @@ impl<'a> Player<'a> {
         let (run, recorded) = (decision.run(), self.recording.last(reference)?);
         // Before a task begins, the question is a hook's.
         let task = Some(&run.tasks[number]).filter(|task| task.started.is_some())?;
+        // A flow's `until` is worked out again, like its `when`.
+        if task.kind() == TaskKind::Loop {
+            return None;
+        }
         let is_loop = task.kind() == TaskKind::DoWhile;
         let goes_on = task.iteration() < recorded.iteration();
         if is_loop && (goes_on || recorded.status == TaskStatus::Completed) {
@@ -122,6 +136,11 @@ impl<'a> Player<'a> {
         }
         (!is_loop && !recorded.is_open()).then_some(Answer::Recorded(recorded))
     }
+}
+
+fn met_deadline(task: &Task) -> bool {
+    let due = task.started.zip(task.spec.timeouts.deadline).map(|(started, span)| started + span);
+    due.is_some() && task.ended >= due && task.status != TaskStatus::Canceled
 }
 
 fn start_under(recorded: &Run, plan: &Plan) -> Start {

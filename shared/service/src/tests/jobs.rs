@@ -190,6 +190,6 @@ async fn answer(process: &Process, memory: &Memory, task: TaskId) -> Result<(), 
         other => other?,
     };
     let approves = memory.state().rng.u8(..4) > 0;
-    let answer = Answer { approves, digest: Some(asked.digest), comment: None };
+    let answer = Answer { approves, digest: Some(asked.digest), ..Answer::default() };
     process.session.approvals().answer(task, answer).await
 }

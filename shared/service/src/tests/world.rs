@@ -90,7 +90,9 @@ impl World {
         let (catalog, mut entries) = (self.processes[0].runtime.catalog(), Vec::new());
         for definition in definitions {
             let hash = catalog.store(encode(definition).unwrap()).await.unwrap();
-            let entry = Entry { hash, created: 0, updated: 0, is_served: false };
+            let has_undo =
+                definition["flow"].as_str().is_some_and(|text| text.contains("\"undo\""));
+            let entry = Entry { hash, created: 0, updated: 0, is_served: false, has_undo };
             entries.push((definition["name"].as_str().unwrap().to_owned(), [(1, entry)].into()));
         }
         let amended = catalog.amend(self.processes[0].session.caller(), |release| {

@@ -9,10 +9,22 @@ use convoke_calls::json::as_text;
 
 const SUGGESTED_CHARACTERS: usize = 60;
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// A list of `{"when": TEXT, "reply": TEXT_OR_JSON}`. The first match wins.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Vec<Entry>")]
 pub struct ModelScript {
     replies: Vec<Entry>,
+}
+
+impl TryFrom<Vec<Entry>> for ModelScript {
+    type Error = String;
+
+    fn try_from(replies: Vec<Entry>) -> Result<Self, String> {
+        match replies.iter().position(|entry| entry.reply.is_none() && entry.tools.is_empty()) {
+            Some(index) => Err(format!("replies[{index}] needs `reply` or `tools`")),
+            None => Ok(Self { replies }),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -38,20 +50,8 @@ struct Call {
 }
 
 impl ModelScript {
-    /// Reads `{"replies": [{"when": TEXT, "reply": TEXT_OR_JSON}]}`. The first match wins.
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let form = r#"a script is {"replies": [{"when": "...", "reply": ...}]}"#;
-        let script: Self =
-            serde_json::from_str(json).map_err(|fault| format!("{fault}; {form}"))?;
-        match script
-            .replies
-            .iter()
-            .position(|entry| entry.reply.is_none() && entry.tools.is_empty())
-        {
-            Some(index) => Err(format!("replies[{index}] needs `reply` or `tools`; {form}")),
-            None => Ok(script),
-        }
-    }
+    /// Begins the reason of a call that no entry matches.
+    pub const NO_REPLY: &str = "the offline script has no reply to this prompt";
 
     pub(super) fn answer(&self, prompt: &Prompt) -> Result<Completion, Failure> {
         // Tools' results are one turn with the message that called them.
@@ -67,7 +67,8 @@ impl ModelScript {
             let opening = turns.iter().take(1).flat_map(|turn| turn.chars());
             let opening: String = opening.take(SUGGESTED_CHARACTERS).collect();
             Failure::terminal(format!(
-                "the offline script has no reply to this prompt; add {} to its `replies`",
+                "{}; add {} to its `replies`",
+                Self::NO_REPLY,
                 json!({"when": opening, "reply": "..."})
             ))
         })?;

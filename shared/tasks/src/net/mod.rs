@@ -17,6 +17,8 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
 use url::Url;
 
+use crate::settings::CONFINED;
+
 pub(crate) use address::{Reach, is_local, origin, parse_url, under};
 pub(crate) use answer::Answer;
 #[cfg(test)]
@@ -32,6 +34,8 @@ const SHORTEST_CREDENTIAL: usize = 6;
 pub(crate) struct Net<'a> {
     clients: &'a Clients,
     pub reply_limit: usize,
+    /// No redirect or card may lead off this machine.
+    pub stays_local: bool,
     traceparent: Option<HeaderValue>,
     /// What was sent and must not come back in a reason, as when a server quotes a bad key.
     credentials: Mutex<Vec<String>>,
@@ -76,7 +80,13 @@ impl Outgoing {
 
 impl<'a> Net<'a> {
     pub fn new(clients: &'a Clients, reply_limit: usize) -> Self {
-        Self { clients, reply_limit, traceparent: None, credentials: Mutex::default() }
+        Self {
+            clients,
+            reply_limit,
+            stays_local: false,
+            traceparent: None,
+            credentials: Mutex::default(),
+        }
     }
 
     pub fn within(self, trace: Option<Trace>) -> Self {
@@ -122,6 +132,9 @@ impl<'a> Net<'a> {
     }
 
     fn admit(&self, clients: &Clients, url: &Url, headers: &HeaderMap) -> Result<(), Failure> {
+        if self.stays_local && !is_local(url) {
+            return Err(Failure::terminal(CONFINED));
+        }
         address::check_literal(url, clients.reach)
             .map_err(|refusal| transport_failure(url, &refusal))?;
         let sent = (headers.values().filter(|value| value.is_sensitive()))

@@ -213,10 +213,9 @@ async fn what_cannot_be_sent_is_refused_by_name() {
 
 #[tokio::test]
 async fn a_script_answers_with_its_first_match_and_needs_no_key() {
-    let script =
-        r#"{"replies": [{"when": "risk", "reply": {"n": 1}}, {"when": "r", "reply": "Hm."}]}"#;
+    let script = r#"[{"when": "risk", "reply": {"n": 1}}, {"when": "r", "reply": "Hm."}]"#;
     let model = Mock::replying([says("Not this.")]).await;
-    let script = Some(ModelScript::parse(script).unwrap());
+    let script = Some(serde_json::from_str(script).unwrap());
     let offline = calls(Settings { script, ..pointed_at(&model) }, &[]);
     let ask =
         |text| offline.call(chat(json!({"messages": [], "userInput": text, "jsonOutput": true})));
@@ -224,5 +223,6 @@ async fn a_script_answers_with_its_first_match_and_needs_no_key() {
     retryable(ask("Any price?").await, "not a JSON object");
     terminal(ask("Any cost?").await, r#"add {"when":"Any cost?""#);
     assert!(model.seen().is_empty());
-    assert!(ModelScript::parse(r#"{"replies": [{"wen": ""}]}"#).unwrap_err().contains("wen"));
+    let misspelt = serde_json::from_str::<ModelScript>(r#"[{"wen": ""}]"#);
+    assert!(misspelt.unwrap_err().to_string().contains("wen"));
 }

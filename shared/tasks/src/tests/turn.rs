@@ -1,7 +1,6 @@
 //! A flow's model calls, on each wire, and webhooks.
 
 use super::*;
-use crate::ModelScript;
 
 const KEYS: &[&str] = &["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"];
 
@@ -182,9 +181,10 @@ async fn earlier_messages_of_another_shape_are_refused_by_place() {
 
 #[tokio::test]
 async fn a_script_calls_tools_and_then_answers_their_results() {
-    let script = r#"{"replies": [{"last": "failed", "reply": "Sorry."}, {"when": "Go.", "tools": [{"name": "add"}]}]}"#;
+    let script =
+        r#"[{"last": "failed", "reply": "Sorry."}, {"when": "Go.", "tools": [{"name": "add"}]}]"#;
     let calls = calls(
-        Settings { script: Some(ModelScript::parse(script).unwrap()), ..Settings::default() },
+        Settings { script: Some(serde_json::from_str(script).unwrap()), ..Settings::default() },
         &[],
     );
     let ask = |more| {

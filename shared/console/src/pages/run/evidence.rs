@@ -30,7 +30,7 @@ fn entry(visit: &Visit, artifact: &Value) -> Markup {
         details id={ (kind) "-" (task) "-" (artifact["at"]) } {
             summary {
                 span.kind { (spoken(kind)) }
-                strong { (short(first(&["tool", "model", "childWorkflow", "reference"]))) }
+                strong { (short(first(&["tool", "model", "childWorkflow", "step", "reference"]))) }
                 span.tag { (spoken(first(&["verdict", "outcome", "status"]))) }
                 span.fill.muted { (short(first(&["error", "reason", "comment", "content", "result"]))) }
                 span.muted { (short(first(&["workflow"]))) }

@@ -8,7 +8,7 @@ use convoke_plan::Agent;
 use convoke_plan::models::Model;
 
 use super::history::{Group, History, Window};
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::state::{Frame, Role, Run, Task};
 
 /// Prose has about four bytes to a token, and JSON three. The rest is left for the reply.
@@ -76,7 +76,8 @@ impl Decision<'_> {
 
     /// By the context of the first of the agent's models.
     fn usual_room(&self, owner: TaskNo, agent: &Agent, history: &History) -> usize {
-        let models = self.models(&self.resolve(&agent.turn.input).value);
+        let models =
+            self.models(&self.resolve(&agent.turn.input, Viewpoint::of(self.task(owner))).value);
         let context = Model::named(models.first().map_or("", String::as_str)).context();
         let whole = usize::try_from(context).unwrap_or(usize::MAX) / 2 * BYTES_IN_TWO_TOKENS;
         let tools = self.run.catalog(owner, agent).into_iter().map(|offered| {

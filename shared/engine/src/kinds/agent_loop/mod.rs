@@ -14,6 +14,7 @@ mod transcript;
 use convoke_calls::model::flow::{Entry, Turn};
 use convoke_calls::model::{ToolCall, wire_name};
 use convoke_calls::{Cause, Failure, TaskNo, TaskStatus};
+use convoke_expr::Resolved;
 use convoke_plan::{Agent, Kind, Node, Plan, Tool};
 use serde_json::{Value, json};
 
@@ -34,7 +35,7 @@ impl Task {
 }
 
 impl Run {
-    pub(crate) fn agent_of<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Agent> {
+    pub fn agent_of<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Agent> {
         let owner = &self.tasks[member.spec.role.and(member.spec.frame)?.owner];
         match &plan.nodes[plan.find(&owner.spec.reference)?].kind {
             Kind::AgentLoop(agent) => Some(agent),
@@ -42,7 +43,7 @@ impl Run {
         }
     }
 
-    pub(crate) fn tool_of<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Tool> {
+    pub fn tool_of<'p>(&self, plan: &'p Plan, member: &Task) -> Option<&'p Tool> {
         let Role::Call { tool, .. } = member.spec.role? else { return None };
         self.agent_of(plan, member)?.tools.get(tool?)
     }
@@ -131,7 +132,8 @@ impl Decision<'_> {
     }
 
     fn member(&self, owner: TaskNo, role: Role) -> Option<TaskNo> {
-        self.run.current(&reference(self.task(owner), role))
+        let frame = Frame { owner, pass: self.task(owner).iteration() };
+        self.run.seen_from(Some(frame), &reference(self.task(owner), role))
     }
 
     fn member_attempt(&self, owner: TaskNo, role: Role, name: &str) -> Attempt {
@@ -154,6 +156,19 @@ impl Decision<'_> {
             }
         }
         self.run.tasks.len() > before
+    }
+
+    /// The input of a tool call's task, for other arguments than the model gave.
+    pub(crate) fn tool_input_with(
+        &self,
+        task: &Task,
+        arguments: Value,
+    ) -> Option<Result<Resolved, String>> {
+        let (agent, call) = (self.run.agent_of(self.cx.plan, task)?, self.run.tool_call(task)?);
+        let (catalog, call) =
+            (self.run.catalog(task.spec.frame?.owner, agent), ToolCall { arguments, ..call });
+        let offered = catalog::find(&catalog, &call);
+        Some(offered.and_then(|it| self.tool_input(&agent.tools[it.tool], it, &call.arguments)))
     }
 
     /// True if any of the turn's calls had no task yet.

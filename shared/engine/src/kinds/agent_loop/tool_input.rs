@@ -3,16 +3,14 @@
 
 use convoke_calls::json::{as_text, object, one_or_many, overlay};
 use convoke_calls::{TaskStatus, agent};
-use convoke_expr::{Resolved, SecretSite, Template};
+use convoke_expr::{Resolved, SecretSite, Template, percent_encode};
 use convoke_plan::{Node, Tool, ToolSource};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::catalog::Offered;
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::state::{Role, Run, Task};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// After this many failed answers a question is given up, since its task may be gone for good.
 const MOST_ANSWERS: u32 = 2;
 
@@ -28,9 +26,10 @@ impl Decision<'_> {
         offered: &Offered,
         args: &Value,
     ) -> Result<Resolved, String> {
+        let from = Viewpoint::of(self.task(offered.owner));
         let added = match &tool.source {
             ToolSource::Http { placed } => {
-                return self.http_input(&tool.node, placed, args);
+                return self.http_input(&tool.node, placed, from, args);
             }
             ToolSource::Function => args.clone(),
             ToolSource::A2a => {
@@ -46,24 +45,26 @@ impl Decision<'_> {
                 json!({ "subWorkflowName": args["flow_ref"], "workflowInput": input, "agent_type": args["agent_type"] })
             }
         };
-        let written = self.resolve(&tool.node.input);
+        let written = self.resolve(&tool.node.input, from);
+        written.fault.clone().map_or(Ok(()), Err)?;
         Ok(Resolved { value: overlay(&added, &written.value), ..written })
     }
 
-    fn http_input(&self, node: &Node, placed: &[String], args: &Value) -> Result<Resolved, String> {
-        let mut input = self.resolve_with(&node.input, args);
+    fn http_input(
+        &self,
+        node: &Node,
+        placed: &[String],
+        from: Viewpoint,
+        args: &Value,
+    ) -> Result<Resolved, String> {
+        let mut input = self.resolve_with(&node.input, from, args);
         let written = as_text(&node.source["inputParameters"]["uri"]);
-        self.check_path(&written, args)?;
-        let template =
-            Template::parse_flow(&json!({ "uri": self.with_query_spread(&written, args) }));
-        let for_url = self.resolve_with(&template, &encoded(args));
+        let spread = self.with_query_spread(&written, args);
+        let mut template = Template::parse_flow(&json!({ "uri": spread }));
+        template.mark_url(&["uri"]);
+        let for_url = self.resolve_with(&template, from, args);
+        for_url.fault.map_or(Ok(()), Err)?;
         let mut url = as_text(&for_url.value["uri"]);
-        let path = url.split(['?', '#']).next().unwrap_or_default();
-        if path.split('/').any(|segment| matches!(segment, "." | "..")) {
-            return Err(
-                "an argument may not be \".\" or \"..\", since it is part of a path".to_owned()
-            );
-        }
         let is_in_url = |site: &SecretSite| site.top_key() == Some("uri");
         input.secrets.retain(|site| !is_in_url(site));
         input.secrets.extend(for_url.secrets.into_iter().filter(is_in_url));
@@ -74,13 +75,13 @@ impl Decision<'_> {
                 query.split('&').any(|it| it.split('=').next() == Some(name))
             };
             for (name, value) in args.as_object().into_iter().flatten() {
-                let key = encode(name);
+                let key = percent_encode(name);
                 if placed.contains(name) || has(&written, &key) || has(&url, &key) {
                     continue;
                 }
                 for value in one_or_many(value).iter().filter(|value| !value.is_null()) {
                     url.push(if url.contains('?') { '&' } else { '?' });
-                    url.push_str(&format!("{key}={}", encode(&as_text(value))));
+                    url.push_str(&format!("{key}={}", percent_encode(&as_text(value))));
                 }
             }
         } else if input.value.get("body").is_none() {
@@ -88,21 +89,6 @@ impl Decision<'_> {
         }
         input.value["uri"] = url.into();
         Ok(input)
-    }
-
-    /// Without its argument, `DELETE /users/{{args.id}}` would reach another resource.
-    fn check_path(&self, written: &str, args: &Value) -> Result<(), String> {
-        let value = |text: &str| self.resolve_with(&Template::parse_flow(&text.into()), args).value;
-        for segment in written.split('?').next().unwrap_or_default().split('/') {
-            for found in Template::parse_flow(&segment.into()).references() {
-                if let Some(name) = found.text.strip_prefix("args.")
-                    && (value(segment) == "" || value(&format!("{{{{args.{name}}}}}")).is_null())
-                {
-                    return Err(format!("`{name}` needs a value, since it is part of a path"));
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Rewrites each `key={{args.NAME}}` in a written URL's query: it goes if the argument is null,
@@ -116,14 +102,14 @@ impl Decision<'_> {
                 return None;
             }
             let template = Template::parse_flow(&reference.into());
-            let items = match self.resolve_with(&template, args).value {
+            let items = match self.resolve_with(&template, Viewpoint::default(), args).value {
                 Value::Null => Vec::new(),
                 Value::Array(items) => items,
                 _ => return None,
             };
             // Encoded text has no braces, so it cannot become a reference.
             let items = items.iter().filter(|item| !item.is_null());
-            Some(items.map(|item| format!("{key}={}", encode(&as_text(item)))).collect())
+            Some(items.map(|item| format!("{key}={}", percent_encode(&as_text(item)))).collect())
         };
         let pairs = query.split('&').flat_map(|it| spread(it).unwrap_or(vec![it.to_owned()]));
         match pairs.collect::<Vec<String>>().join("&") {
@@ -171,20 +157,5 @@ impl Task {
         let is_heard =
             self.delegation.as_ref().is_some_and(|it| it.has_failed || it.remote.is_some());
         self.outcome().is_some() && !is_heard
-    }
-}
-
-fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
-fn encoded(value: &Value) -> Value {
-    match value {
-        Value::String(text) => encode(text).into(),
-        Value::Array(items) => items.iter().map(encoded).collect(),
-        Value::Object(map) => {
-            map.iter().map(|(key, item)| (encode(key), encoded(item))).collect::<Map<_, _>>().into()
-        }
-        other => other.clone(),
     }
 }

@@ -32,14 +32,20 @@ impl Run {
 
     /// The result, or the error, of a tool call that has ended.
     pub(crate) fn tool_output(&self, plan: &Plan, task: &Task) -> ToolOutput {
-        match self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed) {
-            Some(tool) => read(tool, &task.output),
-            None => {
-                let why = task.reason.as_deref().unwrap_or("the call did not finish");
-                let why = task.outcome().map_or_else(|| why.to_owned(), |cause| cause.explain(why));
-                ToolOutput { is_error: true, ..ToolOutput::of(why) }
-            }
-        }
+        let mut shown =
+            match self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed) {
+                Some(tool) => read(tool, &task.output),
+                None => {
+                    let why = task.reason.as_deref().unwrap_or("the call did not finish");
+                    let why =
+                        task.outcome().map_or_else(|| why.to_owned(), |cause| cause.explain(why));
+                    ToolOutput { is_error: true, ..ToolOutput::of(why) }
+                }
+            };
+        // The model would otherwise tell of what it had asked for.
+        let note = |edits: &Value| format!("[an approver changed the arguments, to {edits}]");
+        shown.lines.extend(task.edits.as_ref().map(|edits| note(&edits.arguments)));
+        shown
     }
 }
 

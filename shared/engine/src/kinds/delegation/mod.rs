@@ -53,7 +53,12 @@ impl Decision<'_> {
             self.task(newest).first_attempt == sent.first_attempt
                 && self.run.message_id(self.task(newest)) == self.run.message_id(sent)
         };
-        let task = self.run.latest(&sent.spec.reference).filter(is_same_message).unwrap_or(sender);
+        let task = self
+            .run
+            .attempts_under(sent.item, &sent.spec.reference)
+            .next()
+            .filter(is_same_message)
+            .unwrap_or(sender);
         // Only a run of this deployment is followed by hints. Orders and retries must reach it.
         if follow == Follow::Hint {
             self.change_delegation(task, |delegation| delegation.follow = Some(follow));
@@ -79,6 +84,11 @@ impl Decision<'_> {
     /// The remote task ended with no usable answer, so the next attempt may use a new message id.
     pub(crate) fn note_remote_failure(&mut self, task: TaskNo) {
         self.change_delegation(task, |delegation| delegation.has_failed = true);
+    }
+
+    /// An agent that answered at once has a task that was never followed.
+    pub(crate) fn note_remote_task(&mut self, task: TaskNo, remote: &str) {
+        self.change_delegation(task, |delegation| delegation.remote = Some(remote.to_owned()));
     }
 
     pub(crate) fn is_agent_at_work(&self, number: TaskNo) -> bool {

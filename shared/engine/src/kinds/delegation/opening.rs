@@ -7,7 +7,7 @@ use convoke_calls::{Cause, RunId, TaskNo, TaskStatus};
 use convoke_plan::{CallKind, Node, TaskKind, names_local_agent};
 use serde_json::Value;
 
-use crate::decide::Decision;
+use crate::decide::{Decision, Viewpoint};
 use crate::log::Event;
 use crate::state::{Delegation, Task};
 
@@ -89,7 +89,10 @@ impl Decision<'_> {
         };
         // A key built from a missing or empty value would be shared by every run that lacks it.
         let is_whole = |node: Cow<Node>| {
-            !self.is_incomplete(&node.source["inputParameters"]["message"]["messageId"])
+            !self.is_incomplete(
+                &node.source["inputParameters"]["message"]["messageId"],
+                Viewpoint::of(task),
+            )
         };
         if let Some(exact) = given(&input["message"]["messageId"])
             && self.run.node(self.cx.plan, task).is_ok_and(is_whole)

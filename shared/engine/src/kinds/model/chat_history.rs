@@ -57,7 +57,7 @@ impl Run {
             task.status.is_successful()
                 && task.task_count_at_end.is_some_and(|it| it <= chat.first_attempt)
         };
-        self.attempts_under(reference).filter(had_succeeded).collect()
+        self.attempts_under(chat.item, reference).filter(had_succeeded).collect()
     }
 
     /// Providers' chat APIs keep no conversation, so the run supplies what `previousResponseId` names.

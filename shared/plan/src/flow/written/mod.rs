@@ -42,7 +42,7 @@ pub struct Flow {
     pub max_depth: Option<Number<u32>>,
     #[serde(default)]
     pub hooks: Vec<Hook>,
-    pub steps: Vec<Later<Step>>,
+    pub steps: Steps,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -39,6 +39,9 @@ pub struct Hook {
     /// Whether the run's own actor may approve.
     #[serde(default)]
     pub allow_self: bool,
+    /// The arguments that an approver may change.
+    #[serde(default)]
+    pub editable: Vec<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

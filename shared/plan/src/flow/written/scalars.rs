@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::{Deserializer, Error};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Millis;
@@ -15,7 +15,7 @@ fn expected<T, E: Error>(wanted: &str, found: &Value) -> Result<T, E> {
 }
 
 // A number or a truth value in the place of text is that text.
-#[derive(Clone, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Text(pub String);
 
@@ -61,6 +61,31 @@ impl<'de> Deserialize<'de> for Duration {
             Some(span) => Ok(Self(span)),
             None => expected("a time above 0, such as 30s, 10m or 2d", &text.into()),
         }
+    }
+}
+
+/// How many must succeed: a count, or a share such as `80%`. By default, all.
+#[derive(Clone, Copy, JsonSchema)]
+#[schemars(extend("type" = ["string", "integer"]))]
+pub struct Need(#[schemars(with = "String")] pub crate::Need);
+
+impl<'de> Deserialize<'de> for Need {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let Text(text) = Text::deserialize(from)?;
+        let need = match text.trim().strip_suffix('%') {
+            Some(share) => share
+                .trim()
+                .parse()
+                .ok()
+                .filter(|it| (0.0..=100.0).contains(it))
+                .map(crate::Need::Percent),
+            None => text.trim().parse().ok().map(crate::Need::Count),
+        };
+        need.map(Self).ok_or_else(|| {
+            D::Error::custom(format!(
+                "must be a whole number, or a share such as 80%, not {text:.40}"
+            ))
+        })
     }
 }
 

@@ -1,15 +1,16 @@
 //! Steps as they are written.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Budget, Duration, Endpoint, Later, Models, Number, Text, Tool, read};
+use super::{Budget, Duration, Endpoint, Later, Models, Need, Number, Text, Tool, read};
 use crate::fields::Notes;
 use crate::problem::{join, suggestion};
-use crate::{OnDoubt, Problem};
+use crate::{OnDoubt, OnQuestion, Problem};
 
 /// What every step may say.
 #[derive(Deserialize)]
@@ -20,7 +21,24 @@ pub struct Common {
     pub timeout: Option<Duration>,
     pub retries: Option<Number<u32>>,
     pub on_doubt: Option<OnDoubt>,
+    pub when: Option<Text>,
+    pub undo: Option<Value>,
 }
+
+/// In a list a step has an id, and as an `undo` it has none.
+pub struct NamedStep;
+
+impl JsonSchema for NamedStep {
+    fn schema_name() -> Cow<'static, str> {
+        "NamedStep".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "allOf": [generator.subschema_for::<Step>()], "required": ["id"] })
+    }
+}
+
+pub type Steps = Vec<Later<NamedStep>>;
 
 /// serde cannot refuse unknown keys beside a flattened struct, so each type repeats `Common`'s.
 macro_rules! steps {
@@ -32,7 +50,7 @@ macro_rules! steps {
             pub struct $name {
                 /// Unique in the flow.
                 #[serde(rename = "id")]
-                _id: Text,
+                _id: Option<Text>,
                 #[serde(rename = "type")]
                 #[schemars(extend("const" = $word))]
                 _type: String,
@@ -50,6 +68,12 @@ macro_rules! steps {
                 /// For a call that was sent and lost. By default, `repeat`.
                 #[serde(rename = "on_doubt")]
                 _on_doubt: Option<OnDoubt>,
+                /// A jq condition. If it is false or null, the step is skipped.
+                #[serde(rename = "when")]
+                _when: Option<Text>,
+                /// One step, without an id. It runs if this one completes and the run does not.
+                #[serde(rename = "undo")]
+                _undo: Option<Later<Step>>,
                 $($fields)*
             }
         )*
@@ -75,6 +99,20 @@ macro_rules! steps {
 }
 
 impl Step {
+    /// Each list of steps that it holds, with the keys that lead to it.
+    pub fn bodies(&self) -> Vec<(String, Steps)> {
+        match self {
+            Self::Parallel(it) => it
+                .branches
+                .iter()
+                .map(|(name, it)| (format!("branches.{name}"), it.clone()))
+                .collect(),
+            Self::ForEach(it) => vec![("steps".to_owned(), it.steps.clone())],
+            Self::Loop(it) => vec![("steps".to_owned(), it.steps.clone())],
+            _ => Vec::new(),
+        }
+    }
+
     fn refuse<T>(written: &Value, place: &str, notes: &Notes) -> Option<T> {
         read::<Map<String, Value>>(written, place, notes)?;
         let near = written["type"].as_str().unwrap_or_default();
@@ -133,6 +171,84 @@ steps! {
         pub input: Map<String, Value>,
         /// For an EVENT.
         pub sink: Option<String>,
+        /// For an AGENT. By default, `fail`.
+        pub on_question: Option<OnQuestion>,
+    }),
+    /// Sends a message to a remote agent, and waits for its answer.
+    "a2a" => A2a(A2aStep {
+        pub url: Text,
+        pub text: Option<Text>,
+        pub data: Option<Value>,
+        /// Each as `{raw or url, mediaType, filename}`.
+        pub files: Option<Value>,
+        #[serde(default)]
+        pub headers: BTreeMap<String, Text>,
+        /// With a JSON Schema, `data` is the JSON that matches it.
+        pub output_schema: Option<Value>,
+        /// Makes the messageId, so that a second run gets the first one's answer.
+        pub idempotency_key: Option<Text>,
+        /// By default, `fail`.
+        #[serde(default)]
+        pub on_question: OnQuestion,
+        /// The remote task that this message answers.
+        pub task_id: Option<Text>,
+        pub context_id: Option<Text>,
+        pub streaming: Option<bool>,
+        #[serde(alias = "pushNotification")]
+        pub push_notification: Option<bool>,
+        #[serde(alias = "pollIntervalSeconds")]
+        pub poll_interval_seconds: Option<Number<u32>>,
+        #[serde(alias = "pushBackstopPollSeconds")]
+        pub push_backstop_poll_seconds: Option<Number<u32>>,
+        #[serde(alias = "maxPollFailures")]
+        pub max_poll_failures: Option<Number<u32>>,
+        #[serde(alias = "maxDurationSeconds")]
+        pub max_duration_seconds: Option<Number<u32>>,
+    }),
+    /// Makes a request. Any status but 2xx fails.
+    "http" => Http(HttpStep {
+        pub url: Text,
+        /// By default, POST if there is a body, and else GET.
+        pub method: Option<Text>,
+        /// Keys with values, or one reference to them.
+        pub query: Option<Value>,
+        #[serde(default)]
+        pub headers: BTreeMap<String, Text>,
+        pub body: Option<Value>,
+    }),
+    /// Computes `result` from `{trigger, steps, context, item, index, previous}`.
+    "jq" => Jq(JqStep {
+        pub program: Text,
+    }),
+    /// Waits for a time, or until one.
+    "wait" => Wait(WaitStep {
+        /// Such as `30s` or `1d 12h`.
+        #[serde(rename = "for")]
+        #[schemars(extend("type" = ["string", "number"]))]
+        pub span: Option<Text>,
+        /// Such as `2030-01-31T09:00:00Z`.
+        pub until: Option<Text>,
+    }),
+    /// Runs its steps for each item of a list.
+    "for_each" => ForEach(ForEachStep {
+        pub items: Value,
+        pub steps: Steps,
+        /// How many items may be open at once. By default, 16.
+        pub concurrency: Option<Number<usize>>,
+        pub need: Option<Need>,
+        /// Whether to go on as soon as `need` is met.
+        #[serde(default)]
+        pub stop_early: bool,
+        /// After this it goes on if `need` is met, and else fails.
+        pub deadline: Option<Duration>,
+    }),
+    /// Runs its steps again and again.
+    "loop" => Loop(LoopStep {
+        pub steps: Steps,
+        /// A jq condition, which is looked at after each pass.
+        pub until: Option<Text>,
+        /// The most passes. Reaching it is no failure.
+        pub max: Number<usize>,
     }),
     /// Runs a flow or a Conductor workflow as a child.
     "subflow" => Subflow(SubflowStep {
@@ -148,7 +264,13 @@ steps! {
     }),
     /// Runs its branches together, and gives each one's last output by name.
     "parallel" => Parallel(ParallelStep {
-        pub branches: BTreeMap<String, Vec<Later<Step>>>,
+        pub branches: BTreeMap<String, Steps>,
+        pub need: Option<Need>,
+        /// Whether to go on as soon as `need` is met.
+        #[serde(default)]
+        pub stop_early: bool,
+        /// After this it goes on if `need` is met, and else fails.
+        pub deadline: Option<Duration>,
     }),
     /// Waits for a person's yes.
     "approval" => Approval(ApprovalStep {
@@ -164,6 +286,9 @@ steps! {
         /// Whether the run's own actor may approve.
         #[serde(default)]
         pub allow_self: bool,
+        /// The keys of `args` that an approver may change.
+        #[serde(default)]
+        pub editable: Vec<String>,
     }),
     /// Ends the run.
     "return" => Return(ReturnStep {

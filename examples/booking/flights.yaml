@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=../../docs/flow.schema.json
+description: Stands in for the agent of an airline
+a2a: { enabled: true }
+steps:
+  - id: cancel
+    type: return
+    when: .trigger.cancel
+    output: { cancelled: "{{trigger.cancel}}" }
+  - id: book
+    type: return
+    output: { booking: "F-{{trigger.city}}" }
