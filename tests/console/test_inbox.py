@@ -35,6 +35,18 @@ def test_an_action_deep_in_a_tree_is_approved_by_the_right_person(person, owner,
     assert (entry["actor"], entry["detail"]) == (given["by"], f"digest {digest}")
 
 
+def test_an_approver_changes_an_editable_argument(person, convoke, mock):
+    tree = Tree(convoke, mock, hooks=[ASK | {"editable": ["amount"]}])
+    approver = person(holder(convoke, "approve", groups=["finance"]))
+    root = tree.start()
+    approver.go(f"/inbox?run={tree.approval(root)['runId']}")
+    expect(approver.page.get_by_label("amount")).to_have_value("500")
+    approver.page.get_by_label("amount").fill("120")
+    approver.press("Approve")
+    convoke.ended(root)
+    assert [call.json()["amount"] for call in tree.act.calls] == [120]
+
+
 def test_a_denied_action_is_not_taken(person, convoke, mock):
     tree = Tree(convoke, mock, hooks=[ASK])
     approver = person(holder(convoke, "approve", groups=["finance"]))

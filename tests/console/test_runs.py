@@ -74,6 +74,7 @@ def test_a_failure_is_traced_to_a_child_and_forked_without_paying_again(owner, c
     owner.follow("research: completed", "#graph")
     owner.sees("task-1", "#task-facts")
     owner.follow("Fork from deliver")
+    owner.sees("deliver", "#repeated")
     owner.page.get_by_label("The run's input").fill('{"street": "Main"}')
     owner.press("Fork")
 

@@ -130,7 +130,7 @@ pub struct Ended {
     pub task: TaskNo,
     pub status: TaskStatus,
     /// `None` leaves the task's output as it is, and likewise for `reason`.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "even_null")]
     pub output: Option<Json>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<String>,
@@ -143,6 +143,11 @@ pub struct Ended {
     pub was_busy: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent_budget: Option<BudgetLevel>,
+}
+
+/// A skipped step's output is null, which is not the same as none.
+fn even_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(from).map(Some)
 }
 
 impl Ended {

@@ -58,11 +58,11 @@ pub struct Task {
     pub(crate) spent_budget: Option<BudgetLevel>,
     pub(crate) is_reused: bool,
     pub(crate) kept_passes: Option<KeptPasses>,
-    pub(crate) succeeded_late: bool,
+    pub succeeded_late: bool,
     /// It made a call of its own, or was offered to workers.
     pub(crate) has_called: bool,
     /// It was cancelled while hooks checked its answer, which is still its output.
-    pub(crate) has_unchecked_answer: bool,
+    pub has_unchecked_answer: bool,
     /// The call that it was waiting for when it ended, which may still be under way.
     pub(crate) abandoned_call: Option<CallNo>,
     /// What it waited for when its call was held back.

@@ -62,6 +62,11 @@ impl Audit {
         let is_logged = match control {
             // A deadline may end the run in the same commit.
             Control::Pause => seen.iter().any(|&status| status != RunStatus::Running),
+            Control::Terminate | Control::Cancel
+                if self.replicas[&id].last_undoing >= Some(since) =>
+            {
+                true
+            }
             Control::Terminate | Control::Cancel | Control::Kill => {
                 seen.iter().any(|status| status.is_final())
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_engine::{Account, Intent, Usage};
+use convoke_engine::{Account, Intent, Run, Usage};
 use convoke_runtime::ports::Cost;
 use convoke_runtime::{CallNo, Millis, RunId, TaskId};
 use serde::Deserialize;
@@ -158,7 +158,9 @@ impl Audit {
     }
 
     pub fn model_billed(&mut self, task: TaskId, used: u64) {
-        let Some(run) = self.run(task.run) else { return };
+        // No budget stops an undo.
+        let is_bound = |run: &&Run| !run.tasks[task.task].is_in_undo && !run.inheritance.is_in_undo;
+        let Some(run) = self.run(task.run).filter(is_bound) else { return };
         let (accounts, is_raised) = (run.inheritance.accounts.clone(), !run.raise.is_empty());
         self.met.extend(is_raised.then_some(Situation::RaisedBudgetIsUsed));
         for Account { id, .. } in accounts {

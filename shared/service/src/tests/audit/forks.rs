@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_runtime::{Hold, RunId, TaskId, TaskStatus};
+use convoke_runtime::{Hold, RunId, RunStatus, Task, TaskId, TaskStatus};
 
 use super::{Audit, Situation, require};
 use crate::tests::jobs::{Control, Job};
@@ -73,8 +73,16 @@ impl Audit {
         let Some(first) = run.tasks.get(target.task).map(|task| task.first_attempt) else {
             return BTreeSet::new();
         };
+        // What follows a step that is undone may have depended on it.
+        let may_be_undone = |task: &Task| {
+            let may_undo =
+                task.spec.has_undo || task.delegation.is_some() && run.start.children_may_undo;
+            may_undo && !task.dropped && run.status != RunStatus::Completed
+        };
+        let safe = run.tasks.iter().take_while(|task| !may_be_undone(task)).count();
         let paid = run.shown_tasks().filter(|&(number, task)| {
-            task.status == TaskStatus::Completed
+            number < safe
+                && task.status == TaskStatus::Completed
                 && task.task_count_at_end.is_some_and(|tasks| tasks <= first)
                 && self.forks.callers.contains(&run.task_id(number))
         });

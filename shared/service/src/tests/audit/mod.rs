@@ -8,6 +8,7 @@ mod forks;
 mod one_writer;
 mod removals;
 mod room;
+mod steps;
 mod stops;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ use convoke_runtime::ports::Summary;
 use convoke_runtime::runs::{GRACE, Journal};
 use convoke_runtime::{CallNo, Error, Millis, Run, RunId, RunStatus, Task, TaskId};
 
+pub use self::steps::AT_ONCE;
 use super::jobs::Job;
 use super::state::Handler;
 use super::weather::Weather;
@@ -47,10 +49,13 @@ pub enum Situation {
     CallIsDueUnderStoppedRun,
     CallWaitsForItsShare,
     RaisedBudgetIsUsed,
+    FanOutIsFull,
+    UndoFollowsUndo,
+    LateSuccessIsUndone,
 }
 
 impl Situation {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::OneWriterCommitsForWideFork,
         Self::ManyWritersQueueForWideFork,
         Self::RestartResumesRun,
@@ -61,6 +66,9 @@ impl Situation {
         Self::CallIsDueUnderStoppedRun,
         Self::CallWaitsForItsShare,
         Self::RaisedBudgetIsUsed,
+        Self::FanOutIsFull,
+        Self::UndoFollowsUndo,
+        Self::LateSuccessIsUndone,
     ];
 }
 
@@ -70,6 +78,8 @@ struct Replica {
     /// After each commit.
     statuses: Vec<RunStatus>,
     last_call: Option<CallNo>,
+    /// The last commit after which it was undoing its steps.
+    last_undoing: Option<usize>,
 }
 
 #[derive(Default)]
@@ -88,6 +98,7 @@ pub struct Audit {
     replicas: BTreeMap<RunId, Replica>,
     calls: calls::Calls,
     entries: entries::Entries,
+    steps: steps::Steps,
     stops: stops::Stops,
     /// Each task that a worker was given, with its count of polls.
     handouts: BTreeSet<(TaskId, u32)>,
@@ -145,7 +156,12 @@ impl Audit {
         let existed = self.run(id).is_some();
         let was_stopped = self.run(id).is_some_and(Run::was_stopped);
         let deferred = self.run(id).map(room::deferred_tasks).unwrap_or_default();
-        let new = || Replica { journal: Journal::new(id), statuses: Vec::new(), last_call: None };
+        let new = || Replica {
+            journal: Journal::new(id),
+            statuses: Vec::new(),
+            last_call: None,
+            last_undoing: None,
+        };
         let replica = self.replicas.entry(id).or_insert_with(new);
         let (was_started, ended) = (replica.journal.run.is_started(), replica.journal.run.ended);
         let tasks = replica.journal.run.tasks.len();
@@ -157,6 +173,9 @@ impl Audit {
         // A rerun can end within its commit, at the same time as before.
         if is_by_user && ended.is_some() && (run.ended != ended || run.tasks.len() > tasks) {
             self.reopened.insert(id);
+        }
+        if run.is_undoing() {
+            replica.last_undoing = Some(replica.statuses.len());
         }
         replica.statuses.push(run.status);
         replica.last_call = replica.last_call.max(run.calls.keys().next_back().copied());
@@ -172,6 +191,8 @@ impl Audit {
             self.check_reopening(id);
         }
         self.check_waits(id, &deferred);
+        self.check_concurrency(id);
+        self.check_undos(id, tasks);
         self.check_orphans(id);
         self.check_forks(id, was_started);
         self.note_commit(id, weather);
@@ -229,6 +250,7 @@ impl Audit {
         let stale = self.runs().find(|run| listed(run) != Some(run.status)).map(|run| run.id);
         require!(self, REPLAYS, stale.is_none(), "the index is wrong about {stale:?}");
         self.check_remote_tasks();
+        self.check_all_undone();
         self.check_balances();
         self.replicas
             .keys()

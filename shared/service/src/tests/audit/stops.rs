@@ -24,6 +24,9 @@ impl Audit {
         let mut run = self.run(id)?;
         let mut is_cancelled = false;
         while !(run.status == RunStatus::Paused || is_cancelled) {
+            if run.is_undoing() {
+                return None;
+            }
             // A failed run lets its agents finish.
             let origin = run.start.origin.filter(|_| run.status != RunStatus::Failed)?;
             let (child, parent) = (run.id, self.run(origin.run)?);
@@ -57,9 +60,12 @@ impl Audit {
         require!(self, HOLDS, !has_lasted, "task {task} made its call under run {stopped}");
     }
 
-    /// The run was stopped before this commit. Only a control on it, or its parent's call, reopens it.
+    /// The run was stopped before this commit. Only a control on it, or its parent's call, has it go on.
     pub(super) fn check_reopening(&mut self, id: RunId) {
-        let Some(run) = self.run(id).filter(|run| !run.status.is_final()) else { return };
+        let Some(run) = self.run(id).filter(|run| !run.status.is_final() && !run.is_undoing())
+        else {
+            return;
+        };
         let is_parent =
             |caller: RunId, run: &Run| run.start.origin.is_some_and(|it| it.run == caller);
         let is_allowed = match self.job() {

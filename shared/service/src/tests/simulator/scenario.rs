@@ -53,7 +53,7 @@ impl Scenario {
                 }
                 workflows::wide(&mut rng)
             }
-            1..30 => workflows::random(&mut rng, size, true),
+            1..25 => workflows::random(&mut rng, size, true),
             _ => trees::random(&mut rng, size),
         };
         let mut world = World::empty(rng.u64(..), weather);

@@ -1,10 +1,11 @@
-//! Random trees of flows: agents with tools, spawns, subflows, budgets, hooks and approvals.
+//! Random trees of flows: agents with tools, spawns, subflows, fan-outs, loops, undos, budgets, hooks and approvals.
 
+use crate::tests::audit::AT_ONCE;
 use crate::tests::outside::ONLY_ONCE;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::expressions::{ADD_TWO, IS_ACT};
+use super::expressions::{ADD_TWO, IS_ACT, NO, YES};
 
 struct Author<'a> {
     rng: &'a mut Rng,
@@ -12,11 +13,14 @@ struct Author<'a> {
     parts: usize,
     size: usize,
     definitions: Vec<Value>,
+    /// Whether most steps have an undo, or none has.
+    is_saga: bool,
 }
 
 /// The last of them is named `main`.
 pub fn random(rng: &mut Rng, size: usize) -> Vec<Value> {
-    let mut author = Author { rng, parts: 0, size, definitions: Vec::new() };
+    let is_saga = rng.u8(..3) == 0;
+    let mut author = Author { rng, parts: 0, size, definitions: Vec::new(), is_saga };
     author.flow("main");
     author.definitions
 }
@@ -84,29 +88,92 @@ impl Author<'_> {
 
     fn step(&mut self) -> Value {
         self.parts += 1;
-        let id = format!("t{}", self.parts);
-        let mut step = match self.rng.u8(if self.has_room() { 0..14 } else { 9..14 }) {
+        let mut id = format!("t{}", self.parts);
+        let mut step = match self.rng.u8(if self.has_room() { 0..20 } else { 13..20 }) {
             0..5 => self.agent(),
             5..7 => json!({ "type": "subflow", "flow_ref": self.child() }),
             7..9 => {
-                json!({ "type": "parallel", "branches": { "a": [self.step()], "b": [self.step()] } })
+                let branches = json!({ "a": self.body(), "b": self.body() });
+                self.with_quorum(json!({ "type": "parallel", "branches": branches }))
             }
-            9..12 => json!({ "type": "llm_call", "prompt": "Go." }),
+            9..12 => {
+                let (items, most) = (Vec::from_iter(0..self.rng.u8(..5)), self.rng.u8(1..4));
+                id += &format!("{AT_ONCE}{most}");
+                let step = json!({ "type": "for_each", "items": items, "concurrency": most, "steps": self.body() });
+                self.with_quorum(step)
+            }
             12 => {
-                json!({ "type": "task", "task_type": "HTTP", "input": { "uri": "http://service.test", "method": "GET" } })
+                let until = self.rng.choice([YES, NO, NO]);
+                json!({ "type": "loop", "max": self.rng.u8(1..4), "until": until, "steps": self.body() })
             }
+            13..18 => self.call(),
+            18 => json!({ "type": "wait", "for": self.rng.choice(["1s", "1h"]) }),
             _ => {
                 json!({ "type": "approval", "prompt": "Go on?", "expires": self.rng.choice(["1s", "1h"]) })
             }
         };
-        if step["type"] != "approval" && self.one_in(3) {
-            step["retries"] = self.rng.u8(..3).into();
+        if step["type"] != "approval" && step["type"] != "wait" {
+            self.add_policies(&mut step);
         }
-        if step["type"] != "approval" && self.one_in(6) {
-            step["timeout"] = self.rng.choice(["1s", "2m"]).into();
+        if self.one_in(8) {
+            step["when"] = self.rng.choice([YES, NO]).into();
+        }
+        if self.is_saga && !self.one_in(4) {
+            step["undo"] = self.undo();
         }
         step["id"] = id.into();
         step
+    }
+
+    fn body(&mut self) -> Vec<Value> {
+        (0..1 + u8::from(self.one_in(3))).map(|_| self.step()).collect()
+    }
+
+    fn with_quorum(&mut self, mut step: Value) -> Value {
+        if self.one_in(2) {
+            step["need"] = self.rng.choice([json!(1), json!("50%")]).into();
+            step["stop_early"] = self.rng.bool().into();
+        }
+        if self.one_in(4) {
+            step["deadline"] = self.rng.choice(["1s", "2m"]).into();
+        }
+        step
+    }
+
+    fn call(&mut self) -> Value {
+        match self.rng.u8(..9) {
+            0..4 => json!({ "type": "llm_call", "prompt": "Go." }),
+            4 => json!({ "type": "http", "url": "http://service.test", "body": {} }),
+            5 => json!({ "type": "a2a", "url": "http://agent.test", "text": "Go." }),
+            6 => json!({ "type": "jq", "program": YES }),
+            7 => {
+                json!({ "type": "task", "task_type": "SIMPLE", "name": "work", "input": { "fails": self.rng.u8(..2) } })
+            }
+            _ => {
+                let input = json!({ "uri": "http://service.test", "method": "GET", "fails": self.rng.choice([0, 1, 9]) });
+                json!({ "type": "task", "task_type": "HTTP", "input": input })
+            }
+        }
+    }
+
+    fn add_policies(&mut self, step: &mut Value) {
+        if self.one_in(3) {
+            step["retries"] = self.rng.u8(..3).into();
+        }
+        if self.one_in(6) {
+            step["timeout"] = self.rng.choice(["1s", "2m"]).into();
+        }
+    }
+
+    fn undo(&mut self) -> Value {
+        let mut undo = if self.one_in(10) {
+            self.parts += 1;
+            json!({ "type": "subflow", "flow_ref": self.child() })
+        } else {
+            self.call()
+        };
+        self.add_policies(&mut undo);
+        undo
     }
 
     /// The stand-in model makes the calls that the system prompt lists.
