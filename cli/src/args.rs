@@ -70,7 +70,7 @@ pub enum Command {
     Test(TestArgs),
     /// Try edited definitions on exported runs, paying only for the model calls that differ
     #[command(
-        after_help = "Exit status: 0 if no output changes; 1 if one does, or a run stops; 2 for a bad file."
+        after_help = "Exit status: 0 if no output or outside call changes; 1 if one does, or a run stops; 2 for a bad file."
     )]
     Rehearse(RehearseArgs),
     /// Try an A2A agent before delegating to it

@@ -126,7 +126,7 @@ def test_a_reference_in_a_url_stays_in_its_place(convoke, mock):
     output_of(convoke, get, input={"id": "x/../y?z", "by": "a&b=c#d"})
 
     assert order.called().target.endswith("?by=a%26b%3Dc%23d&n=1&n=2")
-    for id in ("..", "", None):
+    for id in ("..", "", None, {"id": 1}):
         assert "trigger.id" in failure_of(convoke, get, input={"id": id})
     assert mock.unmatched == []
 
@@ -152,12 +152,26 @@ def test_an_approver_changes_only_what_is_editable(convoke, mock):
     pay = mock.http("/pay", echo)
     check = {"id": "check", "type": "approval", "prompt": "Pay?", "editable": ["amount"]}
     check |= {"args": {"to": "A-17", "amount": 240}, "allow_self": True}
-    run_id = start_steps(convoke, check, http("pay", pay.url, body="{{steps.check.output.args}}"))
+    run_id = start_steps(convoke, check, http("pay", pay.url, body="{{steps.check.output.args}}"), {"id": "end", "type": "return"})
     eventually(lambda: convoke.api("GET", f"/workflow/{run_id}/approvals"), "the approval")
 
     assert "amount" in command(convoke, "approve", run_id, "--set", "to=me", status=2)
+    assert "same type" in command(convoke, "approve", run_id, "--set", "amount=1,200", status=2)
     command(convoke, "approve", run_id, "--set", "amount=120")
 
     convoke.ended(run_id)
     assert [it.json() for it in pay.calls] == [{"to": "A-17", "amount": 120}]
     assert "120" in convoke.api("GET", "/audit", count=1)[0]["detail"]
+
+    [listed] = as_json(convoke, "fork", run_id, "--from", "end", "--dry-run")
+    assert (listed["reference"], listed["ifChanged"]) == ("pay", True)
+    fork = convoke.api("POST", f"/workflow/{run_id}/fork", {"fromTaskRef": "end"})
+    eventually(lambda: convoke.api("GET", f"/workflow/{fork}/approvals"), "the approval")
+    assert '"amount":120' in command(convoke, "approve", fork)
+    convoke.ended(fork)
+    assert len(pay.calls) == 1
+
+
+def test_a_body_that_comes_out_null_is_not_sent(convoke, mock):
+    assert "`body` is null" in failure_of(convoke, http("pay", mock.url, body="{{trigger.args}}"))
+    assert mock.unmatched == []

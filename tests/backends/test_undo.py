@@ -88,7 +88,7 @@ def test_a_kill_undoes_nothing(convoke, shop):
 
 
 def test_a_failed_undo_is_named_and_a_retry_repeats_it_before_it_books_again(convoke, shop):
-    shop.answers("cancel b", 422, 200)
+    undo = shop.answers("cancel b", 422, 200)
     shop.answers("book c", 422, 200)
     run_id = start_steps(convoke, *map(shop.book, "abc"))
     assert "the undo of b failed" in convoke.ended(run_id, "FAILED")["reasonForIncompletion"]
@@ -98,6 +98,7 @@ def test_a_failed_undo_is_named_and_a_retry_repeats_it_before_it_books_again(con
 
     convoke.ended(run_id)
     assert shop.heard[5:] == ["cancel b", "book a", "book b", "book c"]
+    assert len({it.headers["idempotency-key"] for it in undo.calls}) == 1
 
 
 def test_a_spent_budget_stops_no_undo(convoke, mock):
@@ -109,3 +110,56 @@ def test_a_spent_budget_stops_no_undo(convoke, mock):
 
     assert convoke.ended(run_id, "FAILED")["outcome"] == "budget_exceeded"
     assert ["Cancel." in it.text for it in model.calls] == [False, True]
+
+
+def unbooked(shop, id):
+    return {key: it for key, it in shop.book(id).items() if key != "undo"}
+
+
+@pytest.mark.parametrize("control", ["retry", "fork"])
+def test_what_a_child_did_not_undo_is_not_paid_again(convoke, shop, control):
+    put_flow(convoke, child := unique("child"), {"steps": [unbooked(shop, "a"), shop.book("b")]})
+    shop.answers("book c", 422, 200)
+    run_id = start_steps(convoke, {"id": "sub", "type": "subflow", "flow_ref": child}, shop.book("c"))
+    convoke.ended(run_id, "FAILED")
+
+    fork = convoke.api("POST", f"/workflow/{run_id}/{control}", {"fromTaskRef": "c"})
+
+    convoke.ended(fork or run_id)
+    assert shop.heard == ["book a", "book b", "book c", "cancel b", "book b", "book c"]
+
+
+def test_a_child_that_failed_after_an_undone_step_keeps_its_work(convoke, shop):
+    put_flow(convoke, child := unique("child"), {"steps": [unbooked(shop, it) for it in "bc"]})
+    shop.answers("book c", 422, 200)
+    run_id = start_steps(convoke, shop.book("a"), {"id": "sub", "type": "subflow", "flow_ref": child})
+    convoke.ended(run_id, "FAILED")
+
+    convoke.api("POST", f"/workflow/{run_id}/retry")
+
+    convoke.ended(run_id)
+    assert shop.heard[3:] == ["cancel a", "book a", "book c"]
+
+
+def test_a_retry_does_again_all_within_a_step_that_was_undone(convoke, shop):
+    undo = {"type": "http", "url": shop.url, "body": {"do": "cancel all"}}
+    both = {"id": "both", "type": "parallel", "branches": {"a": [unbooked(shop, "a")]}, "undo": undo}
+    shop.answers("book c", 422, 200)
+    run_id = start_steps(convoke, both, shop.book("c"))
+    convoke.ended(run_id, "FAILED")
+
+    convoke.api("POST", f"/workflow/{run_id}/retry")
+
+    convoke.ended(run_id)
+    assert shop.heard[2:] == ["cancel all", "book a", "book c"]
+
+
+def test_a_fork_keeps_a_step_whose_undo_was_refused(convoke, shop):
+    shop.answers("cancel a", 422)
+    shop.answers("book b", 422, 200)
+    run_id = start_steps(convoke, *map(shop.book, "ab"))
+    convoke.ended(run_id, "FAILED")
+
+    convoke.ended(convoke.api("POST", f"/workflow/{run_id}/fork", {"fromTaskRef": "b"}))
+
+    assert shop.heard[2:] == ["cancel a", "book b"]

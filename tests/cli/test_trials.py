@@ -36,7 +36,7 @@ def test_a_case_that_fails_is_named_and_none_makes_a_call_or_waits(cli, mock):
     assert faults.pop("it is retried") == ""
     assert "output.status: expected 201, and got 200" in faults["a <wrong> output"]
     assert "no entry under `stubs`" in faults["no stub"]
-    assert '"pay"' in faults["a misspelt count"]
+    assert 'named "pey"' in faults["a misspelt count"]
     assert all(f"FAILED {name}" in done.out for name in faults)
     assert mock.unmatched == []
 
@@ -55,6 +55,14 @@ def test_offline_refuses_a_call_elsewhere_unless_it_has_a_stub(cli):
 
     cli.write("it/offline.json", {"stubs": {"pay": {"body": "paid"}}})
     assert cli("run", "it", "--offline").exits(0).json() == {"body": "paid"}
+
+
+def test_offline_a_made_up_result_is_not_undone_for_real(cli, mock):
+    pay = {"id": "pay", "type": "http", "url": mock.url, "undo": {"type": "http", "url": mock.url}}
+    cli.write("it/pay.yaml", {"steps": [pay, {"id": "fail", "type": "jq", "program": "error"}]})
+    cli.write("it/offline.json", {"stubs": {"pay": {}}})
+    assert '"pay:undo" needs one too' in cli("run", "it", "--offline").exits(1).err
+    assert mock.unmatched == []
 
 
 def test_watch_applies_a_good_save_and_keeps_the_last_one_after_a_bad(cli):
@@ -132,3 +140,19 @@ def test_a_rehearsal_stops_at_a_tool_call_that_was_never_recorded(cli, server, m
 
     assert done.out.count('the call of refund with {"amount":1} was never recorded') == 2
     assert (len(model.calls), refund.calls) == (2, [])
+
+
+def test_a_rehearsal_tells_of_actions_that_change_although_the_output_does_not(cli, server, mock):
+    def flow(**calls):
+        steps = [{"id": id, "type": "http", "url": url, "body": it} for id, it in calls.items()]
+        return {"steps": [*steps, {"id": "done", "type": "return"}]}
+
+    url = (action := mock.http("/act", Answer())).url
+    put_flow(server.client, "act", flow(pay={"amount": 10}, mail={}))
+    server.client.ended(server.client.start("act"))
+    command(server.client, "export", "--all", "-o", cli.home / "runs.jsonl")
+
+    said = cli("rehearse", "runs.jsonl", cli.write("act.yaml", flow(pay={"amount": 99}))).exits(1)
+
+    assert "answered as recorded: pay" in said.out and "no longer called: mail" in said.out
+    assert len(action.calls) == 2

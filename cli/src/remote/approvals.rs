@@ -17,7 +17,7 @@ pub struct AnswerArgs {
     comment: Option<String>,
     /// Approve with this argument changed, if it is editable. VALUE is JSON, or else text
     #[arg(long, value_name = "KEY=VALUE", value_parser = edit)]
-    set: Vec<(String, Value)>,
+    set: Vec<(String, String)>,
     /// Refuse unless the approval has this digest, as a notice gave it
     #[arg(long)]
     digest: Option<String>,
@@ -28,9 +28,9 @@ pub struct AnswerArgs {
     pub remote: RemoteArgs,
 }
 
-fn edit(written: &str) -> Result<(String, Value), String> {
+fn edit(written: &str) -> Result<(String, String), String> {
     let (key, value) = written.split_once('=').ok_or("write it like amount=120")?;
-    Ok((key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+    Ok((key.to_owned(), value.to_owned()))
 }
 
 pub async fn answer(server: &Remote, args: &AnswerArgs, approves: bool) -> Result<(), Stop> {
@@ -40,7 +40,13 @@ pub async fn answer(server: &Remote, args: &AnswerArgs, approves: bool) -> Resul
     };
     let approval = find(server, args.id.trim()).await?;
     say::aside(describe(&approval));
-    let set = Value::from_iter(args.set.iter().cloned());
+    let read = |(key, typed): &(String, String)| {
+        let is_text = approval.args[key].is_string();
+        let value =
+            serde_json::from_str(typed).ok().filter(|it: &Value| !is_text || it.is_string());
+        (key.clone(), value.unwrap_or_else(|| typed.as_str().into()))
+    };
+    let set = Value::from_iter(args.set.iter().map(read));
     if !args.set.is_empty() {
         say::aside(format!("{:>8}  {}", "but with", printable(&set.to_string())));
     }

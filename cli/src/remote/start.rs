@@ -114,7 +114,7 @@ pub async fn fork(server: &Remote, args: &ForkArgs) -> Result<(), Stop> {
 fn describe(call: &RepeatedCall) -> String {
     let what = call.calls.as_ref().unwrap_or(&call.task_type);
     let cost = if call.usd > 0.0 { format!(", ${:.4}", call.usd) } else { String::new() };
-    let unless = if call.if_changed { ", if its input differs" } else { "" };
+    let unless = if call.if_changed { ", if what comes before it changes" } else { "" };
     printable(&format!("{}: {what}{cost}{unless}", call.reference))
 }
 

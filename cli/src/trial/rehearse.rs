@@ -89,6 +89,8 @@ struct Rehearsed {
     after: Value,
     /// The steps that got their recorded answer, although they asked something else.
     asked_otherwise: Vec<String>,
+    /// The steps and tools that were called before, and are not now.
+    left_out: Vec<String>,
     usd_before: f64,
     /// With what the recording answered, at its recorded price.
     usd_after: f64,
@@ -167,19 +169,26 @@ fn rehearse_tree(
         recording.stop().or(stuck).or_else(|| is_spent.then(|| "a budget is spent".to_owned()));
     let (before, after) = (ending(tree.root()), runs.first().map(ending).unwrap_or_default());
     let paid = usage_of(runs.iter());
+    let asked_otherwise = recording.asked_otherwise();
+    let left_out = if stopped.is_none() { recording.left_out() } else { Vec::new() };
+    let acts_otherwise = !asked_otherwise.is_empty() || !left_out.is_empty();
     Ok(Rehearsed {
         workflow: tree.root().start.name.clone(),
         workflow_id: tree.root().id,
-        changed: stopped.is_none()
-            && (before["status"] != after["status"] || before["output"] != after["output"]),
+        changed: stopped.is_none() && (acts_otherwise || ends_otherwise(&before, &after)),
         stopped,
         before,
         after,
-        asked_otherwise: recording.asked_otherwise(),
+        asked_otherwise,
+        left_out,
         usd_before: usage_of(tree.0.iter().map(|it| &it.run)).usd(),
         usd_after: paid.plus(recording.reused()).usd(),
         usd_paid: paid.usd(),
     })
+}
+
+fn ends_otherwise(before: &Value, after: &Value) -> bool {
+    before["status"] != after["status"] || before["output"] != after["output"]
 }
 
 fn ending(run: &Run) -> Value {
@@ -212,14 +221,17 @@ fn describe(it: &Rehearsed) -> String {
     };
     let mut lines =
         vec![printable(&format!("{} (run {}): {verdict}", it.workflow, it.workflow_id))];
-    if !it.asked_otherwise.is_empty() {
-        let steps = it.asked_otherwise.join(", ");
-        lines.push(printable(&format!("  asked otherwise, and answered as recorded: {steps}")));
+    for (what, names) in [
+        ("asked otherwise, and answered as recorded", &it.asked_otherwise),
+        ("no longer called", &it.left_out),
+    ] {
+        lines.extend(
+            (!names.is_empty()).then(|| printable(&format!("  {what}: {}", names.join(", ")))),
+        );
     }
-    lines.extend(
-        it.changed
-            .then(|| say::difference(&format!("{:#}", it.before), &format!("{:#}", it.after))),
-    );
+    if it.changed && ends_otherwise(&it.before, &it.after) {
+        lines.push(say::difference(&format!("{:#}", it.before), &format!("{:#}", it.after)));
+    }
     lines.join("\n")
 }
 

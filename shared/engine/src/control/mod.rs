@@ -3,9 +3,11 @@
 mod branches;
 mod fork;
 mod retry;
+mod reuse;
 mod revive;
 mod steering;
 mod updates;
+mod void;
 
 pub use retry::Rerun;
 pub use updates::Update;

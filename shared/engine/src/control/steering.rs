@@ -99,7 +99,9 @@ impl Decision<'_> {
                 self.set_goes_on(false)
             }
             RunStatus::Running | RunStatus::Paused => {
-                self.end_run(Ending { compensates: false, ..ending });
+                let cut = if self.run.is_undoing() { "; its undos were not finished" } else { "" };
+                let reason = ending.reason.map(|reason| reason + cut);
+                self.end_run(Ending { compensates: false, reason, ..ending });
             }
             RunStatus::Failed | RunStatus::TimedOut | RunStatus::Terminated => {
                 self.cancel_open_tasks(false);

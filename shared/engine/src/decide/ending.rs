@@ -144,7 +144,9 @@ impl Decision<'_> {
         let compensates = ending.compensates && status != RunStatus::Completed;
         let finish = Finish { status, output, reason, culprit, cause, compensates, goes_on: false };
         let has_undos = self.run.undos.next().is_some() || self.run.awaits_late_success();
-        let undoes = status != RunStatus::Completed && cause != Some(Cause::Killed);
+        // A run whose child was killed has that outcome too, and a culprit.
+        let is_killed = cause == Some(Cause::Killed) && culprit.is_none();
+        let undoes = status != RunStatus::Completed && !is_killed;
         match has_undos && undoes && !self.run.is_undoing() {
             true => self.emit(Event::Undoing(Box::new(finish))),
             false => self.finish_run(finish),

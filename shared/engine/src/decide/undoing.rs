@@ -74,16 +74,21 @@ impl Decision<'_> {
         true
     }
 
-    fn begin_undo(&mut self, Undo { task, is_childs, is_repeat }: Undo) {
+    fn begin_undo(&mut self, Undo { task, is_childs, repeats }: Undo) {
         let (spec, plan) = (&self.task(task).spec, self.cx.plan);
         let attempt = Attempt { frame: spec.frame, undoes: Some(task), ..Attempt::default() };
         if is_childs {
             let node = Node::bare(&format!("{}:undo-child", spec.reference), Kind::UndoChild);
-            let input = is_repeat.then(|| json!({ "again": true }));
+            let input = repeats.map(|_| json!({ "again": true }));
             return self.schedule(&node, Attempt { input, ..attempt });
         }
+        // As a retry it keeps its idempotency key, and takes a late answer.
+        let earlier = repeats.filter(|&it| !self.task(it).is_scope());
         match self.node(task).map(|node| node.step.undo) {
-            Some(Some(undo)) => self.schedule(&plan.nodes[undo], attempt),
+            Some(Some(undo)) => match earlier {
+                Some(earlier) => self.retry_task(earlier, &plan.nodes[undo], 0),
+                None => self.schedule(&plan.nodes[undo], attempt),
+            },
             Some(None) => {
                 self.abort(RunStatus::Failed, "a step has lost its undo".into(), Some(task))
             }

@@ -42,6 +42,12 @@ impl Decision<'_> {
     ) -> Result<Value, String> {
         match &node.kind {
             Kind::Call(CallKind::Model) => self.choose_model(input, earlier),
+            Kind::Call(CallKind::Http)
+                if node.step.written_as.is_some() && input.get("body") == Some(&Value::Null) =>
+            {
+                Err("`body` is null, so there is nothing to send: check what it refers to"
+                    .to_owned())
+            }
             Kind::AgentLoop(_) => Ok(without_nulls(input)),
             Kind::ForkJoinDynamic => self.list_forked_tasks(node, input),
             Kind::Loop(spec) => self.fix_items(spec, input),

@@ -18,8 +18,10 @@ impl Run {
             self.tasks[number].retried = true;
             let is_childs = self.tasks[number].kind() == TaskKind::UndoChild;
             if let Some(task) = self.tasks[number].spec.undoes {
-                self.undos
-                    .add(self.tasks[task].first_attempt, Undo { task, is_childs, is_repeat: true });
+                self.undos.add(
+                    self.tasks[task].first_attempt,
+                    Undo { task, is_childs, repeats: Some(number) },
+                );
             }
         }
         // A kill leaves the undo that it cancelled unpassed.
@@ -33,9 +35,7 @@ impl Run {
 
     pub(super) fn note_undo_began(&mut self, number: TaskNo) {
         let undo = &self.tasks[number];
-        let Some(undone) = undo.spec.undoes.filter(|_| undo.spec.retry_of.is_none()) else {
-            return;
-        };
+        let Some(undone) = undo.spec.undoes else { return };
         let (first, is_childs) =
             (self.tasks[undone].first_attempt, undo.kind() == TaskKind::UndoChild);
         self.undos.remove(first, is_childs);
@@ -63,7 +63,7 @@ impl Run {
         let is_known =
             self.tasks[first].is_undone || task.succeeded_late && self.undos.has(first, false);
         if task.spec.has_undo && task.has_taken_effect() && !task.dropped && !is_known {
-            self.undos.add(first, Undo { task: number, is_childs: false, is_repeat: false });
+            self.undos.add(first, Undo { task: number, is_childs: false, repeats: None });
         }
     }
 
@@ -76,7 +76,7 @@ impl Run {
             task.may_have_own_run() && !task.is_reused && !task.is_in_undo && !task.dropped;
         if self.start.children_may_undo && is_ours && !task.is_open() && !has_failed {
             self.undos
-                .add(task.first_attempt, Undo { task: number, is_childs: true, is_repeat: false });
+                .add(task.first_attempt, Undo { task: number, is_childs: true, repeats: None });
         }
     }
 }

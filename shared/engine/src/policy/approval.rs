@@ -1,5 +1,7 @@
 //! Waiting for a person's yes, at an approval step or because a hook asks.
 
+use std::mem::discriminant;
+
 use convoke_calls::json::overlay;
 use convoke_calls::{Millis, RunId, TaskNo};
 use convoke_expr::Resolved;
@@ -51,6 +53,14 @@ pub struct Approver<'a> {
 }
 
 impl Run {
+    /// An approval that is asked again shows the edits that it got before, so that a plain yes is the
+    /// same answer.
+    pub(crate) fn args_to_approve<'a>(&'a self, step: &'a Task) -> &'a Value {
+        let before = self.kept.get(&self.full_reference(step));
+        let same = before.filter(|it| it.is_asked_again && it.input == step.spec.input);
+        same.and_then(|it| it.output.get("args")).unwrap_or(&step.spec.input["args"])
+    }
+
     pub fn pending_approval<'a>(&'a self, plan: &'a Plan, number: TaskNo) -> Option<Pending<'a>> {
         let task = self.tasks.get(number).filter(|task| task.is_open() && !task.dropped)?;
         let Hold::Approval(expires) = task.hold else { return None };
@@ -67,7 +77,7 @@ impl Run {
                 else {
                     return None;
                 };
-                (terms, task.spec.input["prompt"].clone(), task.spec.input["args"].clone())
+                (terms, task.spec.input["prompt"].clone(), self.args_to_approve(task).clone())
             }
         };
         let output = task.is_withheld.then_some(&*task.output);
@@ -173,6 +183,15 @@ impl Decision<'_> {
         if !answer.edits.is_empty() && (!answer.approves || !pending.args.is_object()) {
             return Err("only a yes to named arguments can change them".to_owned());
         }
+        for (key, value) in &answer.edits {
+            let shown = &pending.args[key];
+            if !shown.is_null() && discriminant(shown) != discriminant(value) {
+                let (shown, value) = (shown.to_string(), value.to_string());
+                return Err(format!(
+                    "\"{key}\" must be of the same type as {shown:.100}, and {value:.100} is not"
+                ));
+            }
+        }
         let arguments = overlay(&pending.args, &answer.edits.clone().into());
         self.cx.limits.check_payload("the arguments", &arguments)?;
         if answer.edits.is_empty()
@@ -225,7 +244,7 @@ impl Decision<'_> {
     fn settle_approval(&mut self, task: TaskNo, ruling: Ruling) {
         let Ruling { hook, verdict, reason: comment, by, .. } = ruling.clone();
         let mut output = json!({ "by": by, "comment": comment });
-        match &self.task(task).spec.input["args"] {
+        match self.run.args_to_approve(self.task(task)) {
             _ if self.task(task).kind() != TaskKind::Approval => {}
             Value::Null => {}
             args @ Value::Object(_) => output["args"] = overlay(args, &ruling.edits.clone().into()),

@@ -2,7 +2,7 @@
 
 use convoke_calls::json::overlay;
 use convoke_calls::{Millis, TaskNo};
-use convoke_plan::Plan;
+use convoke_plan::{Plan, TaskKind};
 use serde_json::{Value, json};
 
 use crate::state::{Ruling, Run, Task, Verdict, without_nulls};
@@ -119,7 +119,10 @@ impl Run {
         }
         let shown = match ruling.hook {
             Some(_) => json!({ "args": self.arguments(plan, task) }),
-            None => (*task.spec.input).clone(),
+            None => match task.output.get("args").filter(|_| task.kind() == TaskKind::Approval) {
+                Some(args) => overlay(&task.spec.input, &json!({ "args": args })),
+                None => (*task.spec.input).clone(),
+            },
         };
         let answer = json!({ "by": ruling.by, "comment": ruling.reason, "digest": ruling.digest });
         let mut artifact = overlay(&overlay(&about, &shown), &answer);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use convoke_calls::{Cause, TaskStatus};
+use convoke_calls::{Cause, RunId, TaskStatus};
 use convoke_plan::TaskKind;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,9 @@ pub struct KeptResult {
     /// the status CANCELED, it is a call in doubt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) needs_same_input: bool,
+    /// Set for a subflow that runs again. Its new child keeps what stands of this earlier one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) replaces: Option<RunId>,
 }
 
 /// The passes that a loop makes without asking its condition.
@@ -58,6 +61,7 @@ impl KeptResult {
             passes: None,
             is_asked_again: false,
             needs_same_input: false,
+            replaces: None,
         }
     }
 

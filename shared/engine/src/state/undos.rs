@@ -30,8 +30,8 @@ pub(crate) struct Undo {
     pub task: TaskNo,
     /// It is the task's child that has steps to undo, and not the task's own `undo`.
     pub is_childs: bool,
-    /// It has failed before.
-    pub is_repeat: bool,
+    /// The attempt at it that has failed.
+    pub repeats: Option<TaskNo>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -99,7 +99,9 @@ impl Run {
     /// The undos that ended badly, and have not been tried again.
     pub fn failed_undos(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
         let failed = self.index.failed.iter().map(|&number| (number, &self.tasks[number]));
-        failed.filter(|(_, task)| task.spec.undoes.is_some() && task.stands_failed())
+        failed.filter(|(_, task)| {
+            task.spec.undoes.is_some() && task.stands_failed() && !task.succeeded_late
+        })
     }
 
     /// Whether a call is still out that may show a step to have succeeded, or that stops a child.

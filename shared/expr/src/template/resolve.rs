@@ -101,10 +101,15 @@ impl<'a> Resolver<'a> {
                     if section != Section::Host || text.starts_with("args") =>
                 {
                     let (value, mut plain) = (self.value(target), String::new());
-                    in_path.extend(
-                        (section == Section::Path).then(|| (text, out.len(), value.is_null())),
-                    );
-                    embed(&value, &mut plain);
+                    let is_plain = !(value.is_null() || value.is_object() || value.is_array());
+                    in_path.extend((section == Section::Path).then_some((
+                        text,
+                        out.len(),
+                        is_plain,
+                    )));
+                    if !value.is_null() {
+                        embed(&value, &mut plain);
+                    }
                     out.push_str(&percent_encode(&plain));
                 }
                 (
@@ -123,9 +128,10 @@ impl<'a> Resolver<'a> {
             }
         }
         // Without its value, `DELETE /users/{{id}}` would reach another resource.
-        let faults = in_path.into_iter().filter_map(|(text, at, is_null)| {
+        let faults = in_path.into_iter().filter_map(|(text, at, is_plain)| {
             let why = match segment_at(&out, at) {
-                segment if is_null || segment.is_empty() => "needs a value",
+                "" => "needs a value",
+                _ if !is_plain => "needs a value that is text or a number",
                 "." | ".." => "may not be \".\" or \"..\"",
                 _ => return None,
             };

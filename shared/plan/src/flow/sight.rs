@@ -25,6 +25,9 @@ impl Builder<'_> {
                 true => {
                     "is jq, and takes no {{reference}}: write it like .trigger.amount > 100".into()
                 }
+                false if why.ends_with("/0 is not defined") => format!(
+                    "does not compile as jq: {why}. A path begins with a dot, and an id with a dash goes in quotes, as in .steps.\"get-order\".output"
+                ),
                 false => format!("does not compile as jq: {why}"),
             });
             Vec::new()

@@ -111,6 +111,10 @@ impl<'a> Builder<'a> {
     fn list_undo(&mut self, mut written: Value, undone: NodeId) {
         let Listed { common, place, parent, .. } = &self.steps[undone];
         let (id, place, parent) = (undo_id(&common.id.0), join(place, "undo"), parent.clone());
+        if !written.is_object() {
+            let why = "must be one step, with a `type` and no id: for several, write a subflow";
+            return self.refuse(&place, why);
+        }
         for key in
             ["id", "next", "on_error", "undo"].into_iter().filter(|key| !written[key].is_null())
         {

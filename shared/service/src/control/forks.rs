@@ -45,7 +45,7 @@ pub struct RepeatedCall {
     pub calls: Option<String>,
     /// What it cost the original, without its child.
     pub usd: f64,
-    /// Whether it is made again only if its input differs.
+    /// Whether it is made again only if an earlier result, or an approver's edit, differs.
     pub if_changed: bool,
 }
 
@@ -59,7 +59,7 @@ impl RepeatedCall {
             usd: task.usage.unwrap_or_default().usd(),
             if_changed,
         };
-        run.made_again(&run.kept_results(plan, target)).map(describe).collect()
+        run.made_again(plan, &run.kept_results(plan, target)).map(describe).collect()
     }
 }
 
@@ -197,7 +197,7 @@ fn no_such_step(run: &Run, reference: &str) -> Error {
     let names: Vec<_> =
         reached.map(|(_, task)| run.full_reference(task)).take(MOST_NAMED).collect();
     Error::Invalid(format!(
-        "run {} did not come to a step \"{reference:.200}\": give fromTaskRef one such as {}",
+        "run {} did not come to a step \"{reference:.200}\": name one such as {}",
         run.id,
         names.join(", ")
     ))

@@ -1,7 +1,7 @@
 //! Finds where a replay first differs from the recorded run. The "control" is the play under the
 //! run's own definition, and the "trial" is the play under the edited one.
 
-use convoke_engine::{Millis, Task, TaskNo};
+use convoke_engine::{Millis, Task, TaskNo, TaskStatus};
 use convoke_plan::{Kind, Plan};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -43,6 +43,9 @@ impl Subject<'_> {
     /// All that the outside would be sent for the step.
     fn asked(&self, step: &str) -> Option<Value> {
         let (run, (_, task)) = (self.tasks.run, self.tasks.first(step)?);
+        if task.status == TaskStatus::Skipped {
+            return Some(json!("nothing, since it is skipped"));
+        }
         let node = run.node(self.plan, task).ok();
         let metadata = node.as_ref().map(|node| &node.source["metadata"]);
         let approval = node.as_ref().and_then(|node| match &node.kind {
@@ -62,6 +65,16 @@ impl Subject<'_> {
 
     fn ending(&self, _: &str) -> Option<Value> {
         Some(json!({ "status": self.tasks.run.status, "output": self.tasks.run.output }))
+    }
+
+    /// Whether it is within a fan-out that cancelled a lane. Who wins depends on times that are not played.
+    fn was_in_race(&self, step: &str) -> bool {
+        let tasks = &self.tasks.run.tasks;
+        let owner = |task: &Task| Some(task.spec.frame?.owner);
+        let first = self.tasks.last(step).and_then(owner);
+        let around = Vec::from_iter(std::iter::successors(first, |&it| owner(&tasks[it])));
+        let lost = |it: &&Task| it.kind().is_lane() && it.status == TaskStatus::Canceled;
+        tasks.iter().filter(lost).filter_map(owner).any(|it| around.contains(&it))
     }
 
     fn retries(&self, task: &Task) -> Option<u32> {
@@ -116,6 +129,7 @@ impl<'a> Comparison<'a> {
             Moment::Omission if self.record.tasks.last(step).is_some_and(|it| it.is_in_undo) => {
                 None
             }
+            Moment::Omission if self.record.was_in_race(step) => None,
             Moment::Omission => Some(self.plain(
                 step,
                 "not even the run's own definition leads to this step here: if its route reads \

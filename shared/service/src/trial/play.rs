@@ -183,6 +183,9 @@ impl Trials {
             Some(run) => self.runs.read(run.id, last_open).await?,
             None => None,
         };
-        Ok(format!("\"{}\" would wait for ever", name.unwrap_or_default()))
+        Ok(format!(
+            "\"{}\" would wait for ever: give it a stub, an answer or a time limit",
+            name.unwrap_or_default()
+        ))
     }
 }

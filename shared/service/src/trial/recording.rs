@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use convoke_engine::{
-    Answer, Failure, Given, Run, StandIn, Task, TaskId, TaskNo, TaskStatus, Usage, Verdict,
+    Answer, Failure, Given, Role, Run, StandIn, Task, TaskId, TaskNo, TaskStatus, Usage, Verdict,
 };
 use convoke_plan::Plan;
 use convoke_runtime::base::hash;
@@ -15,6 +15,8 @@ use super::{Reply, is_model_call, name_of, needs_outside};
 /// A recorded task, as its last attempt ended.
 #[derive(Debug)]
 struct Recorded {
+    /// Its step or its tool, as a report names it.
+    name: String,
     task: Task,
     /// Of all its attempts.
     usage: Usage,
@@ -65,13 +67,15 @@ impl Recording {
                 *usage = usage.plus(task.usage.unwrap_or_default());
                 if !task.retried {
                     let place = recording.tasks.len();
+                    let name =
+                        run.tool_call(task).map_or_else(|| run.full_reference(task), |it| it.name);
                     recording
                         .by_request
                         .entry(request_key(run, plan, task))
                         .or_default()
                         .push(place);
                     recording.by_step.entry(step_key(run, task)).or_default().push(place);
-                    recording.tasks.push(Recorded { task: task.clone(), usage: *usage });
+                    recording.tasks.push(Recorded { name, task: task.clone(), usage: *usage });
                 }
             }
         }
@@ -86,6 +90,17 @@ impl Recording {
     /// The steps that got their recorded answer, although they asked something else.
     pub fn asked_otherwise(&self) -> Vec<String> {
         self.progress.lock().asked_otherwise.iter().cloned().collect()
+    }
+
+    /// The steps and tools that were called when it was recorded, and were not called now.
+    pub fn left_out(&self) -> Vec<String> {
+        let used = &self.progress.lock().used;
+        let unused = self.tasks.iter().enumerate().filter(|(place, _)| !used.contains(place));
+        let is_call = |Recorded { task, .. }: &&Recorded| {
+            let is_discovery = matches!(task.spec.role, Some(Role::Discovery { .. }));
+            task.status == TaskStatus::Completed && needs_outside(task) && !is_discovery
+        };
+        unused.map(|(_, it)| it).filter(is_call).map(|it| it.name.clone()).collect()
     }
 
     /// What the calls that it answered had cost.

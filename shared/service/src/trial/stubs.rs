@@ -73,6 +73,14 @@ impl StandIn for Stubs {
         let name = name_of(run, task);
         let is_earlier = |other: &&Task| other.started.is_some() && name_of(run, other) == name;
         let Some(stub) = self.next(&name, run.tasks.iter().filter(is_earlier)) else {
+            // A made-up result must not lead to a real refund.
+            let undone = task.spec.undoes.filter(|_| task.kind().traits().hook.is_some());
+            let is_made_up =
+                undone.is_some_and(|it| self.by_name.contains_key(&run.tasks[it].spec.reference));
+            if is_made_up && !self.is_strict {
+                let why = format!("its step has a stub, so \"{name}\" needs one too");
+                return Some(Given::Failure(Failure::terminal(why)));
+            }
             return needs_outside(task).then(|| self.lack(&name))?;
         };
         if let Some(why) = stub.get(ERROR) {

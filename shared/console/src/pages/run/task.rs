@@ -130,7 +130,7 @@ fn repeated(calls: &[RepeatedCall]) -> Markup {
                     li {
                         code { (short(&call.reference)) } " "
                         (short(&call.calls.clone().unwrap_or_else(|| spoken(&call.task_type))))
-                        @if call.if_changed { ", if its input differs" }
+                        @if call.if_changed { ", if what comes before it changes" }
                     }
                 }
                 @if calls.len() > MOST_LISTED { li { "and " (calls.len() - MOST_LISTED) " more" } }

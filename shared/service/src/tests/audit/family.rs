@@ -43,6 +43,7 @@ impl Audit {
             let Some(origin) = child.start.origin else { return false };
             (child.id == id || origin.run == id)
                 && !child.status.is_final()
+                && !child.is_undoing()
                 && self.guardian(child).is_some()
                 && self.replicas[&origin.run].journal.run.is_over()
                 && !self.was_reopened_from_below(child.id)

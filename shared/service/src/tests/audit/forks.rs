@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_runtime::{Hold, RunId, RunStatus, Task, TaskId, TaskStatus};
+use convoke_runtime::{Hold, RunId, Task, TaskId, TaskStatus};
 
 use super::{Audit, Situation, require};
 use crate::tests::jobs::{Control, Job};
@@ -77,7 +77,7 @@ impl Audit {
         let may_be_undone = |task: &Task| {
             let may_undo =
                 task.spec.has_undo || task.delegation.is_some() && run.start.children_may_undo;
-            may_undo && !task.dropped && run.status != RunStatus::Completed
+            may_undo && !task.dropped
         };
         let safe = run.tasks.iter().take_while(|task| !may_be_undone(task)).count();
         let paid = run.shown_tasks().filter(|&(number, task)| {

@@ -76,7 +76,7 @@ impl Audit {
             require!(
                 self,
                 UNDOES,
-                is_first || undo.started.is_none(),
+                is_first || run.calls.values().all(|it| it.task != Some(number)),
                 "{number} of {id} is a second"
             );
             let has_succeeded = since(step).is_some() || step.has_unchecked_answer;
