@@ -7,12 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from limits import REPEATS, serving
 from support import Answer, Json, Mock, Server, binary, clean_env, openai
 from support.agents import calling, put_flow, turn_of
 from support.commands import command
 from support.mock import Call
-
-from limits import REPEATS, serving
 
 RECORDED, TOUCHED = 1000, 30
 MODEL = "openai/gpt-4o-mini"

@@ -102,7 +102,9 @@ def in_forks(server: Server, rules: Json, calls: int, width: int = 200) -> None:
         return client.status(run) == "COMPLETED"
 
     for _ in range(calls // width):
-        eventually(partial(has_completed, client.start(name, {"chats": [CHAT] * width})), "the fork")
+        eventually(
+            partial(has_completed, client.start(name, {"chats": [CHAT] * width})), "the fork"
+        )
 
 
 def main() -> None:

@@ -72,7 +72,9 @@ def test_a_fork_in_one_item_lists_its_calls_and_makes_only_those(convoke, mock):
 
     listed = as_json(convoke, "fork", original, "--from", "pay__2", "--dry-run")
     assert ([it["reference"] for it in listed], len(pay.calls)) == (["pay__2", "mail"], 3)
-    assert "makes 2 calls again" in command(convoke, "fork", original, "--from", "pay__2", "--watch")
+    assert "makes 2 calls again" in command(
+        convoke, "fork", original, "--from", "pay__2", "--watch"
+    )
 
     assert ([it.json()["to"] for it in pay.calls[3:]], len(mail.calls)) == (["b"], 2)
 
@@ -152,7 +154,12 @@ def test_an_approver_changes_only_what_is_editable(convoke, mock):
     pay = mock.http("/pay", echo)
     check = {"id": "check", "type": "approval", "prompt": "Pay?", "editable": ["amount"]}
     check |= {"args": {"to": "A-17", "amount": 240}, "allow_self": True}
-    run_id = start_steps(convoke, check, http("pay", pay.url, body="{{steps.check.output.args}}"), {"id": "end", "type": "return"})
+    run_id = start_steps(
+        convoke,
+        check,
+        http("pay", pay.url, body="{{steps.check.output.args}}"),
+        {"id": "end", "type": "return"},
+    )
     eventually(lambda: convoke.api("GET", f"/workflow/{run_id}/approvals"), "the approval")
 
     assert "amount" in command(convoke, "approve", run_id, "--set", "to=me", status=2)

@@ -120,7 +120,9 @@ def unbooked(shop, id):
 def test_what_a_child_did_not_undo_is_not_paid_again(convoke, shop, control):
     put_flow(convoke, child := unique("child"), {"steps": [unbooked(shop, "a"), shop.book("b")]})
     shop.answers("book c", 422, 200)
-    run_id = start_steps(convoke, {"id": "sub", "type": "subflow", "flow_ref": child}, shop.book("c"))
+    run_id = start_steps(
+        convoke, {"id": "sub", "type": "subflow", "flow_ref": child}, shop.book("c")
+    )
     convoke.ended(run_id, "FAILED")
 
     fork = convoke.api("POST", f"/workflow/{run_id}/{control}", {"fromTaskRef": "c"})
@@ -132,7 +134,9 @@ def test_what_a_child_did_not_undo_is_not_paid_again(convoke, shop, control):
 def test_a_child_that_failed_after_an_undone_step_keeps_its_work(convoke, shop):
     put_flow(convoke, child := unique("child"), {"steps": [unbooked(shop, it) for it in "bc"]})
     shop.answers("book c", 422, 200)
-    run_id = start_steps(convoke, shop.book("a"), {"id": "sub", "type": "subflow", "flow_ref": child})
+    run_id = start_steps(
+        convoke, shop.book("a"), {"id": "sub", "type": "subflow", "flow_ref": child}
+    )
     convoke.ended(run_id, "FAILED")
 
     convoke.api("POST", f"/workflow/{run_id}/retry")
@@ -143,7 +147,12 @@ def test_a_child_that_failed_after_an_undone_step_keeps_its_work(convoke, shop):
 
 def test_a_retry_does_again_all_within_a_step_that_was_undone(convoke, shop):
     undo = {"type": "http", "url": shop.url, "body": {"do": "cancel all"}}
-    both = {"id": "both", "type": "parallel", "branches": {"a": [unbooked(shop, "a")]}, "undo": undo}
+    both = {
+        "id": "both",
+        "type": "parallel",
+        "branches": {"a": [unbooked(shop, "a")]},
+        "undo": undo,
+    }
     shop.answers("book c", 422, 200)
     run_id = start_steps(convoke, both, shop.book("c"))
     convoke.ended(run_id, "FAILED")

@@ -127,7 +127,9 @@ def test_a_rehearsal_pays_only_for_what_differs_and_calls_no_tool(cli, server, m
     report = rehearse().exits(1).json_line()
 
     assert (report["runs"], report["changed"], report["stopped"]) == (6, 2, 0)
-    assert {it["after"]["output"]["content"] for it in report["rehearsed"]} == {"Paid, with thanks."}
+    assert {it["after"]["output"]["content"] for it in report["rehearsed"]} == {
+        "Paid, with thanks."
+    }
     assert 0 < report["usdPaid"] < report["usdAfter"]
     assert (len(model.calls), sorter.calls, refund.calls) == (4, [], [])
 

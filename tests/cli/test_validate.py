@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from support import EXAMPLES
 from support.definitions import step
 
 GOOD = {"name": "good", "tasks": [step("NOOP", "rest")]}
@@ -146,3 +147,32 @@ def test_bash_completes_a_command_with_the_script(cli):
     script = cli("completions", "bash").exits(0).out
     typing = 'COMP_WORDS=(convoke repl) COMP_CWORD=1; _convoke convoke repl; echo "${COMPREPLY[@]}"'
     assert subprocess.check_output(["bash"], input=script + typing, text=True) == "replay\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "fault", "cure"),
+    [
+        ("type: for_each, items: [], steps: [BODY], need: 120%", "need", "a share such as 80%"),
+        ("type: for_each, items: [], steps: [BODY], concurrency: 0", "concurrency", "1 or more"),
+        ("type: loop, max: 2, steps: [BODY], until: .steps.b.result", "until", ".b.output.result"),
+        ("type: http, url: 'https://a.example/{{item}}'", "url", "only in the steps of a for_each"),
+        ("type: jq, program: .previous.a", "program", "only in a loop"),
+        ("type: jq, program: '1', when: '{{trigger.x}}'", "when", "like .trigger.amount"),
+        ("type: jq, program: '1', when: trigger.x", "when", "begins with a dot"),
+        ("type: jq, program: '1', undo: b", "undo", "write a subflow"),
+        ("type: wait, for: soon", "for", '"30 seconds"'),
+        ("type: approval, prompt: Pay?, args: {n: 1}, editable: [m]", "editable", "`args`"),
+    ],
+)
+def test_a_fault_in_a_step_has_its_line_its_column_and_its_cure(cli, keys, fault, cure):
+    line = f"  - {{id: a, {keys}}}".replace("BODY", "{id: b, type: jq, program: '1'}")
+    err = cli("validate", cli.write("a.yaml", f"steps:\n{line}\n")).exits(2).err
+    assert f"a.yaml:2:{line.rindex(f' {fault}:') + 2}: steps[0].{fault}: " in err
+    assert cure in err
+
+
+def test_a_graph_shows_items_passes_and_undos(cli):
+    research = cli("graph", EXAMPLES / "research", "--workflow", "research").exits(0).out
+    assert 'n1 -->|"each item"| n2' in research and 'n5 -.->|"again"| n3' in research
+    trip = cli("graph", EXAMPLES / "booking", "--workflow", "trip").exits(0).out
+    assert trip.count('-.->|"undo"|') == 3

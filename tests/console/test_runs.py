@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from support import Answer, agent_task, eventually, openai
 from support.agents import Tree, put_flow
 from support.definitions import define, post, step, unique
+from support.models import start_steps
 
 
 def runs_of(client, name):
@@ -142,3 +143,17 @@ def test_a_spent_budget_is_raised_from_the_failure_card(owner, convoke, mock):
 
     owner.sees_status("completed")
     assert len(model.calls) == 2
+
+
+def test_an_undo_shows_in_the_graph_and_the_evidence(owner, convoke):
+    work = {"type": "jq", "program": ".item"}
+    book = work | {"id": "book", "undo": work}
+    each = {"id": "each", "type": "for_each", "items": [1, 2], "steps": [book]}
+    run_id = start_steps(convoke, each, {"id": "fail", "type": "jq", "program": "error"})
+    convoke.ended(run_id, "FAILED")
+
+    owner.go(f"/runs/{run_id}")
+
+    owner.sees("book:undo: 2 done", "#graph")
+    owner.follow("Evidence")
+    owner.sees("book__2")

@@ -110,5 +110,5 @@ def test_on_one_model(serve, mock, projects, model):
 @pytest.mark.parametrize(("first", "second"), list(permutations(NEWEST, 2)))
 def test_with_a_fallback_in_mid_loop(serve, mock, projects, first, second):
     name_models(projects, [first, second])
-    expected = {it: {first, second} for it in PROJECTS} | dict.fromkeys(WITHOUT_TURNS, {first})
+    expected = {it: {first, second} for it in PROJECTS} | {it: {first} for it in WITHOUT_TURNS}
     assert run_all(serve, mock, projects, failing=first) == expected

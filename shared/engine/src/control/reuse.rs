@@ -91,7 +91,7 @@ impl Decision<'_> {
         let Some(node) = self.node(task) else { return };
         self.emit(Event::Reused(task));
         let ended = Ended {
-            spent_budget: recorded.spent_budget,
+            spent_budget: recorded.followed_run().and(recorded.spent_budget),
             ..KeptResult::of(recorded, recorded.kind()).ending(task)
         };
         self.end_as(&node, ended.with(recorded.output.clone()));

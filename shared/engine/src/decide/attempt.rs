@@ -26,7 +26,9 @@ impl Run {
     /// could go on once their common budget is raised.
     fn ends_its_agent(&self, task: &Task) -> bool {
         let is_common = |level| usize::from(level) <= self.inheritance.accounts.len();
-        let can_go_on = task.followed_run().is_some() && task.spent_budget.is_some_and(is_common);
+        // A replay starts no child.
+        let has_child = task.followed_run().is_some() || task.is_reused;
+        let can_go_on = has_child && task.spent_budget.is_some_and(is_common);
         task.is_tool_call() && (task.cause == Some(Cause::InDoubt) || can_go_on)
     }
 }

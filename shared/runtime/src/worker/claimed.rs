@@ -72,7 +72,7 @@ impl ClaimedCalls {
         };
         let called = tokio::select! {
             biased;
-            called = self.sender.call_if_wanted(dispatch, call, mcp, payer.as_ref(), is_retaken) => called,
+            called = self.sender.call_if_wanted(dispatch, call, mcp.map(Box::new), payer.as_ref(), is_retaken) => called,
             never = self.keep_lease(&key, &token) => match never {},
         };
         let lease = Box::new(Lease { key, token, usage: None });

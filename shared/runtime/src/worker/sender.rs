@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use convoke_calls::{Failure, Fate, Reply};
 use convoke_engine::{Cause, Decision, Intent, McpUse, Millis, Outcome, Run, RunId, TaskNo, Usage};
+use futures_util::future::OptionFuture;
 use tokio::sync::futures::Notified;
 
 use super::mcp::McpCalls;
@@ -108,7 +109,7 @@ impl Sender {
         &self,
         dispatch: Dispatch,
         call: Box<OutsideCall>,
-        mcp: Option<McpUse>,
+        mcp: Option<Box<McpUse>>,
         payer: Option<&Payer>,
         is_retaken: bool,
     ) -> Result<Called, Error> {
@@ -152,7 +153,7 @@ impl Sender {
         dispatch: Dispatch,
         wanted: &Wanted,
         prepared: &mut Prepared,
-        mcp: Option<McpUse>,
+        mcp: Option<Box<McpUse>>,
         payer: Option<&Payer>,
         killed: Notified<'_>,
     ) -> Result<Called, Error> {
@@ -222,7 +223,7 @@ impl Sender {
         run: RunId,
         wanted: &Wanted,
         prepared: &Prepared,
-        mcp: Option<McpUse>,
+        mcp: Option<Box<McpUse>>,
         killed: Notified<'_>,
     ) -> Result<Reply, Error> {
         if let Some(used) = mcp {
@@ -242,18 +243,20 @@ impl Sender {
     /// Resolves when the run is killed. `killed` signals a kill in this process, and the log is
     /// polled for a kill in any other.
     async fn until_killed(&self, id: RunId, killed: Notified<'_>) {
-        let elsewhere = async {
-            loop {
-                tokio::time::sleep(CHECK_FOR_KILL).await;
-                if let Ok(true) = Box::pin(self.runs.read(id, |run, _| run.is_killed)).await {
-                    return;
+        let elsewhere = self.runs.has_other_writers().then(|| {
+            Box::pin(async move {
+                loop {
+                    tokio::time::sleep(CHECK_FOR_KILL).await;
+                    if let Ok(true) = Box::pin(self.runs.read(id, |run, _| run.is_killed)).await {
+                        return;
+                    }
                 }
-            }
-        };
+            })
+        });
         tokio::select! {
             biased;
             () = killed => {}
-            () = elsewhere, if self.runs.has_other_writers() => {}
+            Some(()) = OptionFuture::from(elsewhere) => {}
         }
     }
 

@@ -82,11 +82,10 @@ impl Models {
         let sent = outgoing.headers.values().filter(|value| value.is_sensitive());
         let keys = sent.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         let keys = Revealed::of(keys.filter(|key| key.len() >= SHORTEST_REAL_KEY));
-        let answer = match is_local(&outgoing.url) {
-            // A proxy cannot reach this machine's own servers.
-            true => net.fetch(outgoing).await,
-            false => async { net.open(&self.proxied, outgoing).await?.whole().await }.await,
-        };
+        // A proxy cannot reach this machine's own servers.
+        let clients = if is_local(&outgoing.url) { net.clients } else { &self.proxied };
+        let opened = net.open(clients, outgoing).await;
+        let answer = Box::pin(async { opened?.whole().await }).await;
         let mut reply =
             answer.map_or_else(Reply::unanswered, |it| read(call, task, &adapted, it, &credential));
         keys.hide_in(&mut reply.outcome);

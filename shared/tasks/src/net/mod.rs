@@ -32,7 +32,7 @@ const LONGEST_REASON: usize = 2000;
 const SHORTEST_CREDENTIAL: usize = 6;
 
 pub(crate) struct Net<'a> {
-    clients: &'a Clients,
+    pub clients: &'a Clients,
     pub reply_limit: usize,
     /// No redirect or card may lead off this machine.
     pub stays_local: bool,
