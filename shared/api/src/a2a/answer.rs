@@ -19,7 +19,7 @@ use crate::reply::{Json, Rendered, Reply, typed};
 
 const EVENT_STREAM: &str = "text/event-stream";
 /// A quiet stream gets a comment this often. The Python SDKs give up after 5 s of silence.
-const KEEP_ALIVE: Duration = Duration::from_secs(2);
+const KEEP_ALIVE: Duration = Duration::from_secs(3);
 
 pub(crate) enum Answered {
     Once(u16, Json<Value>),
