@@ -182,7 +182,9 @@ fn the_published_schema_is_current_takes_the_examples_and_refuses_a_stray_key() 
         std::fs::read_dir(EXAMPLES).unwrap().flat_map(|it| it.unwrap().path().read_dir().unwrap());
     let flows: Vec<_> = folders
         .map(|it| it.unwrap().path())
-        .filter(|it| it.extension().unwrap() == "yaml")
+        .filter(|it| {
+            it.extension().unwrap() == "yaml" && !it.to_string_lossy().ends_with(".test.yaml")
+        })
         .collect();
     assert!(flows.len() >= 6);
     flows

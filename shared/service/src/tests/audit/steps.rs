@@ -15,8 +15,8 @@ pub const AT_ONCE: &str = "_at_once";
 
 #[derive(Default)]
 pub(super) struct Steps {
-    /// For each step that has an undo, the commit that first showed its success.
-    successes: BTreeMap<TaskId, usize>,
+    /// For each step that has an undo, the commit that showed its success, and whether that was on time.
+    successes: BTreeMap<TaskId, (usize, bool)>,
 }
 
 /// The steps that have an undo, and whose work was done in this run.
@@ -60,12 +60,23 @@ impl Audit {
     /// `known` is how many tasks the run had before this commit.
     pub(super) fn check_undos(&mut self, id: RunId, known: usize) {
         let run = &self.replicas[&id].journal.run;
+        // A step succeeds anew when a rerun has reopened it, or when a retry takes its late answer.
+        let mut now = BTreeMap::<TaskId, bool>::new();
         for (_, step) in successes(run) {
-            self.steps.successes.entry(run.task_id(step.first_attempt)).or_insert(self.commits);
+            *now.entry(run.task_id(step.first_attempt)).or_default() |=
+                step.status == TaskStatus::Completed;
+        }
+        self.steps
+            .successes
+            .retain(|step, (_, was_on_time)| step.run != id || now.get(step) == Some(was_on_time));
+        for (step, is_on_time) in now {
+            self.steps.successes.entry(step).or_insert((self.commits, is_on_time));
         }
         let open = run.open_tasks().filter(|(_, task)| task.spec.undoes.is_some()).count();
         require!(self, UNDOES, open <= 1, "run {id} has {open} undos open");
-        let since = |step: &Task| self.steps.successes.get(&run.task_id(step.first_attempt));
+        let since = |step: &Task| {
+            self.steps.successes.get(&run.task_id(step.first_attempt)).map(|(commit, _)| commit)
+        };
         for (number, undo) in run.tasks.iter().enumerate().skip(known) {
             let own = undo.spec.undoes.filter(|_| undo.kind() != TaskKind::UndoChild);
             let Some(step) = own.map(|it| &run.tasks[it]).filter(|it| !it.dropped) else {
