@@ -1,6 +1,7 @@
 """A server takes in only what it has memory and files for."""
 
 import json
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -93,9 +94,11 @@ def test_requests_past_the_limit_are_told_to_come_back_and_health_still_answers(
         return client.request("GET", "/api/workflow/search").status
 
     with ExitStack() as stack:
-        for each in connect(stack, server, 100):
+        for each in (crowd := connect(stack, server, 100)):
             each.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-        eventually(lambda: status() == 503, "the refusal")
+        # A request of ours would take a place from the crowd, and leave it free afterwards.
+        eventually(lambda: len(select.select(crowd, [], [], 0)[0]) == 12, "the crowd's refusals")
+        assert status() == 503
         assert client.request("POST", f"/api/workflow/{name}", {"a": "a" * 8_000_000}).status == 503
         assert client.request("GET", "/health").status == 200
     eventually(lambda: status() == 200, "room")
