@@ -15,14 +15,21 @@ pub const AT_ONCE: &str = "_at_once";
 
 #[derive(Default)]
 pub(super) struct Steps {
-    /// For each step that has an undo, the commit that showed its success, and whether that was on time.
-    successes: BTreeMap<TaskId, (usize, bool)>,
+    /// For each step that has an undo, the commit that showed its success.
+    successes: BTreeMap<TaskId, (usize, Success)>,
+}
+
+/// A step succeeds anew when a rerun has reopened it, or when a retry takes its late answer.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Success {
+    is_on_time: bool,
+    reopenings: u32,
 }
 
 /// The steps that have an undo, and whose work was done in this run.
 fn successes(run: &Run) -> impl Iterator<Item = (TaskNo, &Task)> {
     run.tasks.iter().enumerate().filter(|(_, task)| {
-        let has_succeeded = task.status == TaskStatus::Completed || task.succeeded_late;
+        let has_succeeded = task.status == TaskStatus::Completed || task.succeeded_late || task.has_unchecked_answer;
         task.spec.has_undo && has_succeeded && !task.dropped && !task.is_reused()
     })
 }
@@ -60,17 +67,15 @@ impl Audit {
     /// `known` is how many tasks the run had before this commit.
     pub(super) fn check_undos(&mut self, id: RunId, known: usize) {
         let run = &self.replicas[&id].journal.run;
-        // A step succeeds anew when a rerun has reopened it, or when a retry takes its late answer.
-        let mut now = BTreeMap::<TaskId, bool>::new();
+        let mut now = BTreeMap::<TaskId, Success>::new();
         for (_, step) in successes(run) {
-            *now.entry(run.task_id(step.first_attempt)).or_default() |=
-                step.status == TaskStatus::Completed;
+            let success = now.entry(run.task_id(step.first_attempt)).or_default();
+            success.is_on_time |= step.status == TaskStatus::Completed;
+            success.reopenings += step.reopenings;
         }
-        self.steps
-            .successes
-            .retain(|step, (_, was_on_time)| step.run != id || now.get(step) == Some(was_on_time));
-        for (step, is_on_time) in now {
-            self.steps.successes.entry(step).or_insert((self.commits, is_on_time));
+        self.steps.successes.retain(|step, (_, was)| step.run != id || now.get(step) == Some(was));
+        for (step, success) in now {
+            self.steps.successes.entry(step).or_insert((self.commits, success));
         }
         let open = run.open_tasks().filter(|(_, task)| task.spec.undoes.is_some()).count();
         require!(self, UNDOES, open <= 1, "run {id} has {open} undos open");
@@ -90,12 +95,9 @@ impl Audit {
                 is_first || run.calls.values().all(|it| it.task != Some(number)),
                 "{number} of {id} is a second"
             );
-            let has_succeeded = since(step).is_some() || step.has_unchecked_answer;
-            require!(self, UNDOES, has_succeeded, "task {number} of {id} undoes a failure");
+            require!(self, UNDOES, since(step).is_some(), "task {number} of {id} undoes a failure");
             let is_later = |other: &Task| {
-                since(step).is_some()
-                    && since(step) < since(other)
-                    && since(other) < Some(&self.commits)
+                since(step) < since(other) && since(other) < Some(&self.commits)
             };
             let later = Vec::from_iter(successes(run).filter(|(_, it)| is_later(it)));
             let skipped = later.iter().find(|(_, it)| undos_of(run, it).all(|(it, _)| it > number));
