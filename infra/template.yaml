@@ -54,6 +54,15 @@ Parameters:
     Description: >-
       The URL at which callers reach the v1 stage, such as a custom domain. Leave it empty for the
       execute-api address.
+  Streaming:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether A2A and AG-UI replies are streamed. LocalStack cannot stream.
+  AllowedOrigins:
+    Type: String
+    Default: ""
+    Description: The web pages that may call agents, as https://app.example.com, with commas between.
   MaxRequestsPerSecond:
     Type: Number
     Default: 500
@@ -120,6 +129,7 @@ Conditions:
   HasEventSources: !Not [!Equals [!Ref EventSources, ""]]
   HasNotifyBuses: !Not [!Equals [!Ref NotifyBusArns, ""]]
   HasBaseUrl: !Not [!Equals [!Ref BaseUrl, ""]]
+  Streams: !Equals [!Ref Streaming, "true"]
   HasCap: !Not [!Equals [!Ref MaxConcurrency, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasCollector: !Not [!Equals [!Ref OtlpEndpoint, ""]]
@@ -152,6 +162,7 @@ Globals:
         CONVOKE_CALLS_QUEUE: !Ref CallsQueue
         CONVOKE_EVENTS_QUEUE: !Ref EventsQueue
         CONVOKE_MODEL: !Ref Model
+        CONVOKE_ALLOWED_ORIGINS: !Ref AllowedOrigins
         CONVOKE_SECRETS_PREFIX: !Ref AWS::StackName
         OTEL_EXPORTER_OTLP_ENDPOINT: !If [HasCollector, !Ref OtlpEndpoint, !Ref AWS::NoValue]
 
@@ -172,6 +183,65 @@ Resources:
           HttpMethod: "*"
           ThrottlingRateLimit: !Ref MaxRequestsPerSecond
           ThrottlingBurstLimit: !Ref MaxRequestsPerSecond
+      # A path with no method of its own, such as /api/workflow, falls to /{proxy+}.
+      DefinitionBody:
+        openapi: 3.0.1
+        # SAM deploys the API again when a parameter in here changes, but not when a condition does.
+        info: {title: !Ref AWS::StackName, version: "1", description: !Sub "Streaming: ${Streaming}"}
+        paths:
+          /:
+            x-amazon-apigateway-any-method:
+              responses: {}
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
+          /{proxy+}:
+            x-amazon-apigateway-any-method:
+              responses: {}
+              x-amazon-apigateway-integration:
+                type: aws_proxy
+                httpMethod: POST
+                uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
+          /a2a/{proxy+}:
+            x-amazon-apigateway-any-method:
+              responses: {}
+              x-amazon-apigateway-integration: !If
+                - Streams
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${Streamer.Arn}/response-streaming-invocations
+                  responseTransferMode: STREAM
+                  timeoutInMillis: 900000
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
+          /ag-ui/{proxy+}:
+            x-amazon-apigateway-any-method:
+              responses: {}
+              x-amazon-apigateway-integration: !If
+                - Streams
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${Streamer.Arn}/response-streaming-invocations
+                  responseTransferMode: STREAM
+                  timeoutInMillis: 900000
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
+          /api/workflow/{id}/stream:
+            x-amazon-apigateway-any-method:
+              responses: {}
+              x-amazon-apigateway-integration: !If
+                - Streams
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${Streamer.Arn}/response-streaming-invocations
+                  responseTransferMode: STREAM
+                  timeoutInMillis: 900000
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
 
   Gateway:
     Type: AWS::Serverless::Function
@@ -180,13 +250,37 @@ Resources:
       CodeUri: ../functions
       Role: !GetAtt GatewayRole.Arn
       Timeout: 29
-      Events:
-        Root:
-          Type: Api
-          Properties: {RestApiId: !Ref Api, Path: /, Method: ANY}
-        Rest:
-          Type: Api
-          Properties: {RestApiId: !Ref Api, Path: "/{proxy+}", Method: ANY}
+
+  GatewayPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Gateway
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
+
+  # The gateway again, for replies that are streamed. It mostly waits, so it is smaller.
+  Streamer:
+    Type: AWS::Serverless::Function
+    Condition: Streams
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: gateway}}
+    Properties:
+      CodeUri: ../functions
+      Role: !GetAtt GatewayRole.Arn
+      MemorySize: 1536
+      Timeout: 900
+      Environment:
+        Variables:
+          CONVOKE_STREAMS: "true"
+
+  StreamerPermission:
+    Type: AWS::Lambda::Permission
+    Condition: Streams
+    Properties:
+      FunctionName: !Ref Streamer
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
 
   Orchestrator:
     Type: AWS::Serverless::Function
@@ -699,7 +793,7 @@ Resources:
               - !If
                 - HasBedrockModels
                 - Effect: Allow
-                  Action: bedrock:InvokeModel
+                  Action: [bedrock:InvokeModel, bedrock:InvokeModelWithResponseStream]
                   Resource: !Split [",", !Ref BedrockModelArns]
                 - !Ref AWS::NoValue
               - !If
@@ -1043,5 +1137,5 @@ Outputs:
     Description: The bucket for large bodies. It outlives the stack.
     Value: !Ref Bucket
   LogGroupName:
-    Description: The log group of all four functions. It outlives the stack.
+    Description: The log group of all the functions. It outlives the stack.
     Value: !Ref Logs

@@ -241,6 +241,7 @@ impl Client {
             idempotency_key: self.key.clone(),
             started: self.started,
             trace: None,
+            live: None,
             time_left,
             reply_limit: self.reply_limit,
         });

@@ -9,6 +9,7 @@ use crate::graph::GraphArgs;
 use crate::init::InitArgs;
 use crate::remote::RemoteArgs;
 use crate::remote::approvals::AnswerArgs;
+use crate::remote::chat::ChatArgs;
 use crate::remote::controls::{ControlArgs, EndArgs, RetryArgs};
 use crate::remote::cost::CostArgs;
 use crate::remote::export::ExportArgs;
@@ -79,6 +80,9 @@ pub enum Command {
 
     /// Start a run on a server, and print its id
     Start(StartArgs),
+    /// Talk to a flow that a server serves, a line to a turn
+    #[command(after_help = "Exit status: 0 if every turn had an answer; 1 if one failed.")]
+    Chat(ChatArgs),
     /// List a server's runs
     List(ListArgs),
     /// Show a run and its steps as they stand

@@ -6,7 +6,9 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use convoke_runtime::{Error, Run, RunId};
-use convoke_service::transfer::{Entry, RunEntry, check_export_format, definitions_in, pins};
+use convoke_service::transfer::{
+    Entry, RunEntry, ThreadEntry, check_export_format, definitions_in, pins,
+};
 use serde_json::value::RawValue;
 
 use crate::stop::Stop;
@@ -17,6 +19,7 @@ pub struct Contents {
     pub format: u32,
     /// Definitions and releases, by hash. Every one that a run pins is here.
     pub blobs: HashMap<String, Box<RawValue>>,
+    threads: HashMap<RunId, ThreadEntry>,
     runs: HashSet<RunId>,
     has_ended: bool,
 }
@@ -56,6 +59,10 @@ pub fn read(
 }
 
 impl Contents {
+    pub fn thread_of(&self, run: &Run) -> Option<&ThreadEntry> {
+        self.threads.get(&run.thread_id()?)
+    }
+
     fn add(
         &mut self,
         entry: Entry,
@@ -68,6 +75,7 @@ impl Contents {
                 self.check_pins(&run)?;
                 take(&entry, run)?;
             }
+            Entry::Thread(entry) if !self.has_ended => drop(self.threads.insert(entry.id(), entry)),
             Entry::End { runs } if runs == self.runs.len() => self.has_ended = true,
             _ => {
                 return Err(Error::Invalid(

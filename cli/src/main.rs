@@ -34,8 +34,8 @@ use serde_json::json;
 use args::{Command, Invocation};
 use remote::controls::{Control, ControlArgs, Detail};
 use remote::{
-    Remote, RemoteArgs, approvals, cost, export, import, keys, list, releases, show, start, upkeep,
-    watch,
+    Remote, RemoteArgs, approvals, chat, cost, export, import, keys, list, releases, show, start,
+    upkeep, watch,
 };
 use stop::Stop;
 
@@ -66,6 +66,7 @@ fn carry_out(command: Command) -> Result<(), Stop> {
         Command::Rehearse(it) => trial::rehearse(&it),
         Command::Agent(it) => agent::agent(&it),
         Command::Start(it) => on(&it.remote, async |at| start::start(at, &it).await),
+        Command::Chat(it) => on(&it.remote, async |at| chat::chat(at, &it).await),
         Command::List(it) => on(&it.remote, async |at| list::list(at, &it).await),
         Command::Show(it) => on(&it.remote, async |at| show::show(at, it.run).await),
         Command::Watch(it) => on(&it.remote, async |at| watch::watch(at, it.run).await),

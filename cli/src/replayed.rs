@@ -42,7 +42,8 @@ impl Replayed {
         let (mut runs, mut lacking, mut known) = (Vec::new(), BTreeSet::new(), HashMap::new());
         block_on(async {
             let evaluator = HelperProcesses::default();
-            for run in recorded {
+            for mut run in recorded {
+                contents.thread_of(&run).into_iter().for_each(|thread| thread.recall(&mut run));
                 let key = (
                     run.start.definition.clone(),
                     run.start.release.clone(),

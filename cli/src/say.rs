@@ -16,7 +16,12 @@ use crate::stop::Stop;
 
 pub fn result(text: impl Display) -> Result<(), Stop> {
     // Formatted first, since stdout would write each line by itself.
-    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
+    part(&format!("{text}\n"))
+}
+
+/// Some of a result, which need not end its line.
+pub fn part(text: &str) -> Result<(), Stop> {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Stop::cannot("write to stdout", error))
         }

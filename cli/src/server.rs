@@ -153,6 +153,7 @@ impl Server {
             self_token,
             public_url,
             longest_wait: LONGEST_WAIT,
+            longest_stream: None,
             largest_reply: None,
             oidc: Oidc::new(client),
         };

@@ -5,8 +5,11 @@ steps:
   - id: look
     type: agent
     goal: "{{trigger.query}}"
-    system_prompt: You are the order desk. Look the order up, and report what you find.
+    system_prompt: >-
+      You are the order desk. Look the order up, and report what you find. If you lack its number,
+      ask the customer.
     tools:
+      - ask_user
       - name: find_order
         description: Gives an order's item and status
         retrieval: true

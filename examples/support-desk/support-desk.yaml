@@ -2,12 +2,16 @@
 name: Support desk
 description: Sends each part of a request to the right specialist
 model: [anthropic/claude-haiku-5-5, openai/gpt-6-luna]
-budget: { usd: 0.25, time: 5m }
+a2a: { enabled: true }
+ag_ui: { enabled: true }
+budget: { usd: 0.25 } # for each turn
 max_depth: 1
 steps:
   - id: supervise
     type: agent
-    goal: "Handle this request: {{trigger.query}}"
+    goal: "{{trigger.query}}"
+    memory: true
+    stream: true
     system_prompt: >-
       You supervise a support desk. Send questions on policy to policy-desk, and those on orders to
       order-desk, both at once if need be. Then answer the customer in a sentence or two.
@@ -16,6 +20,4 @@ steps:
     max_iterations: 4
   - id: respond
     type: return
-    output:
-      answer: "{{steps.supervise.output.content}}"
-      tools_called: "{{steps.supervise.output.tools_called}}"
+    output: "{{steps.supervise.output.content}}"

@@ -1,4 +1,4 @@
-//! What the four Lambda functions share.
+//! What the Lambda functions share.
 //!
 //! Lambda freezes a process between invocations, so nothing here spawns a task: all work is done
 //! before its invocation answers.

@@ -66,17 +66,24 @@ async fn an_outage_keeps_the_last_key_but_never_one_that_was_deleted() {
 
 #[test]
 fn routes_see_neither_the_stage_nor_a_custom_domains_base_path() {
-    let routed = |path: &str, parameters: &str| {
+    let routed = |route: &str, path: &str, parameters: &str| {
         let event = format!(
             r#"{{"httpMethod": "GET", "path": "{path}", "pathParameters": {parameters},
                 "headers": {{"Host": "agents.example"}},
                 "multiValueQueryStringParameters": {{"query": ["a=b&c"]}},
-                "requestContext": {{"stage": "v1", "httpMethod": "GET"}}}}"#
+                "requestContext": {{"stage": "v1", "httpMethod": "GET", "resourcePath": "{route}"}}}}"#
         );
         without_stage(lambda_http::request::from_str(&event).unwrap()).unwrap().uri().to_string()
     };
-    assert_eq!(routed("/", "null"), "/?query=a%3Db%26c");
+    assert_eq!(routed("/", "/", "null"), "/?query=a%3Db%26c");
+    assert_eq!(
+        routed("/api/{id}/stream", "/base/api/7/stream", r#"{"id": "7"}"#),
+        "/api/7/stream?query=a%3Db%26c"
+    );
     for path in ["/api/a%20b", "/base/api/a%20b"] {
-        assert_eq!(routed(path, r#"{"proxy": "api/a%20b"}"#), "/api/a%20b?query=a%3Db%26c");
+        assert_eq!(
+            routed("/{proxy+}", path, r#"{"proxy": "api/a%20b"}"#),
+            "/api/a%20b?query=a%3Db%26c"
+        );
     }
 }

@@ -21,7 +21,7 @@ secret() { printf %s "$4" | aws secretsmanager "$1" "$2" "convoke/$3" --secret-s
   "$kit/stop.sh" "$prefix" "$port"
   "$kit/start.sh" "$prefix" "$port"
   # Each invocation at once is a process on this machine.
-  "$kit/sam.sh" deploy --parameter-overrides MaxConcurrency=5 \
+  "$kit/sam.sh" deploy --parameter-overrides MaxConcurrency=5 Streaming=false \
     ${OPENAI_BASE_URL:+"OpenAiBaseUrl=$OPENAI_BASE_URL"} \
     ${ANTHROPIC_BASE_URL:+"AnthropicBaseUrl=$ANTHROPIC_BASE_URL"}
 } >&2

@@ -36,7 +36,7 @@ def test_with_one_providers_key_an_example_falls_back_to_it_and_gives_the_bill(c
 
 def test_the_support_desk_spawns_both_specialists(cli):
     done = cli("run", EXAMPLES / "support-desk", "--offline").exits(0)
-    assert "18 days left" in done.json()["answer"]
+    assert "18 days left" in done.json()["content"]
     assert "┌ policy-desk" in done.err and "┌ order-desk" in done.err
 
 

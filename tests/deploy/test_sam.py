@@ -31,11 +31,10 @@ def guided_answers(name, parameters, config):
     """An empty answer takes the default."""
     asked = yaml.load(TEMPLATE.read_text(), yaml.BaseLoader)["Parameters"]
     region = confirm_changes = create_roles = disable_rollback = save = environment = ""
-    no_authorizer = ["y", "y"]
     return [
         *(name, region),
         *(parameters.get(key, "") for key in asked),
-        *(confirm_changes, create_roles, disable_rollback, *no_authorizer),
+        *(confirm_changes, create_roles, disable_rollback),
         *(save, config, environment),
     ]
 
@@ -43,7 +42,7 @@ def guided_answers(name, parameters, config):
 def test_sam_builds_and_deploys_a_stack_that_runs_the_example(mock, tmp_path):
     name = f"convoke-{uuid.uuid4().hex[:8]}"
     config = shutil.copy(ROOT / "samconfig.toml", tmp_path)  # The answers are saved to it.
-    parameters = {"OpenAiBaseUrl": f"{mock.url}/v1", "MaxConcurrency": "5"}
+    parameters = {"OpenAiBaseUrl": f"{mock.url}/v1", "MaxConcurrency": "5", "Streaming": "false"}
 
     sam("build")
     printed = sam("deploy", "--guided", answers=guided_answers(name, parameters, config))

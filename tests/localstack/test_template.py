@@ -126,3 +126,17 @@ def test_the_dashboard_is_json_and_shows_the_runs_metrics_within_the_free_tier()
     ]
     assert len(metrics) <= 50
     assert len(widgets[0]["properties"]["alarms"]) == len(planned()["CloudWatch::Alarm"])
+
+
+@pytest.mark.parametrize("streaming", ["true", "false"])
+def test_only_conversations_go_to_the_function_that_streams(streaming):
+    plan = planned(Streaming=streaming)
+    [api] = plan["ApiGateway::RestApi"]
+    any_method = "x-amazon-apigateway-any-method.x-amazon-apigateway-integration"
+    integrations = {path: at(it, any_method) for path, it in api["Body"]["paths"].items()}
+
+    streamed = [path for path, it in integrations.items() if "responseTransferMode" in it]
+    flags = [at(it, "Environment.Variables.CONVOKE_STREAMS") for it in plan["Lambda::Function"]]
+    paths = ["/a2a/{proxy+}", "/ag-ui/{proxy+}", "/api/workflow/{id}/stream"]
+    assert (sorted(streamed), flags.count("true")) == ((paths, 1) if streaming == "true" else ([], 0))
+    assert len(plan["Lambda::Permission"]) == 2 + flags.count("true")

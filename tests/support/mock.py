@@ -5,7 +5,7 @@ A request to a model is first checked as its provider would check it, and a refu
 
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,7 +13,7 @@ from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from support.client import Json
-from support.providers import chat
+from support.providers import chat, streams
 from support.providers.endpoints import MODEL_PATH, Endpoint, endpoint_at, write
 from support.providers.hosts import BEDROCK_ERRORS, HOSTS, Host
 from support.providers.prompt import Prompt, Refusal
@@ -33,7 +33,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Answer:
-    body: Json = field(default_factory=dict)  # Bytes and text go as they are, all else as JSON.
+    body: Json = field(default_factory=dict)  # Bytes, text and pieces go as they are.
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
 
@@ -137,6 +137,8 @@ class Mock(ThreadingHTTPServer):
         self.stand_in: Callable[[Prompt], Answer] | None = None  # For models that have no route.
         self.window: int | None = None  # In tokens, in place of each model's own.
         self.overflows = 0
+        # Sees each event of a stream before it is sent. It may wait, or raise ConnectionError.
+        self.pace: Callable[[bytes], object] | None = None
         self._refusals: list[str] = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -194,7 +196,7 @@ class Mock(ThreadingHTTPServer):
         for route in self.routes:
             route.release()
         self.routes, self.unmatched = [], []
-        self.stand_in, self.window, self.overflows = None, None, 0
+        self.stand_in, self.window, self.overflows, self.pace = None, None, 0, None
         refusals = dict.fromkeys(self.take_refusals())
         assert not refusals, "a provider would have refused:\n" + "\n".join(refusals)
 
@@ -219,6 +221,14 @@ class Mock(ThreadingHTTPServer):
             # A client may learn the window in this way, so it fails no test by itself.
             self.overflows += 1
             return refused(endpoint.host, endpoint.too_long(prompt.tokens, window))
+        answer = self._reply(prompt, path.removesuffix("-stream"), call)
+        is_reply = isinstance(answer.body, dict) and answer.body.get(streams.KEYS[prompt.wire])
+        if not (prompt.is_streamed and answer.status == 200 and is_reply):
+            return answer
+        media_type, events = streams.stream(prompt, answer.body)
+        return Answer(events, headers={**answer.headers, "Content-Type": media_type})
+
+    def _reply(self, prompt: Prompt, path: str, call: Call) -> Answer:
         if route := self._route(path, call):
             return route.answer(call)
         if path == RESPONSES and (route := self._route(CHAT, call)):
@@ -254,14 +264,19 @@ class Handler(BaseHTTPRequestHandler):
         text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = self.server.answer(Call(self.command, self.path, headers, text))
-        data = answer.body if isinstance(answer.body, bytes) else as_text(answer.body).encode()
-        standard = {"Content-Type": "application/json", "Content-Length": str(len(data))}
+        pieces, standard = answer.body, {"Content-Type": "application/json"}
+        if not (is_stream := isinstance(pieces, Iterator)):
+            pieces = [pieces if isinstance(pieces, bytes) else as_text(pieces).encode()]
+            standard["Content-Length"] = str(len(pieces[0]))
         with suppress(ConnectionError):  # The caller may have been killed while it was held.
             self.send_response(answer.status)
             for name, value in {**standard, **answer.headers}.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(data)
+            for piece in pieces:
+                if is_stream and (pace := self.server.pace):
+                    pace(piece)
+                self.wfile.write(piece)
 
     do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
 

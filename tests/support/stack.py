@@ -151,7 +151,8 @@ class Stack:
         """Every function also gets `variables`, and `config` as its convoke.toml."""
         name = f"convoke-{uuid.uuid4().hex[:8]}"
         # Each invocation at once is a process on this machine.
-        deploy(name, "CREATE", {"MaxConcurrency": "5", **parameters}, variables or {})
+        usual = {"MaxConcurrency": "5", "Streaming": "false"}
+        deploy(name, "CREATE", {**usual, **parameters}, variables or {})
         stack = cls(name)
         if config:
             stack.configure(config)

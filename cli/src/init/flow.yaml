@@ -8,6 +8,8 @@ steps:
   - id: help
     type: agent
     goal: "{{trigger.message}}"
+    memory: true # it knows the earlier turns of a conversation: try `convoke chat PROJECT`
+    stream: true # the caller sees its words as they are written
     system_prompt: You help customers with their orders. Look an order up before you answer.
     tools:
       - name: find_order

@@ -1,8 +1,9 @@
 //! Requests to a server.
 
 use clap::Args;
+use convoke_a2a::{A2A_PATH, Binding, Call, Dialect, Interface, VERSION_HEADER};
 use convoke_runtime::RunId;
-use reqwest::{Client, Method, StatusCode};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -93,40 +94,57 @@ impl Remote {
         query: &Query,
         body: Option<impl Serialize>,
     ) -> Result<Vec<u8>, Stop> {
-        let (base, mut url) = (&self.base, link(&format!("{}/api", self.base), path));
+        let mut url = link(&format!("{}/api", self.base), path);
         if !query.is_empty() {
             url = Url::parse_with_params(&url, query).map_or(url, String::from);
         }
         let mut request = self.http.request(method, url);
-        if let Some(key) = &self.key {
-            request = request.bearer_auth(key.trim());
-        }
         if let Some(body) = &body {
             request = request.json(body);
         }
-        let unreachable = |error: reqwest::Error| {
-            let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |it| (*it).source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            Stop::Failed(format!(
-                "no reply from {base} ({cause}): start `convoke serve`, or give --url"
-            ))
-        };
-        let reply = request.send().await.map_err(unreachable)?;
-        let (status, body) = (reply.status(), reply.bytes().await.map_err(unreachable)?);
-        if status.is_success() {
-            return Ok(body.into());
+        self.body(self.send(request).await?).await
+    }
+
+    /// Calls a served agent. The reply may be a stream.
+    pub async fn call_agent(&self, name: &str, call: &Call) -> Result<Response, Stop> {
+        let (url, dialect) = (link(&format!("{}{A2A_PATH}", self.base), &[name]), Dialect::V1);
+        let interface = Interface { url, binding: Binding::JsonRpc, dialect, tenant: None };
+        let request = self.http.post(&interface.url).header(VERSION_HEADER, dialect.version());
+        self.send(request.json(&call.encode(&interface).body)).await
+    }
+
+    pub async fn body(&self, reply: Response) -> Result<Vec<u8>, Stop> {
+        reply.bytes().await.map(Vec::from).map_err(|error| self.unreachable(&error))
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<Response, Stop> {
+        if let Some(key) = &self.key {
+            request = request.bearer_auth(key.trim());
         }
-        let error = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-        let why =
-            error["message"].as_str().map_or_else(|| self.unexpected_reply(status), str::to_owned);
+        let reply = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let status = reply.status();
+        if status.is_success() {
+            return Ok(reply);
+        }
+        let error = serde_json::from_slice::<Value>(&self.body(reply).await?).unwrap_or_default();
+        let why = error["message"].as_str().or(error["error"]["message"].as_str());
+        let why = why.map_or_else(|| self.unexpected_reply(status), str::to_owned);
         Err(match status {
             StatusCode::UNAUTHORIZED => {
-                Stop::Refused(format!("{base} wants another key: set {API_KEY}"))
+                Stop::Refused(format!("{} wants another key: set {API_KEY}", self.base))
             }
             _ if status.is_client_error() && error["retryable"] != true => Stop::Refused(why),
             _ => Stop::Failed(why),
         })
+    }
+
+    fn unreachable(&self, error: &dyn std::error::Error) -> Stop {
+        let causes = std::iter::successors(Some(error), |it| (*it).source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        Stop::Failed(format!(
+            "no reply from {} ({cause}): start `convoke serve`, or give --url",
+            self.base
+        ))
     }
 }
 

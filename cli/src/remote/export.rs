@@ -1,13 +1,13 @@
 //! `convoke export`.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use convoke_runtime::{Run, RunId};
-use convoke_service::transfer::{EXPORT_FORMAT, Entry, Piece, definitions_in, pins};
+use convoke_service::transfer::{EXPORT_FORMAT, Entry, Piece, Wanted, definitions_in, pins};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
@@ -107,6 +107,7 @@ impl Export<'_> {
     /// Parents first: a child that is further on than its parent knows reports to it again.
     async fn trees(&mut self, roots: Vec<RunId>) -> Result<(), Stop> {
         self.write(&Entry::ConvokeExport { format: EXPORT_FORMAT })?;
+        let mut threads = BTreeMap::new();
         for root in roots {
             let mut pending = VecDeque::from([root]);
             while let Some(id) = pending.pop_front() {
@@ -114,12 +115,16 @@ impl Export<'_> {
                     continue;
                 }
                 let run = self.run(id).await?;
+                threads.extend(run.thread_id().map(|thread| (thread, id)));
                 for child in run.tasks.iter().filter_map(|task| run.possible_child(task)) {
                     if origin(self.server, child).await? == Some(Some(id)) {
                         pending.push_back(child);
                     }
                 }
             }
+        }
+        for run in threads.into_values() {
+            self.write(&self.fetch(run, Wanted::Thread).await?)?;
         }
         self.write(&Entry::End { runs: self.runs.len() })
     }
@@ -130,7 +135,7 @@ impl Export<'_> {
             while self.moves && !self.server.post::<bool>(&freeze, ()).await? {
                 say::note(format_args!("waiting for the calls of run {id} to finish"));
             }
-            match self.fetch(id, None).await? {
+            match self.fetch(id, Wanted::Run).await? {
                 // A worker briefly held a lease before finding the run frozen, so fetch it again.
                 Entry::Run(entry) if self.moves && !entry.moved => {}
                 Entry::Run(entry) => break entry,
@@ -141,7 +146,7 @@ impl Export<'_> {
         let mut wanted: Vec<String> = pins(&run).map(str::to_owned).collect();
         while let Some(hash) = wanted.pop() {
             if self.blobs.insert(hash.clone()) {
-                let blob = self.fetch(id, Some(&hash)).await?;
+                let blob = self.fetch(id, Wanted::Blob(&hash)).await?;
                 if let Entry::Blob { body, .. } = &blob
                     && hash == run.start.release
                 {
@@ -154,15 +159,19 @@ impl Export<'_> {
         self.write(&Entry::Run(entry)).map(|()| run)
     }
 
-    async fn fetch(&self, id: RunId, blob: Option<&str>) -> Result<Entry, Stop> {
+    async fn fetch(&self, id: RunId, wanted: Wanted<'_>) -> Result<Entry, Stop> {
+        let which = match wanted {
+            Wanted::Run => None,
+            Wanted::Blob(hash) => Some(("blob", hash.to_owned())),
+            Wanted::Thread => Some(("thread", true.to_string())),
+        };
         let path = ["workflow", &id.to_string(), "export"];
         'tries: for _ in 0..MOST_TRIES {
             let (mut line, mut digest) = (Vec::new(), None);
             loop {
-                let query = [
-                    ("from", line.len().to_string()),
-                    ("blob", blob.unwrap_or_default().to_owned()),
-                ];
+                let query = Vec::from_iter(
+                    [("from", line.len().to_string())].into_iter().chain(which.clone()),
+                );
                 let piece: Piece = self.server.get(&path, &query).await?;
                 if *digest.get_or_insert_with(|| piece.digest.clone()) != piece.digest {
                     continue 'tries;

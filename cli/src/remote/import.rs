@@ -40,7 +40,7 @@ pub async fn import(server: &Remote, args: &ImportArgs) -> Result<(), Stop> {
     for line in lines(&args.file)? {
         let (_, line) = line?;
         let entry = Entry::read(&line)?;
-        if let Entry::Blob { .. } | Entry::Run(_) = entry {
+        if let Entry::Blob { .. } | Entry::Run(_) | Entry::Thread(_) = entry {
             let imported = send(server, &line, format, args.resume_copies).await?;
             if let Entry::Run(run) = entry {
                 new += usize::from(imported == Imported::Stored);

@@ -1,6 +1,7 @@
 //! The commands that work on a running server, local or deployed, through its REST API.
 
 pub mod approvals;
+pub mod chat;
 mod client;
 pub mod controls;
 pub mod cost;

@@ -28,6 +28,9 @@ pub struct StartArgs {
     /// A label of your own to find the run by
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
+    /// The conversation that this is the next turn of, for a flow with `memory`
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -79,6 +82,7 @@ pub async fn start(server: &Remote, args: &StartArgs) -> Result<(), Stop> {
         "input": object("--input", args.common.input.as_deref())?,
         "context": object("--context", args.context.as_deref())?,
         "correlationId": args.correlation_id,
+        "thread": args.thread,
         "idempotencyKey": args.common.idempotency_key,
     });
     args.common.after(server, server.start(&["workflow"], request).await?).await

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 use convoke_runtime::{Cause, Plan, Run, RunId, Settings, Usage};
 use convoke_service::Session;
-use convoke_service::transfer::{definitions_in, task_defs_in};
+use convoke_service::transfer::{ThreadEntry, definitions_in, task_defs_in};
 use convoke_service::trial::{Played, Recording, is_model_call};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -121,7 +121,8 @@ pub fn rehearse(args: &RehearseArgs) -> Result<(), Stop> {
     let (mut results, mut paid) = (Vec::new(), 0.0);
     for tree in differing {
         let left = args.budget.map(|most| (most - paid).max(0.0));
-        let result = rehearse_tree(tree, &project, settings.clone(), left)?;
+        let result =
+            rehearse_tree(tree, contents.thread_of(tree.root()), &project, settings.clone(), left)?;
         if !say::is_json() {
             say::result(describe(&result))?;
         }
@@ -151,6 +152,7 @@ fn add_recorded_definitions(
 
 fn rehearse_tree(
     tree: &Tree,
+    thread: Option<&ThreadEntry>,
     project: &Project,
     mut settings: Settings,
     usd: Option<f64>,
@@ -159,7 +161,12 @@ fn rehearse_tree(
     settings.stand_in = Some(recording.clone());
     // Its wait for a busy provider would pass in no time.
     settings.limits.patience = 0;
-    let start = async |session: &Session| session.trials().start_as(tree.root(), usd).await;
+    let start = async |session: &Session| {
+        if let Some(thread) = thread {
+            session.imports().import_thread(thread).await?;
+        }
+        session.trials().start_as(tree.root(), usd).await
+    };
     let approver = |run: &Run, plan: &Plan, task| recording.approver(run, plan, task);
     let Played { runs, stuck } = super::play(project, settings, None, start, approver)?
         .unwrap_or_else(|why| Played { runs: Vec::new(), stuck: Some(why) });

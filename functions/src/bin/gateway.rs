@@ -3,17 +3,22 @@
 use std::process::ExitCode;
 
 use convoke_functions::{Gateway, start};
-use lambda_http::{run, service_fn};
+use lambda_http::{run, run_with_streaming_response, service_fn};
 
 fn main() -> ExitCode {
     convoke_runtime::serve_if_helper();
     start(async |stack| {
-        let (telemetry, gateway) = (stack.telemetry.clone(), Gateway::new(stack).await?);
+        let streams = std::env::var("CONVOKE_STREAMS").is_ok_and(|it| it == "true");
+        let (telemetry, gateway) = (stack.telemetry.clone(), Gateway::new(stack, streams).await?);
         let answer = async |request| {
             let response = gateway.answer(request).await;
             telemetry.flush().await;
             response
         };
-        run(service_fn(&answer)).await
+        if streams {
+            run_with_streaming_response(service_fn(&answer)).await
+        } else {
+            run(service_fn(&answer)).await
+        }
     })
 }

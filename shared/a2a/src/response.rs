@@ -17,8 +17,10 @@ pub enum Event {
 pub enum Update {
     /// A terminal or interrupted one ends its stream.
     Status(Box<Status>),
-    /// A whole one, never a chunk.
+    /// A whole one.
     Artifact(Box<Artifact>),
+    /// More of an artifact is to come. Unless it `appends`, this takes the place of all that came before.
+    Chunk { artifact: Box<Artifact>, appends: bool },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,14 +55,22 @@ impl Event {
                         let content = ("status", status(it, dialect));
                         ("statusUpdate", "status-update", content, ("final", is_final))
                     }
-                    Update::Artifact(it) => {
+                    Update::Artifact(it) | Update::Chunk { artifact: it, .. } => {
                         let content = ("artifact", artifact(it, dialect));
-                        ("artifactUpdate", "artifact-update", content, ("lastChunk", json!(true)))
+                        let is_whole = matches!(update, Update::Artifact(_));
+                        (
+                            "artifactUpdate",
+                            "artifact-update",
+                            content,
+                            ("lastChunk", json!(is_whole)),
+                        )
                     }
                 };
                 let (task, context) =
                     (("taskId", json!(task_id)), ("contextId", json!(context_id)));
-                (wrapper, object([kind(dialect, name), task, context, content, flag]))
+                let appends = matches!(update, Update::Chunk { appends: true, .. });
+                let append = ("append", appends.then_some(true).into());
+                (wrapper, object([kind(dialect, name), task, context, content, append, flag]))
             }
         };
         match dialect {

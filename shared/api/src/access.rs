@@ -28,6 +28,7 @@ pub enum Access {
 impl Access {
     /// The only routes that the deployment's own token opens.
     pub(crate) const AGENT: Self = Self::Needs(&[Scope::A2a]);
+    pub(crate) const THREADS: Self = Self::Needs(&[Scope::Run, Scope::A2a]);
     pub(crate) const ANY_CALLER: Self = Self::Needs(&Scope::ALL);
 }
 
@@ -63,7 +64,9 @@ pub(crate) async fn admit(
     let Access::Needs(scopes) = access else {
         return Ok((Caller::Api, Identity::new("", Namespace::default())));
     };
-    if scopes.contains(&Scope::A2a) && settings.is_own_call(&request.headers) {
+    if [Access::AGENT, Access::ANY_CALLER].contains(&access)
+        && settings.is_own_call(&request.headers)
+    {
         let namespace = header(&request.headers, NAMESPACE_HEADER).map(str::parse).transpose();
         let namespace = namespace.map_err(Error::Invalid)?.unwrap_or_default();
         return Ok((Caller::Own, Identity::new("self", namespace)));

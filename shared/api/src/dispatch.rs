@@ -21,6 +21,7 @@ use tokio::time::Instant;
 
 use crate::access::{Access, Caller, admit, authority, header};
 use crate::context::Context;
+use crate::cors::CrossOrigin;
 use crate::fault::{Answer, Fault};
 use crate::route::Route;
 use crate::{Settings, table};
@@ -69,8 +70,13 @@ pub fn router(service: Service, settings: Settings) -> Router {
 }
 
 async fn answer(State(api): State<Arc<Api>>, request: Request) -> Response {
-    let (request, body) = request.into_parts();
-    api.serve(&request, body).await.unwrap_or_else(|fault| fault.respond(request.uri.path()))
+    let (mut request, body) = request.into_parts();
+    let cross_origin = CrossOrigin::take(&mut request, api.service.settings());
+    let response = match cross_origin.as_ref().and_then(|_| CrossOrigin::preflight(&request)) {
+        Some(preflight) => preflight,
+        None => api.serve(&request, body).await.unwrap_or_else(|it| it.respond(request.uri.path())),
+    };
+    cross_origin.into_iter().fold(response, |response, origin| origin.allow(response))
 }
 
 /// Runs `handler` to its end even if the caller hangs up. With a `line`, the audit log gets that

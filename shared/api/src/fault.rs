@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
+use convoke_a2a::Code;
 use convoke_runtime::{Error, Millis, Problem};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -118,5 +119,18 @@ impl From<Error> for Fault {
             Error::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, message),
             Error::Unreadable(_) => Self::internal(message),
         }
+    }
+}
+
+/// For the ways in that share A2A's handling of a message.
+impl From<convoke_a2a::Error> for Fault {
+    fn from(error: convoke_a2a::Error) -> Self {
+        let status = match error.code {
+            Code::TASK_NOT_FOUND => StatusCode::NOT_FOUND,
+            Code::UNSUPPORTED_OPERATION => StatusCode::CONFLICT,
+            Code::INTERNAL => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, error.message)
     }
 }

@@ -1,12 +1,15 @@
-//! Conductor's REST API and the A2A server. They only translate to the service.
+//! Conductor's REST API, the A2A server and AG-UI. They only translate to the service.
 //!
 //! `table` lists every route. `dispatch` serves that list, and `openapi` describes it.
 
 mod a2a;
 mod access;
+mod ag_ui;
 mod body;
 mod context;
+mod cors;
 mod dispatch;
+mod events;
 mod fault;
 mod intake;
 mod oidc;

@@ -18,6 +18,8 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// Every wait ends this long after its request arrived, and answers with things as they stand.
     pub longest_wait: Duration,
+    /// A stream is ended this long after its request arrived, before a gateway would cut it.
+    pub longest_stream: Option<Duration>,
     /// A reply of more bytes than this becomes an error that says how to ask for less. Quotes
     /// and backslashes count twice, since Lambda carries a body inside a JSON string.
     pub largest_reply: Option<usize>,

@@ -3,13 +3,13 @@
 use axum::http::Method;
 use convoke_runtime::Scope::{Admin, Approve, Read, Run, Work};
 
-use crate::a2a;
 use crate::access::Access::{self, Needs};
 use crate::rest::{
-    controls, costs, definitions, flows, keys, listing, releases, runs, server, starts, transfer,
-    trees, updates, upkeep, webhooks, workers,
+    controls, costs, definitions, flows, keys, listing, releases, runs, server, starts, threads,
+    transfer, trees, updates, upkeep, webhooks, workers,
 };
 use crate::route::Route;
+use crate::{a2a, ag_ui};
 
 pub(crate) const GET: Method = Method::GET;
 pub(crate) const POST: Method = Method::POST;
@@ -23,6 +23,8 @@ pub(crate) fn routes() -> Vec<Route> {
         (Needs(&[Read]), reading()),
         (Needs(&[Read, Approve]), showing_approvals()),
         (Needs(&[Run]), starting().into_iter().map(Route::adding_work).collect()),
+        (Access::THREADS, conversing()),
+        (Access::AGENT, chatting()),
         (Needs(&[Work]), working()),
         (Needs(&[Admin]), overseeing()),
     ];
@@ -83,6 +85,8 @@ fn reading() -> Vec<Route> {
         Route::new(GET, "/api/workflow/{id}/tasks", runs::tasks, "Get a page of a run's tasks"),
         Route::new(GET, "/api/workflow/{id}/events", runs::events,
             "Get a page of a run's commits, each with its raw events"),
+        Route::new(GET, "/api/workflow/{id}/stream", ag_ui::listen,
+            "Follow a run's text, tool calls and subagents as AG-UI events, until it ends or asks"),
         Route::new(GET, "/metrics", server::metrics,
             "Get the namespace's metrics for Prometheus; 404 on AWS, where CloudWatch has them"),
         Route::new(GET, "/api/workflow/running/{name}", listing::running,
@@ -134,6 +138,21 @@ fn starting() -> Vec<Route> {
             "Start a run, and wait until it ends, stops at a WAIT task, or the time is up"),
         Route::new(POST, "/api/workflow/test", starts::test,
             "Try a workflow on mock results, with no outside call and no stored run"),
+    ]
+}
+
+#[rustfmt::skip]
+fn conversing() -> Vec<Route> {
+    vec![
+        Route::new(GET, "/api/threads/{flow}/{thread}", threads::read, "Get the messages of a thread"),
+        Route::new(DELETE, "/api/threads/{flow}/{thread}", threads::erase, "Erase a thread, with its runs").audited(),
+    ]
+}
+
+#[rustfmt::skip]
+fn chatting() -> Vec<Route> {
+    vec![
+        Route::new(POST, "/ag-ui/{name}", ag_ui::run, "Send a flow a message or an answer, as AG-UI specifies"),
     ]
 }
 

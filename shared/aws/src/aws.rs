@@ -86,6 +86,7 @@ impl Aws {
         let table = Arc::new(Table::new(config, &names.table, bodies.clone()));
         let sqs = Arc::new(Sqs::new(config, names, bodies));
         let backend = Backend {
+            relay: Some(table.clone()),
             log: table.clone(),
             wake: table.clone(),
             claims: table.clone(),

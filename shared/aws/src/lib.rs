@@ -12,6 +12,7 @@ mod index;
 mod item;
 mod log;
 mod queues;
+mod relay;
 mod requests;
 mod secrets;
 mod table;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Call, Failure, Millis, Namespace, Outcome, Spent, TaskId, Tokens, Trace, Unknown};
+use crate::{
+    Call, Failure, Live, Millis, Namespace, Outcome, Spent, TaskId, Tokens, Trace, Unknown,
+};
 
 #[async_trait]
 pub trait Executor: Send + Sync {
@@ -34,6 +36,8 @@ pub struct Request {
     pub time_left: Duration,
     /// The most bytes of a reply that may be read.
     pub reply_limit: usize,
+    /// Set for a model call whose text may be shown as it is written.
+    pub live: Option<Box<Live>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

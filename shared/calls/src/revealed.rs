@@ -1,5 +1,7 @@
 //! Keeps the secrets that a call was given out of what comes back.
 
+use std::cmp::Reverse;
+
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
@@ -13,7 +15,34 @@ pub struct Revealed(Vec<SecretString>);
 impl Revealed {
     pub fn of<'a>(values: impl Iterator<Item = &'a str>) -> Self {
         let values = values.filter(|value| value.len() >= SHORTEST_HIDDEN).flat_map(spellings);
-        Self(values.map(SecretString::from).collect())
+        Self::longest_first(values.map(SecretString::from))
+    }
+
+    /// One secret may hold another.
+    fn longest_first(secrets: impl Iterator<Item = SecretString>) -> Self {
+        let mut secrets = Vec::from_iter(secrets);
+        secrets.sort_by_key(|secret| Reverse(secret.expose_secret().len()));
+        Self(secrets)
+    }
+
+    pub fn with(&self, more: &Self) -> Self {
+        Self::longest_first(self.0.iter().chain(&more.0).cloned())
+    }
+
+    /// The last place up to `end` at which growing text can be cut without parting a secret, or
+    /// what may become one.
+    pub(crate) fn safe_end(&self, text: &str, mut end: usize) -> usize {
+        let secrets = || self.0.iter().map(ExposeSecret::expose_secret);
+        for (start, _) in text.char_indices().rev() {
+            let rest = &text[start..];
+            let is_parted = |secret: &str| {
+                start + secret.len() > end && (rest.starts_with(secret) || secret.starts_with(rest))
+            };
+            if start < end && secrets().any(is_parted) {
+                end = start;
+            }
+        }
+        end
     }
 
     pub fn hide_in_text(&self, text: &mut String) {

@@ -3,7 +3,6 @@
 use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::TaskKind;
 use convoke_runtime::{Budget, RunId, Scope, StartRequest, TaskStatus, check_value_count};
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
@@ -79,18 +78,20 @@ pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
 
 /// Updates by reference, so that the second of two simultaneous answers gets an error.
 pub(crate) async fn answer(visit: &Visit) -> Answer<Response> {
-    let (id, output) = (task_id(&visit.subject)?, object(visit, "output")?.unwrap_or_default());
-    let task = visit.session.tasks().get(id).await?.0;
-    if task.kind != TaskKind::Human || task.end_time > 0 {
+    let id = task_id(&visit.subject)?;
+    let output = match visit.form.text("content") {
+        Some(text) => Map::from_iter([("content".to_owned(), text.into())]),
+        None => object(visit, "output")?.unwrap_or_default(),
+    };
+    let Some(reference) = visit.session.inbox().reference_of_asker(id).await? else {
         let why =
             format!("task {id} waits for no answer: it was answered, has ended, or needs none");
         return Err(Fault::new(StatusCode::CONFLICT, why));
-    }
-    let reference = &task.reference_task_name;
+    };
     visit
         .session
         .tasks()
-        .update_by_reference(id.run, reference, TaskStatus::Completed, output)
+        .update_by_reference(id.run, &reference, TaskStatus::Completed, output)
         .await?;
     Ok(back(visit, "answered"))
 }

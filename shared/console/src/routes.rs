@@ -6,10 +6,10 @@ use axum::http::Method;
 use axum::response::Response;
 use convoke_api::gate::Access::{self, Needs, Open};
 use convoke_api::gate::Answer;
-use convoke_runtime::Scope::{Admin, Approve, Read, Run};
+use convoke_runtime::Scope::{A2a, Admin, Approve, Read, Run};
 use futures_util::future::BoxFuture;
 
-use crate::pages::{definitions, inbox, run, runs, sign_in};
+use crate::pages::{chat, definitions, inbox, run, runs, sign_in};
 use crate::visit::Visit;
 use crate::{actions, assets};
 
@@ -36,7 +36,7 @@ macro_rules! route {
     };
 }
 
-pub(crate) static ROUTES: [Route; 19] = [
+pub(crate) static ROUTES: [Route; 21] = [
     route!(GET "/assets/{name}", Open, assets::serve),
     route!(GET "/sign-in", Open, sign_in::show),
     route!(POST "/sign-in", Open, sign_in::enter),
@@ -45,6 +45,8 @@ pub(crate) static ROUTES: [Route; 19] = [
     route!(GET "/runs/{id}", Needs(&[Read]), run::show),
     route!(GET "/definitions", Needs(&[Read]), definitions::show),
     route!(GET "/inbox", Needs(&[Read, Approve]), inbox::show),
+    route!(GET "/chat", Needs(&[A2a]), chat::show),
+    route!(POST "/chat", Needs(&[A2a]), chat::say),
     route!(POST "/runs", Needs(&[Run]), actions::start),
     route!(POST "/runs/{id}/pause", Needs(&[Run]), actions::pause).audited(),
     route!(POST "/runs/{id}/resume", Needs(&[Run]), actions::resume).audited(),

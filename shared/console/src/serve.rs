@@ -54,7 +54,11 @@ pub(crate) async fn answer(
     let subject = subject.to_owned();
     let (request, body) = request.into_parts();
     let mut visit = Visit::new(console, request, subject);
-    let mut memory = visit.console.service.memory().allot(route.path == "/runs");
+    let mut memory = visit
+        .console
+        .service
+        .memory()
+        .allot(route.method == Method::POST && ["/runs", "/chat"].contains(&route.path));
     let admitted = admit(&mut visit, route, body, &mut memory).await;
     let visit = Arc::new(visit);
     let answer = match admitted {

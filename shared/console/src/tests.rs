@@ -44,7 +44,15 @@ impl Executor for Idle {
 fn settings(key: Option<&str>) -> Settings {
     let (api_key, self_token) = (key.map(Into::into), "own-token".into());
     let (longest_wait, oidc) = (Duration::ZERO, Oidc::default());
-    Settings { api_key, self_token, public_url: None, longest_wait, largest_reply: None, oidc }
+    Settings {
+        api_key,
+        self_token,
+        public_url: None,
+        longest_wait,
+        longest_stream: None,
+        largest_reply: None,
+        oidc,
+    }
 }
 
 struct Site {
@@ -116,6 +124,7 @@ fn scopes_for(route: &Route) -> &'static [Scope] {
     match (route.method.as_str(), route.path.rsplit('/').next().unwrap()) {
         (_, "sign-in" | "sign-out") => &[],
         ("GET", _) if route.path == "/assets/{name}" => &[],
+        (_, "chat") => &[Scope::A2a],
         ("GET", "inbox") => &[Scope::Read, Scope::Approve],
         ("GET", _) => &[Scope::Read],
         (_, "approve" | "deny") => &[Scope::Approve],
@@ -189,7 +198,9 @@ async fn a_server_with_no_key_answers_only_its_own_host_and_pages() {
 async fn every_change_but_a_start_is_audited() {
     let site = Site::new(settings(None));
     let mut sent = Vec::new();
-    for route in guarded().filter(|route| route.method == Method::POST && route.path != "/runs") {
+    for route in guarded()
+        .filter(|route| route.method == Method::POST && !["/runs", "/chat"].contains(&route.path))
+    {
         sent.insert(
             0,
             (format!("POST {}", path(route)), Some(site.status(route, &[HOST, OWN]).await)),

@@ -29,6 +29,7 @@ impl Embedded {
         let claims = LocalClaims::load(database.clone(), in_flight);
         let (outbox, inbox) = queues::channel();
         let backend = Backend {
+            relay: None,
             board: Arc::new(board.map_err(|cause| OpenError::unusable(dir, cause))?),
             claims: Arc::new(claims.map_err(|cause| OpenError::unusable(dir, cause))?),
             log: Arc::new(LocalLog::new(database.clone())),

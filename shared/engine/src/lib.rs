@@ -31,14 +31,15 @@ pub use convoke_calls::{
     TaskStatus, Trace,
 };
 pub use decide::{
-    Context, Decided, Decision, Effect, FAILURE_RUN, Given, Question, ROUND, Refusal, StandIn,
+    Context, Decided, Decision, Effect, Evaluation, FAILURE_RUN, Given, ROUND, Refusal, StandIn,
     failure_run_id,
 };
 pub use kinds::{Draft, as_count, text_input};
 pub use log::{Event, upgrade_format_1};
 pub use policy::{Answer, Approver};
 pub use state::{
-    Account, AccountId, DAY, Delegation, Hold, Inheritance, Intent, Json, KeptResults, Listener,
-    LogLine, McpUse, Order, OwnRules, PendingCall, Raise, Recipient, Role, Ruling, Run, RunContext,
-    Stance, Start, Task, Tie, Usage, Verdict,
+    Account, AccountId, DAY, Delegation, Exchange, Hold, Inheritance, Intent, Json, KeptResults,
+    Listener, LogLine, McpUse, Memory, Order, OwnRules, PendingCall, QUESTION, Question,
+    QuestionId, Raise, Recalled, Recipient, Role, Ruling, Run, RunContext, Stance, Start, Task,
+    ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict,
 };

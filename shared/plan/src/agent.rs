@@ -50,6 +50,8 @@ pub enum ToolSource {
     Http {
         placed: Vec<String>,
     },
+    /// `ask_user`.
+    Ask,
     /// The arguments are the whole input: a jq function, arithmetic, or a worker's task.
     Function,
 }

@@ -31,6 +31,7 @@ pub struct Plan {
     pub output_schema: Option<Schema>,
     /// Whether it opts in to being served over A2A.
     pub is_served: bool,
+    pub is_served_over_ag_ui: bool,
     pub tags: Vec<String>,
     /// A flow's `a2a` settings are here as `a2a.KEY`.
     pub metadata: Value,
@@ -113,6 +114,7 @@ impl Plan {
             output_schema: is_enforced.then(|| workflow.schema("outputSchema")).flatten(),
             is_served: flag(&workflow.get("metadata")["a2a.enabled"]).unwrap_or(false),
             tags: metadata.map(|metadata| metadata.texts("a2a.tags")).unwrap_or_default(),
+            is_served_over_ag_ui: false,
             is_flow: false,
             metadata: workflow.get("metadata").clone(),
             rules: flow::rules::of_metadata(workflow.get("metadata"), workflow.notes, refusals),
@@ -183,6 +185,22 @@ impl Plan {
             }
         }
         Some(names)
+    }
+
+    /// Whether its runs can be the turns of a thread.
+    pub fn has_memory(&self) -> bool {
+        let agents = self.nodes.iter().filter(|node| matches!(node.kind, Kind::AgentLoop(_)));
+        agents.map(|node| &node.source["inputParameters"]).any(|input| input["memory"] == true)
+    }
+
+    /// Whether a step has `stream: true`.
+    pub fn has_stream(&self) -> bool {
+        let calls = self.nodes.iter().filter_map(|node| match &node.kind {
+            Kind::AgentLoop(agent) => Some(&agent.turn),
+            Kind::Call(CallKind::Model) => Some(node),
+            _ => None,
+        });
+        calls.map(|node| &node.source["inputParameters"]).any(|input| input["stream"] == true)
     }
 
     pub fn has_undo(&self) -> bool {

@@ -97,6 +97,8 @@ pub struct Repeat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepType {
     A2a,
+    /// The tool `ask_user` too.
+    Ask,
     Http,
     Wait,
 }
@@ -107,5 +109,6 @@ pub enum StepType {
 pub enum OnQuestion {
     #[default]
     Fail,
+    Ask,
     Continue,
 }

@@ -10,13 +10,15 @@
 //! 6. [`runs`]: the only code that locks, loads and appends to a run.
 //! 7. [`limits`]: budgets and permits.
 //! 8. [`launch`]: starting runs.
-//! 9. The handlers: [`Orchestrator`], [`Worker`] and [`Sweeper`].
-//! 10. [`Runtime`], which wires them together.
+//! 9. [`feed`]: what a tree writes and does, for a listener.
+//! 10. The handlers: [`Orchestrator`], [`Worker`] and [`Sweeper`].
+//! 11. [`Runtime`], which wires them together.
 
 pub mod base;
 pub mod config;
 #[cfg(feature = "contract")]
 pub mod contract;
+pub mod feed;
 pub mod launch;
 pub mod limits;
 mod orchestrator;

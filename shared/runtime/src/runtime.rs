@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use crate::base::{Clock, Drain, Identity};
 use crate::config::Settings;
+use crate::feed::Feeds;
 use crate::launch::Launcher;
 use crate::limits::{Budgets, Memory, Permits, Shares};
 use crate::orchestrator::Orchestrator;
 use crate::ports::{Backend, Claims, Documents, Evaluator, Executor, Observer, Queues};
 use crate::runs::{Decider, Runs};
-use crate::stores::{Catalog, Ledger, McpSessions, Offers, PushConfigs, SecretStore};
+use crate::stores::{Catalog, Ledger, LiveTexts, McpSessions, Offers, PushConfigs, SecretStore};
 use crate::sweeper::{LastSweep, Relisting, Retention, Sweeper};
 use crate::worker::{
     ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Room,
@@ -52,6 +53,7 @@ struct Wiring {
     ledger: Arc<Ledger>,
     catalog: Arc<Catalog>,
     offers: Arc<Offers>,
+    texts: Arc<LiveTexts>,
     decider: Decider,
     last_sweep: LastSweep,
     shares: Shares,
@@ -79,6 +81,7 @@ impl Runtime {
         Self(Arc::new(Wiring {
             shares: Shares::new(settings.most_calls),
             memory: Memory::new(settings.most_memory, all_runs.clone()),
+            texts: Arc::new(LiveTexts::new(backend.relay.clone())),
             backend,
             executor,
             observer,
@@ -100,7 +103,12 @@ impl Runtime {
     pub fn worker(&self) -> Worker {
         let runs = || self.0.all_runs.clone();
         let permits = Permits::new(runs(), self.ledger(), self.clock());
-        let outside = Outside::new(self.0.executor.clone(), self.secrets(), self.settings());
+        let outside = Outside::new(
+            self.0.executor.clone(),
+            self.secrets(),
+            self.0.texts.clone(),
+            self.settings(),
+        );
         let performer = Arc::new(self.performer(permits.clone(), outside.clone()));
         let mcp = Arc::new(McpCalls::new(McpSessions::new(self.documents()), outside.clone()));
         let room = Room::new(
@@ -165,6 +173,10 @@ impl Runtime {
 
     pub fn runs(&self, namespace: &Namespace) -> Runs {
         self.0.all_runs.within(namespace)
+    }
+
+    pub fn feeds(&self, namespace: &Namespace) -> Feeds {
+        Feeds::new(self.runs(namespace), self.0.texts.clone())
     }
 
     pub fn launcher(&self, caller: &Arc<Identity>) -> Launcher {

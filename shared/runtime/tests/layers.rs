@@ -33,7 +33,7 @@ fn check(name: &str, layers: &[&str]) {
 fn imports_point_one_way() {
     check("engine", &["state", "log", "decide", "policy", "kinds", "control"]);
     let runtime = [
-        "ports", "base", "config", "views", "stores", "runs", "limits", "launch", "worker",
+        "ports", "base", "config", "views", "stores", "runs", "feed", "limits", "launch", "worker",
         "sweeper",
     ];
     check("runtime", &runtime);

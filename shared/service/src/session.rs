@@ -7,7 +7,7 @@ use convoke_runtime::{Budget, Error, Identity, RunId, Runtime};
 
 use crate::a2a::{Exchange, Peer};
 use crate::access::{AuditLog, KeyRing, Keys};
-use crate::control::{Approvals, Controls, DryRuns, Forks, Starts};
+use crate::control::{Approvals, Controls, DryRuns, Forks, Starts, Threads};
 use crate::definitions::{Agent, Agents, Definitions, Releases};
 use crate::inspect::{Costs, Inbox, Reader, Trees, Waits};
 use crate::transfer::{Exports, Freezer, Imports};
@@ -60,6 +60,10 @@ impl Session {
 
     pub fn controls(&self) -> Controls {
         Controls::new(&self.runtime, &self.caller)
+    }
+
+    pub fn threads(&self) -> Threads {
+        Threads::new(&self.runtime, &self.caller)
     }
 
     pub fn forks(&self) -> Forks {

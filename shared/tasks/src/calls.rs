@@ -63,7 +63,7 @@ impl Executor for Calls {
         };
         // Each future is boxed, so that a call in flight holds only the memory that its own kind needs.
         let Reply { outcome, spent } = match &request.call {
-            Call::Model(call) => Box::pin(self.models.call(net, call, request.task)).await,
+            Call::Model(call) => Box::pin(self.models.call(net, call, request)).await,
             Call::Agent(call) => Box::pin(self.agents.delegate(link, call, request)).await,
             Call::AgentCard(at) => {
                 done(Box::pin(self.agents.card(link, at, request)).await.map_err(Failure::harmless))

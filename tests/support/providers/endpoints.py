@@ -22,6 +22,7 @@ class Endpoint:
     host: Host
     wire: str
     model: str  # If the path names it.
+    streams: bool  # Whether the path asks for a stream.
 
     def accept(self, method: str, headers: Mapping[str, str], text: str) -> Prompt:
         """Raises what the provider would refuse it with."""
@@ -30,9 +31,14 @@ class Endpoint:
         require("application/json" in headers.get("content-type", ""), "Unsupported content type")
         try:
             body = json.loads(text)
-            prompt: Prompt = WIRES[self.wire].read(self.host.name, self.model, body)
+            # The SDKs' types for a streamed request differ in this field alone.
+            is_asked = self.wire != "converse" and body.get("stream") is True
+            plain = body | {"stream": False} if is_asked else body
+            prompt: Prompt = WIRES[self.wire].read(self.host.name, self.model, plain)
         except (ValueError, LookupError, TypeError) as error:
             raise Refusal(f"The request is malformed: {error!r}") from error
+        prompt.body, prompt.is_streamed = body, is_asked or self.streams
+        require(is_asked or "stream_options" not in body, "'stream_options' needs 'stream'.")
         if self.wire == "anthropic":
             messages.check_version(headers.get("anthropic-version"), body)
         check_rules(prompt)
@@ -60,7 +66,9 @@ def endpoint_at(path: str) -> Endpoint | None:
     for mount, host in [*mounts, ("", HOSTS["openai"]), ("", HOSTS["anthropic"])]:
         for pattern, wire in host.wires.items():
             if found := re.fullmatch(mount + host.base + pattern, path):
-                return Endpoint(host, wire, unquote(found.groupdict().get("model", "")))
+                named = found.groupdict()
+                model = unquote(named.get("model", ""))
+                return Endpoint(host, wire, model, bool(named.get("stream")))
     return None
 
 

@@ -79,7 +79,7 @@ ALL = (
         "bedrock",
         "BEDROCK_BASE_URL",
         "",
-        {"/model/(?P<model>[^/]+)/converse": "converse"},
+        {"/model/(?P<model>[^/]+)/converse(?P<stream>-stream)?": "converse"},
         "AWS_BEARER_TOKEN_BEDROCK",
         "Input is too long for requested model.",
         lambda refusal: {"message": refusal.message},

@@ -109,6 +109,7 @@ class Prompt:
     thinking: Json = None  # In Anthropic's shape.
     format: Json = None  # Its `type`, and any `schema` and `strict`.
     forces_a_tool: bool = False
+    is_streamed: bool = False
     tools: list[Tool] = field(default_factory=list)
     system: list[Part] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)

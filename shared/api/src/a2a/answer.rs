@@ -1,29 +1,24 @@
 //! The reply to a call: one JSON body, or a stream of events.
 
-use std::convert::Infallible;
-use std::time::Duration;
-
 use axum::body::Body;
-use axum::http::header::CACHE_CONTROL;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
 use convoke_a2a::{Code, Error, Event, Responder, Response};
 use convoke_service::a2a::Follower;
 use futures_util::stream::unfold;
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::operations::Performed;
 use crate::Settings;
+use crate::events::{self, EVENT_STREAM, KEEP_ALIVE};
 use crate::fault::Answer;
-use crate::reply::{Json, Rendered, Reply, typed};
-
-const EVENT_STREAM: &str = "text/event-stream";
-/// A quiet stream gets a comment this often. The Python SDKs give up after 5 s of silence.
-const KEEP_ALIVE: Duration = Duration::from_secs(3);
+use crate::reply::{Json, Rendered, Reply};
 
 pub(crate) enum Answered {
     Once(u16, Json<Value>),
-    Stream(Box<(Responder, Follower)>),
+    /// With the time at which it is ended, after which the client subscribes again.
+    Stream(Box<(Responder, Follower)>, Option<Instant>),
 }
 
 impl Answered {
@@ -33,7 +28,10 @@ impl Answered {
         performed: Result<Performed, Error>,
     ) -> Self {
         let written = match performed {
-            Ok(Performed::Stream(follower)) => return Self::Stream((responder, follower).into()),
+            Ok(Performed::Stream(follower)) => {
+                let deadline = settings.longest_stream.map(|longest| Instant::now() + longest);
+                return Self::Stream((responder, follower).into(), deadline);
+            }
             Ok(Performed::Once(response)) => fit(settings, &responder, response),
             Err(error) => Err(error),
         };
@@ -65,11 +63,7 @@ fn fit(settings: &Settings, responder: &Responder, mut response: Response) -> Re
 
 impl Reply for Answered {
     fn render(&self) -> Answer<Rendered> {
-        let Self::Once(status, body) = self else {
-            let mut head = typed(EVENT_STREAM, Vec::new());
-            head.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-            return Ok(head);
-        };
+        let Self::Once(status, body) = self else { return Ok(events::head()) };
         let mut response = body.render()?;
         *response.status_mut() =
             StatusCode::from_u16(*status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -77,17 +71,19 @@ impl Reply for Answered {
     }
 
     fn into_body(self, rendered: Vec<u8>) -> Body {
-        let Self::Stream(stream) = self else { return rendered.into() };
-        Body::from_stream(unfold(*stream, |(responder, mut follower)| async move {
+        let Self::Stream(stream, deadline) = self else { return rendered.into() };
+        events::body(unfold(*stream, move |(responder, mut follower)| async move {
+            if deadline.is_some_and(|at| at <= Instant::now()) {
+                return None;
+            }
             let data = |json: Value| format!("data: {json}\n\n");
             let text = match follower.next(KEEP_ALIVE).await? {
-                Ok(events) if events.is_empty() => ":\n\n".to_owned(),
                 Ok(events) => (events.into_iter())
                     .map(|event| data(responder.result(&Response::Event(event))))
                     .collect(),
                 Err(error) => data(responder.error(&error).1),
             };
-            Some((Ok::<_, Infallible>(text), (responder, follower)))
+            Some((text, (responder, follower)))
         }))
     }
 

@@ -12,6 +12,7 @@ pub(crate) mod runs;
 pub(crate) mod search_query;
 pub(crate) mod server;
 pub(crate) mod starts;
+pub(crate) mod threads;
 pub(crate) mod transfer;
 pub(crate) mod trees;
 pub(crate) mod updates;

@@ -1,7 +1,7 @@
 //! What `convoke export` and `convoke import` are made of.
 
 use convoke_runtime::runs::Imported;
-use convoke_service::transfer::{Import, Part, Piece};
+use convoke_service::transfer::{Import, Part, Piece, Wanted};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +15,9 @@ use crate::reply::Json;
 pub(crate) struct Place {
     /// The hash of a definition or release that the run pins, to get its entry and not the run's.
     blob: Option<String>,
+    /// Whether to get the entry of the run's thread, and not the run's.
+    #[serde(default)]
+    thread: bool,
     /// The byte to begin at.
     #[serde(default)]
     from: usize,
@@ -31,7 +34,9 @@ pub(crate) async fn origin(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Op
 }
 
 pub(crate) async fn export(cx: Context, place: Place, _: NoBody) -> Answer<Json<Piece>> {
-    Ok(Json(cx.session.exports().export(cx.run()?, place.blob.as_deref(), place.from).await?))
+    let whole = if place.thread { Wanted::Thread } else { Wanted::Run };
+    let wanted = place.blob.as_deref().map_or(whole, Wanted::Blob);
+    Ok(Json(cx.session.exports().export(cx.run()?, wanted, place.from).await?))
 }
 
 pub(crate) async fn freeze(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<bool>> {

@@ -55,6 +55,7 @@ pub fn keyless() -> Settings {
         self_token: SELF_TOKEN.into(),
         public_url: None,
         longest_wait: PATIENCE,
+        longest_stream: None,
         largest_reply: None,
         oidc: crate::Oidc::default(),
     }

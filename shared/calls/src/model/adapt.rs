@@ -26,6 +26,11 @@ pub struct Adapted<'a> {
     pub wire: Wire,
     pub dialect: Dialect,
     pub messages: Vec<Message>,
+    pub seal: Seal,
+}
+
+/// What a reply's own content may go back to.
+pub struct Seal {
     model: String,
     /// A digest of all that the model is shown, if its thinking is bound to that.
     prefix: Option<String>,
@@ -34,7 +39,8 @@ pub struct Adapted<'a> {
 impl ModelCall {
     pub fn adapted(&self, wire: Wire, dialect: Dialect) -> Result<Adapted<'_>, Failure> {
         let (prompt, model) = (&self.prompt, self.model());
-        let mut adapted = Adapted { prompt, wire, dialect, messages: vec![], model, prefix: None };
+        let mut adapted =
+            Adapted { prompt, wire, dialect, messages: vec![], seal: Seal { model, prefix: None } };
         let mut seen = prompt.model.family.binds_thinking.then(|| digest_of_head(prompt));
         let (mut taken, mut ids) = (HashSet::new(), Vec::new());
         for mut message in prompt.messages().iter().cloned() {
@@ -58,7 +64,8 @@ impl ModelCall {
             seen.iter_mut().for_each(|seen| message.hash(seen));
             adapted.messages.push(message);
         }
-        Ok(Adapted { prefix: seen.as_ref().map(finish), ..adapted })
+        adapted.seal.prefix = seen.as_ref().map(finish);
+        Ok(adapted)
     }
 }
 
@@ -74,17 +81,18 @@ fn finish(digest: &DefaultHasher) -> String {
     format!("{:016x}", digest.finish())
 }
 
-impl Adapted<'_> {
-    /// Marks a reply's own content with what it may go back to.
-    pub fn seal(&self, native: &mut Value) {
+impl Seal {
+    pub fn mark(&self, native: &mut Value) {
         if let Some(fields) = native.as_object_mut() {
             fields.insert("model".into(), self.model.clone().into());
             fields.extend(self.prefix.clone().map(|prefix| ("prefix".into(), prefix.into())));
         }
     }
+}
 
+impl Adapted<'_> {
     fn is_own(&self, native: &Value, prefix: Option<String>) -> bool {
-        let is_same_model = native.get("model").is_none_or(|model| *model == self.model);
+        let is_same_model = native.get("model").is_none_or(|model| *model == self.seal.model);
         is_same_model && prefix.is_none_or(|prefix| native["prefix"] == prefix)
     }
 
@@ -117,7 +125,7 @@ impl Adapted<'_> {
             }
             _ => return None,
         };
-        Some(format!("{} cannot be sent to {}: {cure}", media.label(), self.model))
+        Some(format!("{} cannot be sent to {}: {cure}", media.label(), self.seal.model))
     }
 
     /// A tool's file that the model cannot take must not fail the step, so it becomes a note.

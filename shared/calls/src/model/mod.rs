@@ -12,7 +12,7 @@ mod prompt;
 mod provider;
 mod tool_schema;
 
-pub use adapt::Adapted;
+pub use adapt::{Adapted, Seal};
 pub use completion::{Completion, Ending};
 pub use media::{Media, Source};
 pub use message::{Conversation, Message, Part, Role, ToolCall, ToolResult};

@@ -19,6 +19,7 @@ pub(super) async fn page(visit: &Visit, name: &str) -> Answer<Page> {
         visit.session.definitions().registered_plan(name, visit.query.number("version")?).await?;
     let versions = visit.session.definitions().versions().await?.remove(name).unwrap_or_default();
     let source = flow_text(&plan.source).map_or_else(|| plan.source.clone(), Value::from);
+    let is_served = plan.is_served_over_ag_ui || visit.session.agents().agent(name).await.is_ok();
     let body = html! {
         header.title {
             h1 { (short(name)) } span.tag { (kind(&plan)) }
@@ -26,6 +27,9 @@ pub(super) async fn page(visit: &Visit, name: &str) -> Answer<Page> {
                 a href=(visit.vary(&[("version", &other.version.to_string())])) { "version " (other.version) }
             }
             a.button.end href=(visit.url("/", &[("workflow", name)])) { "Its runs" }
+            @if is_served && visit.may(Scope::A2a) {
+                a.button href=(visit.url("/chat", &[("flow", name)])) { "Chat" }
+            }
         }
         @if let Some(description) = &plan.description { p.muted { (clip(description, 2_000)) } }
         @if visit.query.get("part").is_some() { (data::paged(visit, &source)?) } @else {

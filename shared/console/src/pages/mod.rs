@@ -1,5 +1,6 @@
 //! The pages.
 
+pub(crate) mod chat;
 mod definition;
 pub(crate) mod definitions;
 pub(crate) mod inbox;

@@ -1,4 +1,4 @@
-//! An approval or a HUMAN task, with the form that answers it.
+//! An approval, a question or a HUMAN task, with the form that answers it.
 
 use convoke_runtime::{ApprovalView, Scope};
 use convoke_service::inspect::{Question, Waiting};
@@ -31,7 +31,7 @@ pub(crate) fn cards(visit: &Visit, waiting: &Waiting) -> Markup {
 }
 
 fn card(visit: &Visit, workflow: &str, question: &Question) -> Markup {
-    let Question { task, reference, since, input, approval } = question;
+    let Question { task, reference, since, input, is_in_words, approval } = question;
     let whole = visit.url("/inbox", &[("task", &task.to_string())]);
     let action = |verb: &str| visit.url(&format!("/inbox/{task}/{verb}"), &[]);
     let back = forms::hidden("back", &visit.here(&[]));
@@ -42,7 +42,7 @@ fn card(visit: &Visit, workflow: &str, question: &Question) -> Markup {
     html! {
         article.card.question id={ "question-" (task) (digest) } {
             header {
-                h2.status.asking { (Tone::Asking.sign()) @if approval.is_some() { "Approval" } @else { "Human task" } }
+                h2.status.asking { (Tone::Asking.sign()) @if approval.is_some() { "Approval" } @else if *is_in_words { "Question" } @else { "Human task" } }
                 @if visit.may(Scope::Read) { a href=(visit.task_url(*task)) { (place) } } @else { span { (place) } }
                 span.muted.end { "since " (moment(*since)) }
             }
@@ -71,7 +71,11 @@ fn card(visit: &Visit, workflow: &str, question: &Question) -> Markup {
                     }
                     @if visit.may(Scope::Run) {
                         form method="post" action=(action("answer")) {
-                            (back) (forms::json("Answer, as a JSON object", "output", "{}"))
+                            (back) @if *is_in_words {
+                                label.field { span { "Answer" } textarea name="content" rows="3" required {} }
+                            } @else {
+                                (forms::json("Answer, as a JSON object", "output", "{}"))
+                            }
                             div.buttons { button.primary { "Answer" } }
                         }
                     } @else { p.muted { "Answering needs the scope run." } }

@@ -6,6 +6,7 @@ mod retry;
 mod reuse;
 mod revive;
 mod steering;
+mod turns;
 mod updates;
 mod void;
 

@@ -67,6 +67,7 @@ impl Decision<'_> {
         self.check_retry()?;
         let finish = self.run.last_finish();
         self.emit(Event::Resumed);
+        self.await_turn();
         self.go_on(finish, true);
         Ok(())
     }
@@ -258,6 +259,7 @@ impl Decision<'_> {
 
     fn reopen(&mut self) {
         self.emit(Event::Resumed);
+        self.await_turn();
         if self.run.start.parent.is_some() {
             self.emit(Event::Called(None, Intent::ReopenParent));
         }

@@ -16,6 +16,7 @@ impl Decision<'_> {
             if !kept.is_empty() {
                 self.emit(Event::ResultsKept(kept));
             }
+            self.await_turn();
             self.begin();
         }
         is_new

@@ -78,6 +78,9 @@ impl Decision<'_> {
         let Update { status, output, reason, callback, extends_lease } = update;
         match status {
             _ if extends_lease => self.emit(Event::Progressed(task, None)),
+            TaskStatus::Completed if self.task(task).awaits_answer() => {
+                self.answer_question(self.run.question_id(task), output);
+            }
             TaskStatus::Completed => self.complete(task, &node, output),
             TaskStatus::Scheduled | TaskStatus::InProgress => {
                 self.check_size("the task's output", &output).map_err(Refusal::Invalid)?;
@@ -102,19 +105,6 @@ impl Decision<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Answers the first task that asks for input, once for each message id.
-    pub fn reply(&mut self, message_id: &str, output: Value) -> Result<(), Refusal> {
-        if self.run.taken_messages.contains(message_id) {
-            return Ok(());
-        }
-        if self.run.status.is_final() {
-            return Err(self.wrong_status("take a message"));
-        }
-        let Some(&task) = self.run.index.asking.first() else { return Ok(()) };
-        self.emit(Event::MessageTaken(message_id.to_owned()));
-        self.update(task, Update::new(TaskStatus::Completed, output))
     }
 
     pub fn log(&mut self, task: TaskNo, lines: Vec<LogLine>) -> Result<(), Refusal> {

@@ -16,9 +16,9 @@ impl Task {
     }
 }
 
-/// Whether a remote agent asks something of a step that takes no question.
-pub(super) fn is_unwanted_question(node: &Node, output: &Value) -> bool {
-    node.step.on_question == Some(OnQuestion::Fail) && is_question(output)
+/// Whether a remote agent asks something, and its step does not take that as its output.
+pub(super) fn is_open_question(node: &Node, output: &Value) -> bool {
+    matches!(node.step.on_question, Some(OnQuestion::Fail | OnQuestion::Ask)) && is_question(output)
 }
 
 impl Run {
@@ -39,8 +39,8 @@ impl Decision<'_> {
         if let Err(why) = self.check_size("the task's output", &output) {
             return self.fail(task, Failure::terminal(why).confirmed());
         }
-        if is_unwanted_question(node, &output) {
-            return self.refuse_question(task, output);
+        if is_open_question(node, &output) {
+            return self.take_agents_question(task, node, output);
         }
         if let Some(Err(why)) =
             node.policy.output_schema.as_ref().map(|schema| schema.check(&output))

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::decide::{Effect, StandIn};
 use crate::log::Event;
-use crate::state::{Hold, Intent, Run, Task, least};
+use crate::state::{Hold, Intent, QuestionId, Run, Task, Turn, TurnState, least};
 
 /// A decision's "fuel": it stops after this many events or bytes of data, to bound a commit's size.
 const EVENT_FUEL: usize = 10_000;
@@ -47,11 +47,14 @@ struct Before {
     next_call: CallNo,
     deadline: Option<Millis>,
     asking: Option<TaskNo>,
+    question: Option<QuestionId>,
+    rising_question: Option<QuestionId>,
+    turn: Turn,
 }
 
 /// An expression that the decision needs evaluated.
 #[derive(Debug)]
-pub struct Question {
+pub struct Evaluation {
     pub task: TaskNo,
     pub job: Job,
 }
@@ -70,6 +73,9 @@ impl<'a> Decision<'a> {
             next_call: run.next_call,
             deadline: run.next_deadline(),
             asking: run.index.asking.last().copied(),
+            question: run.question().map(|(_, question)| question.id),
+            rising_question: run.rising_question().map(|question| question.id),
+            turn: run.turn,
         };
         // Clocks differ between machines, but a run's own times never go backwards.
         let cx = Context { now: cx.now.max(run.updated), ..cx };
@@ -89,8 +95,8 @@ impl<'a> Decision<'a> {
     }
 
     /// Moves the run on until it waits, the fuel is spent, or an expression must be evaluated.
-    /// A question that is left unanswered is asked again by the next decision.
-    pub fn advance(&mut self) -> Option<Question> {
+    /// One that is left unanswered is asked for again by the next decision.
+    pub fn advance(&mut self) -> Option<Evaluation> {
         if !self.run.is_started() {
             return None;
         }
@@ -112,7 +118,7 @@ impl<'a> Decision<'a> {
                 return None;
             }
             if let Some(job) = self.attend(task) {
-                return Some(Question { task, job });
+                return Some(Evaluation { task, job });
             }
         }
     }
@@ -132,6 +138,12 @@ impl<'a> Decision<'a> {
 
     pub fn finish(mut self) -> Decided {
         self.notify_subscribers();
+        if self.run.turn != self.before.turn && self.run.turn.state != TurnState::Taking {
+            self.emit(Event::Called(None, Intent::UpdateThread));
+        }
+        if self.run.rising_question().map(|it| it.id) != self.before.rising_question {
+            self.emit(Event::Called(None, Intent::RaiseQuestion));
+        }
         for task in self.run.finished_mcp_sessions() {
             self.emit(Event::Called(None, Intent::EndMcpSession { task }));
         }
@@ -148,21 +160,23 @@ impl<'a> Decision<'a> {
                 Started(_) | Undoing(_) | Paused | Resumed | Finished { .. } | OutputRevised(_)
             )
         };
-        let asks_otherwise =
-            !run.messages.is_empty() && run.index.asking.last().copied() != before.asking;
+        let question = run.question().map(|(_, question)| question.id);
+        let asks_otherwise = question != before.question;
         let is_human = |task: TaskNo| run.tasks[task].kind() == TaskKind::Human;
         let changes_inbox = |event: &Event| match event {
             Event::Held(_, Hold::Approval(_)) => true,
             Event::Ruled(_, ruling) => ruling.by.is_some(),
-            Event::Held(task, Hold::Person) => is_human(*task),
+            Event::Held(task, Hold::Person) => run.tasks[*task].kind() != TaskKind::Wait,
+            Event::Delegated(_, delegation) => delegation.round > 0,
             Event::Ended(ended) => is_human(ended.task),
             _ => false,
         };
-        let is_summary_stale =
-            asks_otherwise || self.events.iter().any(|it| changes_summary(it) || changes_inbox(it));
+        let is_summary_stale = asks_otherwise && !run.messages.is_empty()
+            || self.events.iter().any(|it| changes_summary(it) || changes_inbox(it));
         effects.extend(is_summary_stale.then_some(Effect::Summarize));
         let has_finished = self.events.iter().any(|event| matches!(event, Event::Finished { .. }));
-        let asks_anew = run.index.asking.last().copied() > before.asking;
+        let asks_anew = run.index.asking.last().copied() > before.asking
+            || asks_otherwise && question.is_some();
         // Whoever starts a run sees the result of its first decision, and so needs no hint. A
         // parent must be notified even then.
         if (has_finished || asks_anew) && (before.status.is_some() || run.start.parent.is_some()) {

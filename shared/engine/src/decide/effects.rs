@@ -50,7 +50,7 @@ impl Run {
 
     pub(crate) fn effects_on_other_runs(&self) -> Vec<Effect> {
         let has_ended = self.status.is_final();
-        let is_worth_a_hint = has_ended || !self.index.asking.is_empty();
+        let is_worth_a_hint = has_ended || !self.index.asking.is_empty() || self.is_asking();
         let hints =
             self.watchers.iter().filter(|_| is_worth_a_hint).map(|&task| Effect::Hint(task));
         let notice = (has_ended && self.start.parent.is_some()).then_some(Effect::NotifyParent);

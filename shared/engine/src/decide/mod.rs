@@ -18,7 +18,7 @@ mod undoing;
 
 pub(crate) use self::retries::Round;
 pub(crate) use self::sending::REPEAT;
-pub use decision::{Context, Decided, Decision, Question};
+pub use decision::{Context, Decided, Decision, Evaluation};
 pub(crate) use decision::{explain, holds};
 pub use effects::{Effect, ROUND};
 pub(crate) use ending::Ending;

@@ -15,7 +15,9 @@ impl Run {
     }
 
     fn stage(&self) -> Stage {
-        Stage { ended: self.ended, asking: self.index.asking.first().copied() }
+        let (asking, question) = self.question().map(|(task, it)| (task, it.id)).unzip();
+        let is_passed_on = asking.is_some_and(|task| self.tasks[task].delegation.is_some());
+        Stage { ended: self.ended, asking, question: question.filter(|_| is_passed_on) }
     }
 }
 
@@ -64,6 +66,9 @@ impl Decision<'_> {
     /// Each subscriber has one delivery in flight at a time, so that an old state never overtakes a
     /// newer one.
     pub(crate) fn notify_subscribers(&mut self) {
+        if self.run.subscribers.is_empty() {
+            return;
+        }
         let (run, stage) = (&*self.run, self.run.stage());
         let is_served = |id: &str| run.calls.values().any(|call| call.intent.is_delivery_to(id));
         let behind =

@@ -3,7 +3,7 @@
 use convoke_calls::{CallNo, Failure, Outcome, TaskId, TaskNo};
 use convoke_plan::Node;
 
-use super::attempt::is_unwanted_question;
+use super::attempt::is_open_question;
 use crate::decide::{Decision, Effect};
 use crate::log::Event;
 use crate::state::{Hold, Intent, Usage};
@@ -86,7 +86,7 @@ impl Decision<'_> {
     pub(crate) fn late_outcome(&mut self, task: TaskNo, outcome: Outcome) {
         let is_answer = |output| {
             let node = self.run.node(self.cx.plan, self.task(task));
-            node.is_ok_and(|node| !is_unwanted_question(&node, output))
+            node.is_ok_and(|node| !is_open_question(&node, output))
         };
         let has_succeeded = match &outcome {
             Outcome::Completed(output) => self.task(task).delegation.is_none() || is_answer(output),

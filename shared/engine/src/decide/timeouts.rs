@@ -62,8 +62,9 @@ impl Task {
 impl Run {
     pub(crate) fn run_deadline(&self) -> Option<Millis> {
         let timeout = self.start.timeout.map(|span| self.resumed.unwrap_or(self.created) + span);
-        least(timeout, self.inheritance.deadline)
-            .filter(|_| self.status == RunStatus::Running && !self.is_undoing())
+        least(timeout, self.inheritance.deadline).filter(|_| {
+            self.status == RunStatus::Running && !self.is_undoing() && !self.awaits_turn()
+        })
     }
 }
 

@@ -13,6 +13,7 @@ mod join;
 mod model;
 mod outside;
 mod program;
+mod question;
 mod repeat;
 mod step_output;
 mod sub_workflow;
@@ -48,6 +49,7 @@ impl Decision<'_> {
                 Err("`body` is null, so there is nothing to send: check what it refers to"
                     .to_owned())
             }
+            Kind::Human if node.step.written_as.is_some() => question::ask_input(&input),
             Kind::AgentLoop(_) => Ok(without_nulls(input)),
             Kind::ForkJoinDynamic => self.list_forked_tasks(node, input),
             Kind::Loop(spec) => self.fix_items(spec, input),

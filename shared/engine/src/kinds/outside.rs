@@ -4,6 +4,7 @@ use convoke_calls::Failure;
 use convoke_calls::agent::{Action, Address, AgentCall, CancelAgent};
 use convoke_calls::event::SqsMessage;
 use convoke_calls::http::HttpCall;
+use convoke_calls::json::overlay;
 use convoke_calls::mcp::{McpServer, McpToolCall, SessionAction};
 use convoke_calls::model::conductor;
 use convoke_calls::{Call, Input};
@@ -61,6 +62,7 @@ impl Run {
             CallKind::Agent => {
                 let (metadata, id) = (metadata(), self.message_id(task));
                 let remote = task.delegation.as_ref().and_then(|it| it.remote.clone());
+                let answer = task.delegation.as_ref().and_then(|it| it.answer.clone());
                 let intent = intent.clone();
                 Box::new(move |input| {
                     let remote =
@@ -68,6 +70,9 @@ impl Run {
                     let action = match intent {
                         Intent::Poll { .. } => Action::Poll { remote: remote? },
                         Intent::Cancel => Action::Cancel { remote: remote? },
+                        _ if let Some(answer) = answer => {
+                            Action::send_step(Input(&overlay(input.0, &answer)), &id)?
+                        }
                         _ if is_step => Action::send_step(input, &id)?,
                         _ => Action::send(input, &id)?,
                     };

@@ -1,8 +1,7 @@
-//! The outputs of the steps `a2a` and `http`, and what a flow makes of a question or a rejection.
+//! The outputs of the steps `a2a` and `http`, and what a flow makes of a rejection.
 
-use convoke_calls::{Failure, Outcome, TaskNo, TaskStatus, agent, http};
+use convoke_calls::{Outcome, TaskStatus, agent, http};
 use convoke_plan::StepType;
-use serde_json::Value;
 
 use crate::decide::Decision;
 use crate::state::{Intent, PendingCall};
@@ -18,7 +17,7 @@ impl Decision<'_> {
         let shape = match node.step.written_as {
             Some(StepType::A2a) => agent::step_output,
             Some(StepType::Http) => http::step_output,
-            Some(StepType::Wait) | None => std::convert::identity,
+            Some(StepType::Ask | StepType::Wait) | None => std::convert::identity,
         };
         match outcome {
             Outcome::Completed(output) => Outcome::Completed(shape(output)),
@@ -33,18 +32,5 @@ impl Decision<'_> {
             }
             other => other,
         }
-    }
-
-    /// Fails the step, which has the remote task cancelled.
-    pub(crate) fn refuse_question(&mut self, task: TaskNo, output: Value) {
-        if let Some(remote) = agent::remote_task(&output) {
-            self.note_remote_task(task, remote);
-        }
-        let why = format!(
-            "the agent did not finish, but asks a question: \"{:.500}\"; \
-             to go on with that as the output, set `on_question: continue`",
-            agent::question(&output).unwrap_or_default()
-        );
-        self.fail(task, Failure::terminal(why).with_output(output));
     }
 }

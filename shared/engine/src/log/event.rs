@@ -5,8 +5,8 @@ use convoke_expr::SecretSite;
 use serde::{Deserialize, Serialize};
 
 use crate::state::{
-    Delegation, Finish, Hold, Intent, Json, KeptResults, LogLine, Raise, Ruling, Scheduled, Stage,
-    Start, Usage, is_default,
+    Delegation, Finish, Hold, Intent, Json, KeptResults, LogLine, Question, Raise, Ruling,
+    Scheduled, Stage, Start, Usage, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,18 @@ pub enum Event {
     /// A message of the run's A2A history.
     #[serde(rename = "said")]
     MessageRecorded(Json),
+    /// The run waits for its turn in its thread.
+    TurnAwaited,
+    /// Its turn has come, in a thread that has this many commits.
+    TurnBegan(u64),
+    /// What the task's child asks now. `version` orders these.
+    QuestionRaised {
+        task: TaskNo,
+        version: CallNo,
+        question: Option<Question>,
+    },
+    /// That question has its answer.
+    QuestionAnswered(TaskNo),
     Subscribed(String),
     Unsubscribed(String),
     /// The subscriber was notified of this stage, or the delivery was given up.

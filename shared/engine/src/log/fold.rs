@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use super::upgrade;
 use crate::log::{Ended, Event};
 use crate::state::{
-    Edits, Frame, Hold, ITEMS, Intent, Json, KeptResult, PendingCall, Run, Scheduled, Task, empty,
+    Edits, Frame, Hold, ITEMS, Intent, Json, KeptResult, PendingCall, Run, Scheduled, Task,
+    TurnState, empty,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -54,17 +55,18 @@ impl Run {
                 (self.reason, self.culprit, self.ended) = (None, None, None);
                 (self.cause, self.is_killed, self.undos.under_way) = (None, false, None);
                 self.join_progress.0.clear();
-                // Time during which the run was paused or ended does not count toward timeouts.
-                for number in self.index.unpassed.clone() {
-                    self.tasks[number].activated = self.tasks[number].activated.max(at);
-                    self.reindex(number);
-                }
+                self.restart_clocks(at);
             }
             Event::Rewound { from, by_name } => self.rewind(*from, *by_name),
             Event::Finished { status, output, reason, culprit, cause } => {
                 (self.status, self.output, self.ended) = (*status, output.clone(), Some(at));
                 (self.reason, self.culprit, self.cause) = (reason.clone(), *culprit, *cause);
                 self.undos.under_way = None;
+                self.turn.state = match self.turn.state {
+                    TurnState::Waiting => TurnState::Withdrawn,
+                    TurnState::Taking => TurnState::Ended,
+                    over @ (TurnState::None | TurnState::Ended | TurnState::Withdrawn) => over,
+                };
             }
             Event::Undoing(finish) => self.begin_undoing(finish),
             Event::UndosRepeated => self.repeat_failed_undos(),
@@ -89,6 +91,23 @@ impl Run {
             Event::Watched(watcher) => drop(self.watchers.insert(*watcher)),
             Event::MessageTaken(message) => drop(self.taken_messages.insert(message.clone())),
             Event::MessageRecorded(message) => self.messages.push((at, message.clone())),
+            Event::TurnAwaited => {
+                (self.turn.state, self.turn.attempt) = (TurnState::Waiting, self.turn.attempt + 1);
+            }
+            Event::TurnBegan(commits) => {
+                self.turn.state = TurnState::Taking;
+                self.turn.began.get_or_insert((at, *commits));
+                self.apply_own_rules();
+                self.restart_clocks(at);
+            }
+            Event::QuestionRaised { task, version, question } => {
+                let risen = self.questions.risen.entry(*task).or_default();
+                (risen.version, risen.question) = (*version, question.clone());
+            }
+            Event::QuestionAnswered(task) => {
+                let risen = self.questions.risen.entry(*task).or_default();
+                risen.answered = risen.question.as_ref().map(|question| question.id);
+            }
             Event::Subscribed(id) => drop(self.subscribers.insert(id.clone(), None)),
             Event::Unsubscribed(id) => {
                 self.subscribers.remove(id);
@@ -208,6 +227,14 @@ impl Run {
         }
         if let Some(task) = subject(event) {
             self.reindex(task);
+        }
+    }
+
+    /// Time during which the run was paused, had ended or waited for its turn does not count toward timeouts.
+    fn restart_clocks(&mut self, at: Millis) {
+        for number in self.index.unpassed.clone() {
+            self.tasks[number].activated = self.tasks[number].activated.max(at);
+            self.reindex(number);
         }
     }
 
@@ -400,6 +427,8 @@ fn subject(event: &Event) -> Option<TaskNo> {
             Some(*task)
         }
         SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
+        QuestionRaised { task, .. } | QuestionAnswered(task) => Some(*task),
+        TurnAwaited | TurnBegan(_) => None,
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,
         Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,

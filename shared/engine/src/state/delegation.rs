@@ -3,7 +3,7 @@
 use convoke_calls::{Follow, Millis, TaskStatus};
 use serde::{Deserialize, Serialize};
 
-use crate::state::{Task, is_default};
+use crate::state::{Json, Task, is_default};
 
 /// Work that is handed to an agent or a child run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,15 @@ pub struct Delegation {
     /// Its time is up, and this is how it ends once its run has been cancelled.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) expired: Option<(TaskStatus, String)>,
+    /// The agent's question, which is in the task's output, waits for the caller's answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_asking: bool,
+    /// How many of the agent's questions are closed. It is part of the message id.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) round: u32,
+    /// The inputs of the follow-up that gives the caller's answer, until the agent has taken it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) answer: Option<Json>,
 }
 
 impl Task {

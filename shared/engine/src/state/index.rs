@@ -66,5 +66,6 @@ impl Run {
             index.timers.remove(&(old, number));
         }
         index.timers.extend(deadline.map(|at| (at, number)));
+        self.reindex_question(number);
     }
 }

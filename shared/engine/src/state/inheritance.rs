@@ -123,7 +123,9 @@ impl Inheritance {
 impl Run {
     pub(crate) fn apply_own_rules(&mut self) {
         let (mut inheritance, own_rules) = (self.start.inheritance.clone(), &self.start.own_rules);
-        self.raise.apply_to(&mut inheritance, self.id, own_rules.budget, self.created);
+        // The wait for a turn is not the run's time.
+        let began = self.turn.began.map_or(self.created, |(at, _)| at);
+        self.raise.apply_to(&mut inheritance, self.id, own_rules.budget, began);
         // A flow that calls itself would otherwise ask for the same approval once for each level.
         let added =
             own_rules.hooks.iter().filter(|hook| !self.start.inheritance.hooks.contains(hook));
@@ -134,6 +136,10 @@ impl Run {
         inheritance.deepest = least(inheritance.deepest, own);
         inheritance.is_pinned |= own_rules.is_flow;
         self.inheritance = inheritance;
+    }
+
+    pub fn is_flow(&self) -> bool {
+        self.start.own_rules.is_flow
     }
 
     pub fn namespace(&self) -> &Namespace {

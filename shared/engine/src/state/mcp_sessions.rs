@@ -39,7 +39,7 @@ impl Task {
     }
 
     /// The agent that the task works for.
-    pub(crate) fn agent(&self) -> Option<TaskNo> {
+    pub fn agent(&self) -> Option<TaskNo> {
         self.spec.role.and(self.spec.frame).map(|frame| frame.owner)
     }
 }

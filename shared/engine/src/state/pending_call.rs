@@ -3,6 +3,8 @@
 use convoke_calls::{Millis, RunStatus, TaskNo};
 use serde::{Deserialize, Serialize};
 
+use crate::state::{Json, QuestionId, is_default};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct PendingCall {
     pub task: Option<TaskNo>,
@@ -61,6 +63,15 @@ pub enum Intent {
     EndMcpSession {
         task: TaskNo,
     },
+    /// Tell the thread that this run waits for its turn, or has ended it.
+    UpdateThread,
+    /// Tell the parent what this run now asks, if anything.
+    RaiseQuestion,
+    /// Give the caller's answer to the run under this one that asked.
+    PassAnswer {
+        to: QuestionId,
+        answer: Json,
+    },
     /// Start the failure workflow.
     Compensate {
         name: String,
@@ -111,4 +122,7 @@ pub enum Recipient {
 pub struct Stage {
     pub(crate) ended: Option<Millis>,
     pub(crate) asking: Option<TaskNo>,
+    /// Set if that task is a delegation, which may pass on one question after another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) question: Option<QuestionId>,
 }

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::state::{
     Definition, FORKED_DEFINITIONS, Hold, Index, Inheritance, JoinProgress, Json, KeptResults,
-    OpenSession, PendingCall, Raise, Scheduled, Stage, Start, Task, Undos, Usage, empty,
+    OpenSession, PendingCall, Questions, Raise, Recalled, Scheduled, Stage, Start, Task, Turn,
+    Undos, Usage, empty,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +46,9 @@ pub struct Run {
     pub calls: BTreeMap<CallNo, PendingCall>,
     /// Its A2A history.
     pub messages: Vec<(Millis, Json)>,
+    pub turn: Turn,
+    pub memory: Recalled,
+    pub(crate) questions: Questions,
     pub(crate) cause: Option<Cause>,
     /// The number of the parent's last call that gave it an order.
     pub steered: Option<CallNo>,
@@ -89,6 +93,9 @@ impl Run {
             spending: BTreeMap::new(),
             is_killed: false,
             messages: Vec::new(),
+            turn: Turn::default(),
+            memory: Recalled::default(),
+            questions: Questions::default(),
             cause: None,
             steered: None,
             subscribers: BTreeMap::new(),
@@ -107,6 +114,16 @@ impl Run {
 
     pub fn is_started(&self) -> bool {
         !self.start.name.is_empty()
+    }
+
+    /// Whether a message with this id has answered one of its questions.
+    pub fn has_taken(&self, message_id: &str) -> bool {
+        self.taken_messages.contains(message_id)
+    }
+
+    /// It grows with every call, and so orders what a run tells another.
+    pub fn calls_made(&self) -> CallNo {
+        self.next_call
     }
 
     /// `None` while it is open, and if it completed.
@@ -137,7 +154,7 @@ impl Run {
         self.index.open.iter().map(|&number| (number, &self.tasks[number]))
     }
 
-    /// The open HUMAN tasks and untimed WAITs.
+    /// The tasks that wait for a person's answer, whether the caller's or another's.
     pub fn asking(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
         self.index.asking.iter().map(|&number| (number, &self.tasks[number]))
     }
@@ -233,9 +250,13 @@ impl Run {
         let delegation = task.delegation.as_deref();
         let key = delegation.and_then(|delegation| delegation.key.clone());
         let base = key.unwrap_or_else(|| format!("a2a-{}", self.idempotency_key(task)));
-        match delegation.map_or(0, |delegation| delegation.generation) {
+        let first = match delegation.map_or(0, |delegation| delegation.generation) {
             0 => base,
             generation => format!("{base}~{generation}"),
+        };
+        match delegation.map_or(0, |delegation| delegation.round) {
+            0 => first,
+            round => format!("{first}:answer{round}"),
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use convoke_calls::{Millis, RunStatus, TaskId, Trace};
 use serde::{Deserialize, Serialize};
 
-use crate::state::{Inheritance, Json, OwnRules, is_default};
+use crate::state::{Inheritance, Json, OwnRules, ThreadLink, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,6 +46,11 @@ pub struct Start {
     /// A run that it may wait for, at any depth, has a step with an `undo`.
     #[serde(skip_serializing_if = "is_default")]
     pub children_may_undo: bool,
+    /// Likewise, for a step with `stream: true`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub children_may_stream: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub thread: Option<ThreadLink>,
     /// The A2A caller whose task it is.
     #[serde(skip_serializing_if = "is_default")]
     pub client: Option<String>,

@@ -129,7 +129,7 @@ impl Run {
             .range(first..)
             .next()
             .copied()
-            .filter(|_| self.status == RunStatus::Running)
+            .filter(|_| self.status == RunStatus::Running && !self.awaits_turn())
     }
 
     /// The child whose steps an UNDO_CHILD task has undone.

@@ -1,4 +1,4 @@
-//! The nodes of the steps `a2a`, `http` and `wait`, each of which runs one of Conductor's task types.
+//! The nodes of the steps `a2a`, `ask`, `http` and `wait`, each of which runs one of Conductor's task types.
 
 use serde_json::{Value, json};
 
@@ -45,6 +45,14 @@ impl Builder<'_> {
             self.new_node(id, Kind::Call(CallKind::Agent), &input, place, Reach::Secrets);
         node.step.written_as = Some(StepType::A2a);
         node.step.on_question = Some(step.on_question);
+        node
+    }
+
+    /// With no `prompt`, it is the tool `ask_user`.
+    pub fn ask(&self, id: &str, prompt: Option<&Text>, place: &str) -> Node {
+        let input = json!({ "_a2a_message": prompt });
+        let mut node = self.new_node(id, Kind::Human, &input, place, Reach::Run);
+        node.step.written_as = Some(StepType::Ask);
         node
     }
 
@@ -105,6 +113,7 @@ pub(super) fn written_key(input: &str) -> &str {
         "taskId" => "task_id",
         "contextId" => "context_id",
         "duration" => "for",
+        "_a2a_message" => "prompt",
         other => other,
     }
 }

@@ -99,6 +99,7 @@ pub(crate) fn compile(
         input_schema: builder.schema(&flow.input_schema, "input_schema"),
         output_schema: None,
         is_served: flow.a2a.as_ref().is_some_and(|a2a| a2a.enabled),
+        is_served_over_ag_ui: flow.ag_ui.as_ref().is_some_and(|it| it.enabled),
         tags: flow.a2a.as_ref().map(|a2a| a2a.tags.clone()).unwrap_or_default(),
         metadata: metadata.into(),
         is_flow: true,

@@ -29,7 +29,11 @@ impl Builder<'_> {
         if step.goal.is_none() && step.messages.is_none() {
             self.refuse(place, "needs `goal`");
         }
+        if step.memory && step.messages.is_some() {
+            self.refuse(&join(place, "messages"), "cannot be given with `memory`: remove one");
+        }
         let settings = json!({
+            "stream": step.stream.then_some(true),
             "max_tokens": step.max_tokens.map(|it| it.0),
             "temperature": step.temperature.map(|it| it.0),
             "effort": step.effort,
@@ -40,6 +44,7 @@ impl Builder<'_> {
             "goal": text(&step.goal),
             "system_prompt": text(&step.system_prompt),
             "messages": step.messages,
+            "memory": step.memory.then_some(true),
             "attachments": self.attachments(&step.attachments, text(&step.goal)),
         });
         let kind = Kind::AgentLoop(Box::new(self.agent(step, turn, place)));
@@ -49,6 +54,7 @@ impl Builder<'_> {
     pub fn llm_call(&self, id: &str, step: &ModelStep, place: &str) -> Node {
         let input = json!({
             "prompt": step.prompt.0,
+            "stream": step.stream.then_some(true),
             "system_prompt": text(&step.system_prompt),
             "attachments": self.attachments(&step.attachments, Some(&step.prompt.0)),
             "max_tokens": step.max_tokens.map(|it| it.0),

@@ -57,6 +57,7 @@ impl Builder<'_> {
                 plain(Kind::Goto(Goto { cases, default }), json!({ "value": step.value.0 }))
             }
             Step::A2a(step) => self.a2a(id, step, place),
+            Step::Ask(step) => self.ask(id, Some(&step.prompt), place),
             Step::Http(step) => self.http(id, step, place),
             Step::Wait(step) => self.wait(id, step, place),
             Step::Jq(step) => {

@@ -17,6 +17,7 @@ use crate::{
 const USUAL_ITERATIONS: u32 = 10;
 const LONGEST_NAME: usize = 64;
 const SPAWN: &str = "spawn_subagent";
+const ASK: &str = "ask_user";
 
 impl Builder<'_> {
     pub fn agent(&self, step: &AgentStep, turn: Node, place: &str) -> Agent {
@@ -81,6 +82,10 @@ impl Builder<'_> {
         let child =
             |name: &str| node(name, Kind::SubWorkflow(Template::parse(&json!({}))), &json!({}));
         let mut tool = match kind {
+            written::Tool::BuiltIn(BuiltIn::AskUser) => described(
+                new_tool(ToolSource::Ask, self.ask(ASK, None, place), &question_arguments()),
+                "Asks the user a question, and gives their answer.",
+            ),
             written::Tool::BuiltIn(built_in) => match arithmetic(built_in) {
                 Some((operation, about)) => {
                     let kind = Kind::Function(Function::Arithmetic(operation));
@@ -225,7 +230,7 @@ fn http_input(request: Request) -> Value {
 
 fn arithmetic(built_in: BuiltIn) -> Option<(Operation, &'static str)> {
     Some(match built_in {
-        BuiltIn::SpawnSubagent => return None,
+        BuiltIn::SpawnSubagent | BuiltIn::AskUser => return None,
         BuiltIn::SumNumbers => (Operation::Sum, "Adds a and b."),
         BuiltIn::SubtractNumbers => (Operation::Subtract, "Subtracts b from a."),
         BuiltIn::MultiplyNumbers => (Operation::Multiply, "Multiplies a by b."),
@@ -245,6 +250,12 @@ fn message_arguments() -> Value {
     let about = "The request, with all that is needed to answer it. The agent sees nothing else.";
     let message = json!({ "type": "string", "description": about });
     json!({ "type": "object", "properties": { "message": message }, "required": ["message"] })
+}
+
+fn question_arguments() -> Value {
+    let question =
+        json!({ "type": "string", "minLength": 1, "description": "As the user reads it." });
+    json!({ "type": "object", "properties": { "question": question }, "required": ["question"] })
 }
 
 /// This schema is what restricts a call to the step's `flows` and `agent_types`.

@@ -79,6 +79,11 @@ impl Tuning {
         self.max_tokens.unwrap_or(USUAL_OUTPUT)
     }
 
+    /// Whether the reply may take so long that a gateway would give up on a silent connection.
+    pub fn is_long(&self) -> bool {
+        self.limit() > USUAL_OUTPUT
+    }
+
     /// For a tuning that has been fitted. A budget for thinking shrinks with the limit, or goes.
     pub fn lower_limit(&mut self, tokens: u64) {
         self.max_tokens = Some(tokens);

@@ -82,6 +82,11 @@ impl Identity {
         }
     }
 
+    /// Its tasks and threads are kept under this, and their ids derive from it, so it must never change.
+    pub fn stored_name(&self) -> String {
+        serde_json::json!([self.namespace, self.organization, self.actor]).to_string()
+    }
+
     pub fn may(&self, scope: Scope) -> bool {
         self.scopes.contains(&scope) || self.scopes.contains(&Scope::Admin)
     }

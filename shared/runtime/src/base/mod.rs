@@ -12,4 +12,5 @@ pub use drain::Drain;
 pub use error::Error;
 pub use identity::{Identity, Scope};
 pub use labels::check_label;
+pub(crate) use stored::COMMIT_FORMAT;
 pub use stored::{decode, encode, hash};

@@ -6,6 +6,8 @@ use sha2::{Digest, Sha256};
 
 use super::error::Error;
 
+pub(crate) const COMMIT_FORMAT: u32 = 2;
+
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     serde_json::to_vec(value).map_err(|error| Error::Invalid(format!("cannot be stored: {error}")))
 }

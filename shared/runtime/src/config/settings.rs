@@ -6,6 +6,7 @@ use std::sync::Arc;
 use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 use convoke_engine::{Millis, StandIn};
 use convoke_plan::Limits;
+use url::Url;
 
 use super::Config;
 
@@ -20,6 +21,8 @@ pub struct Settings {
     pub also_served: Vec<String>,
     /// The base path in agents' URLs. `A2A_PATH` answers as well.
     pub a2a_path: String,
+    /// The origins whose pages may talk to served flows.
+    pub allowed_origins: Vec<String>,
     /// The model of a flow that names none, and its fallbacks.
     pub models: Vec<String>,
     /// The most requests in a minute from a caller with a named key or a token. 0 is no limit.
@@ -39,8 +42,10 @@ const USUAL_MOST_MEMORY: usize = 1 << 30;
 const USUAL_RATE_LIMIT: u32 = 30_000;
 /// The first segments of the API's and the console's own paths.
 const TAKEN_PATHS: &[&str] = &[
+    "ag-ui",
     "api",
     "assets",
+    "chat",
     "definitions",
     "health",
     "inbox",
@@ -60,6 +65,7 @@ impl Default for Settings {
             serves_agents: true,
             also_served,
             a2a_path: A2A_PATH.to_owned(),
+            allowed_origins: Vec::new(),
             models,
             rate_limit: USUAL_RATE_LIMIT,
             retention: None,
@@ -100,6 +106,7 @@ impl Settings {
                 }
             },
             also_served: list("CONVOKE_A2A_SERVE"),
+            allowed_origins: origins(list("CONVOKE_ALLOWED_ORIGINS"))?,
             models: list("CONVOKE_MODEL"),
             rate_limit: number("CONVOKE_RATE_LIMIT")?.unwrap_or(USUAL_RATE_LIMIT),
             retention: variable("CONVOKE_RETENTION_DAYS").as_deref().map(retention).transpose()?,
@@ -120,6 +127,17 @@ fn retention(days: &str) -> Result<Millis, String> {
     number.map(|days| (days * 86_400_000.0).ceil() as Millis).ok_or_else(|| {
         format!("CONVOKE_RETENTION_DAYS must be a number above 0, or unset to keep every run, not \"{days}\"")
     })
+}
+
+/// As browsers write them.
+fn origins(written: Vec<String>) -> Result<Vec<String>, String> {
+    let origin = |text: &String| {
+        let url = Url::parse(text).ok().filter(|url| url.origin().is_tuple() && url.path() == "/");
+        url.filter(|_| !text.contains('*')).map(|url| url.origin().ascii_serialization()).ok_or_else(|| {
+            format!("CONVOKE_ALLOWED_ORIGINS must list origins like https://app.example.com, not \"{text}\"")
+        })
+    };
+    written.iter().map(origin).collect()
 }
 
 fn base_path(written: &str) -> Result<String, String> {

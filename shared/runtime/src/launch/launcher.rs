@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Decision, Json, KeptResults, OwnRules, RunId, Start, TaskId, Trace};
+use convoke_engine::{
+    Decision, Json, KeptResults, OwnRules, RunId, Start, TaskId, ThreadLink, ThreadName, Trace,
+};
 use convoke_plan::Plan;
 use serde_json::{Map, Value};
 
@@ -111,7 +113,7 @@ impl Launcher {
             input: self.checked_input(&plan, request.input.clone())?,
             variables: Json::new(plan.variables.clone().into()),
             timeout: plan.timeout,
-            correlation_id: request.correlation_id.clone(),
+            correlation_id: request.correlation_id.clone().or_else(|| request.thread.clone()),
             priority: request.priority.unwrap_or(0),
             task_to_domain: request.task_to_domain.clone(),
             parent: lineage.parent,
@@ -120,7 +122,15 @@ impl Launcher {
             is_successor: lineage.is_successor,
             inheritance,
             own_rules: OwnRules::of(&plan),
-            children_may_undo: self.catalog.children_may_undo(&plan, &release).await?,
+            children_may_undo: self
+                .catalog
+                .may_have_child(&plan, &release, |it| it.has_undo)
+                .await?,
+            children_may_stream: self
+                .catalog
+                .may_have_child(&plan, &release, |it| it.has_stream)
+                .await?,
+            thread: self.thread_link(request, &plan, lineage.client.as_ref())?,
             client: lineage.client,
             forked_from: None,
             trace,
@@ -129,6 +139,24 @@ impl Launcher {
         };
         self.settings.limits.check_variables(&start.variables).map_err(Error::Invalid)?;
         Ok((Launch { plan, start, kept: KeptResults::new(), cancel_reason: None }, release))
+    }
+
+    fn thread_link(
+        &self,
+        request: &StartRequest,
+        plan: &Plan,
+        client: Option<&String>,
+    ) -> Result<Option<ThreadLink>, Error> {
+        let Some(name) = request.thread.clone() else { return Ok(None) };
+        if !plan.has_memory() {
+            return Err(Error::Invalid(format!(
+                "\"{}\" would remember nothing: give an agent step `memory: true`, or leave `thread` out",
+                plan.name
+            )));
+        }
+        check_label("thread", &name)?;
+        let owner = client.cloned().unwrap_or_else(|| self.caller.stored_name());
+        Ok(Some(ThreadLink { thread: ThreadName { owner, name }, recalls: None }))
     }
 
     /// The release that the request's names resolve in. A Conductor workflow may register a child
@@ -255,7 +283,13 @@ impl Launcher {
         also: impl Fn(&mut Decision),
     ) -> Result<Launched, Error> {
         let purpose = Purpose::Start { plan: Arc::clone(&launch.plan), is_fresh };
+        let thread = launch.start.thread_id();
+        let memory = match thread.zip(launch.start.thread.as_ref().and_then(|it| it.recalls)) {
+            Some((thread, commits)) => self.runs.memory(thread, commits).await?,
+            None => None,
+        };
         let launched = self.runs.transact(id, purpose, |decision| {
+            memory.iter().for_each(|memory| decision.recall(memory));
             let is_new = decision.start_with(launch.start.clone(), launch.kept.clone());
             if is_new {
                 also(decision);
@@ -274,7 +308,14 @@ impl Launcher {
                 Launched::Earlier { is_open: !run.status.is_final() }
             })
         });
-        match launched.await {
+        let launched = launched.await;
+        // The run owes this call too. Making it now keeps turns in the order in which they were taken.
+        if thread.is_some()
+            && let Err(error) = Box::pin(self.runs.update_thread(id)).await
+        {
+            tracing::warn!(run = %id, %error, "a run joins its thread later");
+        }
+        match launched {
             // It was removed, and its tombstone still holds the key.
             Err(Error::NotFound(_)) => Ok(Launched::Earlier { is_open: false }),
             other => other,

@@ -37,6 +37,9 @@ pub struct StartRequest {
     /// Labels that every run of the tree can read, such as `workload` and `workspace`.
     #[serde(deserialize_with = "or_default")]
     pub context: Map<String, Value>,
+    /// Makes the run the next turn of the caller's thread of this name, in a flow with `memory`.
+    #[serde(deserialize_with = "scalar")]
+    pub thread: Option<String>,
     /// From the request's header.
     #[serde(skip)]
     pub traceparent: Option<String>,

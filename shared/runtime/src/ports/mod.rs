@@ -6,6 +6,7 @@ mod index;
 mod message;
 mod observer;
 mod queues;
+mod relay;
 mod store;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use index::{Comparison, Field, Index, Page, Search, Summary, Term};
 pub use message::{Dispatch, Message, Signal};
 pub use observer::Observer;
 pub use queues::{Backlog, Envelope, Queues};
+pub use relay::Relay;
 pub use store::{Board, Claim, Claims, Document, Documents, Log, Offer, Wake, Written, claim_key};
 
 /// Everything that differs between a laptop and AWS.
@@ -30,4 +32,6 @@ pub struct Backend {
     pub index: Arc<dyn Index>,
     pub queues: Arc<dyn Queues>,
     pub secrets: Arc<dyn Secrets>,
+    /// `None` where one process has all the workers and listeners.
+    pub relay: Option<Arc<dyn Relay>>,
 }

@@ -129,9 +129,10 @@ impl Cache {
             let is_heavy = journal.bytes >= HEAVY_BYTES && !journal.is_resting;
             let is_busy = journal.run.is_busy() && !journal.is_removed && !journal.is_frozen;
             let is_idle = !is_heavy && !is_busy;
+            let remembered = journal.run.memory.0.as_ref().map_or(0, |memory| memory.bytes);
             // A run that only waits can be evicted.
             let footprint = if is_busy { journal.footprint } else { 0 };
-            let size = Size { weight: journal.bytes.max(LEAST_WEIGHT), footprint };
+            let size = Size { weight: (journal.bytes + remembered).max(LEAST_WEIGHT), footprint };
             shelves[usize::from(is_idle)].put(run, slot, size);
         }
     }

@@ -32,9 +32,9 @@ impl Decider {
     /// Moves the run on until it waits, or the fuel is used up.
     pub async fn advance(&self, decision: &mut Decision<'_>) {
         let started = Instant::now();
-        while let Some(question) = decision.advance() {
-            let answer = self.evaluator.evaluate(question.job).await;
-            decision.answer(question.task, answer);
+        while let Some(wanted) = decision.advance() {
+            let answer = self.evaluator.evaluate(wanted.job).await;
+            decision.answer(wanted.task, answer);
             if started.elapsed() >= EVALUATION_FUEL {
                 // Advance as far as possible without evaluating another expression.
                 decision.advance();

@@ -6,10 +6,9 @@ use convoke_engine::{Event, Millis, Run, RunId, upgrade_format_1};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{Error, decode, encode};
+use crate::base::{COMMIT_FORMAT, Error, decode, encode};
 use crate::ports::{Log, Written};
 
-const FORMAT: u32 = 2;
 const LARGE_COMMIT: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +34,7 @@ impl<'a> Commit<'a> {
     }
 
     pub fn resting(at: Millis, events: Cow<'a, [Event]>) -> Self {
-        Self { format: FORMAT, at, events, rests: true, removes: false, freezes: None }
+        Self { format: COMMIT_FORMAT, at, events, rests: true, removes: false, freezes: None }
     }
 
     pub fn freezing(at: Millis) -> Self {
@@ -63,7 +62,7 @@ impl<'a> Commit<'a> {
         let commit = decode::<Self>(&what, body);
         let format = commit.as_ref().map(|commit| commit.format);
         match format.or_else(|_| decode::<Head>(&what, body).map(|head| head.format))? {
-            FORMAT => commit,
+            COMMIT_FORMAT => commit,
             1 => Self::upgraded(decode(&what, body)?).map_err(|why| Error::unreadable(what, why)),
             newer => {
                 Err(Error::unreadable(what, format!("it has format {newer}; upgrade Convoke")))
@@ -75,7 +74,7 @@ impl<'a> Commit<'a> {
         let Commit { at, events, rests, removes, freezes, .. } = old;
         let events =
             events.into_owned().into_iter().map(upgrade_format_1).collect::<Result<_, _>>()?;
-        Ok(Self { format: FORMAT, at, events, rests, removes, freezes })
+        Ok(Self { format: COMMIT_FORMAT, at, events, rests, removes, freezes })
     }
 }
 

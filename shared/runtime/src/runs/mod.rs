@@ -1,5 +1,6 @@
 //! `Runs`: the only type that locks, loads and appends to a run.
 
+mod answers;
 mod cache;
 mod decider;
 mod doubt;
@@ -12,6 +13,7 @@ mod removal;
 mod transaction;
 mod transfer;
 mod tree;
+mod turns;
 mod waiting;
 mod wake;
 
@@ -19,6 +21,7 @@ use std::sync::Arc;
 
 use convoke_engine::{Namespace, Run};
 
+pub use self::answers::{give_answer, record_message};
 use self::cache::Cache;
 pub(crate) use self::cache::CallResult;
 pub use self::decider::Decider;
@@ -32,7 +35,7 @@ pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Drain, Error};
 use crate::ports::{Backend, Index, Log, Observer, Wake};
-use crate::stores::{Catalog, McpSessions, Offers, PushConfigs};
+use crate::stores::{Catalog, McpSessions, Offers, PushConfigs, Threads};
 
 /// A handle on the runs of one namespace. To it, those of any other do not exist.
 #[derive(Clone)]
@@ -56,6 +59,7 @@ struct Shared {
     catalog: Arc<Catalog>,
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
+    threads: Threads,
     decider: Decider,
     sender: Sender,
     observer: Option<Arc<dyn Observer>>,
@@ -79,6 +83,7 @@ impl Runs {
             cache: Cache::default(),
             pushes: PushConfigs::new(backend.documents.clone()),
             mcp_sessions: McpSessions::new(backend.documents.clone()),
+            threads: Threads::new(backend.log.clone(), clock.clone()),
             sender: Sender::new(backend, offers),
             catalog,
             decider,

@@ -30,6 +30,9 @@ impl Runs {
         let mut journal = cached.unwrap_or_else(|| Journal::new(id));
         let known = journal.seq;
         journal.catch_up(&*self.shared.log).await?;
+        if journal.run.start.thread.is_some() {
+            Box::pin(self.recall(&mut journal.run)).await?;
+        }
         if journal.seq > known {
             self.shared.cache.reweigh(&journal);
         }

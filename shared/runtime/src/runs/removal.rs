@@ -1,6 +1,6 @@
 //! Erasing runs, and clearing the wake records of those that need none.
 
-use convoke_engine::RunId;
+use convoke_engine::{Run, RunId};
 
 use super::Runs;
 use super::journal::{Commit, Journal};
@@ -36,12 +36,14 @@ impl Runs {
         self.shared.cache.reweigh(&journal);
         slot.commits.send_replace(());
         // If this is interrupted, the wake record remains, so the sweeper finishes it.
-        self.erase(id, journal.seq - 1).await?;
+        self.erase(&journal.run, journal.seq - 1).await?;
         self.shared.wake.set(id, journal.seq, None).await?;
         Ok(true)
     }
 
-    async fn erase(&self, id: RunId, until: u64) -> Result<(), Error> {
+    async fn erase(&self, run: &Run, until: u64) -> Result<(), Error> {
+        let id = run.id;
+        self.erase_thread_of(run).await?;
         self.shared.pushes.clear(id).await?;
         self.shared.mcp_sessions.clear(id).await?;
         self.shared.log.erase(id, until).await?;
@@ -61,7 +63,7 @@ impl Runs {
             return Ok(());
         }
         if journal.is_removed {
-            self.erase(id, journal.seq).await?;
+            self.erase(&journal.run, journal.seq).await?;
         }
         Ok(self.shared.wake.set(id, journal.seq, None).await?)
     }

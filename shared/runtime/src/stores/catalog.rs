@@ -40,6 +40,8 @@ pub struct Entry {
     pub is_served: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_undo: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_stream: bool,
 }
 
 /// One change of a namespace's current release.
@@ -134,13 +136,14 @@ impl Catalog {
         Ok(self.remember(definition, release, plan))
     }
 
-    /// Whether a run that `plan` may wait for, at any depth, has a step with an `undo`.
-    pub async fn children_may_undo(
+    /// Whether a run that `plan` may wait for, at any depth, may be of a wanted definition.
+    pub async fn may_have_child(
         &self,
         plan: &Arc<Plan>,
         release: &Release,
+        is_wanted: fn(&Entry) -> bool,
     ) -> Result<bool, Error> {
-        if !release.workflows.values().flat_map(BTreeMap::values).any(|entry| entry.has_undo) {
+        if !release.workflows.values().flat_map(BTreeMap::values).any(is_wanted) {
             return Ok(false);
         }
         let (mut pending, mut seen) = (vec![Arc::clone(plan)], HashSet::new());
@@ -150,7 +153,7 @@ impl Catalog {
             let entries = Vec::from_iter(
                 named.filter_map(|(name, version)| release.entry(name, version).ok()),
             );
-            if plan.has_unnamed_children() || entries.iter().any(|entry| entry.has_undo) {
+            if plan.has_unnamed_children() || entries.iter().copied().any(is_wanted) {
                 return Ok(true);
             }
             for entry in entries {

@@ -3,20 +3,26 @@
 mod catalog;
 mod domains;
 mod ledger;
+mod live_texts;
 mod mcp_sessions;
 mod offers;
 mod pushes;
 mod recorded;
 mod secrets;
 mod signature;
+mod thread;
+mod threads;
 
 pub use catalog::{Catalog, Entry, Record, Release};
 pub(crate) use domains::Route;
 pub use domains::queue_name;
 pub use ledger::Ledger;
+pub use live_texts::{LiveText, LiveTexts};
 pub(crate) use mcp_sessions::{KeptSession, McpSessions};
 pub use offers::Offers;
 pub use pushes::PushConfigs;
 pub use recorded::{PricedReply, RecordedReply};
 pub use secrets::SecretStore;
 pub use signature::SigningKey;
+pub use thread::{Thread, ThreadEvent};
+pub use threads::Threads;

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::base::{Error, decode, encode};
 use crate::ports::{Documents, Written};
+use crate::views::Sight;
 
 const MOST_CONFIGS: usize = 10;
 const MOST_CONFLICTS: usize = 50;
@@ -22,6 +23,9 @@ struct Stored {
     /// In A2A 1.0's format.
     config: Value,
     public_only: bool,
+    /// Its caller may read the run.
+    #[serde(default)]
+    sees_all: bool,
 }
 
 impl Stored {
@@ -45,15 +49,16 @@ impl PushConfigs {
         self.stored(run).await?.1.iter().map(Stored::config).collect()
     }
 
-    /// Gives the configuration, and whether its pushes may go only to a public address.
+    /// Gives the configuration, whether its pushes may go only to a public address, and what they show.
     pub(crate) async fn get(
         &self,
         run: RunId,
         id: &str,
-    ) -> Result<Option<(PushConfig, bool)>, Error> {
+    ) -> Result<Option<(PushConfig, bool, Sight)>, Error> {
         let (_, all) = self.stored(run).await?;
         let found = all.iter().find(|stored| stored.id == id);
-        found.map(|stored| Ok((stored.config()?, stored.public_only))).transpose()
+        let sight = |stored: &Stored| if stored.sees_all { Sight::Whole } else { Sight::Answer };
+        found.map(|it| Ok((it.config()?, it.public_only, sight(it)))).transpose()
     }
 
     /// Adds a configuration, or replaces the one with its id.
@@ -62,12 +67,14 @@ impl PushConfigs {
         run: RunId,
         config: &PushConfig,
         public_only: bool,
+        sight: Sight,
     ) -> Result<(), Error> {
         let stored = Stored {
             id: config.id.clone(),
             version: config.dialect.version().to_owned(),
             config: config.to_json(Dialect::V1),
             public_only,
+            sees_all: sight == Sight::Whole,
         };
         let put = |all: &mut Vec<Stored>| match all.iter_mut().find(|old| old.id == stored.id) {
             Some(old) => *old = stored.clone(),

@@ -1,6 +1,6 @@
 //! Fills secrets into an input for the moment of a call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoke_calls::{Namespace, Revealed};
@@ -61,19 +61,39 @@ impl SecretStore {
         input: &mut Value,
         sites: &[SecretSite],
     ) -> Result<Revealed, Error> {
-        let mut found = BTreeMap::new();
-        for name in sites.iter().map(SecretSite::name) {
-            found.insert(name, self.secret(namespace, name).await?);
-        }
-        let lookup = |name: &str| Some(found.get(name)?.as_ref()?.expose_secret().to_owned());
+        let found = self.find(namespace, sites.iter().map(SecretSite::name).collect()).await?;
+        let lookup = |name: &str| Some(found.get(name)?.expose_secret().to_owned());
         fill_secrets(input, sites, &lookup);
-        let mut values = Vec::new();
-        for secret in found.values().flatten().map(ExposeSecret::expose_secret) {
-            values.push(secret.to_owned());
-            add_pieces(&serde_json::from_str(secret).unwrap_or_default(), &mut values);
-        }
-        Ok(Revealed::of(values.iter().map(String::as_str)))
+        Ok(revealed(found.values()))
     }
+
+    /// For keeping them out of a reply.
+    pub async fn named(&self, namespace: &Namespace, names: &[String]) -> Result<Revealed, Error> {
+        Ok(revealed(
+            self.find(namespace, names.iter().map(String::as_str).collect()).await?.values(),
+        ))
+    }
+
+    async fn find<'n>(
+        &self,
+        namespace: &Namespace,
+        names: BTreeSet<&'n str>,
+    ) -> Result<BTreeMap<&'n str, SecretString>, Error> {
+        let mut found = BTreeMap::new();
+        for name in names {
+            found.extend(self.secret(namespace, name).await?.map(|secret| (name, secret)));
+        }
+        Ok(found)
+    }
+}
+
+fn revealed<'s>(secrets: impl Iterator<Item = &'s SecretString>) -> Revealed {
+    let mut values = Vec::new();
+    for secret in secrets.map(ExposeSecret::expose_secret) {
+        values.push(secret.to_owned());
+        add_pieces(&serde_json::from_str(secret).unwrap_or_default(), &mut values);
+    }
+    Revealed::of(values.iter().map(String::as_str))
 }
 
 /// Collects every string value in a JSON secret, since each may be used alone. Keys are not secret.

@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 
 const MESSAGE: &str = "_a2a_message";
 const ARTIFACTS: &str = "_a2a_artifacts";
+/// The id of the usual artifact.
+pub const OUTPUT: &str = "workflow-output";
 
 /// What a completed run's output chooses.
 pub(super) struct Choice {
@@ -16,7 +18,7 @@ pub(super) struct Choice {
 
 impl Choice {
     pub fn read(output: &Value) -> Result<Self, String> {
-        Ok(Self { message: message(output)?, artifacts: artifacts(&output[ARTIFACTS])? })
+        Ok(Self { message: message(&output[MESSAGE])?, artifacts: artifacts(&output[ARTIFACTS])? })
     }
 
     pub fn is_plain_message(&self) -> bool {
@@ -25,8 +27,8 @@ impl Choice {
 }
 
 /// The parts that an output, or an asking task's input, chooses to say.
-pub(super) fn message(holder: &Value) -> Result<Option<Vec<Part>>, String> {
-    let parts = match &holder[MESSAGE] {
+pub(super) fn message(written: &Value) -> Result<Option<Vec<Part>>, String> {
+    let parts = match written {
         Value::Null => return Ok(None),
         Value::String(text) => Ok(vec![Part::text(text)]),
         written @ Value::Object(_) => Part::read_list(&written["parts"]),
@@ -61,7 +63,7 @@ fn artifacts(written: &Value) -> Result<Option<Vec<Artifact>>, String> {
 pub(super) fn whole_output(output: &Value, is_flow: bool) -> Option<Artifact> {
     let content = output["content"].as_str().filter(|_| is_flow).map(Part::text);
     Some(Artifact {
-        id: "workflow-output".to_owned(),
+        id: OUTPUT.to_owned(),
         name: Some("output".to_owned()),
         parts: [data(output)?].into_iter().chain(content).collect(),
         ..Artifact::default()

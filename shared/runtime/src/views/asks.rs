@@ -23,8 +23,8 @@ pub fn is_approval(task: &Task) -> bool {
     matches!(task.hold, Hold::Approval(_))
 }
 
-/// The open approvals and HUMAN tasks.
+/// The open approvals, HUMAN tasks and questions of remote agents.
 pub fn questions(run: &Run) -> impl Iterator<Item = (TaskNo, &Task)> {
-    let is_human = |task: &Task| task.hold == Hold::Person && task.kind() == TaskKind::Human;
+    let is_human = |task: &Task| task.awaits_answer() && task.kind() != TaskKind::Wait;
     run.open_tasks().filter(move |(_, task)| is_approval(task) || is_human(task))
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use convoke_engine::{
-    CallNo, Intent, Json, McpUse, Millis, Namespace, Order, PendingCall, Run, RunId, TaskId,
-    TaskNo, failure_run_id,
+    CallNo, Intent, Json, McpUse, Millis, Namespace, Order, PendingCall, Question, QuestionId, Run,
+    RunId, TaskId, TaskNo, failure_run_id,
 };
 use convoke_plan::{CallKind, Plan, TaskKind, names_local_agent};
 
 use super::child_job::{ChildJob, failure_request};
 use super::notices::Notice;
-use super::outside::{Origin, OutsideCall};
+use super::outside::{Origin, OutsideCall, Streamed};
 use super::webhooks;
 use crate::launch::{Lineage, StartRequest};
 use crate::limits::{HOLD_LIFE, Payer, Permit};
@@ -70,6 +70,9 @@ pub(super) enum Internal {
     Notify(Notice),
     Release { name: String, holder: TaskId },
     ReopenParent(RunId),
+    UpdateThread(RunId),
+    RaiseQuestion { to: TaskId, version: CallNo, question: Option<Question> },
+    PassAnswer { to: QuestionId, answer: Json },
     UndoChild { child: Option<RunId>, asker: TaskId, repeats: bool },
 }
 
@@ -141,6 +144,15 @@ impl Job {
                 Repeatable::Await(Work::within(run, Internal::UndoChild { child, asker, repeats }))
             }
             Intent::ReopenParent => once(Internal::ReopenParent(run.id)),
+            Intent::UpdateThread => once(Internal::UpdateThread(run.id)),
+            Intent::RaiseQuestion => once(Internal::RaiseQuestion {
+                to: run.start.parent?,
+                version: run.calls_made(),
+                question: run.rising_question(),
+            }),
+            Intent::PassAnswer { to, answer } => {
+                once(Internal::PassAnswer { to: *to, answer: answer.clone() })
+            }
             &Intent::Consult { hook } => {
                 Repeatable::Once(webhooks::consultation(run, plan, call.task?, hook, number))
             }
@@ -201,6 +213,7 @@ fn task_work(
             };
             Work::Outside(Box::new(OutsideCall {
                 draft: run.draft(plan, task, &call.intent),
+                streamed: Streamed::of(run, plan, number, call_number),
                 origin,
             }))
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::children::Children;
+use super::conversations::Conversations;
 use super::local_agent::LocalAgents;
 use crate::config::Settings;
 use crate::launch::Launcher;
@@ -36,6 +37,10 @@ impl LocalCalls {
             (self.launcher_for)(namespace),
             self.settings.clone(),
         )
+    }
+
+    pub(super) fn conversations(&self, namespace: &Namespace) -> Conversations {
+        Conversations(self.runs.within(namespace))
     }
 
     pub(super) fn agents(&self, namespace: &Namespace) -> LocalAgents {

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use convoke_engine::{
-    Decision, Failure, Follow, Intent, Outcome, Run, RunId, RunStatus, as_count, text_input,
+    Decision, Failure, Follow, Intent, Outcome, QUESTION, Run, RunId, RunStatus, as_count,
+    text_input,
 };
 use serde_json::{Map, Value, json};
 
@@ -63,7 +64,7 @@ impl LocalAgents {
     async fn answer(&self, child: RunId, job: &ChildJob) -> Result<(), Error> {
         let answer = json!({ "result": required(&job.input, "prompt")? });
         let reply = |decision: &mut Decision| {
-            decision.reply(&job.message_id, answer.clone())?;
+            decision.reply(&job.message_id, answer.clone(), true)?;
             decision.watch(job.task);
             Ok(())
         };
@@ -183,7 +184,9 @@ fn set_model(value: &mut Value, provider: &str, model: &str) {
 
 /// The shape that an A2A agent's task would have.
 fn agent_outcome(child: &Run, job: &ChildJob) -> Outcome {
-    let asking = child.asking().next().map(|(_, task)| task);
+    let question = child.question();
+    let asking = question.as_ref().map(|(task, _)| &child.tasks[*task]);
+    let asking = asking.or_else(|| child.asking().next().map(|(_, task)| task));
     let state = match child.status {
         RunStatus::Completed => "completed",
         RunStatus::Failed | RunStatus::TimedOut => "failed",
@@ -209,10 +212,14 @@ fn agent_outcome(child: &Run, job: &ChildJob) -> Outcome {
         };
     }
     if let Some(task) = asking {
+        // A question from a run further down is in no input of this one.
+        let risen = question.filter(|_| task.delegation.is_some());
+        let input =
+            risen.map_or_else(|| json!(task.spec.input), |(_, it)| json!({ QUESTION: it.message }));
         put("waiting", json!(true));
         put(
             "pendingTool",
-            json!({ "taskRefName": child.full_reference(task), "parameters": task.spec.input }),
+            json!({ "taskRefName": child.full_reference(task), "parameters": input }),
         );
         return Outcome::Completed(output.into());
     }

@@ -194,7 +194,8 @@ impl<'a> Caller<'a> {
     async fn send(&self, call: Call, time_left: Duration) -> Reply {
         let namespace = self.request.namespace.clone();
         let idempotency_key = self.request.idempotency_key.clone();
-        let request = Request { call, namespace, idempotency_key, time_left, ..*self.request };
+        let request =
+            Request { call, namespace, idempotency_key, time_left, live: None, ..*self.request };
         self.outside.make_request(&request, self.secrets).await
     }
 

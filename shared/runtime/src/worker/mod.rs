@@ -4,6 +4,7 @@ mod child_job;
 mod child_orders;
 mod children;
 mod claimed;
+mod conversations;
 mod gate;
 mod job;
 mod local;

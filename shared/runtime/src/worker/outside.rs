@@ -1,20 +1,62 @@
 //! Calls through the executor: with their secrets, within their time, and within the size of an output.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_calls::{Call, Executor, Reply, Request, Revealed};
-use convoke_engine::{Draft, Failure, Json, Millis, Namespace, Outcome, TaskId, Trace};
+use convoke_calls::{Call, Executor, Live, Reply, Request, Revealed};
+use convoke_engine::{
+    CallNo, Draft, Failure, Json, Millis, Namespace, Outcome, Run, TaskId, TaskNo, Trace,
+};
+use convoke_expr::Scope;
+use convoke_plan::Plan;
+use serde_json::Value;
 
 use crate::base::Error;
 use crate::config::Settings;
-use crate::stores::SecretStore;
+use crate::stores::{LiveText, LiveTexts, SecretStore};
 
 const LONGEST_POST: Duration = Duration::from_secs(30);
 
 pub(super) struct OutsideCall {
     pub draft: Draft,
     pub origin: Origin,
+    pub streamed: Option<Box<Streamed>>,
+}
+
+/// What is particular to a model call of a step with `stream: true`.
+pub(super) struct Streamed {
+    /// The names of those that the step's tools send.
+    secrets: Vec<String>,
+    /// `None` if a hook holds its text back.
+    live_call: Option<CallNo>,
+}
+
+impl Streamed {
+    pub fn of(run: &Run, plan: &Plan, task: TaskNo, call: CallNo) -> Option<Box<Self>> {
+        let attempt = Some(&run.tasks[task]).filter(|it| it.is_streamed())?;
+        let tools = run.agent_of(plan, attempt).into_iter().flat_map(|agent| &agent.tools);
+        let sites = tools.flat_map(|tool| tool.node.input.resolve(&Nothing).secrets);
+        let secrets = sites.map(|site| site.name().to_owned()).collect();
+        Some(Box::new(Self { secrets, live_call: run.live_call(task).filter(|it| *it == call) }))
+    }
+}
+
+/// An empty scope, in which a template can read secrets and nothing else.
+pub(super) struct Nothing;
+
+impl Scope for Nothing {
+    fn field(&self, _: &str, _: &str) -> Option<Cow<'_, Value>> {
+        None
+    }
+
+    fn whole(&self, _: &str) -> Option<Value> {
+        None
+    }
+
+    fn env(&self, _: &str) -> Option<&str> {
+        None
+    }
 }
 
 /// Whose call it is. The fields are those of `Request`.
@@ -39,24 +81,31 @@ pub(super) struct Prepared {
     /// An error if the task's input makes no call.
     pub request: Result<Request, Failure>,
     pub secrets: Revealed,
+    pub text: Option<Box<LiveText>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Outside {
     executor: Arc<dyn Executor>,
     secrets: SecretStore,
+    texts: Arc<LiveTexts>,
     settings: Arc<Settings>,
 }
 
 impl Outside {
-    pub fn new(executor: Arc<dyn Executor>, secrets: SecretStore, settings: Arc<Settings>) -> Self {
-        Self { executor, secrets, settings }
+    pub fn new(
+        executor: Arc<dyn Executor>,
+        secrets: SecretStore,
+        texts: Arc<LiveTexts>,
+        settings: Arc<Settings>,
+    ) -> Self {
+        Self { executor, secrets, texts, settings }
     }
 
     pub(super) async fn prepare(&self, call: Box<OutsideCall>) -> Result<Prepared, Error> {
-        let OutsideCall { draft, origin } = *call;
+        let OutsideCall { draft, origin, streamed } = *call;
         let mut input = draft.input.clone();
-        let secrets = match draft.secrets.is_empty() {
+        let mut secrets = match draft.secrets.is_empty() {
             true => Revealed::of(std::iter::empty()),
             false => {
                 self.secrets
@@ -64,10 +113,16 @@ impl Outside {
                     .await?
             }
         };
-        Ok(Prepared {
-            request: draft.finish(&input).map(|call| self.request(call, origin)),
-            secrets,
-        })
+        let (mut text, mut live) = (None, None);
+        if let Some(Streamed { secrets: names, live_call }) = streamed.map(|it| *it) {
+            let named = self.secrets.named(&origin.namespace, &names).await?;
+            secrets = secrets.with(&named);
+            text = live_call.map(|call| Box::new(self.texts.open(origin.task.run, call)));
+            live = text.as_ref().map(|text| Box::new(Live { secrets: named, send: text.writer() }));
+        }
+        let request =
+            draft.finish(&input).map(|call| Request { live, ..self.request(call, origin) });
+        Ok(Prepared { request, secrets, text })
     }
 
     pub(super) async fn make(&self, prepared: &Prepared) -> Reply {
@@ -96,7 +151,17 @@ impl Outside {
     fn request(&self, call: Call, origin: Origin) -> Request {
         let Origin { task, namespace, idempotency_key, started, trace, time_left } = origin;
         let reply_limit = self.settings.limits.payload_bytes;
-        Request { call, task, namespace, idempotency_key, started, trace, time_left, reply_limit }
+        Request {
+            call,
+            task,
+            namespace,
+            idempotency_key,
+            started,
+            trace,
+            time_left,
+            reply_limit,
+            live: None,
+        }
     }
 
     async fn send(&self, request: &Request) -> Reply {

@@ -75,6 +75,15 @@ impl Performer {
             &Internal::UndoChild { child, asker, repeats } => {
                 children().undo(child, asker, repeats).await
             }
+            Internal::UpdateThread(run) => {
+                self.local.conversations(namespace).update_thread(*run).await
+            }
+            Internal::RaiseQuestion { to, version, question } => {
+                self.local.conversations(namespace).raise_question(*to, *version, question).await
+            }
+            Internal::PassAnswer { to, answer } => {
+                self.local.conversations(namespace).pass_answer(*to, answer).await
+            }
             Internal::ReopenParent(child) => children().reopen_parents(*child).await,
         }
     }

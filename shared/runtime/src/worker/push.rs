@@ -29,11 +29,11 @@ impl Pusher {
         run: RunId,
         subscriber: &str,
     ) -> Result<Outcome, Error> {
-        let Some((config, is_public_only)) = self.pushes.get(run, subscriber).await? else {
+        let Some((config, is_public_only, sight)) = self.pushes.get(run, subscriber).await? else {
             return Ok(Outcome::Unchanged);
         };
         let runs = self.runs.within(namespace);
-        let Some(task) = runs.find(run, |run, plan| a2a::task(run, plan, Some(0))).await? else {
+        let Some(task) = runs.find(run, |run, _| a2a::task(run, sight, Some(0))).await? else {
             return Ok(Outcome::Unchanged);
         };
         let (headers, body) =

@@ -234,6 +234,7 @@ impl Sender {
         Ok(tokio::select! {
             biased;
             reply = self.outside.make(prepared) => reply,
+            Some(never) = OptionFuture::from(prepared.text.as_ref().map(|it| Box::pin(it.publish()))) => match never {},
             () = self.until_killed(run, killed), if wanted.intent == Intent::Perform => {
                 Reply::unanswered(Cause::Killed.failure("the call was cut off").lost())
             }

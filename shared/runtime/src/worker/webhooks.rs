@@ -1,35 +1,15 @@
 //! The posts that a run makes to hooks, approvers, subscribers and listeners.
 
-use std::borrow::Cow;
-
 use convoke_calls::Call;
 use convoke_calls::webhook::Webhook;
 use convoke_engine::{CallNo, Draft, Recipient, Run, TaskNo};
-use convoke_expr::Scope;
 use convoke_plan::{Endpoint, Judge, Plan};
 use serde_json::{Value, json};
 
 use super::job::{Internal, Work};
 use super::notices::Notice;
-use super::outside::{Origin, OutsideCall};
+use super::outside::{Nothing, Origin, OutsideCall};
 use crate::views::ApprovalView;
-
-/// An empty scope: an endpoint's template can read secrets, and nothing else.
-struct Nothing;
-
-impl Scope for Nothing {
-    fn field(&self, _: &str, _: &str) -> Option<Cow<'_, Value>> {
-        None
-    }
-
-    fn whole(&self, _: &str) -> Option<Value> {
-        None
-    }
-
-    fn env(&self, _: &str) -> Option<&str> {
-        None
-    }
-}
 
 pub(super) fn consultation(
     run: &Run,
@@ -73,5 +53,5 @@ fn post(run: &Run, task: TaskNo, endpoint: &Endpoint, body: Value, key: String) 
         Webhook::read(endpoint, body).map(Call::Webhook)
     });
     let origin = Origin::of_post(run.namespace(), run.task_id(task), key);
-    Work::Outside(Box::new(OutsideCall { draft, origin }))
+    Work::Outside(Box::new(OutsideCall { draft, origin, streamed: None }))
 }

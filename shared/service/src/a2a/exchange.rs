@@ -6,16 +6,18 @@ use std::time::Duration;
 use convoke_a2a::{Code, Error, Event, Task};
 use convoke_engine::{Decision, Run, RunId, RunStatus, TaskId};
 use convoke_plan::Plan;
+use convoke_runtime::feed::{Detail, Feed, Feeds};
 use convoke_runtime::launch::Launcher;
 use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::PushConfigs;
-use convoke_runtime::views::a2a;
+use convoke_runtime::views::{Sight, a2a};
 use convoke_runtime::{Identity, Runtime, Scope, Settings};
 use serde_json::json;
 
 use crate::definitions::Agent;
 
 /// What the transport knows of the other side, besides its identity.
+#[derive(Default)]
 pub struct Peer {
     /// Whether the caller is a task of this deployment.
     pub is_own: bool,
@@ -29,10 +31,11 @@ pub struct Peer {
 
 pub struct Exchange {
     pub(super) runs: Runs,
+    feeds: Feeds,
     pub(super) launcher: Launcher,
     pub(super) pushes: PushConfigs,
     pub(super) settings: Arc<Settings>,
-    identity: Arc<Identity>,
+    pub(super) identity: Arc<Identity>,
     pub agent: Agent,
     pub(super) peer: Peer,
 }
@@ -41,6 +44,7 @@ impl Exchange {
     pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>, agent: Agent, peer: Peer) -> Self {
         Self {
             runs: runtime.runs(&caller.namespace),
+            feeds: runtime.feeds(&caller.namespace),
             launcher: runtime.launcher(caller),
             pushes: runtime.pushes(),
             settings: runtime.settings(),
@@ -50,12 +54,26 @@ impl Exchange {
         }
     }
 
-    /// The caller's stored name. Its tasks are kept under this and their ids derive from it, so it
-    /// must never change.
+    /// Whose its tasks are. All of a namespace's own delegations are one caller.
     pub(super) fn client(&self) -> String {
-        let Identity { namespace, organization, actor, .. } = &*self.identity;
-        if self.peer.is_own { json!([namespace]) } else { json!([namespace, organization, actor]) }
-            .to_string()
+        match self.peer.is_own {
+            true => json!([self.identity.namespace]).to_string(),
+            false => self.identity.stored_name(),
+        }
+    }
+
+    pub(super) fn sight(&self) -> Sight {
+        if self.peer.is_own || self.identity.may(Scope::Read) {
+            Sight::Whole
+        } else {
+            Sight::Answer
+        }
+    }
+
+    /// For one of the caller's tasks. Only a caller who may read the run gets its work.
+    pub fn feed(&self, id: RunId, wanted: Detail) -> Feed {
+        let allowed = if self.sight() == Sight::Whole { Detail::Work } else { Detail::Text };
+        self.feeds.follow(id, self.sight(), wanted.min(allowed))
     }
 
     /// A task that one of the deployment's own delegations started belongs to no key, so any caller
@@ -67,7 +85,7 @@ impl Exchange {
     }
 
     pub async fn get(&self, id: &str, history_length: Option<usize>) -> Result<Task, Error> {
-        let task = |run: &Run, plan: &Plan| self.task(run, plan, history_length);
+        let task = |run: &Run, _: &Plan| self.task(run, history_length);
         self.read_if(id, |client| self.may_get(client), task).await
     }
 
@@ -87,9 +105,9 @@ impl Exchange {
         may_be_plain: bool,
         history_length: Option<usize>,
     ) -> Result<Event, Error> {
-        let answer = |run: &Run, plan: &Plan| match a2a::plain_message(run) {
+        let answer = |run: &Run, _: &Plan| match a2a::plain_message(run) {
             Some(message) if may_be_plain => Event::Message(message),
-            _ => Event::Task(self.task(run, plan, history_length)),
+            _ => Event::Task(self.task(run, history_length)),
         };
         Ok(self.runs.read(id, answer).await?)
     }
@@ -105,15 +123,15 @@ impl Exchange {
             Ok(()) | Err(convoke_runtime::Error::Conflict(_)) => {}
             Err(error) => return Err(error.into()),
         }
-        let canceled = |run: &Run, plan: &Plan| {
-            (run.status == RunStatus::Terminated).then(|| self.task(run, plan, None))
+        let canceled = |run: &Run, _: &Plan| {
+            (run.status == RunStatus::Terminated).then(|| self.task(run, None))
         };
         self.read_own(id, canceled).await?.ok_or_else(too_late)
     }
 
     /// A delegation keeps the task in its output, so it gets the history only on request.
-    pub(super) fn task(&self, run: &Run, plan: &Plan, history_length: Option<usize>) -> Task {
-        let task = a2a::task(run, plan, history_length.or(self.peer.is_own.then_some(0)));
+    pub(super) fn task(&self, run: &Run, history_length: Option<usize>) -> Task {
+        let task = a2a::task(run, self.sight(), history_length.or(self.peer.is_own.then_some(0)));
         // A2A has one state for every failure, but a parent run needs the cause.
         let outcome = run.outcome().filter(|_| self.peer.is_own);
         let cause = |outcome| json!({ "outcome": outcome, "spentBudget": run.spent_budget() });

@@ -18,8 +18,8 @@ impl Exchange {
         let (total, mut places) = self.places(search, after, page_size + 1).await?;
         let has_more = places.len() > page_size;
         places.truncate(page_size);
-        let view = |run: &Run, plan: &Plan| {
-            let mut task = self.task(run, plan, listing.history_length);
+        let view = |run: &Run, _: &Plan| {
+            let mut task = self.task(run, listing.history_length);
             task.artifacts.retain(|_| listing.with_artifacts);
             task
         };

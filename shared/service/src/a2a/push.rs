@@ -62,7 +62,7 @@ impl Exchange {
         check(&config, public_only).map_err(|why| {
             convoke_runtime::Error::Invalid(format!("in a push configuration, {why}"))
         })?;
-        self.pushes.put(run, &config, public_only).await.map(|()| config)
+        self.pushes.put(run, &config, public_only, self.sight()).await.map(|()| config)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Messages, which start runs and answer their questions.
 
-use convoke_a2a::{Code, Dialect, Error, Message, PushConfig};
-use convoke_engine::{Decision, Refusal, Run, RunId};
+use convoke_a2a::{Code, Error, Message, PushConfig};
+use convoke_engine::{Decision, Refusal, Run, RunId, ThreadName};
 use convoke_runtime::StartRequest;
 use convoke_runtime::launch::{Launched, Lineage};
-use convoke_runtime::runs::Purpose;
+use convoke_runtime::runs::{Purpose, give_answer, record_message};
 use convoke_runtime::views::a2a;
 use serde_json::Value;
 use uuid::Uuid;
@@ -16,21 +16,69 @@ impl Exchange {
     /// Gives the task once the message is durable.
     pub async fn send(&self, message: Message, push: Option<PushConfig>) -> Result<RunId, Error> {
         match message.task_id.clone() {
-            Some(id) => self.follow_up(&id, message, push).await,
-            None => self.start(message, push).await,
+            Some(id) => self.follow_up(&id, message, push, None).await,
+            None => self.begin_or_answer(message, push).await,
         }
     }
 
-    async fn start(&self, message: Message, push: Option<PushConfig>) -> Result<RunId, Error> {
+    /// As a follow-up, but for this question alone.
+    pub async fn answer_question(
+        &self,
+        task: &str,
+        question: &str,
+        message: Message,
+    ) -> Result<RunId, Error> {
+        self.follow_up(task, message, None, Some(question)).await
+    }
+
+    /// Whether a message with this id has started a task.
+    pub async fn has_task_for(&self, message_id: &str) -> Result<bool, Error> {
+        Ok(self.runs.find(self.task_id(message_id), |_, _| ()).await?.is_some())
+    }
+
+    fn task_id(&self, key: &str) -> RunId {
+        RunId::derive(&["message", &self.client(), &self.agent.plan.name, key])
+    }
+
+    /// In a thread that waits on a question, the message answers that.
+    async fn begin_or_answer(
+        &self,
+        mut message: Message,
+        push: Option<PushConfig>,
+    ) -> Result<RunId, Error> {
+        let (key, plan) = (self.key(&message), &self.agent.plan);
+        let thread = message.context_id.clone().filter(|_| plan.has_memory());
+        if let Some(name) = thread
+            && !self.has_task_for(&key).await?
+        {
+            let thread =
+                ThreadName { owner: self.client(), name }.id(&self.identity.namespace, &plan.name);
+            if let Some(asker) = self.runs.asker_in(thread, &key).await?
+                && self.try_to_answer(asker, &message, &key, push.clone(), None).await?.is_ok()
+            {
+                return Ok(asker);
+            }
+        }
+        let id = self.task_id(&key);
+        message.context_id.get_or_insert_with(|| id.to_string());
+        self.start(id, message, push).await
+    }
+
+    async fn start(
+        &self,
+        id: RunId,
+        message: Message,
+        push: Option<PushConfig>,
+    ) -> Result<RunId, Error> {
         let (client, watcher) = (self.client(), self.peer.watcher);
         let request = StartRequest {
             name: self.agent.plan.name.clone(),
             correlation_id: message.context_id.clone(),
+            thread: message.context_id.clone().filter(|_| self.agent.plan.has_memory()),
             input: input(&self.agent, &message)?,
             traceparent: self.peer.traceparent.clone(),
             ..StartRequest::default()
         };
-        let id = RunId::derive(&["message", &client, &request.name, &self.key(&message)]);
         let lineage = match watcher {
             Some(watcher) => {
                 self.runs
@@ -43,7 +91,7 @@ impl Exchange {
             self.launcher.prepare(&request, Lineage { client: Some(client), ..lineage }).await?;
         let subscriber = self.subscriber(id, push).await?;
         let begin = |decision: &mut Decision| {
-            record(decision, message.clone());
+            record_message(decision, message.clone());
             subscribe_once(decision, subscriber.as_deref());
         };
         let launched = self.launcher.launch_with(id, &launch, false, watcher, begin).await?;
@@ -66,40 +114,53 @@ impl Exchange {
         id: &str,
         mut message: Message,
         push: Option<PushConfig>,
+        question: Option<&str>,
     ) -> Result<RunId, Error> {
-        let look = |run: &Run, _: &_| {
-            let repeat = if self.deduplicates() { check_repeat(run, &message) } else { Ok(()) };
-            repeat.map(|()| (run.id, a2a::context_id(run)))
-        };
-        let (id, context_id) = self.read_own(id, look).await??;
+        let (id, context_id) = self.read_own(id, |run, _| (run.id, a2a::context_id(run))).await?;
         if *message.context_id.get_or_insert_with(|| context_id.clone()) != context_id {
             let why =
                 format!("task {id} has the contextId \"{context_id}\": send that one, or none");
             return Err(Error::new(Code::INVALID_PARAMS, why));
         }
-        let (output, key) = (Value::from(input(&self.agent, &message)?), self.key(&message));
+        let answered =
+            self.try_to_answer(id, &message, &self.key(&message), push, question).await?;
+        answered.map(|()| id).map_err(|why| {
+            let cure = "to begin another task, send its contextId and no taskId";
+            Error::new(Code::UNSUPPORTED_OPERATION, format!("task {id} {why}: {cure}"))
+        })
+    }
+
+    /// The inner error says why the task took no answer.
+    async fn try_to_answer(
+        &self,
+        id: RunId,
+        message: &Message,
+        key: &str,
+        push: Option<PushConfig>,
+        question: Option<&str>,
+    ) -> Result<Result<(), &'static str>, Error> {
+        if self.deduplicates() {
+            self.runs.find(id, |run, _| check_repeat(run, message)).await?.transpose()?;
+        }
+        let output = Value::from(input(&self.agent, message)?);
         let subscriber = self.subscriber(id, push).await?;
         let answer = |decision: &mut Decision| {
-            let asker = |decision: &Decision| decision.run().asking().next().map(|(task, _)| task);
-            let (asked, question) = (asker(decision), a2a::question(decision.run()));
-            decision.reply(&key, output.clone()).map_err(|refusal| match refusal {
-                Refusal::Conflict(_) if decision.run().status.is_final() => {
-                    Refusal::Conflict(format!(
-                        "task {id} has ended: to begin another, send its contextId and no taskId"
-                    ))
-                }
-                other => other,
-            })?;
-            if let Some(question) = question.filter(|_| asker(decision) != asked) {
-                record(decision, question);
-                record(decision, message.clone());
+            let run = decision.run();
+            let open = run.question().map(|(_, open)| open.id.to_string());
+            if question.is_some_and(|it| Some(it) != open.as_deref()) && !run.has_taken(key) {
+                return Ok(Err("does not ask that question, so the answer was not kept"));
+            }
+            match give_answer(decision, key, output.clone(), message, self.sight()) {
+                Ok(true) => {}
+                Ok(false) => return Ok(Err("asks nothing now, so the message was not kept")),
+                Err(Refusal::Conflict(_)) => return Ok(Err("has ended")),
+                Err(refusal) => return Err(refusal.into()),
             }
             self.peer.watcher.into_iter().for_each(|watcher| decision.watch(watcher));
             subscribe_once(decision, subscriber.as_deref());
-            Ok(())
+            Ok(Ok(()))
         };
-        self.runs.transact(id, Purpose::Command, answer).await?;
-        Ok(id)
+        Ok(self.runs.transact(id, Purpose::Command, answer).await?)
     }
 
     /// Stores the configuration first, so that it is there when the run's first notice is due.
@@ -136,11 +197,6 @@ fn check_repeat(run: &Run, message: &Message) -> Result<(), Error> {
         return Err(Error::new(Code::INVALID_PARAMS, why));
     }
     Ok(())
-}
-
-fn record(decision: &mut Decision, message: Message) {
-    let written = a2a::within(decision.run(), message).to_json(Dialect::V1);
-    decision.record_message(written.into());
 }
 
 fn subscribe_once(decision: &mut Decision, subscriber: Option<&str>) {

@@ -128,7 +128,16 @@ impl Controls {
                 StartRequest { name: start.name.clone(), input, ..StartRequest::default() };
             let latest = self.launcher.prepare(&request, Lineage::default()).await?;
             let Start {
-                version, definition, release, input, variables, timeout, own_rules, ..
+                children_may_undo,
+                children_may_stream,
+                version,
+                definition,
+                release,
+                input,
+                variables,
+                timeout,
+                own_rules,
+                ..
             } = latest.start;
             (
                 Purpose::Restart(latest.plan),
@@ -140,6 +149,8 @@ impl Controls {
                     variables,
                     timeout,
                     own_rules,
+                    children_may_undo,
+                    children_may_stream,
                     ..start
                 },
             )

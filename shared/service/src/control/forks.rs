@@ -128,12 +128,13 @@ impl Forks {
                 plan.version, plan.name
             )));
         }
-        let Start { correlation_id, priority, task_to_domain, depth, .. } = old;
+        let Start { correlation_id, priority, task_to_domain, depth, thread, .. } = old;
         let start = Start {
             correlation_id,
             priority,
             task_to_domain,
             depth,
+            thread,
             parent: None,
             origin: None,
             is_successor: false,
@@ -173,7 +174,7 @@ impl Forks {
         let owner = task.spec.role.and(task.spec.frame).map(|frame| &run.tasks[frame.owner]);
         let step = &owner.unwrap_or(task).spec.reference;
         Ok(Original {
-            start: run.start.clone(),
+            start: Start { thread: run.link_for_copy(), ..run.start.clone() },
             created: run.created,
             target: run.task_id(target),
             step: plan.find(step).map(|_| step.clone()),

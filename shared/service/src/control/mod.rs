@@ -5,9 +5,11 @@ mod commands;
 mod dry_run;
 mod forks;
 mod starts;
+mod threads;
 
 pub use approvals::Approvals;
 pub use commands::Controls;
 pub use dry_run::{DryRuns, TestRequest};
 pub use forks::{ForkRequest, Forks, RepeatedCall};
 pub use starts::Starts;
+pub use threads::{Owner, ThreadView, Threads};

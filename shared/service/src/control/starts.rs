@@ -2,18 +2,28 @@
 
 use std::sync::Arc;
 
-use convoke_engine::RunId;
+use convoke_a2a::{Message, Part, Role};
+use convoke_engine::{Decision, Refusal, RunId, overlay, text_input};
 use convoke_runtime::launch::{Launcher, Lineage};
+use convoke_runtime::runs::{Purpose, Runs, give_answer};
+use convoke_runtime::views::Sight;
 use convoke_runtime::{Error, Identity, Runtime, Scope, StartRequest};
+use serde_json::Value;
+use uuid::Uuid;
 
 pub struct Starts {
     caller: Arc<Identity>,
+    runs: Runs,
     launcher: Launcher,
 }
 
 impl Starts {
     pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
-        Self { caller: Arc::clone(caller), launcher: runtime.launcher(caller) }
+        Self {
+            caller: Arc::clone(caller),
+            runs: runtime.runs(&caller.namespace),
+            launcher: runtime.launcher(caller),
+        }
     }
 
     /// Gives the run's id once the run is durable.
@@ -23,6 +33,42 @@ impl Starts {
             return Err(Error::Forbidden(why.to_owned()));
         }
         let launch = self.launcher.prepare(request, Lineage::default()).await?;
+        if let Some(thread) = launch.start.thread_id()
+            && let Some(asker) = Box::pin(self.answer_in(thread, request)).await?
+        {
+            return Ok(asker);
+        }
         self.launcher.launch_as_asked(request, &launch, None).await
+    }
+
+    /// In a thread that waits on a question, the input answers that. Gives the run that asked.
+    async fn answer_in(
+        &self,
+        thread: RunId,
+        request: &StartRequest,
+    ) -> Result<Option<RunId>, Error> {
+        let key = request.idempotency_key.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
+        let started = self.launcher.keyed_id(&request.name, &key, 0);
+        if self.runs.find(started, |_, _| ()).await?.is_some() {
+            return Ok(None);
+        }
+        let Some(asker) = self.runs.asker_in(thread, &key).await? else { return Ok(None) };
+        let input = Value::from(request.input.clone());
+        let (part, output) = match input["message"].as_str() {
+            Some(text) => (Part::text(text), overlay(&text_input(&text.into()), &input)),
+            None => (Part::data(input.clone()), input),
+        };
+        let message = Message::new(&key, Role::User, vec![part]);
+        let answer = |decision: &mut Decision| match give_answer(
+            decision,
+            &key,
+            output.clone(),
+            &message,
+            Sight::Answer,
+        ) {
+            Err(Refusal::Conflict(_)) => Ok(false),
+            other => Ok(other?),
+        };
+        Ok(self.runs.transact(asker, Purpose::Command, answer).await?.then_some(asker))
     }
 }

@@ -25,6 +25,7 @@ pub struct Checked {
     /// Whether it opts in to A2A. After `register`, whether it is in fact served.
     pub is_served: bool,
     pub has_undo: bool,
+    pub has_stream: bool,
     /// The workflows that it names as its children or tools.
     pub children: Vec<String>,
     pub warnings: Vec<Problem>,
@@ -48,6 +49,7 @@ impl Checked {
                     updated: now,
                     is_served,
                     has_undo: self.has_undo,
+                    has_stream: self.has_stream,
                 },
             );
         }
@@ -80,6 +82,7 @@ pub fn check_definition(
         is_flow,
         is_served,
         has_undo: plan.has_undo(),
+        has_stream: plan.has_stream(),
         children,
         warnings,
     })

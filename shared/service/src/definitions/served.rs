@@ -32,6 +32,19 @@ impl Agents {
         Ok(Agent { registered, ..Agent::of(plan).map_err(Problems::from)? })
     }
 
+    /// A flow that opts in to AG-UI, whether or not it does to A2A.
+    pub async fn over_ag_ui(&self, name: &str) -> Result<Agent, Error> {
+        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        if let Ok(entry) = release.entry(name, None) {
+            let plan = self.catalog.plan(&entry.hash, &release.hash).await?;
+            if plan.is_served_over_ag_ui {
+                return Ok(Agent::of(plan).map_err(Problems::from)?);
+            }
+        }
+        let cure = "give the flow `ag_ui: {enabled: true}`";
+        Err(Error::NotFound(format!("no flow \"{name}\" is served over AG-UI here: {cure}")))
+    }
+
     /// The version of an agent that runs `task`, served or not, so that a delegation of this
     /// deployment still gets its answer after the agent was unregistered or its run was moved.
     pub async fn agent_of_task(&self, name: &str, task: &str) -> Result<Agent, Error> {

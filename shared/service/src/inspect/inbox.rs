@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Json, Millis, Run, RunId, Task, TaskId, TaskNo};
-use convoke_plan::Plan;
+use convoke_engine::{Json, Millis, QUESTION, Run, RunId, Task, TaskId, TaskNo};
+use convoke_plan::{Plan, StepType};
 use convoke_runtime::ports::{Field, Search, Summary, Term};
 use convoke_runtime::runs::Runs;
 use convoke_runtime::views::{Asks, is_approval, questions};
 use convoke_runtime::{ApprovalView, Error, Identity, Runtime};
 use futures_util::future::try_join_all;
+use serde_json::json;
 
 #[derive(Clone, Debug)]
 pub struct Question {
@@ -16,7 +17,9 @@ pub struct Question {
     pub reference: String,
     pub since: Millis,
     pub input: Json,
-    /// `None` for a HUMAN task.
+    /// It is of `ask`, `ask_user` or a remote agent, and takes words.
+    pub is_in_words: bool,
+    /// `None` unless it is one.
     pub approval: Option<ApprovalView>,
 }
 
@@ -69,7 +72,14 @@ impl Inbox {
                 task: run.task_id(number),
                 reference: run.full_reference(task),
                 since: task.updated,
-                input: task.spec.input.clone(),
+                is_in_words: task.delegation.is_some()
+                    || run
+                        .node(plan, task)
+                        .is_ok_and(|it| it.step.written_as == Some(StepType::Ask)),
+                input: match task.delegation {
+                    Some(_) if !is_approval(task) => json!({ QUESTION: task.question() }).into(),
+                    _ => task.spec.input.clone(),
+                },
                 approval: ApprovalView::of(run, plan, number),
             };
             let questions = wanted().skip(skip).take(most).map(question).collect();
@@ -81,6 +91,16 @@ impl Inbox {
             }
         };
         self.runs.read(id, look).await
+    }
+
+    /// `None` unless the task waits for a person's answer, which an approval is not.
+    pub async fn reference_of_asker(&self, id: TaskId) -> Result<Option<String>, Error> {
+        let look = |run: &Run, _: &Plan| {
+            let asker =
+                questions(run).find(|(number, task)| *number == id.task && !is_approval(task));
+            asker.map(|(_, task)| run.full_reference(task))
+        };
+        self.runs.read(id.run, look).await
     }
 
     /// It reads the logs of only the runs that it gives.

@@ -5,19 +5,22 @@ use std::time::Duration;
 
 use convoke_engine::{Run, RunId};
 use convoke_plan::Plan;
+use convoke_runtime::feed::{Detail, Feed, Feeds};
 use convoke_runtime::ports::{Page, Search};
 use convoke_runtime::runs::Runs;
+use convoke_runtime::views::Sight;
 use convoke_runtime::{Error, Identity, Runtime};
 
 use super::commits::{CommitView, commit_page};
 
 pub struct Reader {
     runs: Runs,
+    feeds: Feeds,
 }
 
 impl Reader {
     pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
-        Self { runs: runtime.runs(&caller.namespace) }
+        Self { runs: runtime.runs(&caller.namespace), feeds: runtime.feeds(&caller.namespace) }
     }
 
     /// Looks at a run's present state, and its plan.
@@ -37,6 +40,11 @@ impl Reader {
         is_ready: impl FnMut(&Run) -> bool,
     ) -> Result<bool, Error> {
         self.runs.wait(id, longest, is_ready).await
+    }
+
+    /// All that the run and those under it write and do.
+    pub fn feed(&self, id: RunId) -> Feed {
+        self.feeds.follow(id, Sight::Whole, Detail::Work)
     }
 
     pub async fn search(&self, search: &Search) -> Result<Page, Error> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
 use convoke_engine::{
-    Cause, Context, Decision, Json, KeptResults, OwnRules, Question, Run, Start, Task, TaskNo,
+    Cause, Context, Decision, Evaluation, Json, KeptResults, OwnRules, Run, Start, Task, TaskNo,
     TaskStatus, overlay,
 };
 use convoke_expr::Fault;
@@ -61,6 +61,7 @@ impl<'a> Player<'a> {
             stand_in: None,
         };
         let (mut run, mut seen, mut due) = (Run::new(recorded.id), 0, BinaryHeap::new());
+        run.memory = recorded.memory.clone();
         Decision::new(&mut run, cx).start_with(start_under(recorded, plan), self.given.clone());
         while run.tasks.len() < recorded.tasks.len() + MOST_EXTRA_TASKS {
             let mut decision = Decision::new(&mut run, cx);
@@ -100,8 +101,8 @@ impl<'a> Player<'a> {
         is_given.then_some((is_canceled, result.task_count_at_end, result.ended))
     }
 
-    async fn answer(&mut self, decision: &mut Decision<'_>, question: Question, is_own: bool) {
-        let (Question { task, job }, run) = (question, decision.run());
+    async fn answer(&mut self, decision: &mut Decision<'_>, question: Evaluation, is_own: bool) {
+        let (Evaluation { task, job }, run) = (question, decision.run());
         let reference = run.full_reference(&run.tasks[task]);
         let key = hash(json!([reference, job.source, job.input]).to_string().as_bytes());
         let from_record = || self.recorded_answer(decision, task, &reference).filter(|_| is_own);
@@ -151,6 +152,7 @@ fn start_under(recorded: &Run, plan: &Plan) -> Start {
         input: overlay(&recorded.start.input, &Value::Object(defaults)).into(),
         variables: Json::new(plan.variables.clone().into()),
         own_rules: OwnRules::of(plan),
+        thread: recorded.link_for_copy(),
         ..recorded.start.clone()
     }
 }

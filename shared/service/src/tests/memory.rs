@@ -64,6 +64,7 @@ impl Memory {
 
     pub fn backend(self: &Arc<Self>) -> Backend {
         Backend {
+            relay: None,
             log: self.clone(),
             wake: self.clone(),
             claims: self.clone(),

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::file::{Entry, RunEntry, pins};
+use super::file::{Entry, RunEntry, ThreadEntry, pins};
 
 /// In Base64 it takes 4 MiB, and Lambda carries 6.
 const PIECE_BYTES: usize = 3 << 20;
@@ -30,6 +30,14 @@ pub struct Piece {
     pub digest: String,
     /// In Base64.
     pub data: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    Run,
+    /// The hash of a definition or a release that the run pins.
+    Blob(&'a str),
+    Thread,
 }
 
 pub(super) struct Recorded {
@@ -61,11 +69,12 @@ impl Exports {
         }
     }
 
-    /// From byte `from` of the run's entry, or of that of a definition or release that it pins.
-    pub async fn export(&self, id: RunId, blob: Option<&str>, from: usize) -> Result<Piece, Error> {
-        let line = encode(&match blob {
-            Some(hash) => self.blob_entry(id, hash).await?,
-            None => Entry::Run(self.run_entry(id).await?),
+    /// From byte `from` of the run's entry, or of that of something which it needs.
+    pub async fn export(&self, id: RunId, wanted: Wanted<'_>, from: usize) -> Result<Piece, Error> {
+        let line = encode(&match wanted {
+            Wanted::Run => Entry::Run(self.run_entry(id).await?),
+            Wanted::Blob(hash) => self.blob_entry(id, hash).await?,
+            Wanted::Thread => Entry::Thread(self.thread_entry(id).await?),
         })?;
         let rest = line.get(from..).unwrap_or_default();
         let data = BASE64_STANDARD.encode(&rest[..rest.len().min(PIECE_BYTES)]);
@@ -79,6 +88,22 @@ impl Exports {
             return Err(Error::NotFound(format!("run {id} pins no such definition or release")));
         }
         Ok(Entry::Blob { hash: hash.to_owned(), body: self.catalog.fetch(hash).await? })
+    }
+
+    async fn thread_entry(&self, id: RunId) -> Result<ThreadEntry, Error> {
+        let look = |run: &Run, _: &_| {
+            let (namespace, flow) = (run.namespace().clone(), run.start.name.clone());
+            let thread = run.start.thread.clone()?.thread;
+            Some(ThreadEntry { namespace, flow, thread, erased: 0, events: Vec::new() })
+        };
+        let missing = || Error::NotFound(format!("run {id} is in no thread"));
+        let entry = self.runs.read(id, look).await?.ok_or_else(missing)?;
+        let thread = self.runs.threads().read(entry.id()).await?;
+        Ok(ThreadEntry {
+            erased: thread.erased,
+            events: thread.events().cloned().collect(),
+            ..entry
+        })
     }
 
     async fn run_entry(&self, id: RunId) -> Result<RunEntry, Error> {

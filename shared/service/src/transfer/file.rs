@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use convoke_engine::{AccountId, CallNo, Run, RunId};
+use convoke_engine::{AccountId, CallNo, Namespace, Recalled, Run, RunId, ThreadName};
 use convoke_plan::TaskDefs;
 use convoke_runtime::Error;
 use convoke_runtime::base::{decode, hash};
 use convoke_runtime::limits::Balance;
 use convoke_runtime::runs::{Commit, Journal};
-use convoke_runtime::stores::RecordedReply;
-use convoke_runtime::stores::Release;
+use convoke_runtime::stores::{RecordedReply, Release, Thread, ThreadEvent};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -28,6 +27,8 @@ pub enum Entry {
         body: Box<RawValue>,
     },
     Run(RunEntry),
+    /// It comes after its runs, so that it has all that they remember.
+    Thread(ThreadEntry),
     /// The last line, which tells a whole file from one that was cut short.
     End {
         runs: usize,
@@ -45,6 +46,29 @@ pub struct RunEntry {
     pub(super) outcomes: BTreeMap<CallNo, Box<RawValue>>,
     /// Of each budget that the run is under.
     pub(super) balances: BTreeMap<AccountId, Balance>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ThreadEntry {
+    pub namespace: Namespace,
+    pub flow: String,
+    #[serde(flatten)]
+    pub thread: ThreadName,
+    /// How many commits came before `events`, and were erased.
+    pub(super) erased: u64,
+    pub(super) events: Vec<ThreadEvent>,
+}
+
+impl ThreadEntry {
+    pub fn id(&self) -> RunId {
+        self.thread.id(&self.namespace, &self.flow)
+    }
+
+    /// Gives one of its runs what that remembers.
+    pub fn recall(&self, run: &mut Run) {
+        let thread = Thread::of(self.erased, self.events.iter().cloned());
+        run.memory = Recalled(run.recalls().map(|commits| thread.memory(commits).into()));
+    }
 }
 
 pub fn check_export_format(found: u32) -> Result<(), Error> {

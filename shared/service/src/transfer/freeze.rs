@@ -52,6 +52,7 @@ impl Freezer {
         let is_over = self.runs.thaw(id, commits).await?;
         // An open run keeps its wake record for now, since others of its tree may still be frozen.
         let signals = [Signal::Resend].into_iter().chain(is_over.then_some(Signal::Nudge));
-        Orchestrator::new(self.runs.clone()).orchestrate(id, signals.collect()).await
+        Orchestrator::new(self.runs.clone()).orchestrate(id, signals.collect()).await?;
+        self.runs.update_thread(id).await
     }
 }

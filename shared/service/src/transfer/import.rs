@@ -13,7 +13,7 @@ use convoke_runtime::{Error, Identity, Runtime, Settings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{Entry, RunEntry, as_invalid, check_export_format};
+use super::file::{Entry, RunEntry, ThreadEntry, as_invalid, check_export_format};
 use super::freeze::LONGEST_REQUEST;
 
 /// Some of an entry that is too large for one request.
@@ -117,10 +117,23 @@ impl Imports {
                 self.catalog.store(body.get().into()).await.map(|_| Imported::Stored)
             }
             Entry::Run(entry) => self.import_run(&entry, import.resume_copies).await,
+            Entry::Thread(entry) if entry.namespace != self.caller.namespace => {
+                Err(Error::Forbidden(format!(
+                    "a thread is of the namespace \"{}\": import it with a key of that one",
+                    entry.namespace
+                )))
+            }
+            Entry::Thread(entry) => self.import_thread(&entry).await.map(|()| Imported::Stored),
             Entry::ConvokeExport { .. } | Entry::End { .. } => {
-                Err(Error::Invalid("only a file's runs and blobs are imported".to_owned()))
+                Err(Error::Invalid("only a file's runs, threads and blobs are imported".to_owned()))
             }
         }
+    }
+
+    /// Into the caller's namespace.
+    pub async fn import_thread(&self, entry: &ThreadEntry) -> Result<(), Error> {
+        let id = entry.thread.id(&self.caller.namespace, &entry.flow);
+        self.runs.threads().import(id, entry.erased, &entry.events).await
     }
 
     async fn import_run(&self, entry: &RunEntry, resumes_copies: bool) -> Result<Imported, Error> {

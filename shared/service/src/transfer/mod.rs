@@ -8,9 +8,10 @@ mod file;
 mod freeze;
 mod import;
 
-pub use export::{Exports, Piece};
+pub use export::{Exports, Piece, Wanted};
 pub use file::{
-    EXPORT_FORMAT, Entry, RunEntry, check_export_format, definitions_in, pins, task_defs_in,
+    EXPORT_FORMAT, Entry, RunEntry, ThreadEntry, check_export_format, definitions_in, pins,
+    task_defs_in,
 };
 pub use freeze::Freezer;
 pub use import::{Import, Imports, Part};

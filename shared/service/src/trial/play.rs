@@ -96,7 +96,8 @@ impl Trials {
             ..StartRequest::default()
         };
         let lineage = Lineage { inheritance: Some(inheritance), ..Lineage::default() };
-        let launch = self.launcher.prepare(&request, lineage).await?;
+        let mut launch = self.launcher.prepare(&request, lineage).await?;
+        launch.start.thread = recorded.link_for_copy();
         self.launcher.launch(recorded.id, &launch, true, None).await.map(|_| recorded.id)
     }
 

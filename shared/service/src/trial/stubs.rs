@@ -125,7 +125,7 @@ fn output_of(tool: &Tool, result: &Value) -> Value {
         ToolSource::Mcp { .. } => {
             json!({ "content": [{ "type": "text", "text": as_text(result) }] })
         }
-        ToolSource::Flow(_) => json!({ "content": result }),
+        ToolSource::Flow(_) | ToolSource::Ask => json!({ "content": result }),
         ToolSource::Function if matches!(tool.node.kind, Kind::Function(_)) => {
             json!({ "result": result })
         }

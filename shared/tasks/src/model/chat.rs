@@ -13,6 +13,7 @@ use super::{ACKNOWLEDGED, Codec, usage};
 
 pub(super) const CODEC: Codec = Codec { path: "chat/completions", request, read, usage };
 const WIRE: &str = "openai";
+pub(super) const THINK: &str = "<think>";
 /// What Gemini documents as the signature for a call that another model made.
 const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
 
@@ -174,10 +175,7 @@ fn read(body: &Value) -> Option<Completion> {
         (None, "model_length" | "model_context_window_exceeded") => Ending::ContextFull,
         (None, _) => Ending::Other(reason.to_owned()),
     };
-    let text = match &message["content"] {
-        Value::String(text) => text.clone(),
-        parts => items(parts).iter().filter_map(|part| part["text"].as_str()).collect(),
-    };
+    let text = text_of(&message["content"]);
     let (thought, text) = split_thinking(&text);
     let reasoning = message["reasoning_content"].as_str().or(message["reasoning"].as_str());
     // Compatible servers keep a model's reasoning here, and want it back.
@@ -200,11 +198,18 @@ fn read(body: &Value) -> Option<Completion> {
     })
 }
 
+pub(super) fn text_of(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        parts => items(parts).iter().filter_map(|part| part["text"].as_str()).collect(),
+    }
+}
+
 /// Local models think before their answer, in the same text. Some templates write the opening tag for them.
-fn split_thinking(text: &str) -> (Option<&str>, &str) {
-    let split = match text.trim_start().strip_prefix("<think>") {
+pub(super) fn split_thinking(text: &str) -> (Option<&str>, &str) {
+    let split = match text.trim_start().strip_prefix(THINK) {
         Some(rest) => Some(rest.split_once("</think>").unwrap_or((rest, ""))),
-        None => text.split_once("\n</think>\n").filter(|(before, _)| !before.contains("<think>")),
+        None => text.split_once("\n</think>\n").filter(|(before, _)| !before.contains(THINK)),
     };
     split.map_or((None, text), |(thought, answer)| (Some(thought.trim()), answer))
 }

@@ -9,15 +9,16 @@ mod openai;
 mod refusal;
 mod responses;
 mod script;
+mod stream;
 mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoke_calls::model::{
-    Adapted, Completion, Dialect, ModelCall, Provider, ProviderSettings, Wire,
+    Adapted, Completion, Dialect, ModelCall, Provider, ProviderSettings, Seal, Wire,
 };
-use convoke_calls::{Failure, Reply, Revealed, Secrets, Spent, TaskId, Tokens};
+use convoke_calls::{Failure, Reply, Request, Revealed, Secrets, Spent, TaskId, Tokens};
 use serde_json::Value;
 
 use self::endpoint::Endpoints;
@@ -70,33 +71,39 @@ impl Models {
         self.script.is_some()
     }
 
-    pub async fn call(&self, net: &Net<'_>, call: &ModelCall, task: TaskId) -> Reply {
+    pub async fn call(&self, net: &Net<'_>, call: &ModelCall, request: &Request) -> Reply {
         if let Some(script) = &self.script {
             let answer = script.answer(&call.prompt);
-            return answer.map_or_else(Reply::not_called, |it| call.reply(it, task));
+            return answer.map_or_else(Reply::not_called, |it| call.reply(it, request.task));
         }
-        let (adapted, outgoing, credential) = match Box::pin(self.prepare(call)).await {
-            Ok(prepared) => prepared,
-            Err(failure) => return Reply::not_called(failure),
-        };
-        let sent = outgoing.headers.values().filter(|value| value.is_sensitive());
-        let keys = sent.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-        let keys = Revealed::of(keys.filter(|key| key.len() >= SHORTEST_REAL_KEY));
-        // A proxy cannot reach this machine's own servers.
-        let clients = if is_local(&outgoing.url) { net.clients } else { &self.proxied };
-        let opened = net.open(clients, outgoing).await;
-        let answer = Box::pin(async { opened?.whole().await }).await;
-        let mut reply =
-            answer.map_or_else(Reply::unanswered, |it| read(call, task, &adapted, it, &credential));
-        keys.hide_in(&mut reply.outcome);
-        reply
+        let mut streams = request.live.is_some() || call.prompt.tuning.is_long();
+        loop {
+            let (exchange, outgoing) = match Box::pin(self.prepare(call, streams)).await {
+                Ok(prepared) => prepared,
+                Err(failure) => return Reply::not_called(failure),
+            };
+            // A proxy cannot reach this machine's own servers.
+            let clients = if is_local(&outgoing.url) { net.clients } else { &self.proxied };
+            let opened = net.open(clients, outgoing).await;
+            let speaker = request.live.as_ref().map(|live| live.speaker(&exchange.keys));
+            let answer =
+                Box::pin(async { stream::read(opened?, exchange.wire, speaker).await }).await;
+            if streams && answer.as_ref().is_ok_and(stream::is_refused) {
+                streams = false;
+                continue;
+            }
+            let mut reply =
+                answer.map_or_else(Reply::unanswered, |it| exchange.read(call, request.task, it));
+            exchange.keys.hide_in(&mut reply.outcome);
+            return reply;
+        }
     }
 
-    /// Also gives what to check if the provider refuses the credential.
-    async fn prepare<'a>(
+    async fn prepare(
         &self,
-        call: &'a ModelCall,
-    ) -> Result<(Adapted<'a>, Outgoing, String), Failure> {
+        call: &ModelCall,
+        streams: bool,
+    ) -> Result<(Exchange, Outgoing), Failure> {
         let provider =
             Provider::named(&call.provider, &self.providers).map_err(Failure::terminal)?;
         let wire = provider.wire_for(&call.prompt, self.endpoints.has_own_url(&provider));
@@ -104,9 +111,16 @@ impl Models {
         check_inputs(&adapted, &call.provider)?;
         let Codec { path, request, .. } = codec(wire);
         let path = path.replace("MODEL", &endpoint::path_segment(&call.prompt.name));
-        let (outgoing, credential) =
-            self.endpoints.address(&provider, wire, &path, &request(&adapted)).await?;
-        Ok((adapted, outgoing, credential))
+        let (path, body) = match request(&adapted) {
+            body if streams => stream::request(&adapted, &path, &body),
+            body => (path, body),
+        };
+        let (outgoing, credential) = self.endpoints.address(&provider, wire, &path, &body).await?;
+        let sent = outgoing.headers.values().filter(|value| value.is_sensitive());
+        let keys = sent.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        let keys = Revealed::of(keys.filter(|key| key.len() >= SHORTEST_REAL_KEY));
+        let (least_input, seal) = (refusal::least_input(&adapted), adapted.seal);
+        Ok((Exchange { wire, seal, least_input, credential, keys }, outgoing))
     }
 }
 
@@ -127,28 +141,34 @@ fn check_inputs(
     })
 }
 
-fn read(
-    call: &ModelCall,
-    task: TaskId,
-    adapted: &Adapted,
-    mut answer: Answer,
-    credential: &str,
-) -> Reply {
-    let (body, Codec { read, usage, .. }) = (answer.json(), codec(adapted.wire));
-    let failure = match (refusal::of(call, &mut answer, &body, credential), read(&body)) {
-        (Some(failure), _) => failure,
-        (None, None) => answer.garbled("a model's reply"),
-        (None, Some(completion)) if refusal::was_cut_silently(adapted, completion.usage) => call
-            .too_long(
+/// What is kept of a request for reading its reply. The messages are not, since thousands of calls may be in flight.
+struct Exchange {
+    wire: Wire,
+    seal: Seal,
+    least_input: u64,
+    /// What to check if the provider refuses the credential.
+    credential: String,
+    keys: Revealed,
+}
+
+impl Exchange {
+    fn read(&self, call: &ModelCall, task: TaskId, mut answer: Answer) -> Reply {
+        let (body, Codec { read, usage, .. }) = (answer.json(), codec(self.wire));
+        let is_cut = |it: &Completion| it.usage.is_some_and(|usage| usage.input < self.least_input);
+        let failure = match (refusal::of(call, &mut answer, &body, &self.credential), read(&body)) {
+            (Some(failure), _) => failure,
+            (None, None) => answer.garbled("a model's reply"),
+            (None, Some(completion)) if is_cut(&completion) => call.too_long(
                 "the prompt is longer than the model's context, so the server cut it: \
-             raise OLLAMA_CONTEXT_LENGTH there, or send less",
+                 raise OLLAMA_CONTEXT_LENGTH there, or send less",
             ),
-        (None, Some(mut completion)) => {
-            adapted.seal(&mut completion.native);
-            return call.reply(completion, task);
-        }
-    };
-    // A reply that cannot be used is billed for what it counted.
-    let reply = Reply::unanswered(failure);
-    Reply { spent: usage(&body).map_or(reply.spent, Spent::Known), ..reply }
+            (None, Some(mut completion)) => {
+                self.seal.mark(&mut completion.native);
+                return call.reply(completion, task);
+            }
+        };
+        // A reply that cannot be used is billed for what it counted.
+        let reply = Reply::unanswered(failure);
+        Reply { spent: usage(&body).map_or(reply.spent, Spent::Known), ..reply }
+    }
 }

@@ -1,7 +1,7 @@
 //! A provider's errors, and which of them another attempt may not meet.
 
+use convoke_calls::Failure;
 use convoke_calls::model::{Adapted, Dialect, ModelCall};
-use convoke_calls::{Failure, Tokens};
 use reqwest::StatusCode;
 use serde_json::Value;
 
@@ -81,17 +81,19 @@ fn status_of(error: &Value) -> StatusCode {
     }
 }
 
-/// Whether the server read far fewer tokens than it was sent, and so answered another prompt.
-pub(super) fn was_cut_silently(adapted: &Adapted, usage: Option<Tokens>) -> bool {
+/// A server that read fewer tokens than this has cut the prompt, and so answered another.
+pub(super) fn least_input(adapted: &Adapted) -> u64 {
     /// Twice what prose has.
     const MOST_BYTES_IN_A_TOKEN: u64 = 8;
     /// No shorter prompt can fill Ollama's smallest context.
     const SHORTEST: u64 = 8192;
-    let Some(usage) = usage.filter(|_| adapted.dialect == Dialect::Ollama) else { return false };
+    if adapted.dialect != Dialect::Ollama {
+        return 0;
+    }
     // A long run of spaces or dashes is only a few tokens.
     let letters = |text: String| {
         text.bytes().filter(|c| !c.is_ascii_whitespace() && !c.is_ascii_punctuation()).count()
     };
     let sent: u64 = adapted.messages.iter().map(|message| letters(message.text()) as u64).sum();
-    sent > SHORTEST && sent > usage.input.saturating_mul(MOST_BYTES_IN_A_TOKEN)
+    if sent > SHORTEST { sent.div_ceil(MOST_BYTES_IN_A_TOKEN) } else { 0 }
 }

@@ -1,8 +1,10 @@
-//! A reply whose head has come, to be read whole or as server-sent events.
+//! A reply whose head has come, to be read whole or as events.
 
+use std::collections::VecDeque;
 use std::future::ready;
 use std::time::Duration;
 
+use aws_smithy_eventstream::frame::{DecodedFrame, MessageFrameDecoder};
 use convoke_calls::Failure;
 use convoke_calls::json::without_lone_surrogates;
 use convoke_plan::check_value_count;
@@ -10,6 +12,7 @@ use encoding_rs::UTF_8;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::{Response, StatusCode};
+use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
@@ -42,9 +45,64 @@ impl Opened {
     }
 
     pub fn has_events(&self) -> bool {
-        let media_type = self.header(CONTENT_TYPE.as_str());
+        self.is_good("text/event-stream")
+    }
+
+    /// Whether it is a stream in AWS's own framing.
+    pub fn has_frames(&self) -> bool {
+        self.is_good("application/vnd.amazon.eventstream")
+    }
+
+    fn is_good(&self, media_type: &str) -> bool {
+        let sent = self.header(CONTENT_TYPE.as_str());
         self.status().is_success()
-            && media_type.is_some_and(|it| it.to_ascii_lowercase().starts_with("text/event-stream"))
+            && sent.is_some_and(|it| it.to_ascii_lowercase().starts_with(media_type))
+    }
+
+    /// The reply with no body.
+    pub fn head(&self) -> Answer {
+        Answer::new(self.url.clone(), self.status(), self.response.headers().clone(), Vec::new())
+    }
+
+    pub fn with_limit_times(self, factor: usize) -> Self {
+        Self { limit: self.limit.saturating_mul(factor), ..self }
+    }
+
+    /// Each frame as JSON text: `{TYPE: payload}`, where an exception's type is `error`.
+    pub fn frames(self) -> BoxStream<'static, Result<String, Failure>> {
+        let start = (self, MessageFrameDecoder::new(), VecDeque::<u8>::new());
+        let frames = stream::try_unfold(
+            start,
+            |(mut opened, mut decoder, mut unread)| async move {
+                loop {
+                    let garbled = |error| {
+                        let origin = origin(&opened.url);
+                        Failure::retryable(format!("{origin} sent a garbled event stream: {error}"))
+                    };
+                    if let DecodedFrame::Complete(frame) =
+                        decoder.decode_frame(&mut unread).map_err(garbled)?
+                    {
+                        let header = |name: &str| {
+                            let found =
+                                frame.headers().iter().find(|it| it.name().as_str() == name)?;
+                            Some(found.value().as_string().ok()?.as_str())
+                        };
+                        let payload: Value =
+                            serde_json::from_slice(frame.payload()).unwrap_or_default();
+                        let event = match header(":event-type") {
+                            Some(kind) => json!({ kind: payload }),
+                            None => {
+                                json!({ "error": { "type": header(":exception-type"), "message": payload["message"] } })
+                            }
+                        };
+                        return Ok(Some((event.to_string(), (opened, decoder, unread))));
+                    }
+                    let Some(chunk) = opened.chunk().await? else { return Ok(None) };
+                    unread.extend(chunk.as_ref());
+                }
+            },
+        );
+        frames.boxed()
     }
 
     pub async fn whole(mut self) -> Result<Answer, Failure> {

@@ -25,8 +25,8 @@ pub enum Purpose {
     /// An `llm_call` step.
     Step,
     Turn {
-        /// The same for all of the agent's turns.
-        cache_key: String,
+        /// The same for all calls that begin alike. `None` if no other is likely to.
+        cache_key: Option<String>,
         /// Whether an answer that will not do is sent back to be mended, and so is no failure.
         may_correct: bool,
     },
@@ -82,9 +82,8 @@ impl FlowRequest<'_> {
         let schema = Schema::read(&self.of_answer().0["output_schema"]);
         let prompt = Prompt::new(&provider, name, self.conversation()?, tuning);
         let cache_key = match &self.purpose {
-            // With no tools there is seldom a second turn.
-            Purpose::Turn { cache_key, .. } if !self.tools.is_empty() => Some(cache_key.clone()),
-            Purpose::Turn { .. } | Purpose::Step | Purpose::Summary => None,
+            Purpose::Turn { cache_key, .. } => cache_key.clone(),
+            Purpose::Step | Purpose::Summary => None,
         };
         let tool = |it: OfferedTool| {
             Tool::new(it.name, it.description.filter(|it| !it.trim().is_empty()), &it.schema, None)

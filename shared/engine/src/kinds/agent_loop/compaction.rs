@@ -33,10 +33,17 @@ impl Run {
 impl Decision<'_> {
     /// The window of the agent's next call. What it was given is tried whole, since sizes are a guess.
     pub(super) fn next_window(&self, owner: TaskNo, agent: &Agent) -> Window {
-        let Some(last) = self.last_model_call(owner) else { return Window::default() };
-        let mut window = Window { summarize_until: None, ..Window::of(last) };
-        let shrunk = self.room_after(last);
-        let was_whole = window.room.is_none() && shrunk.is_none();
+        let last = self.last_model_call(owner);
+        let (mut window, shrunk) = match (last, self.run.memory_of(owner)) {
+            (Some(last), _) => {
+                (Window { summarize_until: None, ..Window::of(last) }, self.room_after(last))
+            }
+            (None, Some(memory)) => {
+                (Window { cleared: memory.cleared, ..Window::default() }, memory.room)
+            }
+            (None, None) => return Window::default(),
+        };
+        let was_whole = window == Window::default() && shrunk.is_none();
         let history = |window| self.run.history(self.cx.plan, owner, usize::MAX, window);
         let room = match window.room {
             Some(room) => room,

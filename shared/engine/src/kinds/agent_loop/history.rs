@@ -46,7 +46,9 @@ impl Window {
 pub(super) struct History<'a> {
     /// The goal and the system's messages, if they come before `summary`.
     head: Vec<Entry<'a>>,
-    summary: Option<Entry<'a>>,
+    pub summary: Option<Entry<'a>>,
+    /// The index that `summary` goes up to.
+    pub summarized: usize,
     pub groups: Vec<Group<'a>>,
     room: usize,
     pub is_shortened: bool,
@@ -80,7 +82,8 @@ impl Run {
             if is_gone { ToolOutput::of(CLEARED.into()) } else { self.tool_output(plan, task) }
         };
         let given = opening(&self.tasks[owner]).unwrap_or_default();
-        let goal = given.iter().rposition(|entry| entry.role() == "user");
+        let remembered = self.remembered(owner).len();
+        let goal = given.iter().rposition(|entry| entry.role() == "user").map(|it| remembered + it);
         let (room, mut head, mut groups) =
             (window.room.unwrap_or(usize::MAX), vec![], Vec::<Group>::new());
         let mut lost_files = Vec::new();
@@ -112,7 +115,7 @@ impl Run {
                 "To make room, the conversation so far was replaced by these notes:\n\n{text}"
             ))
         });
-        History { head, summary, groups, room, is_shortened }
+        History { head, summary, summarized, groups, room, is_shortened }
     }
 }
 
@@ -125,6 +128,13 @@ impl<'a> History<'a> {
     pub fn pinned_size(&self) -> usize {
         let pinned = self.groups.iter().filter(|group| group.is_pinned).flat_map(|it| &it.entries);
         self.head.iter().chain(pinned).map(Entry::size).sum()
+    }
+
+    /// Leaves out the first `remembered` messages, and a summary of only those.
+    pub fn without_memory(mut self, remembered: usize) -> Self {
+        self.groups.retain(|group| group.start >= remembered);
+        self.summary.take_if(|_| self.summarized <= remembered);
+        self
     }
 
     pub fn into_entries(self) -> Vec<Entry<'a>> {

@@ -6,6 +6,7 @@ mod catalog;
 mod compaction;
 mod function;
 mod history;
+mod memory;
 mod request;
 mod tool_input;
 mod tool_result;
@@ -25,7 +26,7 @@ use crate::log::Event;
 use crate::state::{Frame, Role, Run, Task, Usage, least};
 
 impl Task {
-    pub(crate) fn is_tool_call(&self) -> bool {
+    pub fn is_tool_call(&self) -> bool {
         matches!(self.spec.role, Some(Role::Call { tool: Some(_), .. }))
     }
 
@@ -215,7 +216,8 @@ impl Decision<'_> {
         let called = members().filter(was_run).filter_map(|task| self.run.tool_call(task));
         let usage = members().filter_map(|task| task.usage).fold(Usage::default(), Usage::plus);
         let window = Window::of(self.task(last_turn));
-        let messages = self.run.history(self.cx.plan, owner, usize::MAX, window).into_entries();
+        let messages = self.run.history(self.cx.plan, owner, usize::MAX, window);
+        let messages = messages.without_memory(self.run.remembered(owner).len()).into_entries();
         json!({
             "content": self.task(last_turn).turn().content(),
             "tools_called": called.map(|call| call.name).collect::<Vec<_>>(),

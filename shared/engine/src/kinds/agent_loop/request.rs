@@ -31,13 +31,19 @@ impl Run {
         if let Some(until) = window.summarize_until {
             return lone(Purpose::Summary, None, vec![history.request_for_summary(until)]);
         }
-        let cache_key = self.task_id(self.tasks[owner].first_attempt).to_string();
+        let tools = Vec::from_iter(self.catalog(owner, agent).into_iter().map(|it| it.shown));
+        let thread = self.thread_id().filter(|_| self.tasks[owner].has_memory());
+        // With no tools and no thread there is seldom a second call.
+        let of_step = || {
+            (!tools.is_empty()).then(|| self.task_id(self.tasks[owner].first_attempt).to_string())
+        };
+        let cache_key = thread.map(|id| id.to_string()).or_else(of_step);
         FlowRequest {
             input,
             purpose: Purpose::Turn { cache_key, may_correct: self.may_correct(owner, agent, pass) },
             system: self.system_prompt(owner, agent),
             transcript: history.into_entries(),
-            tools: self.catalog(owner, agent).into_iter().map(|offered| offered.shown).collect(),
+            tools,
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::catalog::Offered;
 use crate::decide::{Decision, Viewpoint};
-use crate::state::{Role, Run, Task};
+use crate::state::{QUESTION, Role, Run, Task};
 
 /// After this many failed answers a question is given up, since its task may be gone for good.
 const MOST_ANSWERS: u32 = 2;
@@ -32,6 +32,7 @@ impl Decision<'_> {
                 return self.http_input(&tool.node, placed, from, args);
             }
             ToolSource::Function => args.clone(),
+            ToolSource::Ask => json!({ QUESTION: args["question"] }),
             ToolSource::A2a => {
                 overlay(&json!({ "text": args["message"] }), &self.run.conversation(offered))
             }

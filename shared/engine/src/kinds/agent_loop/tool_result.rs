@@ -1,6 +1,6 @@
 //! The result of a tool call, as the model sees it.
 
-use convoke_calls::json::as_text;
+use convoke_calls::json::{as_text, items};
 use convoke_calls::{TaskStatus, ToolOutput, agent, http, mcp};
 use convoke_plan::{Kind, Plan, Tool, ToolSource};
 use serde_json::Value;
@@ -23,7 +23,10 @@ impl Run {
             Some(ToolSource::Http { .. }) => &output["response"]["body"],
             Some(ToolSource::Flow(_)) => &output["content"],
             Some(ToolSource::Function) => output,
-            Some(ToolSource::A2a | ToolSource::Mcp { .. } | ToolSource::Spawn) | None => {
+            Some(
+                ToolSource::A2a | ToolSource::Ask | ToolSource::Mcp { .. } | ToolSource::Spawn,
+            )
+            | None => {
                 return false;
             }
         };
@@ -31,7 +34,7 @@ impl Run {
     }
 
     /// The result, or the error, of a tool call that has ended.
-    pub(crate) fn tool_output(&self, plan: &Plan, task: &Task) -> ToolOutput {
+    pub fn tool_output(&self, plan: &Plan, task: &Task) -> ToolOutput {
         let mut shown =
             match self.tool_of(plan, task).filter(|_| task.status == TaskStatus::Completed) {
                 Some(tool) => read(tool, &task.output),
@@ -49,10 +52,15 @@ impl Run {
     }
 }
 
-fn read(tool: &Tool, output: &Value) -> ToolOutput {
+pub(super) fn read(tool: &Tool, output: &Value) -> ToolOutput {
     let whole = |value: &Value| ToolOutput::of(as_text(value));
     match &tool.source {
         ToolSource::A2a => agent::tool_output(output),
+        ToolSource::Ask => {
+            let said = [&output["content"], &output["data"]].into_iter().filter(|it| !it.is_null());
+            let files = items(&output["files"]).to_vec();
+            ToolOutput { lines: said.map(as_text).collect(), files, is_error: false }
+        }
         ToolSource::Mcp { .. } => mcp::tool_output(output),
         ToolSource::Http { .. } => http::tool_output(output),
         ToolSource::Flow(_) if !output["content"].is_null() => whole(&output["content"]),

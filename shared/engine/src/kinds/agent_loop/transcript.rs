@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::state::{Role, Run, Task};
 
-/// The messages that an agent begins with.
+/// The messages that an agent begins with, after those that it remembers.
 pub(super) fn opening(agent: &Task) -> Result<Vec<Entry<'_>>, String> {
     let mut messages = match &agent.spec.input["messages"] {
         Value::Null => Vec::new(),
@@ -25,9 +25,12 @@ pub(super) fn opening(agent: &Task) -> Result<Vec<Entry<'_>>, String> {
 }
 
 impl Run {
-    /// The messages of the agent's task `owner`, each with the task that it came from.
+    /// The messages of the agent's task `owner`, each with the task that it came from. Those of
+    /// earlier turns are left out.
     pub fn transcript(&self, plan: &Plan, owner: TaskNo) -> Vec<(Option<TaskNo>, Entry<'_>)> {
-        self.transcript_before(owner, usize::MAX, |_, task| self.tool_output(plan, task))
+        let mut all =
+            self.transcript_before(owner, usize::MAX, |_, task| self.tool_output(plan, task));
+        all.split_off(self.remembered(owner).len())
     }
 
     /// Those before pass `until`. `output` gives the result that has this index among them.
@@ -44,7 +47,8 @@ impl Run {
             })
             .collect();
         let opening = opening(&self.tasks[owner]).unwrap_or_default();
-        let mut messages: Vec<_> = opening.into_iter().map(|message| (None, message)).collect();
+        let mut messages: Vec<_> =
+            self.remembered(owner).chain(opening).map(|message| (None, message)).collect();
         for (number, turn) in self.completed_before(owner, until, Role::Turn) {
             messages.push((Some(number), Entry::Reply(turn.turn())));
             for (index, call) in turn.turn().calls().enumerate() {

@@ -41,6 +41,8 @@ pub(super) enum State {
     Sleeping,
     /// The child run will send its result, so the task does not poll.
     AwaitingChild,
+    /// The agent has asked a question, which waits for the caller.
+    Asking,
     /// It has its result, and waits for hooks.
     Screening,
     /// It has ended, and there is nothing to cancel on the other side.
@@ -132,7 +134,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Due, Input::Proceed) => Move::PollNow,
         // These states wait for something else, or have ended.
         (AwaitingEarlierSend | Sending | Cancelling | Draining | Retrying | Resuming | Polling | Sleeping | AwaitingChild
-            | Expiring | Screening | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
+            | Asking | Expiring | Screening | Done | Abandoned | Closed, Input::Proceed) => Move::Ignore,
 
         (Sending, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Send),
         (Retrying | Resuming, Input::Working(progress)) => Move::Follow(progress, ReplyTo::Retry),
@@ -151,7 +153,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Expiring, Input::Failed(failure)) => Move::TimeOut { has_failed: failure.confirmed },
         (Expiring, Input::Working(..) | Input::Unchanged) => Move::TimeOut { has_failed: false },
         // These states have no call in flight that could be answered.
-        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Sleeping | AwaitingChild | Screening
+        (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Sleeping | Asking | AwaitingChild | Screening
             | Done | Abandoned | Closed,
             Input::Working(..) | Input::Completed(..) | Input::Failed(..) | Input::Unchanged) => Move::Ignore,
 
@@ -159,7 +161,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (AwaitingChild | Sending, Input::ChildEnded(child, outcome)) => Move::TakeResult(child, outcome),
         // In other states the child was reopened, and its result may be from before that.
         (Sending, Input::Hint) | (Cancelling | Retrying | Resuming, Input::Hint | Input::ChildEnded(..)) => Move::NoteHint,
-        (Draining | Polling | Sleeping, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
+        (Draining | Polling | Sleeping | Asking, Input::Hint | Input::ChildEnded(..)) => Move::PollNow,
         (AwaitingChild, Input::Hint) => Move::Ignore,
         // These states are about to ask the other side anyway, or no longer need its result.
         (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Due | Expiring | Screening | Done | Abandoned | Closed,
@@ -171,7 +173,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Closed, Input::LateRemote(remote)) => Move::CancelLate(remote),
         // These states already know the remote task.
         (QueuedBehind | QueuedToResume | Cancelling | Draining | Retrying | Resuming | Due | Polling | Sleeping | AwaitingChild
-            | Expiring | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
+            | Asking | Expiring | Done | Abandoned, Input::LateRemote(..)) => Move::Ignore,
 
         (Abandoned, Input::Ended) => Move::CancelRemote,
         (Done | Closed, Input::Ended) => Move::ReleaseChild,
@@ -179,7 +181,7 @@ pub(super) fn transition(state: State, input: Input) -> Move {
         (Done, Input::Reopen { .. }) => Move::Ignore,
         // These states have not ended.
         (Queued | QueuedBehind | QueuedToResume | AwaitingEarlierSend | Unsent | Sending | Cancelling | Draining | Retrying | Resuming | Due
-            | Polling | Sleeping | AwaitingChild | Expiring | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
+            | Polling | Sleeping | AwaitingChild | Asking | Expiring | Screening, Input::Ended | Input::Reopen { .. }) => Move::Ignore,
     }
 }
 
@@ -206,6 +208,7 @@ impl State {
             }
             Hold::Alarm(_) => Self::Sleeping,
             Hold::Child => Self::AwaitingChild,
+            Hold::Person => Self::Asking,
             _ if delegation.remote.is_some() || delegation.is_predecessors => Self::Due,
             _ => Self::Unsent,
         })

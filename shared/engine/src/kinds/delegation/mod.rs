@@ -96,6 +96,6 @@ impl Decision<'_> {
         let is_sending = self.run.awaited_call(number).is_some_and(|(call, _)| self.was_sent(call));
         let has_remote = task.delegation.as_ref().is_some_and(|d| d.remote.is_some());
         let is_at_work = task.started.is_some() && !task.is_withheld && (is_sending || has_remote);
-        task.kind() == TaskKind::Call(CallKind::Agent) && is_at_work
+        task.kind() == TaskKind::Call(CallKind::Agent) && is_at_work && !task.awaits_answer()
     }
 }

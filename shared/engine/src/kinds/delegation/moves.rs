@@ -99,7 +99,11 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn change_delegation(&mut self, task: TaskNo, change: impl FnOnce(&mut Delegation)) {
+    pub(in crate::kinds) fn change_delegation(
+        &mut self,
+        task: TaskNo,
+        change: impl FnOnce(&mut Delegation),
+    ) {
         let Some(mut changed) = self.task(task).delegation.clone() else { return };
         change(&mut changed);
         if self.task(task).delegation.as_ref() != Some(&changed) {
@@ -159,6 +163,8 @@ impl Decision<'_> {
         };
         self.change_delegation(task, |delegation| {
             (delegation.remote, delegation.follow) = (Some(remote), Some(follow));
+            delegation.round += u32::from(delegation.is_asking);
+            (delegation.is_asking, delegation.answer) = (false, None);
             (delegation.has_hint, delegation.resumes, delegation.poll_failures) = (false, false, 0);
         });
         // The run was paused while the child was being started or retried, so pause it now.

@@ -18,7 +18,10 @@ impl Delegation {
     pub(super) fn renewed(&self, has_failed: bool) -> Self {
         let (key, is_local, longest) = (self.key.clone(), self.is_local, self.longest);
         let generation = self.generation + u32::from(has_failed);
-        Self { key, is_local, longest, generation, ..Self::default() }
+        // An answer that may not have arrived is sent again.
+        let answer = self.answer.clone().filter(|_| !has_failed);
+        let round = if answer.is_some() { self.round } else { 0 };
+        Self { key, is_local, longest, generation, answer, round, ..Self::default() }
     }
 }
 

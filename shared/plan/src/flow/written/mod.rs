@@ -37,6 +37,7 @@ pub struct Flow {
     /// For the steps that name none. By default, CONVOKE_MODEL.
     pub model: Option<Models>,
     pub a2a: Option<Serving>,
+    pub ag_ui: Option<AgUi>,
     pub budget: Option<Budget>,
     /// How many levels of runs there may be below this one. By default, 8.
     pub max_depth: Option<Number<u32>>,
@@ -69,6 +70,13 @@ pub struct Serving {
     /// Whether a repeated messageId gets the first task again. By default, true.
     #[serde(rename = "deduplicate")]
     _deduplicate: Option<bool>,
+}
+
+/// Serves the flow to chat front ends, at `/ag-ui/REF`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgUi {
+    pub enabled: bool,
 }
 
 /// One of several shapes. It is read once its shape is known, so that an error names its field.

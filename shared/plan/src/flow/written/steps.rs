@@ -129,6 +129,12 @@ steps! {
         pub system_prompt: Option<Text>,
         /// An earlier conversation to go on from, such as `{{steps.ID.output.messages}}`.
         pub messages: Option<Value>,
+        /// Whether it sees the earlier turns of its thread.
+        #[serde(default)]
+        pub memory: bool,
+        /// Whether the caller gets its text as the model writes it.
+        #[serde(default)]
+        pub stream: bool,
         pub model: Option<Models>,
         pub max_tokens: Option<Number<u64>>,
         pub temperature: Option<Number<f64>>,
@@ -151,6 +157,9 @@ steps! {
     /// Asks a model once.
     "llm_call" => Model(ModelStep {
         pub prompt: Text,
+        /// Whether the caller gets its text as the model writes it.
+        #[serde(default)]
+        pub stream: bool,
         pub system_prompt: Option<Text>,
         pub model: Option<Models>,
         pub max_tokens: Option<Number<u64>>,
@@ -204,6 +213,10 @@ steps! {
         pub max_poll_failures: Option<Number<u32>>,
         #[serde(alias = "maxDurationSeconds")]
         pub max_duration_seconds: Option<Number<u32>>,
+    }),
+    /// Asks the caller, and gives the answer as `content`, `data` and `files`.
+    "ask" => Ask(AskStep {
+        pub prompt: Text,
     }),
     /// Makes a request. Any status but 2xx fails.
     "http" => Http(HttpStep {

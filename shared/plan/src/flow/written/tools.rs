@@ -53,6 +53,7 @@ impl Tool {
 #[serde(rename_all = "snake_case")]
 pub enum BuiltIn {
     SpawnSubagent,
+    AskUser,
     SumNumbers,
     SubtractNumbers,
     MultiplyNumbers,

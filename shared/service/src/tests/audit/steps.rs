@@ -29,7 +29,9 @@ struct Success {
 /// The steps that have an undo, and whose work was done in this run.
 fn successes(run: &Run) -> impl Iterator<Item = (TaskNo, &Task)> {
     run.tasks.iter().enumerate().filter(|(_, task)| {
-        let has_succeeded = task.status == TaskStatus::Completed || task.succeeded_late || task.has_unchecked_answer;
+        let has_succeeded = task.status == TaskStatus::Completed
+            || task.succeeded_late
+            || task.has_unchecked_answer;
         task.spec.has_undo && has_succeeded && !task.dropped && !task.is_reused()
     })
 }
@@ -96,9 +98,8 @@ impl Audit {
                 "{number} of {id} is a second"
             );
             require!(self, UNDOES, since(step).is_some(), "task {number} of {id} undoes a failure");
-            let is_later = |other: &Task| {
-                since(step) < since(other) && since(other) < Some(&self.commits)
-            };
+            let is_later =
+                |other: &Task| since(step) < since(other) && since(other) < Some(&self.commits);
             let later = Vec::from_iter(successes(run).filter(|(_, it)| is_later(it)));
             let skipped = later.iter().find(|(_, it)| undos_of(run, it).all(|(it, _)| it > number));
             let skipped = skipped.map(|(it, _)| it);

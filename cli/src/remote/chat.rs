@@ -1,0 +1,172 @@
+//! `convoke chat`: a conversation with a served agent, over A2A.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use clap::Args;
+use convoke_a2a::{Assembly, Call, Code, Message, Part, Role, State, Task};
+use convoke_runtime::views::message_text;
+use futures_util::StreamExt;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::{Value, json};
+use sse_stream::SseStream;
+use uuid::Uuid;
+
+use super::{Remote, RemoteArgs};
+use crate::say::{self, styled};
+use crate::stop::Stop;
+
+const BETWEEN_POLLS: Duration = Duration::from_millis(500);
+
+#[derive(Args)]
+pub struct ChatArgs {
+    /// A flow that the server has, with `a2a: {enabled: true}`
+    name: String,
+    /// The conversation to go on with [default: a new one]
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
+}
+
+pub async fn chat(server: &Remote, args: &ChatArgs) -> Result<(), Stop> {
+    let thread = args.thread.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
+    say::note(format_args!("Ctrl-D ends this; `--thread {thread}` goes on with it"));
+    let (mut asking, mut failures) = (None, 0);
+    while let Some(line) = next_line()? {
+        let message = Message {
+            context_id: Some(thread.clone()),
+            task_id: asking.take(),
+            ..Message::new(Uuid::new_v4(), Role::User, vec![Part::text(line)])
+        };
+        let mut turn =
+            Turn { server, name: &args.name, task: Assembly::default(), shown: String::new() };
+        let task = turn.take(message).await?;
+        turn.finish(&task)?;
+        asking = task.status.state.is_interrupted().then(|| task.id.clone());
+        failures += usize::from(asking.is_none() && task.status.state != State::Completed);
+    }
+    match failures {
+        0 => Ok(()),
+        _ => Err(Stop::Failed(format!("{} had no answer", say::count(failures, "turn")))),
+    }
+}
+
+/// The next that is not blank.
+fn next_line() -> Result<Option<String>, Stop> {
+    loop {
+        if io::stdin().is_terminal() {
+            let _ = write!(io::stderr(), "{} ", styled(">").bold());
+        }
+        match io::stdin()
+            .lines()
+            .next()
+            .transpose()
+            .map_err(|why| Stop::cannot("read stdin", why))?
+        {
+            Some(line) if line.trim().is_empty() => {}
+            line => return Ok(line),
+        }
+    }
+}
+
+struct Turn<'a> {
+    server: &'a Remote,
+    name: &'a str,
+    task: Assembly,
+    /// What the last line of the screen holds.
+    shown: String,
+}
+
+impl Turn<'_> {
+    /// Gives the task once it has ended or asks.
+    async fn take(&mut self, message: Message) -> Result<Task, Stop> {
+        let send = |is_streamed| Call::Send {
+            message: message.clone(),
+            history_length: Some(0),
+            push: None,
+            is_streamed,
+        };
+        let mut sent = self.call(&send(true)).await?;
+        if sent.as_ref().is_err_and(|error| error.code == Code::UNSUPPORTED_OPERATION) {
+            sent = self.call(&send(false)).await?;
+        }
+        loop {
+            let plain = sent.map_err(|error| Stop::Refused(error.message))?;
+            let task = plain.or_else(|| self.task.task().cloned());
+            let task = task.ok_or_else(|| Stop::Failed("the reply was cut short".to_owned()))?;
+            if task.status.state.has_stopped() {
+                return Ok(task);
+            }
+            tokio::time::sleep(BETWEEN_POLLS).await;
+            sent = self.call(&Call::Get { id: task.id, history_length: Some(0) }).await?;
+        }
+    }
+
+    /// Gives a task only for a reply that is a plain message. Any other is in `self.task`.
+    async fn call(
+        &mut self,
+        call: &Call,
+    ) -> Result<Result<Option<Task>, convoke_a2a::Error>, Stop> {
+        let reply = self.server.call_agent(self.name, call).await?;
+        if reply.headers().get(CONTENT_TYPE).is_none_or(|it| it != "text/event-stream") {
+            self.task = Assembly::default();
+            return Ok(self.add(&String::from_utf8_lossy(&self.server.body(reply).await?)));
+        }
+        let mut events = SseStream::from_bytes_stream(reply.bytes_stream());
+        // A stream that breaks off is followed by polls.
+        while let Some(Ok(event)) = events.next().await {
+            match self.add(&event.data.unwrap_or_default()) {
+                Ok(None) => self.show(&self.task.task().and_then(live_text).unwrap_or_default())?,
+                other => return Ok(other),
+            }
+        }
+        Ok(Ok(None))
+    }
+
+    fn add(&mut self, data: &str) -> Result<Option<Task>, convoke_a2a::Error> {
+        let convoke_a2a::Added::Message(message) = self.task.add(data)? else { return Ok(None) };
+        let mut task = Task::default();
+        (task.status.state, task.status.message) = (State::Completed, Some(*message));
+        Ok(Some(task))
+    }
+
+    fn finish(&mut self, task: &Task) -> Result<(), Stop> {
+        let (state, said) = (task.status.state, task.status.message.as_ref().map(message_text));
+        let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
+        let data = Vec::from_iter(parts.filter_map(Part::as_data).map(Value::to_string)).join("\n");
+        let text = said.or_else(|| live_text(task)).unwrap_or(data);
+        if say::is_json() {
+            let thread = &task.context_id;
+            return say::json(
+                json!({ "run": task.id, "thread": thread, "state": state.name(), "text": text }),
+            );
+        }
+        let is_answer = state == State::Completed || state.is_interrupted();
+        self.show(if is_answer { &text } else { "" })?;
+        if !self.shown.is_empty() {
+            say::result("")?;
+        }
+        if !is_answer {
+            say::error(if text.is_empty() { state.name() } else { &text });
+        }
+        Ok(())
+    }
+
+    /// Text that does not go on from what is shown begins a new line. In a pipe, which cannot tell a
+    /// draft from the answer, only the answer is shown.
+    fn show(&mut self, text: &str) -> Result<(), Stop> {
+        let is_working = self.task.task().is_some_and(|task| !task.status.state.has_stopped());
+        if text.is_empty() || say::is_json() || is_working && !io::stdout().is_terminal() {
+            return Ok(());
+        }
+        let new = text.strip_prefix(&self.shown).map_or_else(|| format!("\n{text}"), str::to_owned);
+        text.clone_into(&mut self.shown);
+        say::part(&new.replace(|it: char| it.is_control() && !"\n\t".contains(it), " "))
+    }
+}
+
+fn live_text(task: &Task) -> Option<String> {
+    let texts = Vec::from_iter(task.artifacts.iter().filter_map(|artifact| artifact.text()));
+    (!texts.is_empty()).then(|| texts.join("\n"))
+}

@@ -1,0 +1,112 @@
+//! Runs as the turns of a thread. The thread's log decides whose turn it is.
+
+use std::sync::Arc;
+
+use convoke_engine::{Decision, Memory, Recalled, Run, RunId, TurnState};
+use convoke_plan::Plan;
+
+use super::Runs;
+use super::journal::Journal;
+use super::transaction::Purpose;
+use crate::base::Error;
+use crate::stores::{Thread, ThreadEvent, Threads};
+use crate::views::turn_record;
+
+impl Runs {
+    pub fn threads(&self) -> &Threads {
+        &self.shared.threads
+    }
+
+    /// Gives a run its memory, which its own log does not hold.
+    pub(super) async fn recall(&self, run: &mut Run) -> Result<(), Error> {
+        if run.memory.0.is_none()
+            && let Some((commits, thread)) =
+                run.recalls().and_then(|it| Some((it, run.thread_id()?)))
+        {
+            run.memory = Recalled(self.memory(thread, commits).await?);
+        }
+        Ok(())
+    }
+
+    /// `None` if the thread is shorter, as it is until an import has brought it.
+    pub(crate) async fn memory(
+        &self,
+        id: RunId,
+        commits: u64,
+    ) -> Result<Option<Arc<Memory>>, Error> {
+        let thread = self.threads().read(id).await?;
+        Ok((thread.commits() >= commits).then(|| Arc::new(thread.memory(commits))))
+    }
+
+    /// The run whose question a message to this thread answers. The thread remembers the message's
+    /// key, so that a repeat of it starts no turn.
+    pub async fn asker_in(&self, id: RunId, key: &str) -> Result<Option<RunId>, Error> {
+        let thread = self.threads().read(id).await?;
+        let (None, Some(&(run, _))) = (thread.routed(key), thread.line().first()) else {
+            return Ok(thread.routed(key));
+        };
+        if self.find(run, |run, _| run.is_asking()).await? != Some(true) {
+            return Ok(None);
+        }
+        let routed = ThreadEvent::Routed { run, key: key.to_owned() };
+        let route = |thread: &Thread| thread.routed(key).is_none().then(|| routed.clone());
+        Ok(self.threads().revise(id, route).await?.routed(key))
+    }
+
+    /// Tells the run's thread how the run stands, and has the first in line begin. Safe to repeat.
+    pub async fn update_thread(&self, id: RunId) -> Result<(), Error> {
+        let look = |run: &Run, plan: &Plan| {
+            let attempt = run.turn.attempt;
+            let event = match run.turn.state {
+                TurnState::None | TurnState::Taking => return None,
+                TurnState::Waiting => ThreadEvent::Joined { run: id, attempt },
+                TurnState::Withdrawn => ThreadEvent::Left { run: id, attempt, record: None },
+                TurnState::Ended => {
+                    ThreadEvent::Left { run: id, attempt, record: Some(turn_record(run, plan)) }
+                }
+            };
+            Some((run.thread_id()?, event))
+        };
+        let Some((thread_id, event)) = self.find(id, look).await?.flatten() else { return Ok(()) };
+        let mut thread = self.add_once(thread_id, event).await?;
+        while let Some(&(run, attempt)) = thread.line().first() {
+            let (commits, memory) = (thread.commits(), Arc::new(thread.memory(thread.commits())));
+            let begin = |decision: &mut Decision| {
+                decision.begin_turn(attempt, commits, &memory);
+                Ok(())
+            };
+            match self.transact(run, Purpose::Delivery, begin).await {
+                // It was removed after it was moved away, or was never imported.
+                Err(Error::NotFound(_)) => {
+                    thread = self
+                        .add_once(thread_id, ThreadEvent::Left { run, attempt, record: None })
+                        .await?;
+                }
+                // It begins when it is thawed, here or where it is imported.
+                Err(Error::Frozen(_)) => break,
+                other => return other,
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_once(&self, id: RunId, event: ThreadEvent) -> Result<Thread, Error> {
+        self.threads().revise(id, |thread| (!thread.has(&event)).then(|| event.clone())).await
+    }
+
+    /// A thread lasts as long as any of its runs. `removed` has its tombstone already, so of two that
+    /// go at once, one sees that both have.
+    pub(super) async fn erase_thread_of(&self, removed: &Run) -> Result<(), Error> {
+        let Some(id) = removed.thread_id() else { return Ok(()) };
+        let thread = self.threads().read(id).await?;
+        for run in thread.runs().into_iter().rev().filter(|run| *run != removed.id) {
+            // It takes no lock, since `removed` is locked.
+            let mut journal = Journal::new(run);
+            journal.catch_up(&*self.shared.log).await?;
+            if journal.exists() {
+                return Ok(());
+            }
+        }
+        self.threads().erase(id, thread).await
+    }
+}

@@ -1,0 +1,134 @@
+//! A thread, as its log has it: whose turn it is, and what the turns so far have left.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use convoke_engine::{Memory, RunId, TurnRecord};
+use serde::{Deserialize, Serialize};
+
+/// These are stored: add to them, but never change a meaning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadEvent {
+    /// The run waits for a turn. `attempt` counts how often it has.
+    Joined { run: RunId, attempt: u32 },
+    /// With no record, it left before its turn came.
+    Left { run: RunId, attempt: u32, record: Option<TurnRecord> },
+    /// The message with this key is for the run's question, and starts no turn.
+    Routed { run: RunId, key: String },
+    /// All before this is erased.
+    Erased,
+}
+
+#[derive(Clone, Default)]
+pub struct Thread {
+    /// How many commits come before `events`, all of them erased.
+    pub erased: u64,
+    /// One for each commit, with its size.
+    pub(super) events: Vec<(Arc<ThreadEvent>, usize)>,
+}
+
+impl Thread {
+    pub fn of(erased: u64, events: impl Iterator<Item = ThreadEvent>) -> Self {
+        Self { erased, events: events.map(|event| (Arc::new(event), 0)).collect() }
+    }
+
+    pub fn commits(&self) -> u64 {
+        self.erased + self.events.len() as u64
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.events.iter().map(|(_, bytes)| bytes).sum()
+    }
+
+    pub(super) fn add(&mut self, event: ThreadEvent, bytes: usize) {
+        self.events.push((Arc::new(event), bytes));
+        if self.events().next_back() == Some(&ThreadEvent::Erased) {
+            *self = Self { erased: self.commits(), events: Vec::new() };
+        }
+    }
+
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = &ThreadEvent> {
+        self.events.iter().map(|(event, _)| &**event)
+    }
+
+    /// The runs that have yet to leave, each with its attempt. The first has the turn.
+    pub fn line(&self) -> Vec<(RunId, u32)> {
+        let mut line = Vec::new();
+        for event in self.events() {
+            match *event {
+                // A run that is retried before it has left keeps its place.
+                ThreadEvent::Joined { run, attempt } => {
+                    match line.iter_mut().find(|(it, _)| *it == run) {
+                        Some(place) => *place = (run, attempt),
+                        None => line.push((run, attempt)),
+                    }
+                }
+                ThreadEvent::Left { run, .. } => line.retain(|(it, _)| *it != run),
+                ThreadEvent::Routed { .. } | ThreadEvent::Erased => {}
+            }
+        }
+        line
+    }
+
+    /// Every run that has been in it, oldest first.
+    pub fn runs(&self) -> Vec<RunId> {
+        let mut seen = HashSet::new();
+        self.events().filter_map(step).map(|(run, _)| run).filter(|run| seen.insert(*run)).collect()
+    }
+
+    /// Whether it has this step of a run, or a later one. They may come twice, late or out of order.
+    pub fn has(&self, event: &ThreadEvent) -> bool {
+        let Some((run, wanted)) = step(event) else { return false };
+        self.events().filter_map(step).any(|(it, known)| it == run && known >= wanted)
+    }
+
+    /// The run whose question the message with this key was for.
+    pub fn routed(&self, wanted: &str) -> Option<RunId> {
+        self.events().rev().find_map(|event| match event {
+            ThreadEvent::Routed { run, key } if key == wanted => Some(*run),
+            _ => None,
+        })
+    }
+
+    /// The turns that have ended, in order. A run that was retried has only its last.
+    pub fn turns(&self) -> Vec<(RunId, &TurnRecord)> {
+        let mut seen = HashSet::new();
+        let newest_first =
+            self.events().rev().filter_map(record).filter(|(run, _)| seen.insert(*run));
+        let mut turns = Vec::from_iter(newest_first);
+        turns.reverse();
+        turns
+    }
+
+    /// As of when it had this many commits.
+    pub fn memory(&self, commits: u64) -> Memory {
+        let (mut memory, mut seen) = (Memory::default(), HashSet::new());
+        for (event, bytes) in self.events.iter().take(commits.saturating_sub(self.erased) as usize)
+        {
+            let Some((run, turn)) = record(event) else { continue };
+            if !seen.insert(run) {
+                memory.forget(run);
+            }
+            memory.add(run, turn);
+            memory.bytes += bytes;
+        }
+        memory
+    }
+}
+
+/// The run, and how far it has come: its attempt, and whether it has left.
+fn step(event: &ThreadEvent) -> Option<(RunId, (u32, bool))> {
+    match *event {
+        ThreadEvent::Joined { run, attempt } => Some((run, (attempt, false))),
+        ThreadEvent::Left { run, attempt, .. } => Some((run, (attempt, true))),
+        ThreadEvent::Routed { .. } | ThreadEvent::Erased => None,
+    }
+}
+
+fn record(event: &ThreadEvent) -> Option<(RunId, &TurnRecord)> {
+    match event {
+        ThreadEvent::Left { run, record, .. } => Some((*run, record.as_ref()?)),
+        _ => None,
+    }
+}

@@ -1,0 +1,78 @@
+//! What a run tells a caller who may not read it.
+
+use std::borrow::Cow;
+
+use convoke_engine::{Run, RunStatus};
+use convoke_plan::TaskKind;
+use serde_json::{Value, json};
+
+/// How much of a run a caller sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    /// The answer or the outcome, and the questions that were written for it.
+    Answer,
+    Whole,
+}
+
+impl Sight {
+    /// What a `return` gives is the author's choice. Any other output is a step's, with its workings.
+    pub fn output(self, run: &Run) -> Cow<'_, Value> {
+        let has_returned = run.tasks.iter().rev().any(|task| {
+            task.kind() == TaskKind::Return && !task.dropped && task.output == run.output
+        });
+        match self {
+            Self::Answer if !has_returned => Cow::Owned(without_workings(&run.output)),
+            Self::Answer | Self::Whole => Cow::Borrowed(&run.output),
+        }
+    }
+
+    /// Why the run did not complete.
+    pub fn reason(self, run: &Run) -> Option<String> {
+        let culprit = run.culprit.map(|task| &run.tasks[task]);
+        let is_written =
+            culprit.is_some_and(|it| it.kind() == TaskKind::Terminate && it.status.is_successful());
+        let may_name_undos = run.failed_undos().next().is_some();
+        match run.outcome() {
+            Some(outcome) if self == Self::Answer && (!is_written || may_name_undos) => {
+                Some(format!("{}: run {} did not complete", outcome.as_str(), run.id))
+            }
+            _ => run.reason.clone().filter(|_| run.status != RunStatus::Completed),
+        }
+    }
+}
+
+/// A completed run's answer in words: its `content`, or else all of it as JSON.
+pub fn answer_text(run: &Run) -> String {
+    let output = Sight::Answer.output(run);
+    let chosen = output["_a2a_message"].as_str().or(output["content"].as_str());
+    match (chosen, output.as_object()) {
+        (Some(text), _) => text.to_owned(),
+        (None, Some(keys)) if keys.is_empty() => String::new(),
+        (None, Some(keys)) if keys.len() == 1 && keys.contains_key("content") => {
+            output["content"].to_string()
+        }
+        (None, _) => output.to_string(),
+    }
+}
+
+/// Steps' outputs nest, so each is known by its keys.
+fn without_workings(output: &Value) -> Value {
+    let has = |keys: &[&str]| keys.iter().all(|key| output.get(key).is_some());
+    let without = |hidden: &[&str]| {
+        let keys = output.as_object().into_iter().flatten();
+        let kept = keys.filter(|(key, _)| !hidden.contains(&key.as_str()));
+        kept.map(|(key, value)| (key, without_workings(value))).collect()
+    };
+    match output {
+        _ if has(&["content"]) && output["usage"].get("input_tokens").is_some() => {
+            json!({ "content": output["content"] })
+        }
+        _ if has(&["status", "headers", "body"]) || has(&["statusCode", "headers", "body"]) => {
+            without(&["headers"])
+        }
+        _ if has(&["results", "succeeded", "failed"]) => without(&["failed"]),
+        Value::Object(_) => without(&[]),
+        Value::Array(items) => items.iter().map(without_workings).collect(),
+        other => other.clone(),
+    }
+}
