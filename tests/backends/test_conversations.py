@@ -33,7 +33,7 @@ def test_a_thread_remembers_takes_a_grandchilds_question_and_is_its_callers_alon
     booked = say(ada, desk.name, "Friday", thread)
     heard = list(events(ada, f"/ag-ui/{desk.name}", run_input(thread, "Thanks.")))
 
-    all_said = recital(["I am Ada.", "Book a table.", "Thanks."])
+    all_said = recital(["I am Ada.", "Book a table.", "Friday", "Thanks."])
     assert (booked["id"], words_of(booked)) == (asking["id"], "Booked for Friday.")
     assert (shown(heard), heard[-1]["result"]) == ([all_said], {"content": all_said})
     assert transcript(ada, desk.name, thread) == [
@@ -67,8 +67,8 @@ def test_a_thread_remembers_takes_a_grandchilds_question_and_is_its_callers_alon
 
 
 def test_a_canary_secret_is_in_no_delta(convoke, mock, secrets):
-    token, key = secrets["CONVOKE_SECRET_TOKEN"], secrets["OPENAI_API_KEY"]
-    mock.model(openai(f"It is {token}, and the key is {key}, or {token[:9]}"))
+    token = secrets["CONVOKE_SECRET_TOKEN"]
+    mock.model(openai(f"It is {token}, or {token[:9]}"))
     tool = {"name": "t", "http": {"url": mock.url, "headers": {"X-Token": "{{secrets.TOKEN}}"}}}
     step = {"id": "talk", "type": "agent", "goal": "Tell.", "stream": True, "memory": True}
     flow = {"model": "openai/gpt-4o-mini", "steps": [step | {"tools": [tool]}], **SERVED}
@@ -76,6 +76,6 @@ def test_a_canary_secret_is_in_no_delta(convoke, mock, secrets):
 
     heard = list(events(convoke, f"/ag-ui/{name}", run_input("t", "Tell.")))
 
-    said = f"It is [secret], and the key is [secret], or {token[:9]}"
+    said = f"It is [secret], or {token[:9]}"
     assert shown(heard) == [said] and "MESSAGES_SNAPSHOT" not in json.dumps(heard)
     assert eventually(lambda: transcript(convoke, name, "t"), "the thread") == ["Tell.", said]

@@ -22,11 +22,12 @@ from support.conversations import (
 )
 from support.mock import rpc_result
 
+RECORDS = """SELECT count(*) FROM commits WHERE instr(body, '"thread":{"left"')"""
 NOT_BLOCKING = {"configuration": {"blocking": False}}
 
 
 def talker(client, **keys):
-    step = {"id": "talk", "type": "agent", "goal": "{{trigger.message}}", "tools": ["add"]}
+    step = {"id": "talk", "type": "agent", "goal": "{{trigger.message}}", "tools": ["power"]}
     steps = [step | {"memory": True, "stream": True, **keys}]
     put_flow(client, "talk", {"model": "openai/gpt-4o-mini", "steps": steps, **SERVED})
 
@@ -60,7 +61,7 @@ def test_a_question_and_those_waiting_behind_it_outlive_a_crash(server, mock):
     server.restart()
     assert words_of(say(client, desk.name, "Monday", "t")) == "Booked for Monday."
 
-    assert client.ended(tasks[2])["output"]["content"] == recital(said)
+    assert client.ended(tasks[2])["output"]["content"] == recital([said[0], "Monday", *said[1:]])
     assert len(desk.model.calls) == 8
 
 
@@ -81,7 +82,17 @@ def test_a_cut_stream_is_paid_for_and_its_text_is_taken_back(server, mock):
 
     assert shown(heard) == ["The answer."]
     usage = client.api("GET", f"/workflow/{heard[0]['metadata']['workflowId']}/usage")["tree"]
-    assert usage["modelCalls"] == 2 and usage["tokens"] > 12
+    assert usage["model_calls"] == 2 and usage["tokens"] > 12
+
+
+def test_the_calls_key_is_in_no_delta(serve, mock):
+    key = "sk-a-key-as-long-as-a-real-one"
+    talker(client := serve(env={"OPENAI_BASE_URL": f"{mock.url}/ollama/v1", "OPENAI_API_KEY": key}).client)
+    mock.http("/ollama/v1/chat/completions", openai(f"It is {key}."))
+
+    heard = events(client, "/ag-ui/talk", run_input("t", "Tell."))
+
+    assert "".join(it.get("delta", "") for it in heard) == "It is [secret]."
 
 
 def test_a_failed_or_cancelled_turn_leaves_the_thread_valid(server, mock):
@@ -101,7 +112,8 @@ def test_the_200th_turn_stores_no_more_than_the_20th(server, mock):
     for turn in range(200):
         say(client, "talk", f"Message {turn:03}", "t")
         if turn in (18, 19, 198, 199):
-            eventually(lambda: not server.sql("SELECT * FROM wake"), "the run to rest")
+            # Its record in the thread comes just after its end.
+            eventually(lambda t=turn: server.sql(RECORDS) == [(t + 1,)], "the thread")
             totals += server.sql("SELECT sum(length(body)) FROM commits")[0]
 
     print(twentieth := totals[1] - totals[0], last := totals[3] - totals[2])
@@ -192,7 +204,7 @@ def test_a_conversation_is_moved_in_mid_question_and_replayed(serve, mock, cli):
     command(there, "import", cli.home / "moved")
 
     assert words_of(say(there, desk.name, "Friday", "t")) == "Booked for Friday."
-    all_said = recital(["I am Ada.", "Book it.", "Bye."])
+    all_said = recital(["I am Ada.", "Book it.", "Friday", "Bye."])
     assert words_of(last := say(there, desk.name, "Bye.", "t")) == all_said
     command(there, "export", "--all", "-o", cli.home / "all")
     cli("replay", "all", "flows").exits(0)
@@ -219,7 +231,7 @@ def test_chat_takes_a_line_for_each_turn_and_start_goes_on_with_its_thread(serve
     thread = done.says(r"--thread ([\w-]+)")[1]
     given = ("--input", '{"message": "Bye."}', "--url", client.url, "--watch")
     output = cli("start", desk.name, "--thread", thread, *given).exits(0).json()
-    assert output["content"] == recital(["Hi.", "Book it.", "Bye."])
+    assert output["content"] == recital(["Hi.", "Book it.", "Friday", "Bye."])
     assert "no agent" in chat(cli, client, "nobody", lines=["Hi."]).exits(2).err
 
 

@@ -11,7 +11,7 @@ from support.sdk_client import SdkClient, installed, message, sdk_process, state
 from support.waiting import PATIENCE
 
 SAID = ("I am Ada.", "Book a table.", "Friday", "Thanks.")
-HEARD = (recital(SAID[:1]), QUESTION, "Booked for Friday.", recital([*SAID[:2], SAID[3]]))
+HEARD = (recital(SAID[:1]), QUESTION, "Booked for Friday.", recital(SAID))
 
 
 @pytest.mark.parametrize("scopes", [["a2a"], ["a2a", "read"]])

@@ -18,7 +18,7 @@ def test_a_conversation_with_a_question_and_the_run_behind_each_turn(owner, conv
         owner.sees(heard)
 
     owner.follow("Run", inside="main ol:last-of-type")
-    owner.sees_status("Completed")
+    owner.sees_status("completed")
     assert convoke.read(owner.run_id)["input"]["message"] == "Book a table."
 
 

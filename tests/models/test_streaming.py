@@ -82,7 +82,7 @@ def test_a_thread_that_outgrows_the_model_is_compacted_and_not_in_every_turn(cli
         return "Hello, Ada." if "Ada" in prompt.text else "Who?"
 
     StandIns(mock, reply)
-    name = served(client, model, context={"tokens": 8000})
+    name = served(client, model)
     said = ["I am Ada.", *(f"Page {turn}: {'word ' * 800}" for turn in range(24))]
 
     answers = {words_of(say(client, name, text, "t")) for text in said}

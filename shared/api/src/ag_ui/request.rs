@@ -93,6 +93,8 @@ impl RunInput {
         let (mut parts, mut last_id) = (Vec::new(), None);
         let all = self.messages.iter().enumerate().rev();
         let spoken = all.filter(|(_, it)| it["role"] != "system" && it["role"] != "developer");
+        // A client that comes again has what the first stream gave it.
+        let spoken = spoken.skip_while(|(_, it)| it["role"] != "user" && is_of_a_run(it));
         for (index, message) in Vec::from_iter(spoken.take_while(|(_, it)| it["role"] == "user")) {
             let place = format!("messages[{index}]");
             let id = message["id"].as_str().filter(|id| !id.is_empty());
@@ -145,6 +147,11 @@ impl RunInput {
             ..Message::new(id, Role::User, parts)
         }
     }
+}
+
+fn is_of_a_run(message: &Value) -> bool {
+    let id = message["id"].as_str().and_then(|id| id.split_once(['.', '/']));
+    id.is_some_and(|(run, _)| run.parse::<RunId>().is_ok())
 }
 
 fn read_parts(content: &Value, place: &str) -> Answer<Vec<Part>> {

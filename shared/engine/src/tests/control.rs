@@ -114,9 +114,9 @@ fn a_repeated_reply_answers_one_question_only() {
     let mut story = Story::of([task("a", "HUMAN", json!({})), task("b", "HUMAN", json!({}))]);
     let watcher = TaskId { run: RunId::derive(&["watcher"]), task: 3 };
     story.decide(|decision| decision.watch(watcher));
-    story.decide(|decision| decision.reply("m1", json!({}))).unwrap();
+    story.decide(|decision| decision.reply("m1", json!({}), true)).unwrap();
     assert_eq!(story.effects, [Effect::Summarize, Effect::Hint(watcher)]);
-    story.decide(|decision| decision.reply("m1", json!({}))).unwrap();
+    story.decide(|decision| decision.reply("m1", json!({}), true)).unwrap();
     assert_eq!(story.open(), ["b"]);
 }
 

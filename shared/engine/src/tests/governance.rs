@@ -82,7 +82,9 @@ fn only_a_named_approver_who_did_not_start_the_run_can_approve() {
         story.decide(|decision| decision.update(task, update)),
         Err(Refusal::Forbidden(_))
     ));
-    story.decide(|decision| decision.reply("follow-up", json!({ "approved": true }))).unwrap();
+    story
+        .decide(|decision| decision.reply("follow-up", json!({ "approved": true }), true))
+        .unwrap();
     assert_eq!(story.digest("work:tool1"), digest);
 }
 

@@ -38,7 +38,11 @@ impl Agents {
         if let Ok(entry) = release.entry(name, None) {
             let plan = self.catalog.plan(&entry.hash, &release.hash).await?;
             if plan.is_served_over_ag_ui {
-                return Ok(Agent::of(plan).map_err(Problems::from)?);
+                // A front end rejoins a stream by sending its message again.
+                return Ok(Agent {
+                    deduplicates: true,
+                    ..Agent::of(plan).map_err(Problems::from)?
+                });
             }
         }
         let cure = "give the flow `ag_ui: {enabled: true}`";

@@ -92,7 +92,16 @@ impl World {
             let hash = catalog.store(encode(definition).unwrap()).await.unwrap();
             let has_undo =
                 definition["flow"].as_str().is_some_and(|text| text.contains("\"undo\""));
-            let entry = Entry { hash, created: 0, updated: 0, is_served: false, has_undo };
+            let entry = Entry {
+                hash,
+                created: 0,
+                updated: 0,
+                is_served: false,
+                has_undo,
+                has_stream: definition["flow"]
+                    .as_str()
+                    .is_some_and(|text| text.contains("\"stream\"")),
+            };
             entries.push((definition["name"].as_str().unwrap().to_owned(), [(1, entry)].into()));
         }
         let amended = catalog.amend(self.processes[0].session.caller(), |release| {

@@ -103,6 +103,7 @@ impl Request {
             idempotency_key: self.idempotency_key,
             started: STARTED,
             trace: None,
+            live: None,
             time_left: self.time_left,
             reply_limit: 10_000,
         })
@@ -118,7 +119,7 @@ fn flow_request(input: Input<'_>) -> FlowRequest<'_> {
     FlowRequest {
         input,
         purpose: Purpose::Turn {
-            cache_key: "key".into(),
+            cache_key: Some("key".into()),
             may_correct: input.0["may_correct"] == true,
         },
         system: input.text("system"),
