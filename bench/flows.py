@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from limits import REPEATS, serving
+from limits import REPEATS, Model, serving
 from support import Answer, Json, Mock, Server, binary, clean_env, openai
 from support.agents import calling, put_flow, turn_of
 from support.commands import command
@@ -22,7 +22,7 @@ def fan_out(count: int) -> tuple[float, float]:
     ask = {"id": "ask", "type": "llm_call", "prompt": "Hello, {{item}}"}
     each = {"id": "each", "type": "for_each", "items": "{{trigger.items}}", "steps": [ask]}
     done = {"id": "done", "type": "return", "output": "{{steps.each.output.succeeded}}"}
-    with serving("", count) as server:
+    with serving("", count, Model(1)) as server:
         put_flow(server.client, "wide", {"model": MODEL, "steps": [each, done]})
         began = time.monotonic()
         run = server.client.start("wide", {"items": list(range(count))})

@@ -24,6 +24,8 @@ REPEATS = 5
 CALLS = 4000
 IN_FLIGHT = 10_000
 CHAT = {"llmProvider": "openai", "model": "gpt-4o-mini", "messages": [{"message": "Hello"}]}
+BODY = json.dumps(openai("Hi").body)
+HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(BODY)}"
 # For each, the definition's budget and the server's convoke.toml.
 LIMITS: dict[str, tuple[Json, str]] = {
     "none": ({}, ""),
@@ -47,8 +49,6 @@ class Model:
         await server.serve_forever()
 
     async def converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        body = json.dumps(openai("Hi").body)
-        head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while asked := await reader.readuntil(b"\r\n\r\n"):
                 await reader.readexactly(int(re.findall(rb"content-length: (\d+)", asked)[0]))
@@ -56,13 +56,15 @@ class Model:
                 if self.calls == self.wanted:
                     self.all_came.set()
                 await self.all_came.wait()
-                writer.write(f"{head}\r\n\r\n{body}".encode())
+                await self.answer(writer)
         writer.close()
+
+    async def answer(self, writer: asyncio.StreamWriter) -> None:
+        writer.write(f"{HEAD}\r\n\r\n{BODY}".encode())
 
 
 @contextmanager
-def serving(config: str, calls: int, at_once: int = 1) -> Iterator[Server]:
-    model = Model(at_once)
+def serving(config: str, calls: int, model: Model) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as home:
         Path(home, "convoke.toml").write_text(config)
         server = Server(Path(home), {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "key"})
@@ -77,6 +79,14 @@ def serving(config: str, calls: int, at_once: int = 1) -> Iterator[Server]:
 def about(server: Server, file: str) -> str:
     assert server.process
     return Path(f"/proc/{server.process.pid}/{file}").read_text()
+
+
+def peak_mebibytes(server: Server) -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+)", about(server, "status"))[0]) / 1024
+
+
+def allow_many_files() -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 def in_runs(server: Server, rules: Json, calls: int) -> None:
@@ -108,11 +118,11 @@ def in_forks(server: Server, rules: Json, calls: int, width: int = 200) -> None:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow_many_files()
     for work in (in_runs, in_forks):
         costs: dict[str, list[float]] = {name: [] for name in LIMITS}
         for name, (rules, config) in [*LIMITS.items()] * REPEATS:
-            with serving(config, CALLS) as server:
+            with serving(config, CALLS, Model(1)) as server:
                 work(server, rules, CALLS)
                 ticks = sum(map(int, about(server, "stat").split()[13:15]))
                 costs[name].append(ticks / os.sysconf("SC_CLK_TCK") / CALLS * 1e6)
@@ -122,11 +132,11 @@ def main() -> None:
     for name, (rules, config) in LIMITS.items():
         peaks, spans = [], []
         for _ in range(REPEATS):
-            with serving(config, IN_FLIGHT, IN_FLIGHT) as server:
+            with serving(config, IN_FLIGHT, Model(IN_FLIGHT)) as server:
                 began = time.monotonic()
                 in_forks(server, rules, IN_FLIGHT, IN_FLIGHT)
                 spans.append(time.monotonic() - began)
-                peaks.append(int(re.findall(r"VmHWM:\s+(\d+)", about(server, "status"))[0]) / 1024)
+                peaks.append(peak_mebibytes(server))
         peak, span = statistics.median(peaks), statistics.median(spans)
         print(f"{IN_FLIGHT} calls at once, {name}: {peak:.0f} MiB, {span:.1f} s")
 

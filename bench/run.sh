@@ -9,7 +9,7 @@ usage: bench/run.sh [ENGINE... | growth | limits | aws]
 
   ENGINE...  the same work on each of direct, restate, temporal and convoke; by default, restate and convoke
   growth     how Convoke's cost grows with the size of a run and the number of runs
-  limits     a budget's CPU, the memory of 10,000 calls at once, fan-outs, and a rehearsal
+  limits     a budget's CPU, the memory of 10,000 calls at once, fan-outs, a rehearsal, and streams
   aws        the AWS requests of one run on LocalStack, and their price
 
 It needs Linux, Node.js 20, unshare and ip; for Temporal, also micromamba. Use an idle machine.

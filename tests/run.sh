@@ -8,12 +8,12 @@ usage: tests/run.sh [local | localstack | deploy | model | hosted | cost | limit
 
   (nothing)   the next two
   local       the Rust tests, and the end-to-end tests on the embedded back end
-  localstack  the AWS back end and the four functions, on LocalStack
+  localstack  the AWS back end and the functions, on LocalStack
   deploy      installing from git and from an archive, and SAM's deployment; makes release builds
   model       real tool calls against a small local model; needs llama-server on the PATH
   hosted      paid calls to each model provider whose key is set
   cost        no test, but the benchmark of what a run costs on AWS
-  limits      no test, but the benchmarks of budgets, calls in flight and fan-outs, on CONVOKE_BIN
+  limits      no test, but the benchmarks of budgets, calls in flight, fan-outs and streams, on CONVOKE_BIN
 
 Tools go in ${XDG_CACHE_HOME:-~/.cache}/convoke.
 CONVOKE_LOCALSTACK_URL=http://127.0.0.1:PORT uses a LocalStack that is already running.
@@ -192,6 +192,7 @@ if $wants_limits; then
   install_python_packages
   PYTHONPATH=tests "$cache/tests/bin/python" bench/limits.py
   PYTHONPATH=tests "$cache/tests/bin/python" bench/flows.py
+  PYTHONPATH=tests "$cache/tests/bin/python" bench/streams.py
   exit
 fi
 

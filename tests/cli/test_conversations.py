@@ -116,8 +116,7 @@ def test_the_200th_turn_stores_no_more_than_the_20th(server, mock):
             eventually(lambda t=turn: server.sql(RECORDS) == [(t + 1,)], "the thread")
             totals += server.sql("SELECT sum(length(body)) FROM commits")[0]
 
-    print(twentieth := totals[1] - totals[0], last := totals[3] - totals[2])
-    assert 0 < last <= twentieth * 1.1
+    assert 0 < totals[3] - totals[2] <= (totals[1] - totals[0]) * 1.1
     assert len(model.calls[-1].json()["messages"]) == 399
 
 

@@ -18,6 +18,7 @@ from support.waiting import PATIENCE
 SEEN = {
     "README.md": ["TASK_STATE_COMPLETED", "Order A-17 has shipped"],
     "docs/a2a.md": ["Which colour?"],
+    "docs/conversations.md": ["You come on Friday.", '"content":"Friday"', '"type":"interrupt"'],
     "docs/guide.md": [
         "\nIt failed",
         '"body": "We are sorry',

@@ -23,13 +23,13 @@ pub enum Access {
     Open,
     /// Any one of these.
     Needs(&'static [Scope]),
+    /// The same, or else the deployment's own token.
+    OwnOr(&'static [Scope]),
 }
 
 impl Access {
-    /// The only routes that the deployment's own token opens.
-    pub(crate) const AGENT: Self = Self::Needs(&[Scope::A2a]);
-    pub(crate) const THREADS: Self = Self::Needs(&[Scope::Run, Scope::A2a]);
-    pub(crate) const ANY_CALLER: Self = Self::Needs(&Scope::ALL);
+    pub(crate) const AGENT: Self = Self::OwnOr(&[Scope::A2a]);
+    pub(crate) const ANY_CALLER: Self = Self::OwnOr(&Scope::ALL);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,10 +46,7 @@ pub async fn admit_caller(
     access: Access,
     request: &Parts,
 ) -> Answer<Identity> {
-    match admit(service, settings, access, request).await? {
-        (Caller::Api, who) => Ok(who),
-        (Caller::Own, _) => Err(Fault::new(StatusCode::FORBIDDEN, "that token opens only A2A")),
-    }
+    Ok(admit(service, settings, access, request).await?.1)
 }
 
 pub(crate) async fn admit(
@@ -61,12 +58,10 @@ pub(crate) async fn admit(
     if settings.api_key.is_none() {
         check_local(request)?;
     }
-    let Access::Needs(scopes) = access else {
+    let (Access::Needs(scopes) | Access::OwnOr(scopes)) = access else {
         return Ok((Caller::Api, Identity::new("", Namespace::default())));
     };
-    if [Access::AGENT, Access::ANY_CALLER].contains(&access)
-        && settings.is_own_call(&request.headers)
-    {
+    if matches!(access, Access::OwnOr(_)) && settings.is_own_call(&request.headers) {
         let namespace = header(&request.headers, NAMESPACE_HEADER).map(str::parse).transpose();
         let namespace = namespace.map_err(Error::Invalid)?.unwrap_or_default();
         return Ok((Caller::Own, Identity::new("self", namespace)));

@@ -41,7 +41,7 @@ pub async fn receive(
 ) -> Answer<Bytes> {
     let (limit, stated, cure) = match access {
         Access::Open => (LARGEST_OPEN_BODY, LARGEST_OPEN_BODY, ""),
-        Access::Needs(_) => (
+        Access::Needs(_) | Access::OwnOr(_) => (
             payload_limit.saturating_add(SLACK),
             payload_limit,
             " or raise CONVOKE_MAX_PAYLOAD_BYTES",

@@ -73,7 +73,7 @@ impl Schemas {
         let mut operation = json!({"summary": route.summary});
         match route.access {
             Access::Open => operation["security"] = json!([]),
-            Access::Needs(scopes) => operation["x-scopes"] = json!(scopes),
+            Access::Needs(scopes) | Access::OwnOr(scopes) => operation["x-scopes"] = json!(scopes),
         }
         let in_path = path.split('/').filter_map(|segment| {
             let (name, _) = segment.strip_prefix('{')?.split_once('}')?;

@@ -1,7 +1,7 @@
 //! Every route there is. The server and the OpenAPI document are both built from this list.
 
 use axum::http::Method;
-use convoke_runtime::Scope::{Admin, Approve, Read, Run, Work};
+use convoke_runtime::Scope::{A2a, Admin, Approve, Read, Run, Work};
 
 use crate::access::Access::{self, Needs};
 use crate::rest::{
@@ -23,8 +23,8 @@ pub(crate) fn routes() -> Vec<Route> {
         (Needs(&[Read]), reading()),
         (Needs(&[Read, Approve]), showing_approvals()),
         (Needs(&[Run]), starting().into_iter().map(Route::adding_work).collect()),
-        (Access::THREADS, conversing()),
-        (Access::AGENT, chatting()),
+        (Needs(&[Run, A2a]), conversing()),
+        (Needs(&[A2a]), chatting()),
         (Needs(&[Work]), working()),
         (Needs(&[Admin]), overseeing()),
     ];
@@ -152,7 +152,7 @@ fn conversing() -> Vec<Route> {
 #[rustfmt::skip]
 fn chatting() -> Vec<Route> {
     vec![
-        Route::new(POST, "/ag-ui/{name}", ag_ui::run, "Send a flow a message or an answer, as AG-UI specifies"),
+        Route::new(POST, "/ag-ui/{name}", ag_ui::run, "Send a flow a message or an answer, as AG-UI specifies").adding_work(),
     ]
 }
 

@@ -287,7 +287,8 @@ async fn a_follow_up_is_no_approval() {
     let server = Server::configured(hasty, &[guarded]).await;
     let id = send(&server, message("m")).await["result"]["id"].clone();
     let yes = json!({"taskId": id, "parts": [{"data": {"approved": true}}]});
-    let task = &send(&server, with(message("yes"), yes)).await["result"];
+    assert_eq!(send(&server, with(message("yes"), yes)).await["error"]["code"], -32004);
+    let task = &call(&server, "tasks/get", json!({"id": id})).await["result"];
     assert_eq!(task["status"]["state"], "working");
     assert_eq!(each(&task["history"], "messageId"), json!(["m"]));
     let reader = server.session.reader();

@@ -42,6 +42,7 @@ const RULES: &[(&str, &[&str])] = &[
             "GET /api/workflow/{}/status",
             "GET /api/workflow/{}/tasks",
             "GET /api/workflow/{}/events",
+            "GET /api/workflow/{}/stream",
             "GET /metrics",
             "GET /api/workflow/{}/evidence",
             "GET /api/workflow/{}/fork",
@@ -91,11 +92,13 @@ const RULES: &[(&str, &[&str])] = &[
             "POST /api/tasks/{}/log",
         ],
     ),
+    ("run a2a", &["GET /api/threads/{}/{}", "DELETE /api/threads/{}/{}"]),
     ("run work", &["POST /api/tasks/{}/{}/{}"]),
     (
         "a2a",
         &[
             "GET /.well-known/agent-card.json",
+            "POST /ag-ui/{}",
             "GET /a2a",
             "GET /a2a/{}/.well-known/agent-card.json",
             "POST /a2a/{}",
@@ -205,9 +208,10 @@ async fn every_route_has_a_rule_and_keeps_to_it() {
 #[tokio::test]
 async fn no_route_shows_or_changes_anything_of_another_namespace() {
     let flow = format!(
-        "description: {CANARY}\na2a: {{enabled: true}}\nsteps:\n- {{id: all, type: parallel, branches: {{
+        "description: {CANARY}\na2a: {{enabled: true}}\nag_ui: {{enabled: true}}\nsteps:\n- {{id: all, type: parallel, branches: {{
           a: [{{id: w, type: task, task_type: SIMPLE, input: {{is: {CANARY}}}}}],
-          b: [{{id: ask, type: approval, prompt: {CANARY}}}], c: [{{id: hold, type: task, task_type: WAIT}}]}}}}"
+          b: [{{id: ask, type: approval, prompt: {CANARY}}}], c: [{{id: hold, type: task, task_type: WAIT}}]}}}}
+- {{id: talk, type: agent, model: openai/m, goal: Talk., memory: true}}"
     );
     let server = Server::configured(keyed(), &[]).await;
     let ours = async |line: &str, body: Value| server.as_holder(KEY, line, &body).await;
@@ -217,7 +221,10 @@ async fn no_route_shows_or_changes_anything_of_another_namespace() {
     ours("PUT /api/flows/w", flow.into()).await.json();
     let message = json!({"messageId": "m", "contextId": "w", "role": "ROLE_USER", "parts": [{"text": CANARY}]});
     let send = json!({"message": message, "configuration": {"returnImmediately": true}});
-    let run = text(&ours("POST /a2a/w/message:send", send).await.json()["task"]["id"]).to_owned();
+    // A thread is kept under its actor, so the other namespace's has the same name.
+    let namesake = server.key(json!({"actor": "other", "scopes": ["a2a"]})).await;
+    let sent = server.as_holder(&namesake, "POST /a2a/w/message:send", &send).await.json();
+    let run = text(&sent["task"]["id"]).to_owned();
     let approval =
         ours(&format!("GET /api/workflow/{run}/approvals"), json!({})).await.json()[0].clone();
     let key =
@@ -228,6 +235,7 @@ async fn no_route_shows_or_changes_anything_of_another_namespace() {
         "GET /api/releases",
         "GET /api/tasks/queue/all",
         "GET /api/keys",
+        "GET /api/threads/w/w?caller=other",
     ];
     let state = async || {
         let mut seen = Vec::new();
@@ -240,6 +248,7 @@ async fn no_route_shows_or_changes_anything_of_another_namespace() {
         server.key(json!({"actor": "other", "scopes": ["admin"], "namespace": "other"})).await;
     let before = state().await;
     assert_eq!(before[2], json!({"w": 1}));
+    assert_eq!(before[4]["messages"][0]["content"], CANARY);
 
     let worker_task =
         json!({"workflowInstanceId": run, "taskId": format!("{run}.1"), "status": "COMPLETED"});
@@ -257,7 +266,7 @@ async fn no_route_shows_or_changes_anything_of_another_namespace() {
             let path = fill(route.path, |name| match name {
                 "version" => "1".to_owned(),
                 "status" => "COMPLETED".to_owned(),
-                "name" | "ref" | "correlationId" | "taskType" => "w".to_owned(),
+                "name" | "flow" | "thread" | "ref" | "correlationId" | "taskType" => "w".to_owned(),
                 _ => subject.to_owned(),
             });
             let answered = server

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use convoke_engine::{
-    Decision, Failure, Follow, Intent, Outcome, QUESTION, Run, RunId, RunStatus, as_count,
+    Decision, Failure, Follow, Intent, Outcome, QUESTION, Refusal, Run, RunId, RunStatus, as_count,
     text_input,
 };
 use serde_json::{Map, Value, json};
@@ -64,7 +64,10 @@ impl LocalAgents {
     async fn answer(&self, child: RunId, job: &ChildJob) -> Result<(), Error> {
         let answer = json!({ "result": required(&job.input, "prompt")? });
         let reply = |decision: &mut Decision| {
-            decision.reply(&job.message_id, answer.clone(), true)?;
+            if !decision.reply(&job.message_id, answer.clone(), true)? {
+                let why = format!("run {child} asks nothing now, so `prompt` was not kept");
+                return Err(Refusal::Conflict(why));
+            }
             decision.watch(job.task);
             Ok(())
         };

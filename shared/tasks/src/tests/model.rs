@@ -74,7 +74,7 @@ async fn a_text_task_on_anthropic_puts_its_prompt_in_the_system_field() {
     assert_eq!(seen.header("anthropic-version"), Some("2023-06-01"));
     assert_eq!(
         seen.body,
-        json!({"model": "m", "system": "Count.", "max_tokens": 10_192,
+        json!({"model": "m", "system": "Count.", "max_tokens": 10_192, "stream": true,
             "thinking": {"type": "enabled", "budget_tokens": 2000},
             "messages": [{"role": "user", "content": "Follow the instructions above."}]})
     );
