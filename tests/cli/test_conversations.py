@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from support import EXAMPLES, Answer, agent_task, eventually, openai
 from support.agents import put_flow
 from support.commands import command
@@ -23,6 +25,7 @@ from support.conversations import (
 from support.mock import rpc_result
 
 RECORDS = """SELECT count(*) FROM commits WHERE instr(body, '"thread":{"left"')"""
+LEFT_OUT = "[A message that is not kept.]"
 NOT_BLOCKING = {"configuration": {"blocking": False}}
 
 
@@ -102,7 +105,53 @@ def test_a_failed_or_cancelled_turn_leaves_the_thread_valid(server, mock):
     mock.model(Answer({"error": {"message": "No."}}, 400), contains='"Fail."}]')
     assert say(client, desk.name, "Fail.", "t")["status"]["state"] == "failed"
 
-    assert words_of(say(client, desk.name, "Now?", "t")) == recital(["Book it.", "Fail.", "Now?"])
+    assert words_of(say(client, desk.name, "Now?", "t")) == recital(["Book it.", LEFT_OUT, "Now?"])
+
+
+def test_a_turn_is_not_retried_once_its_thread_has_gone_on(server, mock):
+    talker(client := server.client, retries=0)
+    down = Answer({"error": {"message": "Down."}}, 500)
+    model = mock.model(down, down, openai("Refunded."))
+    first, second = (say(client, "talk", it, "t")["id"] for it in ("Refund me.", "Please."))
+
+    refused = client.request("POST", f"/api/workflow/{first}/retry")
+    client.api("POST", f"/workflow/{second}/retry")
+
+    assert refused.status == 409 and second in refused.text
+    assert client.ended(second)["output"]["content"] == "Refunded."
+    assert model.calls[-1].json()["messages"][0]["content"] == "Refund me."
+
+
+def test_what_was_masked_or_denied_reaches_no_later_turns_model(server, mock):
+    mask = {"id": "mask", "type": "jq", "program": '.trigger.message | gsub("[0-9]+"; "#")'}
+    talk = {"id": "talk", "type": "agent", "goal": "{{steps.mask.output.result}}", "memory": True}
+    hook = {"before": "model_call", "when": '.args | tostring | test("rude")', "then": "deny"}
+    flow = {"model": "openai/gpt-4o-mini", "hooks": [hook], "steps": [mask, talk], **SERVED}
+    put_flow(client := server.client, "talk", flow)
+    model = mock.model(openai("Noted."))
+
+    states = [say(client, "talk", it, "t")["status"]["state"] for it in ("Card 55.", "rude", "Hi.")]
+
+    assert states == ["completed", "failed", "completed"]
+    sent = [it["content"] for it in model.calls[-1].json()["messages"] if it["role"] == "user"]
+    assert sent == ["Card #.", LEFT_OUT, "Hi."]
+
+
+@pytest.mark.parametrize("talks", [True, False])
+def test_what_staff_wrote_in_the_last_step_is_not_the_answer(serve, mock, talks):
+    operator = serve(env={"CONVOKE_API_KEY": "a-key"}).client
+    talk = {"id": "talk", "type": "agent", "goal": "{{trigger.message}}", "memory": talks}
+    steps = [talk, {"id": "check", "type": "task", "task_type": "HUMAN"}]
+    put_flow(operator, "talk", {"model": "openai/gpt-4o-mini", "steps": steps, **SERVED})
+    mock.model(openai("We will see."))
+    run = say(caller := operator.holder("ada", "a2a"), "talk", "Hi.", "t", **NOT_BLOCKING)["id"]
+
+    path = f"/api/tasks/{run}/check/COMPLETED"
+    eventually(lambda: operator.request("POST", path, {"note": "fraud"}).status == 200, "staff")
+
+    operator.ended(run)
+    task = caller.rpc("talk", "tasks/get", {"id": run})
+    assert "fraud" not in json.dumps(task) and ("We will see." in json.dumps(task)) == talks
 
 
 def test_the_200th_turn_stores_no_more_than_the_20th(server, mock):

@@ -29,6 +29,7 @@ SEEN = {
     "docs/testing.md": ["2 cases passed"],
     "examples/booking/README.md": ["C-Lisbon", "flight:undo", "Nothing stays booked."],
     "examples/research/README.md": ["cost more to install", "3 cases passed"],
+    "examples/support-desk/README.md": ["You have 18 days.", "subagent_spawn"],
     "docs/tasks.md": ['"words": 3'],
     "examples/proposal-review/README.md": ["remote_agent_unreachable"],
 }

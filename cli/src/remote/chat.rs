@@ -117,6 +117,8 @@ impl Turn<'_> {
         // A stream that breaks off is followed by polls.
         while let Some(Ok(event)) = events.next().await {
             match self.add(&event.data.unwrap_or_default()) {
+                // A pipe cannot tell a draft from the answer.
+                Ok(None) if !io::stdout().is_terminal() => {}
                 Ok(None) => self.show(&self.task.task().and_then(live_text).unwrap_or_default())?,
                 other => return Ok(other),
             }
@@ -153,11 +155,9 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Text that does not go on from what is shown begins a new line. In a pipe, which cannot tell a
-    /// draft from the answer, only the answer is shown.
+    /// Text that does not go on from what is shown begins a new line.
     fn show(&mut self, text: &str) -> Result<(), Stop> {
-        let is_working = self.task.task().is_some_and(|task| !task.status.state.has_stopped());
-        if text.is_empty() || say::is_json() || is_working && !io::stdout().is_terminal() {
+        if text.is_empty() || say::is_json() {
             return Ok(());
         }
         let new = text.strip_prefix(&self.shown).map_or_else(|| format!("\n{text}"), str::to_owned);

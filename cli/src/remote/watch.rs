@@ -46,6 +46,17 @@ pub async fn watch(server: &Remote, id: RunId) -> Result<(), Stop> {
             for approval in waiting.iter().filter(|it| told.insert(it.digest.clone())) {
                 screen.above(|| say::aside(approvals::describe_with_command(approval)));
             }
+            let question = mirror.look(id, |run, _| run.question()).await.unwrap_or_default();
+            if let Some((_, question)) =
+                question.filter(|(_, it)| !it.message.is_null() && told.insert(it.id.to_string()))
+            {
+                let asks = printable(&question.message.to_string());
+                screen.above(|| {
+                    say::aside(format_args!(
+                        "It asks {asks:.200}: answer in the console's inbox, or in its thread"
+                    ))
+                });
+            }
             asked = Instant::now();
         }
         sleep(pause(began)).await;

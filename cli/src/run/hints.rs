@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use convoke_runtime::ports::{Field, Search, Term};
-use convoke_runtime::{ApprovalView, Error, Run, RunId, RunStatus};
+use convoke_runtime::{ApprovalView, Error, Run, RunId, RunStatus, Task};
 use convoke_service::Session;
 
 use crate::server::{Server, link};
@@ -54,11 +54,19 @@ impl<'a> Hints<'a> {
 }
 
 fn for_people(run: &Run, base: &str) -> Vec<String> {
-    let hint = |reference: &String| {
+    let hint = |(_, task): (_, &Task)| {
+        let reference = &task.spec.reference;
         let url = link(base, &["api", "tasks", &run.id.to_string(), reference, "COMPLETED"]);
-        format!("{reference} waits for a person: POST the answer, a JSON object, to {url}")
+        match task.question().as_str() {
+            Some(question) => format!(
+                "{reference} asks \"{question:.200}\": POST {{\"content\": \"THE ANSWER\"}} to {url}"
+            ),
+            None => {
+                format!("{reference} waits for a person: POST the answer, a JSON object, to {url}")
+            }
+        }
     };
-    run.asking().take(MOST_QUESTIONS_A_RUN).map(|(_, task)| hint(&task.spec.reference)).collect()
+    run.asking().take(MOST_QUESTIONS_A_RUN).map(hint).collect()
 }
 
 /// The newest runs that the index, which may lag, holds to be running.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::compile::Compiler;
 use crate::fields::{Fields, Notes, flag};
+use crate::flow::has_callers_text;
 use crate::limits::check_definition_depth;
 use crate::{CallKind, ToolSource, flow, flow_text};
 use crate::{Kind, Limits, Millis, Node, NodeId, Problem, Problems, Rules, Schema, TaskDefs, lint};
@@ -189,8 +190,17 @@ impl Plan {
 
     /// Whether its runs can be the turns of a thread.
     pub fn has_memory(&self) -> bool {
+        self.memory_steps().next().is_some()
+    }
+
+    /// False if its `memory` steps get the caller's text only through other steps, which may mask it.
+    pub fn gives_message_to_memory(&self) -> bool {
+        self.memory_steps().any(|node| has_callers_text(&node.input))
+    }
+
+    fn memory_steps(&self) -> impl Iterator<Item = &Node> {
         let agents = self.nodes.iter().filter(|node| matches!(node.kind, Kind::AgentLoop(_)));
-        agents.map(|node| &node.source["inputParameters"]).any(|input| input["memory"] == true)
+        agents.filter(|node| node.source["inputParameters"]["memory"] == true)
     }
 
     /// Whether a step has `stream: true`.

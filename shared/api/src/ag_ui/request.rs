@@ -55,7 +55,6 @@ impl RunInput {
                 "`threadId` is empty: give each conversation an id of its own",
             ));
         }
-        let said = self.new_message(exchange).await?;
         let resume = match self.resume.as_deref().unwrap_or_default() {
             [] => {
                 let missing = || {
@@ -63,6 +62,7 @@ impl RunInput {
                         "`messages` must end with one of the user's, unless `resume` is given",
                     )
                 };
+                let said = self.new_message(exchange, None).await?;
                 return Ok(exchange.send(said.ok_or_else(missing)?, None).await?);
             }
             [resume] => resume,
@@ -72,6 +72,7 @@ impl RunInput {
                 ));
             }
         };
+        let said = self.new_message(exchange, Some(&resume.interrupt_id)).await?;
         let unknown =
             || Fault::not_found("`resume[0].interruptId` is not one that this server gave");
         let (task, question) = resume.interrupt_id.split_once('/').ok_or_else(unknown)?;
@@ -88,10 +89,16 @@ impl RunInput {
         }
     }
 
-    /// The user's messages at the end, as one, back to the last that has had its turn.
-    async fn new_message(&self, exchange: &Exchange) -> Answer<Option<Message>> {
+    /// The user's messages at the end, as one, back to the last that has had its turn. With
+    /// `interrupt`, only those that follow its question.
+    async fn new_message(
+        &self,
+        exchange: &Exchange,
+        interrupt: Option<&str>,
+    ) -> Answer<Option<Message>> {
         let (mut parts, mut last_id) = (Vec::new(), None);
-        let all = self.messages.iter().enumerate().rev();
+        let asked = interrupt.and_then(|id| self.messages.iter().position(|it| it["id"] == id));
+        let all = self.messages.iter().enumerate().skip(asked.unwrap_or(0)).rev();
         let spoken = all.filter(|(_, it)| it["role"] != "system" && it["role"] != "developer");
         // A client that comes again has what the first stream gave it.
         let spoken = spoken.skip_while(|(_, it)| it["role"] != "user" && is_of_a_run(it));
@@ -100,7 +107,9 @@ impl RunInput {
             let id = message["id"].as_str().filter(|id| !id.is_empty());
             let id =
                 self.key(id.ok_or_else(|| Fault::invalid(format!("`{place}` needs an `id`")))?);
-            if last_id.is_some() && exchange.has_task_for(&id).await? {
+            if (last_id.is_some() || interrupt.is_some() && asked.is_none())
+                && exchange.has_task_for(&id).await?
+            {
                 break;
             }
             parts.splice(..0, read_parts(&message["content"], &place)?);

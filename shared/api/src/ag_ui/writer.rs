@@ -99,7 +99,9 @@ impl Writer {
                     it["content"] == *text
                         && it["id"].as_str().is_some_and(|id| self.begun.contains(id))
                 };
-                if !self.messages.iter().any(is_it) {
+                // An output with no words in it is only the result, if words have been sent.
+                let is_data = !self.begun.is_empty() && *text == output.to_string();
+                if !is_data && !self.messages.iter().any(is_it) {
                     self.say(&format!("{}/answer", self.root), text);
                 }
                 finished["result"] = output.clone();

@@ -21,7 +21,7 @@ pub(super) fn ask_input(input: &Value) -> Result<Value, String> {
 
 /// A message, or an object that staff gave, as `{content, data, files}`.
 fn as_answer(given: &Value) -> Value {
-    let text_keys = ["_a2a_text", "content", "message", "result"];
+    let text_keys = ["_a2a_text", "content", "message", "result", "answer", "text"];
     let content = text_keys.iter().map(|key| &given[key]).find(|it| it.is_string());
     let files = &given["_a2a_files"];
     // A flow is given a message's text and files under several keys.
@@ -48,15 +48,18 @@ impl Decision<'_> {
         if self.run.has_taken(id) {
             return Ok(true);
         }
-        // A question whose time is up takes no answer just because its timer is late.
+        // A question whose time is up takes no answer just because its timer is late, and nor does the next.
+        let shown = self.run.question();
         self.expire_deadlines();
         if self.run.status.is_final() {
             return Err(self.wrong_status("take a message"));
         }
+        if self.run.question() != shown {
+            return Ok(false);
+        }
         let staffs = self.run.index.asking.first().filter(|_| or_staffs);
         let staffs = staffs.map(|&task| (task, self.run.question_id(task)));
-        let Some((task, to)) = self.run.question().map(|(task, it)| (task, it.id)).or(staffs)
-        else {
+        let Some((task, to)) = shown.map(|(task, it)| (task, it.id)).or(staffs) else {
             return Ok(false);
         };
         self.check_size("the answer", &output).map_err(Refusal::Invalid)?;

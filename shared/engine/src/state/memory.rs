@@ -14,6 +14,9 @@ use crate::state::{Json, is_default};
 #[serde(default)]
 pub struct TurnRecord {
     pub message: Json,
+    /// What models are given in its place.
+    #[serde(skip_serializing_if = "is_default")]
+    pub as_remembered: Option<Json>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<Exchange>,
     /// Or a note that there was none.
@@ -103,9 +106,10 @@ impl Memory {
 impl StepMemory {
     fn add(&mut self, run: RunId, turn: &TurnRecord, step: Option<&String>) {
         let own = step.and_then(|step| turn.steps.get(step));
+        let message = turn.as_remembered.as_ref().unwrap_or(&turn.message);
         let message = match own.and_then(|it| it.attachments.as_ref()) {
-            Some(files) => overlay(&turn.message, &json!({ "attachments": files })).into(),
-            None => turn.message.clone(),
+            Some(files) => overlay(message, &json!({ "attachments": files })).into(),
+            None => message.clone(),
         };
         let others = turn.questions.iter().filter(|it| step.is_none() || it.step.as_ref() != step);
         let rest = (own.into_iter().flat_map(|it| &it.calls))

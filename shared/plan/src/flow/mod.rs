@@ -14,6 +14,7 @@ mod tools;
 mod written;
 mod yaml;
 
+pub(crate) use self::model_steps::has_callers_text;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;

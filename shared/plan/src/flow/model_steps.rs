@@ -23,6 +23,10 @@ pub(super) fn mentions_files(written: &Value) -> bool {
     }
 }
 
+pub(crate) fn has_callers_text(template: &Template) -> bool {
+    template.references().iter().any(|found| CALLERS_TEXT.contains(&found.text.as_str()))
+}
+
 impl Builder<'_> {
     pub fn agent_node(&self, id: &str, step: &AgentStep, listed: &Listed) -> Node {
         let place = &listed.place;
@@ -73,6 +77,10 @@ impl Builder<'_> {
         place: &str,
     ) -> Node {
         self.check_models(own.as_ref(), place);
+        if schema.is_some() && input["stream"] == true {
+            let why = "cannot be given with `output_schema`, since the caller would get all of the unchecked JSON: remove one";
+            self.refusals.add(Problem::new(join(place, "stream"), why));
+        }
         let schema = self.schema(schema, &join(place, "output_schema"));
         input["output_schema"] = schema.map(|schema| as_literal(schema.source())).into();
         input["models"] = json!(own.as_ref().or(self.model).map(Models::list));
@@ -81,8 +89,7 @@ impl Builder<'_> {
 
     /// A caller's files go with the caller's text, since the model would else answer about what it never saw.
     fn attachments(&self, written: &Option<Value>, prompt: Option<&str>) -> Option<Value> {
-        let references = Template::parse_flow(&prompt.into()).references();
-        let has_text = references.iter().any(|found| CALLERS_TEXT.contains(&found.text.as_str()));
+        let has_text = has_callers_text(&Template::parse_flow(&prompt.into()));
         let usual = (has_text && !self.mentions_files).then(|| "{{trigger._a2a_files}}".into());
         written.clone().or(usual)
     }

@@ -154,6 +154,9 @@ impl Launcher {
                 plan.name
             )));
         }
+        if name.trim().is_empty() {
+            return Err(Error::Invalid("`thread` is empty: name one, or leave it out".to_owned()));
+        }
         check_label("thread", &name)?;
         let owner = client.cloned().unwrap_or_else(|| self.caller.stored_name());
         Ok(Some(ThreadLink { thread: ThreadName { owner, name }, recalls: None }))

@@ -38,7 +38,6 @@ pub struct StartRequest {
     #[serde(deserialize_with = "or_default")]
     pub context: Map<String, Value>,
     /// Makes the run the next turn of the caller's thread of this name, in a flow with `memory`.
-    #[serde(deserialize_with = "scalar")]
     pub thread: Option<String>,
     /// From the request's header.
     #[serde(skip)]

@@ -6,22 +6,35 @@ use serde_json::Value;
 
 use crate::views::{Sight, a2a};
 
-/// Answers the open question with `output`, once for each `key`, and adds both to the run's history.
-/// False if nothing is asked.
-pub fn give_answer(
-    decision: &mut Decision,
-    key: &str,
-    output: Value,
-    message: &Message,
-    sight: Sight,
-) -> Result<bool, Refusal> {
-    let question = a2a::question(decision.run(), sight).filter(|_| !decision.run().has_taken(key));
-    let is_taken = decision.reply(key, output, false)?;
-    if let Some(question) = question.filter(|_| is_taken) {
-        record_message(decision, question);
-        record_message(decision, message.clone());
+pub struct Answer<'a> {
+    /// It is taken once for each.
+    pub key: &'a str,
+    pub output: Value,
+    pub message: &'a Message,
+    /// The id of the only question that may take it.
+    pub question: Option<&'a str>,
+    pub sight: Sight,
+}
+
+impl Answer<'_> {
+    /// Answers the open question, and adds both to the run's history. The inner error says why not.
+    pub fn give(&self, decision: &mut Decision) -> Result<Result<(), &'static str>, Refusal> {
+        if decision.run().has_taken(self.key) {
+            return Ok(Ok(()));
+        }
+        let asked = a2a::question(decision.run(), self.sight);
+        if self.question.is_some_and(|it| asked.as_ref().is_none_or(|asked| asked.id != it)) {
+            return Ok(Err("does not ask that question, so the answer was not kept"));
+        }
+        match decision.reply(self.key, self.output.clone(), false) {
+            Ok(true) => {}
+            Ok(false) => return Ok(Err("asks nothing now, so the message was not kept")),
+            Err(Refusal::Conflict(_)) => return Ok(Err("has ended")),
+            Err(refusal) => return Err(refusal),
+        }
+        asked.into_iter().chain([self.message.clone()]).for_each(|it| record_message(decision, it));
+        Ok(Ok(()))
     }
-    Ok(is_taken)
 }
 
 pub fn record_message(decision: &mut Decision, message: Message) {

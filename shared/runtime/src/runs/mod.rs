@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use convoke_engine::{Namespace, Run};
 
-pub use self::answers::{give_answer, record_message};
+pub use self::answers::{Answer, record_message};
 use self::cache::Cache;
 pub(crate) use self::cache::CallResult;
 pub use self::decider::Decider;

@@ -9,7 +9,7 @@ use super::Runs;
 use super::journal::Journal;
 use super::transaction::Purpose;
 use crate::base::Error;
-use crate::stores::{Thread, ThreadEvent, Threads};
+use crate::stores::{Asker, Thread, ThreadEvent, Threads};
 use crate::views::turn_record;
 
 impl Runs {
@@ -38,19 +38,32 @@ impl Runs {
         Ok((thread.commits() >= commits).then(|| Arc::new(thread.memory(commits))))
     }
 
-    /// The run whose question a message to this thread answers. The thread remembers the message's
-    /// key, so that a repeat of it starts no turn.
-    pub async fn asker_in(&self, id: RunId, key: &str) -> Result<Option<RunId>, Error> {
-        let thread = self.threads().read(id).await?;
-        let (None, Some(&(run, _))) = (thread.routed(key), thread.line().first()) else {
-            return Ok(thread.routed(key));
-        };
-        if self.find(run, |run, _| run.is_asking()).await? != Some(true) {
+    /// The question that a message to this thread answers, if any. `message` is the id that its own turn
+    /// would have. The thread's log decides, so that copies which race agree.
+    pub async fn route(&self, id: RunId, message: RunId) -> Result<Option<Asker>, Error> {
+        if self.find(message, |_, _| ()).await?.is_some() {
             return Ok(None);
         }
-        let routed = ThreadEvent::Routed { run, key: key.to_owned() };
-        let route = |thread: &Thread| thread.routed(key).is_none().then(|| routed.clone());
-        Ok(self.threads().revise(id, route).await?.routed(key))
+        let mut to = None;
+        if let Some(&(run, _)) = self.threads().read(id).await?.line().first() {
+            let question = self.find(run, |run, _| run.question()).await?.flatten();
+            to = question.map(|(_, it)| Asker { run, question: it.id.to_string() });
+        }
+        let routed = ThreadEvent::Routed { message, to };
+        let route = |thread: &Thread| thread.routed(message).is_none().then(|| routed.clone());
+        Ok(self.threads().revise(id, route).await?.routed(message).cloned().flatten())
+    }
+
+    /// A turn that goes on remembers nothing of those after it, and so might repeat what they did.
+    pub async fn check_is_last_turn(&self, id: RunId) -> Result<(), Error> {
+        let look = |run: &Run, _: &Plan| {
+            run.thread_id().zip(run.recalls()).filter(|_| run.turn.state == TurnState::Ended)
+        };
+        let Some((thread, commits)) = self.read(id, look).await? else { return Ok(()) };
+        let thread = self.threads().read(thread).await?;
+        let in_line = || thread.line().into_iter().map(|(run, _)| run).find(|run| *run != id);
+        let later = thread.turn_since(commits, id).or_else(in_line);
+        later.map_or(Ok(()), |later| Err(Error::Conflict(overtaken(id, later))))
     }
 
     /// Tells the run's thread how the run stands, and has the first in line begin. Safe to repeat.
@@ -72,6 +85,11 @@ impl Runs {
         while let Some(&(run, attempt)) = thread.line().first() {
             let (commits, memory) = (thread.commits(), Arc::new(thread.memory(thread.commits())));
             let begin = |decision: &mut Decision| {
+                let recalls = decision.run().recalls().filter(|_| decision.run().awaits_turn());
+                // It was retried just as another message came.
+                if let Some(later) = recalls.and_then(|it| thread.turn_since(it, run)) {
+                    decision.cancel(Some(&overtaken(run, later)))?;
+                }
                 decision.begin_turn(attempt, commits, &memory);
                 Ok(())
             };
@@ -109,4 +127,11 @@ impl Runs {
         }
         self.threads().erase(id, thread).await
     }
+}
+
+fn overtaken(run: RunId, later: RunId) -> String {
+    format!(
+        "the thread of run {run} has gone on with run {later}, whose work it would not know of: \
+         send the thread a new message, or fork the run"
+    )
 }

@@ -24,5 +24,5 @@ pub use pushes::PushConfigs;
 pub use recorded::{PricedReply, RecordedReply};
 pub use secrets::SecretStore;
 pub use signature::SigningKey;
-pub use thread::{Thread, ThreadEvent};
+pub use thread::{Asker, Thread, ThreadEvent};
 pub use threads::Threads;

@@ -14,10 +14,18 @@ pub enum ThreadEvent {
     Joined { run: RunId, attempt: u32 },
     /// With no record, it left before its turn came.
     Left { run: RunId, attempt: u32, record: Option<TurnRecord> },
-    /// The message with this key is for the run's question, and starts no turn.
-    Routed { run: RunId, key: String },
+    /// Where every copy of a message goes: to this question, or else into a turn of its own.
+    /// `message` is the id that such a turn has.
+    Routed { message: RunId, to: Option<Asker> },
     /// All before this is erased.
     Erased,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asker {
+    pub run: RunId,
+    /// The id of its question. Once that is closed it stays so, and so no copy can answer the next.
+    pub question: String,
 }
 
 #[derive(Clone, Default)]
@@ -83,12 +91,18 @@ impl Thread {
         self.events().filter_map(step).any(|(it, known)| it == run && known >= wanted)
     }
 
-    /// The run whose question the message with this key was for.
-    pub fn routed(&self, wanted: &str) -> Option<RunId> {
+    /// `None` if the message has not been routed.
+    pub fn routed(&self, wanted: RunId) -> Option<&Option<Asker>> {
         self.events().rev().find_map(|event| match event {
-            ThreadEvent::Routed { run, key } if key == wanted => Some(*run),
+            ThreadEvent::Routed { message, to } if *message == wanted => Some(to),
             _ => None,
         })
+    }
+
+    /// A turn other than `run`'s that has ended since the thread had this many commits.
+    pub fn turn_since(&self, commits: u64, run: RunId) -> Option<RunId> {
+        let later = self.events().skip(commits.saturating_sub(self.erased) as usize);
+        later.filter_map(record).map(|(it, _)| it).find(|it| *it != run)
     }
 
     /// The turns that have ended, in order. A run that was retried has only its last.

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use convoke_engine::{Run, RunStatus};
-use convoke_plan::TaskKind;
+use convoke_engine::{Run, RunStatus, Task, TaskStatus};
+use convoke_plan::{CallKind, TaskKind};
 use serde_json::{Value, json};
 
 /// How much of a run a caller sees.
@@ -21,7 +21,7 @@ impl Sight {
             task.kind() == TaskKind::Return && !task.dropped && task.output == run.output
         });
         match self {
-            Self::Answer if !has_returned => Cow::Owned(without_workings(&run.output)),
+            Self::Answer if !has_returned => Cow::Owned(last_answer(run)),
             Self::Answer | Self::Whole => Cow::Borrowed(&run.output),
         }
     }
@@ -55,15 +55,46 @@ pub fn answer_text(run: &Run) -> String {
     }
 }
 
-/// Steps' outputs nest, so each is known by its keys.
-fn without_workings(output: &Value) -> Value {
+/// The output of a run with no `return`. If its last step only acts, what was said to the caller stands.
+fn last_answer(run: &Run) -> Value {
+    let done =
+        || run.tasks.iter().rev().filter(|it| it.status == TaskStatus::Completed && !it.dropped);
+    let staffs = Vec::from_iter(done().filter(|it| is_staffs(run, it)).map(|it| &*it.output));
+    let only_acts = |task: &Task| {
+        use CallKind::{CallMcpTool, Http};
+        matches!(
+            task.kind(),
+            TaskKind::Call(Http | CallMcpTool)
+                | TaskKind::Simple
+                | TaskKind::Event
+                | TaskKind::Wait
+        )
+    };
+    let is_no_answer =
+        staffs.contains(&&*run.output) || done().any(|it| only_acts(it) && it.output == run.output);
+    let talks = |it: &&Task| it.has_memory() || it.is_streamed();
+    match done().find(talks).filter(|_| is_no_answer) {
+        Some(task) => json!({ "content": task.output["content"] }),
+        None => without_workings(&run.output, &staffs),
+    }
+}
+
+fn is_staffs(run: &Run, task: &Task) -> bool {
+    let is_for_a_person =
+        matches!(task.kind(), TaskKind::Approval | TaskKind::Human | TaskKind::Wait);
+    run.is_flow() && is_for_a_person && task.question().is_null()
+}
+
+/// Steps' outputs nest, so each is known by its keys, or is one of those that staff gave.
+fn without_workings(output: &Value, staffs: &[&Value]) -> Value {
     let has = |keys: &[&str]| keys.iter().all(|key| output.get(key).is_some());
     let without = |hidden: &[&str]| {
         let keys = output.as_object().into_iter().flatten();
         let kept = keys.filter(|(key, _)| !hidden.contains(&key.as_str()));
-        kept.map(|(key, value)| (key, without_workings(value))).collect()
+        kept.map(|(key, value)| (key, without_workings(value, staffs))).collect()
     };
     match output {
+        _ if staffs.contains(&output) || has(&["by", "comment", "args"]) => json!({}),
         _ if has(&["content"]) && output["usage"].get("input_tokens").is_some() => {
             json!({ "content": output["content"] })
         }
@@ -72,7 +103,7 @@ fn without_workings(output: &Value) -> Value {
         }
         _ if has(&["results", "succeeded", "failed"]) => without(&["failed"]),
         Value::Object(_) => without(&[]),
-        Value::Array(items) => items.iter().map(without_workings).collect(),
+        Value::Array(items) => items.iter().map(|it| without_workings(it, staffs)).collect(),
         other => other.clone(),
     }
 }

@@ -20,6 +20,7 @@ pub fn turn_record(run: &Run, plan: &Plan) -> TurnRecord {
     };
     TurnRecord {
         message: said("user", &opening_text(&run.start.input)),
+        as_remembered: run.message_to_remember(plan).map(|text| said("user", &text)),
         questions: exchanges(run),
         answer: said("assistant", &answer),
         has_failed,

@@ -1,10 +1,12 @@
 //! Messages, which start runs and answer their questions.
 
 use convoke_a2a::{Code, Error, Message, PushConfig};
-use convoke_engine::{Decision, Refusal, Run, RunId, ThreadName};
+use convoke_engine::{Decision, Run, RunId, ThreadName};
 use convoke_runtime::StartRequest;
+use convoke_runtime::base::check_label;
 use convoke_runtime::launch::{Launched, Lineage};
-use convoke_runtime::runs::{Purpose, give_answer, record_message};
+use convoke_runtime::runs::{Answer, Purpose, record_message};
+use convoke_runtime::stores::Asker;
 use convoke_runtime::views::a2a;
 use serde_json::Value;
 use uuid::Uuid;
@@ -47,19 +49,20 @@ impl Exchange {
         push: Option<PushConfig>,
     ) -> Result<RunId, Error> {
         let (key, plan) = (self.key(&message), &self.agent.plan);
-        let thread = message.context_id.clone().filter(|_| plan.has_memory());
-        if let Some(name) = thread
-            && !self.has_task_for(&key).await?
-        {
+        let id = self.task_id(&key);
+        if let Some(name) = message.context_id.clone().filter(|_| plan.has_memory()) {
+            check_label("contextId", &name)?;
             let thread =
                 ThreadName { owner: self.client(), name }.id(&self.identity.namespace, &plan.name);
-            if let Some(asker) = self.runs.asker_in(thread, &key).await?
-                && self.try_to_answer(asker, &message, &key, push.clone(), None).await?.is_ok()
+            if let Some(Asker { run, question }) = self.runs.route(thread, id).await?
+                && self
+                    .try_to_answer(run, &message, &key, push.clone(), Some(&question))
+                    .await?
+                    .is_ok()
             {
-                return Ok(asker);
+                return Ok(run);
             }
         }
-        let id = self.task_id(&key);
         message.context_id.get_or_insert_with(|| id.to_string());
         self.start(id, message, push).await
     }
@@ -96,7 +99,15 @@ impl Exchange {
         };
         let launched = self.launcher.launch_with(id, &launch, false, watcher, begin).await?;
         if matches!(launched, Launched::Earlier { .. }) {
-            self.runs.find(id, |run, _| check_repeat(run, &message)).await?.transpose()?;
+            let erased = || {
+                let why =
+                    "a message with this id came before, and its run was erased: give it a new id";
+                Error::new(Code::INVALID_PARAMS, why)
+            };
+            self.runs
+                .find(id, |run, _| check_repeat(run, &message))
+                .await?
+                .ok_or_else(erased)??;
         }
         if subscriber.is_some() {
             // A repeated message may bring a configuration that the first lacked.
@@ -144,23 +155,16 @@ impl Exchange {
         }
         let output = Value::from(input(&self.agent, message)?);
         let subscriber = self.subscriber(id, push).await?;
-        let answer = |decision: &mut Decision| {
-            let run = decision.run();
-            let open = run.question().map(|(_, open)| open.id.to_string());
-            if question.is_some_and(|it| Some(it) != open.as_deref()) && !run.has_taken(key) {
-                return Ok(Err("does not ask that question, so the answer was not kept"));
+        let answer = Answer { key, output, message, question, sight: self.sight() };
+        let give = |decision: &mut Decision| {
+            let given = answer.give(decision)?;
+            if given.is_ok() {
+                self.peer.watcher.into_iter().for_each(|watcher| decision.watch(watcher));
+                subscribe_once(decision, subscriber.as_deref());
             }
-            match give_answer(decision, key, output.clone(), message, self.sight()) {
-                Ok(true) => {}
-                Ok(false) => return Ok(Err("asks nothing now, so the message was not kept")),
-                Err(Refusal::Conflict(_)) => return Ok(Err("has ended")),
-                Err(refusal) => return Err(refusal.into()),
-            }
-            self.peer.watcher.into_iter().for_each(|watcher| decision.watch(watcher));
-            subscribe_once(decision, subscriber.as_deref());
-            Ok(Ok(()))
+            Ok(given)
         };
-        Ok(self.runs.transact(id, Purpose::Command, answer).await?)
+        Ok(self.runs.transact(id, Purpose::Command, give).await?)
     }
 
     /// Stores the configuration first, so that it is there when the run's first notice is due.
@@ -190,10 +194,8 @@ fn check_repeat(run: &Run, message: &Message) -> Result<(), Error> {
     let known = run.messages.iter().filter(|(_, it)| it["messageId"] == message.id);
     let mut known = known.filter_map(|(_, it)| Message::read(it).ok());
     if known.any(|known| contents(&known) != contents(message)) {
-        let why = format!(
-            "the messageId \"{}\" came before with other content: give each message an id of its own",
-            message.id
-        );
+        let why =
+            "this messageId came before with other content: give each message an id of its own";
         return Err(Error::new(Code::INVALID_PARAMS, why));
     }
     Ok(())

@@ -77,7 +77,7 @@ impl Controls {
 
     /// With `into_children`, sub-workflows are retried in their own runs instead of being started again.
     pub async fn retry(&self, id: RunId, into_children: bool) -> Result<(), Error> {
-        self.check_not_stopped_above(id).await?;
+        self.check_may_go_on(id).await?;
         self.runs.command(id, |decision| decision.retry(into_children)).await?;
         self.runs.reopen_parents(id).await
     }
@@ -89,7 +89,7 @@ impl Controls {
         spender: RunId,
         to: Budget,
     ) -> Result<(), Error> {
-        self.check_not_stopped_above(id).await?;
+        self.check_may_go_on(id).await?;
         self.runs.command(id, |decision| decision.check_retry()).await?;
         let line = self.runs.line_of_waiters(spender).await?;
         let raise =
@@ -117,7 +117,7 @@ impl Controls {
     pub async fn restart(&self, id: RunId, uses_latest: bool) -> Result<(), Error> {
         let allowed = |run: &Run| check_restart(&self.caller, run).map(|()| run.start.clone());
         let start = self.runs.read(id, |run, _| allowed(run)).await??;
-        self.check_not_stopped_above(id).await?;
+        self.check_may_go_on(id).await?;
         if uses_latest && start.inheritance.is_pinned {
             let why = "a flow's whole tree keeps to one release: restart its root instead";
             return Err(Error::Conflict(why.to_owned()));
@@ -183,7 +183,7 @@ impl Controls {
         if let Some(from) = from {
             check_earlier_approvals(&self.caller, &self.runs, from).await?;
         }
-        self.check_not_stopped_above(id).await?;
+        self.check_may_go_on(id).await?;
         let (from, task_input) = (from.map(|from| from.task), task_input.map(Value::Object));
         let rerun = Rerun { from, task_input, input, correlation_id };
         self.runs
@@ -195,8 +195,11 @@ impl Controls {
         self.runs.reopen_parents(id).await
     }
 
-    /// A child that goes on reopens the runs above it, which must not undo a cancel or a kill.
-    async fn check_not_stopped_above(&self, id: RunId) -> Result<(), Error> {
+    /// A child that goes on reopens the runs above it, which must not undo a cancel or a kill, nor
+    /// take a thread back.
+    async fn check_may_go_on(&self, id: RunId) -> Result<(), Error> {
+        let root = self.runs.line_of_waiters(id).await?.pop().unwrap_or(id);
+        self.runs.check_is_last_turn(root).await?;
         let Some(above) = self.runs.stopped_ancestor(id).await? else { return Ok(()) };
         Err(Error::Conflict(format!(
             "run {id} works for run {above}, which was cancelled or killed: retry run {above} instead"

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use convoke_a2a::{Message, Part, Role};
-use convoke_engine::{Decision, Refusal, RunId, overlay, text_input};
+use convoke_engine::{Decision, RunId, overlay, text_input};
 use convoke_runtime::launch::{Launcher, Lineage};
-use convoke_runtime::runs::{Purpose, Runs, give_answer};
+use convoke_runtime::runs::{Answer, Purpose, Runs};
+use convoke_runtime::stores::Asker;
 use convoke_runtime::views::Sight;
 use convoke_runtime::{Error, Identity, Runtime, Scope, StartRequest};
 use serde_json::Value;
@@ -48,27 +49,18 @@ impl Starts {
         request: &StartRequest,
     ) -> Result<Option<RunId>, Error> {
         let key = request.idempotency_key.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
-        let started = self.launcher.keyed_id(&request.name, &key, 0);
-        if self.runs.find(started, |_, _| ()).await?.is_some() {
+        let own_turn = self.launcher.keyed_id(&request.name, &key, 0);
+        let Some(Asker { run, question }) = self.runs.route(thread, own_turn).await? else {
             return Ok(None);
-        }
-        let Some(asker) = self.runs.asker_in(thread, &key).await? else { return Ok(None) };
+        };
         let input = Value::from(request.input.clone());
         let (part, output) = match input["message"].as_str() {
             Some(text) => (Part::text(text), overlay(&text_input(&text.into()), &input)),
             None => (Part::data(input.clone()), input),
         };
-        let message = Message::new(&key, Role::User, vec![part]);
-        let answer = |decision: &mut Decision| match give_answer(
-            decision,
-            &key,
-            output.clone(),
-            &message,
-            Sight::Answer,
-        ) {
-            Err(Refusal::Conflict(_)) => Ok(false),
-            other => Ok(other?),
-        };
-        Ok(self.runs.transact(asker, Purpose::Command, answer).await?.then_some(asker))
+        let (message, question) = (&Message::new(&key, Role::User, vec![part]), Some(&*question));
+        let answer = Answer { key: &key, output, message, question, sight: Sight::Answer };
+        let give = |decision: &mut Decision| Ok(answer.give(decision)?);
+        Ok(self.runs.transact(run, Purpose::Command, give).await?.is_ok().then_some(run))
     }
 }

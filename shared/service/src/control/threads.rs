@@ -140,7 +140,7 @@ impl Threads {
         };
         let id = ThreadName { owner, name: name.to_owned() }.id(&self.caller.namespace, flow);
         let thread = self.runs.threads().read(id).await?;
-        if thread.events().next().is_none() {
+        if thread.runs().is_empty() {
             return Err(Error::NotFound(format!(
                 "this caller has no thread \"{name:.256}\" with \"{flow:.256}\""
             )));

@@ -78,7 +78,7 @@ impl Agents {
         let release = self.catalog.current_release(&self.caller.namespace).await?;
         let entry = served_entry(&self.settings, &release, name).ok_or_else(|| {
             let cure = match self.settings.serves_agents {
-                true => "register it with \"metadata\": {\"a2a.enabled\": true}",
+                true => "give a flow `a2a: {enabled: true}`, or a workflow \"metadata\": {\"a2a.enabled\": true}",
                 false => "CONVOKE_A2A is off",
             };
             Error::NotFound(format!("no agent \"{name}\" is served here: {cure}"))

@@ -12,6 +12,8 @@ use super::process::Process;
 use crate::control::ForkRequest;
 use crate::work::Poll;
 
+pub const THREAD: &str = "thread";
+
 #[derive(Clone, Debug)]
 pub enum Job {
     Signals(RunId, Vec<Signal>),
@@ -26,6 +28,8 @@ pub enum Job {
     Answer(TaskId),
     /// Of `main`, with this key.
     Start(String),
+    /// A message to `main` in `THREAD`. Its text is its key too.
+    Say(String),
     Control(RunId, Control),
     Fork {
         original: RunId,
@@ -90,6 +94,14 @@ impl Job {
                 memory.state().audit.start_was_taken(run);
                 Ok(())
             }
+            Self::Say(text) => {
+                let request = StartRequest {
+                    thread: Some(THREAD.to_owned()),
+                    input: [("message".to_owned(), json!(text))].into_iter().collect(),
+                    ..keyed_start("main", &text)
+                };
+                process.session.starts().start(&request).await.map(drop)
+            }
             Self::Control(run, control) => {
                 let since = memory.state().audit.last_commit(run);
                 control.send(process, run).await?;
@@ -121,7 +133,7 @@ impl Job {
             Self::Dispatch(dispatch) => Some(dispatch.run),
             Self::Report(task, _) | Self::Answer(task) => Some(task.run),
             Self::Fork { original, .. } => Some(*original),
-            Self::Sweep | Self::Recover | Self::Poll(_) | Self::Start(_) => None,
+            Self::Sweep | Self::Recover | Self::Poll(_) | Self::Start(_) | Self::Say(_) => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod audit;
 mod children;
+mod conversations;
 mod durability;
 mod jobs;
 mod limits;

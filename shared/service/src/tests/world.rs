@@ -342,7 +342,7 @@ impl World {
                     state.carry(pause, Job::Signals(run, signals));
                 }
                 Job::Dispatch(_) => state.carry(pause, job),
-                Job::Report(..) | Job::Start(_) | Job::Fork { .. } | Job::Recover => {
+                Job::Report(..) | Job::Start(_) | Job::Say(_) | Job::Fork { .. } | Job::Recover => {
                     state.plan(pause, job)
                 }
                 Job::Sweep | Job::Poll(_) | Job::Answer(_) | Job::Control(..) => {}

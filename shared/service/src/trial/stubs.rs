@@ -89,7 +89,11 @@ impl StandIn for Stubs {
         if let Some(tool) = run.tool_of(plan, task) {
             return Some(Given::Output(output_of(tool, stub)));
         }
-        let is_http = run.node(plan, task).ok()?.step.written_as == Some(StepType::Http);
+        let written_as = run.node(plan, task).ok()?.step.written_as;
+        if written_as == Some(StepType::Ask) && stub.is_string() {
+            return Some(Given::Output(json!({ "content": stub, "data": null, "files": [] })));
+        }
+        let is_http = written_as == Some(StepType::Http);
         Some(
             match stub["status"].as_u64().filter(|status| is_http && !(200..300).contains(status)) {
                 Some(status) => Given::Failure(

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use convoke_calls::json::as_text;
 use convoke_calls::model::flow::Entry;
-use convoke_calls::{TaskNo, TaskStatus, ToolOutput};
+use convoke_calls::{Cause, TaskNo, TaskStatus, ToolOutput};
 use convoke_plan::{Plan, TaskKind};
 use serde_json::json;
 
@@ -13,9 +14,11 @@ use super::tool_result;
 use crate::state::{Compaction, Json, Role, Run, StepMemory, StepRecord, Task};
 
 const MAY_HAVE_RUN: &str = "[The call was sent, and may have taken effect.]";
+const WITHHELD: &str = "[The call was made, but its result is not kept.]";
+const LEFT_OUT: &str = "[A message that is not kept.]";
 
 impl Task {
-    pub(super) fn has_memory(&self) -> bool {
+    pub fn has_memory(&self) -> bool {
         self.kind() == TaskKind::AgentLoop && self.spec.input["memory"] == true
     }
 }
@@ -31,6 +34,25 @@ impl Run {
     pub(super) fn remembered(&self, owner: TaskNo) -> impl ExactSizeIterator<Item = Entry<'_>> {
         let messages = self.memory_of(owner).map_or(&[][..], |memory| &memory.messages);
         messages.iter().map(|(_, message)| Entry::Given(Cow::Borrowed(message)))
+    }
+
+    /// What later turns' models get in place of the caller's message, if they are not to get that. One
+    /// that a hook or a provider refused would have them refused too.
+    pub fn message_to_remember(&self, plan: &Plan) -> Option<String> {
+        let mut steps = self.shown_tasks().filter(|(_, task)| task.has_memory());
+        let took_it = |(_, call): (TaskNo, &Task)| {
+            call.asks_model()
+                && call.has_called
+                && call.status != TaskStatus::FailedWithTerminalError
+        };
+        if matches!(self.outcome(), Some(Cause::Denied | Cause::Failed))
+            && !steps.any(|(owner, _)| self.members(owner).any(took_it))
+        {
+            return Some(LEFT_OUT.to_owned());
+        }
+        let first = self.shown_tasks().find(|(_, task)| task.has_memory());
+        let goal = || first.map_or(LEFT_OUT.to_owned(), |(_, it)| as_text(&it.spec.input["goal"]));
+        (!plan.gives_message_to_memory()).then(goal)
     }
 
     /// By their ids, what the `memory` steps add to the thread.
@@ -71,6 +93,10 @@ impl Run {
 
     /// A call that its turn did not wait for must not read as one that never ran, or it would be made again.
     fn result_to_remember(&self, plan: &Plan, task: &Task) -> ToolOutput {
+        // A hook may have denied the turn for this very result.
+        if self.outcome() == Some(Cause::Denied) && task.has_called {
+            return ToolOutput::of(WITHHELD.to_owned());
+        }
         let late = task
             .late_output
             .as_ref()

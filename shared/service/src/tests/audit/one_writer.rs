@@ -18,7 +18,13 @@ pub(super) type Recoveries = BTreeMap<u64, BTreeSet<RunId>>;
 
 impl Audit {
     pub fn conflicted(&mut self, id: RunId, weather: &Weather) {
-        require!(self, ALONE, !weather.has_one_writer, "it raced with itself for run {id}");
+        let is_thread = self.replicas.get(&id).is_some_and(|it| !it.journal.run.is_started());
+        require!(
+            self,
+            ALONE,
+            !weather.has_one_writer || is_thread,
+            "it raced with itself for run {id}"
+        );
     }
 
     pub fn queued(&mut self, message: &Message, weather: &Weather) {
