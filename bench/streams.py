@@ -1,4 +1,4 @@
-"""How soon a model's text reaches a listener, and what streams hold. Run it with bench/run.sh limits."""
+"""How soon text reaches a listener, and what streams hold. Run it with bench/run.sh limits."""
 
 import asyncio
 import json
@@ -8,7 +8,6 @@ import time
 from urllib.parse import urlsplit
 
 from limits import REPEATS, Model, allow_many_files, peak_mebibytes, serving
-
 from support import Json, Server
 from support.agents import put_flow
 from support.conversations import SERVED, run_input

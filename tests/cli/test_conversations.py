@@ -90,7 +90,11 @@ def test_a_cut_stream_is_paid_for_and_its_text_is_taken_back(server, mock):
 
 def test_the_calls_key_is_in_no_delta(serve, mock):
     key = "sk-a-key-as-long-as-a-real-one"
-    talker(client := serve(env={"OPENAI_BASE_URL": f"{mock.url}/ollama/v1", "OPENAI_API_KEY": key}).client)
+    talker(
+        client := serve(
+            env={"OPENAI_BASE_URL": f"{mock.url}/ollama/v1", "OPENAI_API_KEY": key}
+        ).client
+    )
     mock.http("/ollama/v1/chat/completions", openai(f"It is {key}."))
 
     heard = events(client, "/ag-ui/talk", run_input("t", "Tell."))
@@ -253,7 +257,8 @@ def test_a_conversation_is_moved_in_mid_question_and_replayed(serve, mock, cli):
 
     assert words_of(say(there, desk.name, "Friday", "t")) == "Booked for Friday."
     all_said = recital(["I am Ada.", "Book it.", "Friday", "Bye."])
-    assert words_of(last := say(there, desk.name, "Bye.", "t")) == all_said
+    last = say(there, desk.name, "Bye.", "t")
+    assert words_of(last) == all_said
     command(there, "export", "--all", "-o", cli.home / "all")
     cli("replay", "all", "flows").exits(0)
 

@@ -37,7 +37,9 @@ def test_the_ag_ui_client(convoke, mock, scopes):
     kinds = {it["type"] for turn in turns for it in turn["heard"]}
     work = {"TOOL_CALL_START", "TOOL_CALL_RESULT", "SUBAGENT_STARTED", "SUBAGENT_FINISHED"}
     assert kinds & work == (work if "read" in scopes else set())
-    assert transcript(caller, desk.name, "t") == [it for pair in zip(SAID, HEARD, strict=True) for it in pair]
+    assert transcript(caller, desk.name, "t") == [
+        it for pair in zip(SAID, HEARD, strict=True) for it in pair
+    ]
 
 
 @pytest.mark.parametrize(

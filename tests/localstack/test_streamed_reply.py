@@ -1,4 +1,4 @@
-"""LocalStack cannot stream a reply. So the function that streams runs here, on the stack's resources
+"""LocalStack cannot stream a reply. So the streamer runs here, on the stack's resources
 and a stand-in for Lambda's runtime API, while the stack's worker relays the model's text to it.
 """
 

@@ -138,5 +138,7 @@ def test_only_conversations_go_to_the_function_that_streams(streaming):
     streamed = [path for path, it in integrations.items() if "responseTransferMode" in it]
     flags = [at(it, "Environment.Variables.CONVOKE_STREAMS") for it in plan["Lambda::Function"]]
     paths = ["/a2a/{proxy+}", "/ag-ui/{proxy+}", "/api/workflow/{id}/stream"]
-    assert (sorted(streamed), flags.count("true")) == ((paths, 1) if streaming == "true" else ([], 0))
+    assert (sorted(streamed), flags.count("true")) == (
+        (paths, 1) if streaming == "true" else ([], 0)
+    )
     assert len(plan["Lambda::Permission"]) == 2 + flags.count("true")

@@ -55,7 +55,10 @@ def test_a_long_call_is_streamed_although_nobody_listens(client, mock, limit, is
 
 
 def test_a_caller_who_may_not_stream_is_answered_whole(client, mock):
-    error = {"message": "Your organization must be verified to stream this model.", "param": "stream"}
+    error = {
+        "message": "Your organization must be verified to stream this model.",
+        "param": "stream",
+    }
     StandIns(mock, lambda it: Answer({"error": error}, 400) if it.is_streamed else "Done.")
     name = served(client, "openai/gpt-4.1")
     assert shown(events(client, f"/ag-ui/{name}", run_input("t", "Hi."))) == ["Done."]

@@ -18,7 +18,7 @@ QUESTION = "Which day suits you?"
 
 
 class Desk:
-    """The root repeats all that it has been told. Told to book, it has its grandchild ask the day."""
+    """The root repeats all that it was told. Told to book, it has its grandchild ask the day."""
 
     def __init__(self, client: Client, mock: Mock, **keys: Json) -> None:
         stem = uuid.uuid4().hex[:8]
@@ -28,7 +28,7 @@ class Desk:
             put_flow(client, ref, self.flow(level, **keys))
 
     def flow(self, level: str, **keys: Json) -> Json:
-        agent = {
+        agent: Json = {
             "id": "work",
             "type": "agent",
             "goal": "{{trigger.message}}",
@@ -97,7 +97,10 @@ def run_input(thread: str, text: str, *earlier: Json, **more: Json) -> Json:
 
 def events(client: Client, path: str, body: Json = None) -> Generator[Json, None, None]:
     """Those of an event stream, as they come. It is asked for when the first is."""
-    base, key = urlsplit(client.url), {"Authorization": f"Bearer {client.key}"} if client.key else {}
+    base, key = (
+        urlsplit(client.url),
+        {"Authorization": f"Bearer {client.key}"} if client.key else {},
+    )
     with closing(HTTPConnection(base.netloc, timeout=PATIENCE)) as http:
         data = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json", **key}

@@ -39,7 +39,6 @@ impl Fields {
         Self(form_urlencoded::parse(encoded).into_owned().take(MOST).collect())
     }
 
-    /// A blank field is absent.
     /// A blank field counts as absent.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.as_typed(name).filter(|value| !value.trim().is_empty())

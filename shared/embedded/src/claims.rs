@@ -2,19 +2,21 @@
 //! leases at once.
 
 use std::collections::{HashMap, HashSet};
+use std::future::ready;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use convoke_runtime::Millis;
 use convoke_runtime::ports::{Claim, Claims, PortError, PortResult, Written};
 use parking_lot::Mutex;
-use rusqlite::OptionalExtension;
+use rusqlite::{Connection, OptionalExtension};
 
 use crate::database::Database;
 use crate::in_flight::InFlight;
 
 /// How long after its end a lease that nobody forgot is kept.
 const ABANDONED_AFTER: Millis = 24 * 60 * 60 * 1000;
+const RECORDING: &str = "recording an outcome";
 
 pub(crate) struct LocalClaims {
     database: Database,
@@ -59,6 +61,22 @@ impl LocalClaims {
         self.database.look_up("reading a claim", |sql| {
             let select = "SELECT body FROM outcomes WHERE key = ?";
             sql.prepare_cached(select)?.query_row([key], |row| row.get(0)).optional()
+        })
+    }
+
+    /// The change that stores an outcome, if `token` has the lease. The lease holds until that is dropped.
+    fn insertion(
+        &self,
+        key: &str,
+        token: &str,
+        outcome: Vec<u8>,
+    ) -> Option<impl Fn(&Connection) -> rusqlite::Result<Written> + Clone + use<>> {
+        let pin = self.with_lease(key, token, |lease| lease.pin.clone())?;
+        self.recorded.lock().insert(key.to_owned());
+        let row = Arc::new((key.to_owned(), outcome, pin));
+        Some(move |sql: &Connection| {
+            let insert = "INSERT INTO outcomes VALUES (?, ?) ON CONFLICT DO NOTHING";
+            sql.prepare_cached(insert)?.execute((&row.0, &row.1)).map(|_| Written::Done)
         })
     }
 
@@ -124,21 +142,19 @@ impl Claims for LocalClaims {
     }
 
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
-        let Some(pin) = self.with_lease(key, token, |lease| lease.pin.clone()) else {
+        let Some(insert) = self.insertion(key, token, outcome) else {
             return Ok(Written::Conflict);
         };
-        self.recorded.lock().insert(key.to_owned());
-        let record = |_| {
-            let (key, outcome, pin) = (key.to_owned(), outcome.clone(), pin.clone());
-            self.database.write_unhurried("recording an outcome", move |sql| {
-                let _held_until_the_transaction_ends = &pin;
-                let insert = "INSERT INTO outcomes VALUES (?, ?) ON CONFLICT DO NOTHING";
-                sql.prepare_cached(insert)?.execute((&key, &outcome))?;
-                Ok(Written::Done)
-            })
-        };
         // The call is paid for, so a full disk must not cost its outcome.
-        self.database.until_there_is_room(record).await
+        self.database.until_there_is_room(|_| self.database.write(RECORDING, insert.clone())).await
+    }
+
+    async fn record_ahead(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
+        let Some(insert) = self.insertion(key, token, outcome) else {
+            return Ok(Written::Conflict);
+        };
+        let queue = |_| ready(self.database.write_ahead(RECORDING, insert.clone()));
+        self.database.until_there_is_room(queue).await.map(|()| Written::Done)
     }
 
     fn forget(&self, mut keys: Vec<String>) {

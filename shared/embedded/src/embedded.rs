@@ -8,6 +8,7 @@ use convoke_runtime::ports::Backend;
 use crate::board::LocalBoard;
 use crate::claims::LocalClaims;
 use crate::database::{Database, OpenError};
+use crate::documents::LocalDocuments;
 use crate::in_flight::InFlight;
 use crate::log::LocalLog;
 use crate::queues::{self, Handlers, Inbox};
@@ -34,7 +35,7 @@ impl Embedded {
             claims: Arc::new(claims.map_err(|cause| OpenError::unusable(dir, cause))?),
             log: Arc::new(LocalLog::new(database.clone())),
             wake: Arc::new(database.clone()),
-            documents: Arc::new(database.clone()),
+            documents: Arc::new(LocalDocuments::new(database.clone())),
             index: Arc::new(database.clone()),
             queues: Arc::new(outbox),
             secrets: Arc::new(Environment),

@@ -91,7 +91,12 @@ def anthropic(reply: Json) -> Iterator[Json]:
 
 def responses(reply: Json) -> Iterator[Json]:
     def events() -> Iterator[tuple[str, Json]]:
-        begun = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        begun: Json = {
+            "status": "in_progress",
+            "output": [],
+            "usage": None,
+            "incomplete_details": None,
+        }
         yield "created", {"response": reply | begun}
         for index, item in enumerate(reply["output"]):
             blank = {key: type(item[key])() for key in ("content", "arguments") if key in item}

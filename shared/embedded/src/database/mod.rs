@@ -59,7 +59,7 @@ impl Database {
         answer.map_err(|cause| PortError::new(doing, cause))
     }
 
-    /// As `write`, after a moment's wait for other writes. A call under a budget makes three such,
+    /// As `write`, after a moment's wait for other writes. A call under a budget makes two such,
     /// and syncs are most of their cost.
     pub async fn write_unhurried(
         &self,
@@ -83,6 +83,15 @@ impl Database {
             .writer
             .defer(Deferred { change, version })
             .map_err(|cause| PortError::new(doing, cause))
+    }
+
+    /// Returns at once. The change commits no later than any write that follows.
+    pub fn write_ahead(
+        &self,
+        doing: &str,
+        change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
+    ) -> PortResult<()> {
+        self.0.writer.put_ahead(Box::new(change)).map_err(|cause| PortError::new(doing, cause))
     }
 
     /// Retries `work` for as long as it fails while the disk is full. `work` is told whether this

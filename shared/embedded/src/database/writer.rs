@@ -47,6 +47,8 @@ struct Waiting {
     /// When those are to be made.
     writes_due: Option<Instant>,
     deferred: Vec<Deferred>,
+    /// Deferred writes that go with the next transaction, whatever that is for.
+    ahead: Vec<Deferred>,
     /// When the deferred writes are to be made.
     due: Option<Instant>,
     needs_sync: bool,
@@ -140,6 +142,20 @@ impl Writer {
         self.shared.wake_writer.notify_one();
         Ok(())
     }
+
+    /// As `defer`, but no later write is committed without it.
+    pub fn put_ahead(&self, change: Change) -> Result<(), String> {
+        let mut waiting = self.shared.waiting.lock();
+        if let Some(failure) = &waiting.failure {
+            return Err(failure.clone());
+        }
+        waiting.ahead.push(Deferred { change, version: None });
+        if waiting.due.is_none() {
+            waiting.due = Some(Instant::now() + DEFER_FOR);
+            self.shared.wake_writer.notify_one();
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Writer {
@@ -184,13 +200,13 @@ impl Committer {
                 // After a failure they are always included, since a success clears the failure.
                 let takes_deferred = is_due || waiting.failure.is_some();
                 waiting.due = waiting.due.filter(|_| !takes_deferred);
+                let mut deferred = mem::take(&mut waiting.ahead);
+                if takes_deferred {
+                    deferred.append(&mut waiting.deferred);
+                }
                 return Batch {
                     writes: mem::take(&mut waiting.writes),
-                    deferred: if takes_deferred {
-                        mem::take(&mut waiting.deferred)
-                    } else {
-                        Vec::new()
-                    },
+                    deferred,
                     needs_sync: mem::take(&mut waiting.needs_sync),
                     closing: waiting.closing,
                 };

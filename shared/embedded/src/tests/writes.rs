@@ -27,6 +27,25 @@ fn refuse_inserts(sql: &Connection, table: &str) {
 }
 
 #[tokio::test]
+async fn no_charge_is_stored_without_the_outcome_that_was_recorded_ahead_of_it() -> PortResult<()> {
+    let (_dir, Backend { claims, documents, .. }, sql) = open();
+    assert_eq!(documents.put("budget", 0, vec![1]).await?, Written::Done);
+    assert_eq!(claims.take("call", "me", 0, 10).await?, Claim::Taken);
+    refuse_inserts(&sql, "outcomes");
+
+    assert_eq!(claims.record_ahead("call", "me", vec![7]).await?, Written::Done);
+    assert!(documents.put("budget", 1, vec![2]).await.is_err());
+    assert_eq!(documents.get("budget").await?.unwrap().body, [1]);
+
+    sql.execute_batch("DROP TRIGGER refuse").unwrap();
+    // A try that began before the cure may still fail this one.
+    let _ = documents.put("other", 0, vec![]).await;
+    assert_eq!(documents.put("budget", 1, vec![2]).await?, Written::Done);
+    assert_eq!(claims.take("call", "other", 20, 30).await?, Claim::Done(vec![7]));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_summary_that_cannot_be_stored_holds_back_the_removal_of_its_wake_record()
 -> PortResult<()> {
     let (_dir, Backend { log, wake, index, .. }, sql) = open();

@@ -49,10 +49,9 @@ impl Decision<'_> {
         }
         let task = self.task(number);
         if task.is_open() {
-        } else if task.kind().form() == Form::Joining
-            || task.passes.is_some()
-            || task.kind().is_lane()
-        {
+            return;
+        }
+        if task.kind().form() == Form::Joining || task.passes.is_some() || task.kind().is_lane() {
             self.emit(Event::Reopened(number));
         } else if let Some(node) = self.node(number) {
             self.retry_task(number, &node, 0);

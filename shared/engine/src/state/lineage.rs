@@ -56,16 +56,14 @@ impl Run {
 
     /// The run that this attempt may have started. Only that run's `origin` proves it.
     pub fn possible_child(&self, task: &Task) -> Option<RunId> {
-        let named = |key: &str| {
-            let output = task.late_output.as_ref().unwrap_or(&task.output);
-            output[key].as_str()?.parse().ok()
-        };
+        let output = task.late_output.as_ref().unwrap_or(&task.output);
+        let named = |key: &str| output[key].as_str()?.parse().ok();
         let is_local = task.delegation.as_ref().is_some_and(|d| d.is_local && d.key.is_none());
         let derived = || (is_local && task.started.is_some()).then(|| self.unkeyed_child(task));
         task.followed_run().or_else(derived).or_else(|| match task.kind() {
             TaskKind::SubWorkflow => named("subWorkflowId"),
             TaskKind::StartWorkflow => named("workflowId"),
-            TaskKind::Call(CallKind::Agent) => named("taskId").or_else(|| named("task_id")),
+            TaskKind::Call(CallKind::Agent) => remote_task(output)?.parse().ok(),
             _ => None,
         })
     }

@@ -93,6 +93,11 @@ pub trait Claims: Send + Sync {
     /// Stores the outcome, if `token` was the last to take the lease. Safe to repeat.
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written>;
 
+    /// As `record`, but it may return sooner, if no later write to any port can be durable without it.
+    async fn record_ahead(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
+        self.record(key, token, outcome).await
+    }
+
     /// Says that the log no longer needs these claims. They may go now, later or by expiry.
     fn forget(&self, keys: Vec<String>);
 }

@@ -14,8 +14,10 @@ use crate::ports::{Relay, claim_key};
 /// How often text goes through the relay. Each time is a write, and a read for each listener.
 const RELAY_PACE: Duration = Duration::from_millis(250);
 
+type Text = watch::Sender<String>;
+
 pub struct LiveTexts {
-    texts: Mutex<HashMap<(RunId, CallNo), Weak<watch::Sender<String>>>>,
+    texts: Mutex<HashMap<(RunId, CallNo), Weak<Text>>>,
     relay: Option<Arc<dyn Relay>>,
 }
 
@@ -23,7 +25,7 @@ pub struct LiveTexts {
 #[derive(Clone)]
 pub struct LiveText {
     key: String,
-    text: Arc<watch::Sender<String>>,
+    text: Arc<Text>,
     changes: watch::Receiver<String>,
     relay: Option<Arc<dyn Relay>>,
 }

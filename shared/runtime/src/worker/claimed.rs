@@ -132,7 +132,7 @@ impl ClaimedCalls {
         if let Some(payer) = payer.filter(Payer::has_accounts) {
             // Record the reply before charging, or a crash in between would have the call made and
             // paid for again.
-            self.record(lease.take(), &outcome).await;
+            self.store(lease.take(), &outcome, true).await;
             // Even if nothing was spent: a worker that crashed may have left the attempt in the accounts.
             self.budgets.settle(&payer, usage).await?;
         }
@@ -153,9 +153,16 @@ impl ClaimedCalls {
     /// Records the outcome with its claim. If that fails, the outcome is still reported, and may
     /// reach the log that way.
     pub(super) async fn record(&self, lease: Option<Box<Lease>>, outcome: &Outcome) {
+        self.store(lease, outcome, false).await;
+    }
+
+    async fn store(&self, lease: Option<Box<Lease>>, outcome: &Outcome, is_ahead: bool) {
         let Some(Lease { key, token, usage }) = lease.map(|it| *it) else { return };
         let Ok(outcome) = encode(&PricedReply { outcome, usage }) else { return };
-        let record = || self.claims.record(&key, &token, outcome.clone());
+        let record = || match is_ahead {
+            true => self.claims.record_ahead(&key, &token, outcome.clone()),
+            false => self.claims.record(&key, &token, outcome.clone()),
+        };
         if let Err(error) = record.retry(RECORD_BACKOFF).await {
             tracing::warn!(claim = key, %error, "an outcome was not recorded");
         }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Assembler, Assembly, merge};
+use super::{Assembler, Assembly, Fields, merge};
 
 pub(super) const ASSEMBLER: Assembler = Assembler { add, finish };
 
@@ -10,11 +10,9 @@ fn add(assembly: &mut Assembly, event: &Value) {
     let index = &event["output_index"];
     match event["type"].as_str().unwrap_or_default() {
         "response.output_item.added" => merge(assembly.item(index), &event["item"]),
-        "response.output_text.delta" => {
-            // Whether a comment is part of the answer is known only at the end.
-            if assembly.item(index).get("phase").is_none_or(|phase| phase != "commentary") {
-                assembly.say(&event["delta"]);
-            }
+        // Whether a comment is part of the answer is known only at the end.
+        "response.output_text.delta" if !is_comment(assembly.item(index)) => {
+            assembly.say(&event["delta"])
         }
         "response.completed" | "response.incomplete" | "response.failed" => {
             merge(&mut assembly.body, &event["response"]);
@@ -22,6 +20,10 @@ fn add(assembly: &mut Assembly, event: &Value) {
         }
         _ => {}
     }
+}
+
+fn is_comment(item: &Fields) -> bool {
+    item.get("phase").is_some_and(|phase| phase == "commentary")
 }
 
 fn finish(assembly: Assembly) -> Value {
