@@ -5,6 +5,7 @@ use std::sync::Arc;
 use convoke_engine::{
     Decision, Json, KeptResults, OwnRules, RunId, Start, TaskId, ThreadLink, ThreadName, Trace,
 };
+use convoke_expr::snug_copy;
 use convoke_plan::Plan;
 use serde_json::{Map, Value};
 
@@ -110,7 +111,10 @@ impl Launcher {
             version: plan.version,
             definition,
             release: release.hash.clone(),
-            input: self.checked_input(&plan, request.input.clone())?,
+            input: self.checked_input(
+                &plan,
+                request.input.iter().map(|(key, it)| (key.clone(), snug_copy(it))).collect(),
+            )?,
             variables: Json::new(plan.variables.clone().into()),
             timeout: plan.timeout,
             correlation_id: request.correlation_id.clone().or_else(|| request.thread.clone()),

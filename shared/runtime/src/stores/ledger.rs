@@ -23,14 +23,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 const BYTES_FOR_A_MILLISECOND: usize = 4 << 10;
 const SMALL: usize = 8 << 10;
 
-pub trait Revisable:
-    Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + 'static
-{
-}
-impl<D: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + 'static> Revisable
-    for D
-{
-}
+/// Equal ones must be encoded alike.
+pub trait Revisable: Default + Serialize + DeserializeOwned + Send + 'static {}
+impl<D: Default + Serialize + DeserializeOwned + Send + 'static> Revisable for D {}
 
 pub struct Ledger {
     documents: Arc<dyn Documents>,
@@ -54,7 +49,8 @@ struct Work<D> {
 
 struct Draft<D> {
     version: u64,
-    before: D,
+    /// As it is stored, which is smaller than a copy.
+    before: Vec<u8>,
     after: D,
     /// How many callers had arrived when the read began.
     arrivals: u64,
@@ -139,11 +135,11 @@ impl Ledger {
     }
 
     async fn read<D: Revisable>(&self, key: &str, arrivals: u64) -> Result<Draft<D>, Error> {
-        let (version, before) = match self.documents.get(key).await? {
-            Some(stored) => (stored.version, decode("the ledger", &stored.body)?),
-            None => (0, D::default()),
+        let (version, after, before) = match self.documents.get(key).await? {
+            Some(stored) => (stored.version, decode("the ledger", &stored.body)?, stored.body),
+            None => (0, D::default(), encode(&D::default())?),
         };
-        Ok(Draft { version, after: D::clone(&before), before, arrivals, fate: Arc::default() })
+        Ok(Draft { version, after, before, arrivals, fate: Arc::default() })
     }
 }
 
@@ -151,10 +147,11 @@ impl<D: Revisable> Draft<D> {
     async fn write(self, documents: Arc<dyn Documents>, key: String, conflicts: u32) {
         let Self { version, before, after, arrivals, fate } = self;
         let put = async move {
-            if after == before {
+            let body = encode(&after)?;
+            if body == before {
                 return Ok((Fate::Unchanged { arrivals }, Duration::ZERO));
             }
-            let body = encode(&after)?;
+            drop((before, after));
             let rest = body.len().saturating_sub(SMALL) / BYTES_FOR_A_MILLISECOND;
             let backoff = (FIRST_BACKOFF * (conflicts + 1).pow(2)).min(LONGEST_BACKOFF);
             Ok::<_, Error>(match documents.put(&key, version, body).await? {

@@ -1,5 +1,6 @@
 //! What a worker does while it holds a call's claim: finds room, sends the call, and prices the reply.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,9 @@ use crate::stores::{PricedReply, RecordedReply};
 const LONGEST_STALL: Millis = 10_000;
 const CHECK_FOR_KILL: Duration = Duration::from_secs(5);
 const CHECK_FOR_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// By reference, since each function that passes it on would else hold a copy.
+type Killed<'a, 'w> = Pin<&'a mut Notified<'w>>;
 
 /// What the log says of a call that its run still waits for.
 struct Wanted {
@@ -114,7 +118,7 @@ impl Sender {
         is_retaken: bool,
     ) -> Result<Called, Error> {
         let watch = self.runs.watch_for_kill(dispatch.run);
-        let killed = watch.killed();
+        let killed = pin!(watch.killed());
         // A claim is forgotten once the log has its outcome, so the log is asked after claiming.
         let Some(wanted) = self.wanted(dispatch).await? else { return Ok(Called::Unwanted) };
         if wanted.intent == Intent::Collect && !is_retaken {
@@ -155,7 +159,7 @@ impl Sender {
         prepared: &mut Prepared,
         mcp: Option<Box<McpUse>>,
         payer: Option<&Payer>,
-        killed: Notified<'_>,
+        killed: Killed<'_, '_>,
     ) -> Result<Called, Error> {
         let (share, reserved) =
             match Box::pin(self.clear(dispatch, wanted, prepared, payer)).await? {
@@ -224,7 +228,7 @@ impl Sender {
         wanted: &Wanted,
         prepared: &Prepared,
         mcp: Option<Box<McpUse>>,
-        killed: Notified<'_>,
+        killed: Killed<'_, '_>,
     ) -> Result<Reply, Error> {
         if let Some(used) = mcp {
             let cut_off = self.until_cancelled(run, used.task, killed);
@@ -243,7 +247,7 @@ impl Sender {
 
     /// Resolves when the run is killed. `killed` signals a kill in this process, and the log is
     /// polled for a kill in any other.
-    async fn until_killed(&self, id: RunId, killed: Notified<'_>) {
+    async fn until_killed(&self, id: RunId, killed: Killed<'_, '_>) {
         let elsewhere = self.runs.has_other_writers().then(|| {
             Box::pin(async move {
                 loop {
@@ -263,7 +267,7 @@ impl Sender {
 
     /// As `until_killed`, for an MCP call, which a timeout cancels too. Only the log says when time
     /// is up, so that the task ends by its own policy, and not by this call's outcome.
-    async fn until_cancelled(&self, id: RunId, task: TaskNo, killed: Notified<'_>) {
+    async fn until_cancelled(&self, id: RunId, task: TaskNo, killed: Killed<'_, '_>) {
         let in_the_log = async {
             let mut wait = CHECK_FOR_TIMEOUT;
             loop {

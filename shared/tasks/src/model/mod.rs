@@ -83,7 +83,7 @@ impl Models {
                 Err(failure) => return Reply::not_called(failure),
             };
             // A proxy cannot reach this machine's own servers.
-            let clients = if is_local(&outgoing.url) { net.clients } else { &self.proxied };
+            let clients = if exchange.is_local { net.clients } else { &self.proxied };
             let opened = net.open(clients, outgoing).await;
             let speaker = request.live.as_ref().map(|live| live.speaker(&exchange.keys));
             let answer =
@@ -120,7 +120,8 @@ impl Models {
         let keys = sent.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         let keys = Revealed::of(keys.filter(|key| key.len() >= SHORTEST_REAL_KEY));
         let (least_input, seal) = (refusal::least_input(&adapted), adapted.seal);
-        Ok((Exchange { wire, seal, least_input, credential, keys }, outgoing))
+        let is_local = is_local(&outgoing.url);
+        Ok((Exchange { wire, is_local, seal, least_input, credential, keys }, outgoing))
     }
 }
 
@@ -144,6 +145,7 @@ fn check_inputs(
 /// What is kept of a request for reading its reply. The messages are not, since thousands of calls may be in flight.
 struct Exchange {
     wire: Wire,
+    is_local: bool,
     seal: Seal,
     least_input: u64,
     /// What to check if the provider refuses the credential.

@@ -16,6 +16,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A request that crosses the server's closing of an idle connection is in doubt. Gunicorn closes one
 /// after 2 s, and Node, uvicorn and Apache after 5.
 const LONGEST_IDLE: Duration = Duration::from_millis(1500);
+/// Each holds 25 KB, which a wide fan-out needs for its replies.
+const MOST_IDLE: usize = 512;
 
 #[derive(Clone)]
 pub(crate) struct Clients {
@@ -68,4 +70,5 @@ fn builder(tls: &rustls::ClientConfig, reach: Reach) -> ClientBuilder {
         )
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(LONGEST_IDLE)
+        .pool_max_idle_per_host(MOST_IDLE)
 }
