@@ -21,7 +21,7 @@ from support.agents import put_flow
 from support.definitions import define, step
 
 REPEATS = 5
-CALLS = 4000
+CALLS = 16_000
 IN_FLIGHT = 10_000
 CHAT = {"llmProvider": "openai", "model": "gpt-4o-mini", "messages": [{"message": "Hello"}]}
 BODY = json.dumps(openai("Hi").body)

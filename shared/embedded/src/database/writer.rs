@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 const DEFER_FOR: Duration = Duration::from_millis(200);
 const MOST_DEFERRED: usize = 192;
 /// How long a write that is in no hurry waits for others to share its sync.
-const LINGER: Duration = Duration::from_millis(2);
+const LINGER: Duration = Duration::from_micros(500);
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub(super) type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<Written> + Send>;

@@ -27,11 +27,42 @@ pub struct Balance {
     open: BTreeSet<String>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// It is stored as a list, since a wide fan-out writes thousands with each change.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(from = "[u64; 6]", into = "[u64; 6]")]
 struct Reservation {
     most: Usage,
     /// After this nobody waits for it, although it still counts.
     until: Millis,
+}
+
+impl From<Reservation> for [u64; 6] {
+    fn from(Reservation { most, until }: Reservation) -> Self {
+        [
+            until,
+            most.model_calls,
+            most.input_tokens,
+            most.output_tokens,
+            most.nanos,
+            most.unpriced_calls,
+        ]
+    }
+}
+
+impl From<[u64; 6]> for Reservation {
+    fn from(
+        [until, model_calls, input_tokens, output_tokens, nanos, unpriced_calls]: [u64; 6],
+    ) -> Self {
+        let most = Usage {
+            model_calls,
+            input_tokens,
+            output_tokens,
+            nanos,
+            unpriced_calls,
+            ..Usage::default()
+        };
+        Self { most, until }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -52,7 +83,7 @@ impl Balance {
         now: Millis,
     ) -> Admission {
         self.release(payer);
-        if self.open.remove(&payer.task.to_string()) {
+        if self.take_open(payer) {
             self.model_calls = self.model_calls.saturating_sub(quote.most().model_calls);
         }
         let held = self.held;
@@ -75,6 +106,10 @@ impl Balance {
         }
     }
 
+    fn take_open(&mut self, payer: &Payer) -> bool {
+        !self.open.is_empty() && self.open.remove(&payer.task.to_string())
+    }
+
     /// False if it held nothing.
     pub(super) fn release(&mut self, payer: &Payer) -> bool {
         let reservation = self.reserved.remove(&payer.key());
@@ -90,7 +125,7 @@ impl Balance {
         if usage == Usage::doubt() {
             usage = self.reservation(payer).unwrap_or(usage);
         }
-        let is_counted = self.open.remove(&payer.task.to_string());
+        let is_counted = self.take_open(payer);
         if self.release(payer) || is_counted {
             self.model_calls += if is_counted { 0 } else { usage.model_calls };
             self.tokens = self.tokens.saturating_add(usage.tokens());
