@@ -21,7 +21,9 @@ from support.agents import put_flow
 from support.definitions import define, step
 
 REPEATS = 5
-CALLS = 16_000
+# A shared host's speed drifts, so each limit is compared with no limit in the same short round.
+ROUNDS = 15
+CALLS = 8000
 IN_FLIGHT = 10_000
 CHAT = {"llmProvider": "openai", "model": "gpt-4o-mini", "messages": [{"message": "Hello"}]}
 BODY = json.dumps(openai("Hi").body)
@@ -121,14 +123,16 @@ def main() -> None:
     allow_many_files()
     for work in (in_runs, in_forks):
         costs: dict[str, list[float]] = {name: [] for name in LIMITS}
-        for name, (rules, config) in [*LIMITS.items()] * REPEATS:
+        for name, (rules, config) in [*LIMITS.items()] * ROUNDS:
             with serving(config, CALLS, Model(1)) as server:
                 work(server, rules, CALLS)
                 ticks = sum(map(int, about(server, "stat").split()[13:15]))
                 costs[name].append(ticks / os.sysconf("SC_CLK_TCK") / CALLS * 1e6)
         for name, each in costs.items():
-            cost, plain = statistics.median(each), statistics.median(costs["none"])
-            print(f"{work.__name__}, {name}: {cost:.0f} µs a call ({cost / plain - 1:+.0%})")
+            more = [cost / plain - 1 for cost, plain in zip(each, costs["none"], strict=True)]
+            low, middle, high = statistics.quantiles(more)
+            added = f"{middle:+.0%}, with quartiles of {low:+.0%} and {high:+.0%}"
+            print(f"{work.__name__}, {name}: {statistics.median(each):.0f} µs a call, {added}")
     for name, (rules, config) in LIMITS.items():
         peaks, spans = [], []
         for _ in range(REPEATS):

@@ -30,9 +30,9 @@ impl Answered {
         let written = match performed {
             Ok(Performed::Stream(follower)) => {
                 let deadline = settings.longest_stream.map(|longest| Instant::now() + longest);
-                return Self::Stream((responder, follower).into(), deadline);
+                return Self::Stream((responder, *follower).into(), deadline);
             }
-            Ok(Performed::Once(response)) => fit(settings, &responder, response),
+            Ok(Performed::Once(response)) => fit(settings, &responder, *response),
             Err(error) => Err(error),
         };
         let (status, body) = written.map_or_else(|error| responder.error(&error), |it| (200, it));

@@ -10,8 +10,8 @@ use crate::access;
 use crate::context::Context;
 
 pub(super) enum Performed {
-    Once(Response),
-    Stream(Follower),
+    Once(Box<Response>),
+    Stream(Box<Follower>),
 }
 
 pub(super) async fn perform(
@@ -28,10 +28,13 @@ pub(super) async fn perform(
         Request::Stream(Sending { message, history_length, push, .. }) => {
             let is_first = message.task_id.is_none();
             let id = exchange.send(message, push).await?;
-            return exchange.stream(id, is_first, history_length).await.map(Performed::Stream);
+            return exchange
+                .stream(id, is_first, history_length)
+                .await
+                .map(|it| Performed::Stream(it.into()));
         }
         Request::Subscribe { task } => {
-            return exchange.subscribe(&task).await.map(Performed::Stream);
+            return exchange.subscribe(&task).await.map(|it| Performed::Stream(it.into()));
         }
         Request::Send(Sending { message, blocking, history_length, push }) => {
             let may_be_plain = blocking && message.task_id.is_none();
@@ -71,7 +74,7 @@ pub(super) async fn perform(
             Response::Card(card.render(CardForm::for_version(Some(dialect.version()))))
         }
     };
-    Ok(Performed::Once(response))
+    Ok(Performed::Once(Box::new(response)))
 }
 
 async fn exchange(cx: &Context, dialect: Dialect, task: Option<&str>) -> Result<Exchange, Error> {

@@ -100,7 +100,8 @@ impl Writer {
                         && it["id"].as_str().is_some_and(|id| self.begun.contains(id))
                 };
                 // An output with no words in it is only the result, if words have been sent.
-                let is_data = !self.begun.is_empty() && *text == output.to_string();
+                let is_data =
+                    !self.begun.is_empty() && text.parse::<Value>().is_ok_and(|it| it == *output);
                 if !is_data && !self.messages.iter().any(is_it) {
                     self.say(&format!("{}/answer", self.root), text);
                 }

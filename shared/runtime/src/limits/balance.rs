@@ -92,7 +92,7 @@ impl Balance {
             Ok(fitted) if fitted == quote || !may_get_more => {
                 let reservation = Reservation { most: fitted.most(), until: now + HOLD_LIFE };
                 self.held = held.plus(reservation.most);
-                self.reserved.insert(payer.key(), reservation);
+                self.reserved.insert(payer.key.clone(), reservation);
                 Admission::Reserved(fitted)
             }
             _ => {
@@ -112,12 +112,12 @@ impl Balance {
 
     /// False if it held nothing.
     pub(super) fn release(&mut self, payer: &Payer) -> bool {
-        let reservation = self.reserved.remove(&payer.key());
+        let reservation = self.reserved.remove(&payer.key);
         reservation.map(|it| self.held = self.held.minus(it.most)).is_some()
     }
 
     pub(super) fn reservation(&self, payer: &Payer) -> Option<Usage> {
-        self.reserved.get(&payer.key()).map(|it| it.most)
+        self.reserved.get(&payer.key).map(|it| it.most)
     }
 
     pub(super) fn settle(&mut self, payer: &Payer, mut usage: Usage) {
@@ -181,7 +181,13 @@ mod tests {
 
     fn payer(call: u64) -> Payer {
         let task = TaskId { run: RunId::derive(&["run"]), task: 0 };
-        Payer { task, call: call as _, payment: Payment::ByToken, accounts: vec![], deadline: None }
+        Payer {
+            task,
+            key: call.to_string(),
+            payment: Payment::ByToken,
+            accounts: vec![],
+            deadline: None,
+        }
     }
 
     #[test]

@@ -63,10 +63,12 @@ impl Budgets {
             id: AccountId::Daily { namespace: run.namespace().clone(), day: since / DAY },
             budget: if inheritance.is_in_undo { Budget::default() } else { budget },
         });
-        let accounts = inheritance.accounts.iter().rev().cloned().chain(daily).collect();
+        let accounts = inheritance.accounts.iter().rev().chain(&daily);
+        let accounts = Vec::from_iter(accounts.map(|account| (account.clone(), key(&account.id))));
+        let task = run.task_id(task);
         Some(Payer {
-            task: run.task_id(task),
-            call,
+            task,
+            key: if accounts.is_empty() { String::new() } else { format!("{task}#{call}") },
             payment,
             accounts,
             deadline: inheritance.deadline,
@@ -109,7 +111,7 @@ impl Budgets {
     /// Refuses a call that no amount could be reserved for.
     pub(crate) fn check(&self, payer: &Payer, tariff: &Tariff) -> Result<(), Failure> {
         if let Tariff::ByToken { model, price: None } = tariff
-            && payer.accounts.iter().any(|account| account.budget.usd.is_some())
+            && payer.accounts.iter().any(|(account, _)| account.budget.usd.is_some())
         {
             return Err(Failure::terminal(unpriced(model)));
         }
@@ -126,9 +128,9 @@ impl Budgets {
         mut quote: Quote,
     ) -> Result<Result<Reserved, Failure>, Error> {
         let (now, mut curbed_by) = (self.clock.now(), None);
-        for (entered, Account { id, budget }) in payer.accounts.iter().enumerate() {
+        for (entered, (Account { id, budget }, key)) in payer.accounts.iter().enumerate() {
             let reserve = |balance: &mut Balance| balance.reserve(payer, quote, budget, now);
-            let failure = match self.ledger.revise(&key(id), reserve).await? {
+            let failure = match self.ledger.revise(key, reserve).await? {
                 Admission::Reserved(fitted) if fitted == quote => continue,
                 Admission::Reserved(fitted) => {
                     (quote, curbed_by) = (fitted, Some(payer.level(entered)));
@@ -148,7 +150,7 @@ impl Budgets {
     /// What a worker that crashed had reserved. It is zero if that worker had not come so far, and `None`
     /// if the call has no budget.
     pub(crate) async fn reservation(&self, payer: &Payer) -> Result<Option<Usage>, Error> {
-        let Some(outermost) = payer.accounts.last() else { return Ok(None) };
+        let Some((outermost, _)) = payer.accounts.last() else { return Ok(None) };
         Ok(Some(self.balance(&outermost.id).await?.reservation(payer).unwrap_or_default()))
     }
 
@@ -159,11 +161,11 @@ impl Budgets {
 
     async fn revise_all(
         &self,
-        accounts: &[Account],
+        accounts: &[(Account, String)],
         change: impl Fn(&mut Balance),
     ) -> Result<(), Error> {
-        for account in accounts {
-            self.ledger.revise(&key(&account.id), &change).await?;
+        for (_, key) in accounts {
+            self.ledger.revise(key, &change).await?;
         }
         Ok(())
     }

@@ -2,17 +2,18 @@
 
 use convoke_calls::model::ModelCall;
 use convoke_calls::{BudgetLevel, Spent, Tokens, Unknown};
-use convoke_engine::{Account, CallNo, Millis, TaskId, Usage};
+use convoke_engine::{Account, Millis, TaskId, Usage};
 use convoke_plan::Payment;
 use convoke_plan::models::Price;
 
 /// What the run says of a paid call.
 pub(crate) struct Payer {
     pub(super) task: TaskId,
-    pub(super) call: CallNo,
+    /// What its reservations are kept under.
+    pub(super) key: String,
     pub(super) payment: Payment,
-    /// Innermost first.
-    pub(super) accounts: Vec<Account>,
+    /// Innermost first, each with the key of its document.
+    pub(super) accounts: Vec<(Account, String)>,
     pub(super) deadline: Option<Millis>,
 }
 
@@ -22,17 +23,13 @@ impl Payer {
     }
 
     pub fn limits_output(&self) -> bool {
-        self.accounts.iter().any(|it| it.budget.tokens.is_some() || it.budget.usd.is_some())
+        self.accounts.iter().any(|(it, _)| it.budget.tokens.is_some() || it.budget.usd.is_some())
     }
 
     /// The level of `accounts[place]`.
     pub(super) fn level(&self, place: usize) -> BudgetLevel {
-        let set_by_runs = self.accounts[place..].iter().filter(|it| it.id.run().is_some());
+        let set_by_runs = self.accounts[place..].iter().filter(|(it, _)| it.id.run().is_some());
         set_by_runs.count().try_into().unwrap_or(BudgetLevel::MAX)
-    }
-
-    pub(super) fn key(&self) -> String {
-        format!("{}#{}", self.task, self.call)
     }
 }
 
