@@ -9,10 +9,12 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use rusqlite::{OptionalExtension, Row};
 
-use crate::database::{Database, integer, number, written};
+use crate::database::{Database, Pace, integer, number, written};
 
 const MOST_KEPT: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
 const LARGEST_KEPT: usize = 8 << 10;
+/// A larger one stands for many changes already, so waiting for others to share its sync gains nothing.
+const LARGEST_UNHURRIED: usize = 1 << 10;
 
 pub(crate) struct LocalDocuments {
     database: Database,
@@ -43,13 +45,14 @@ impl Documents for LocalDocuments {
 
     async fn put(&self, key: &str, expected: u64, body: Vec<u8>) -> PortResult<Written> {
         let copy = (body.len() <= LARGEST_KEPT).then(|| body.clone());
+        let pace = if body.len() <= LARGEST_UNHURRIED { Pace::Unhurried } else { Pace::Prompt };
         let entry = Arc::<OnceLock<_>>::default();
         let (key, last_written, empty) = (key.to_owned(), self.last_written.clone(), entry.clone());
         let change = match expected {
             0 => "INSERT INTO documents VALUES (?1, ?2 + 1, ?3) ON CONFLICT DO NOTHING",
             _ => "UPDATE documents SET version = ?2 + 1, body = ?3 WHERE key = ?1 AND version = ?2",
         };
-        let write = self.database.write_unhurried("writing a document", move |sql| {
+        let write = self.database.write_at(pace, "writing a document", move |sql| {
             last_written.lock().put(key.clone(), empty.clone());
             sql.prepare_cached(change)?.execute((&key, integer(expected), &body)).map(written)
         });

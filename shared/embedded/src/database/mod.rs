@@ -21,7 +21,8 @@ use tokio::sync::Semaphore;
 
 pub use backup::{BackupError, back_up};
 pub use open::OpenError;
-use writer::{Deferred, PAUSE_AFTER_FAILURE, Pace, Writer};
+pub(crate) use writer::Pace;
+use writer::{Deferred, PAUSE_AFTER_FAILURE, Writer};
 
 pub(crate) const FILE_NAME: &str = "convoke.db";
 const MOST_SCANS: usize = 4;
@@ -55,18 +56,16 @@ impl Database {
         doing: &str,
         change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
     ) -> PortResult<Written> {
-        let answer = self.0.writer.commit(Box::new(change), Pace::Prompt).await;
-        answer.map_err(|cause| PortError::new(doing, cause))
+        self.write_at(Pace::Prompt, doing, change).await
     }
 
-    /// As `write`, after a moment's wait for other writes. A call under a budget makes two such,
-    /// and syncs are most of their cost.
-    pub async fn write_unhurried(
+    pub async fn write_at(
         &self,
+        pace: Pace,
         doing: &str,
         change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
     ) -> PortResult<Written> {
-        let answer = self.0.writer.commit(Box::new(change), Pace::Unhurried).await;
+        let answer = self.0.writer.commit(Box::new(change), pace).await;
         answer.map_err(|cause| PortError::new(doing, cause))
     }
 

@@ -25,8 +25,10 @@ pub(super) type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<Written> + 
 type WriteResult = Result<Written, String>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pace {
+pub(crate) enum Pace {
     Prompt,
+    /// After a moment's wait for other writes. A call under a budget makes two such, and syncs are
+    /// most of their cost.
     Unhurried,
 }
 

@@ -27,8 +27,9 @@ impl Audit {
             if run.is_undoing() {
                 return None;
             }
-            // A failed run lets its agents finish.
-            let origin = run.start.origin.filter(|_| run.status != RunStatus::Failed)?;
+            // A run that failed or timed out lets its agents finish, and nobody waits for it.
+            let has_failed = matches!(run.status, RunStatus::Failed | RunStatus::TimedOut);
+            let origin = run.start.origin.filter(|_| !has_failed)?;
             let (child, parent) = (run.id, self.run(origin.run)?);
             let task = parent.tasks.iter().rfind(|task| task.first_attempt == origin.task)?;
             task.delegation.as_ref()?;
