@@ -134,6 +134,12 @@ impl Audit {
         let mut held = self.entries.held.iter_mut();
         let left =
             held.find_map(|(entry, late)| late.as_mut().is_some_and(was_last).then_some(entry));
+        let left = left.cloned();
+        // The release that its run still owes is to take it out.
+        if let Some(entry) = left.clone().filter(|(task, ..)| self.owes_release(*task)) {
+            self.entries.held.insert(entry, None);
+            return;
+        }
         require!(self, LEAKS, left.is_none(), "handler {} left {left:?}", handler.number);
     }
 
