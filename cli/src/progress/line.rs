@@ -109,7 +109,7 @@ impl Columns {
 
 /// An agent's tasks are labelled by what they do.
 pub fn label(run: &Run, task: &Task) -> String {
-    let agent = task.spec.reference.split(':').next().unwrap_or_default();
+    let agent = task.agent().map_or("", |agent| &run.tasks[agent].spec.reference);
     match (task.spec.role, run.tool_call(task).map(|call| call.name)) {
         (Some(Role::Turn), _) => format!("{agent}: turn {}", task.iteration()),
         (_, Some(tool)) => format!("{agent}: {tool:.64}"),

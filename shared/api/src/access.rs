@@ -70,13 +70,17 @@ pub(crate) async fn admit(
     if let Some(wait) = service.rate_limits().count_request(&who).await? {
         return Err(Fault::too_many(who.rate.unwrap_or_default(), wait));
     }
-    if !scopes.iter().any(|scope| who.may(*scope)) {
-        let names: Vec<&str> = scopes.iter().map(|scope| scope.name()).collect();
-        let message =
-            format!("this needs the scope {}, which {} lacks", names.join(" or "), who.actor);
-        return Err(Fault::new(StatusCode::FORBIDDEN, message));
-    }
+    check_scope(&who, scopes)?;
     Ok((Caller::Api, who))
+}
+
+pub(crate) fn check_scope(who: &Identity, scopes: &[Scope]) -> Answer<()> {
+    if scopes.iter().any(|scope| who.may(*scope)) {
+        return Ok(());
+    }
+    let names: Vec<&str> = scopes.iter().map(|scope| scope.name()).collect();
+    let message = format!("this needs the scope {}, which {} lacks", names.join(" or "), who.actor);
+    Err(Fault::new(StatusCode::FORBIDDEN, message))
 }
 
 async fn identify(service: &Service, settings: &Settings, request: &Parts) -> Answer<Identity> {

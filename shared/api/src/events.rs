@@ -3,10 +3,11 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::Body;
 use axum::http::HeaderValue;
 use axum::http::header::CACHE_CONTROL;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 
 use crate::reply::{Rendered, typed};
 
@@ -24,6 +25,12 @@ pub(crate) fn head() -> Rendered {
 
 /// Each item is some whole events. An empty one is sent as a comment.
 pub(crate) fn body(events: impl Stream<Item = String> + Send + 'static) -> Body {
-    let or_comment = |text: String| if text.is_empty() { ":\n\n".to_owned() } else { text };
-    Body::from_stream(events.map(or_comment).map(Ok::<_, Infallible>))
+    breakable_body(events.map(Ok::<_, Infallible>))
+}
+
+/// An error breaks the connection off.
+pub(crate) fn breakable_body<E: Into<BoxError>>(
+    events: impl Stream<Item = Result<String, E>> + Send + 'static,
+) -> Body {
+    Body::from_stream(events.map_ok(|text| if text.is_empty() { ":\n\n".to_owned() } else { text }))
 }

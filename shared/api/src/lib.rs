@@ -5,6 +5,7 @@
 mod a2a;
 mod access;
 mod ag_ui;
+mod agents;
 mod body;
 mod context;
 mod cors;

@@ -9,7 +9,7 @@ use crate::rest::{
     transfer, trees, updates, upkeep, webhooks, workers,
 };
 use crate::route::Route;
-use crate::{a2a, ag_ui};
+use crate::{a2a, ag_ui, agents};
 
 pub(crate) const GET: Method = Method::GET;
 pub(crate) const POST: Method = Method::POST;
@@ -32,6 +32,7 @@ pub(crate) fn routes() -> Vec<Route> {
         (Needs(&[Run]), controlling()),
         (Needs(&[Run, Work]), answering()),
         (Needs(&[Approve]), approving()),
+        (Needs(&[Run, Approve]), responding()),
         (Needs(&[Admin]), changing()),
     ];
     let ruled = |(access, routes): (Access, Vec<Route>)| {
@@ -115,6 +116,16 @@ fn reading() -> Vec<Route> {
         Route::new(GET, "/api/workflow/{id}/usage", trees::usage,
             "Get the tokens and cost of a run, and of its tree"),
         Route::new(GET, "/api/cost", costs::sum, "Sum the tokens and cost of all runs, in groups"),
+        Route::new(POST, "/api/agent/compile", agents::definitions::compile,
+            "Check an SDK's agent, and get the flow that it runs as"),
+        Route::new(GET, "/api/agent/list", agents::definitions::list, "List the deployed agents"),
+        Route::new(GET, "/api/agent/{name}", agents::definitions::get, "Get a deployed agent's configuration"),
+        Route::new(GET, "/api/agent/{id}/status", agents::status::status,
+            "Get an agent's answer, or what it waits for"),
+        Route::new(GET, "/api/agent/stream/{id}", agents::stream::stream, "Follow an agent's run until it ends"),
+        Route::new(GET, "/api/agent/execution/{id}", agents::executions::read,
+            "Get an agent's run, with its tasks and tokens").also_at(&["/api/agent/executions/{id}"]),
+        Route::new(GET, "/api/agent/executions", agents::executions::search, "Search for agents' runs"),
     ]
 }
 
@@ -138,6 +149,8 @@ fn starting() -> Vec<Route> {
             "Start a run, and wait until it ends, stops at a WAIT task, or the time is up"),
         Route::new(POST, "/api/workflow/test", starts::test,
             "Try a workflow on mock results, with no outside call and no stored run"),
+        Route::new(POST, "/api/agent/start", agents::start::start,
+            "Start an SDK's agent; one that is not deployed in that form needs the scope admin"),
     ]
 }
 
@@ -160,8 +173,11 @@ fn chatting() -> Vec<Route> {
 fn controlling() -> Vec<Route> {
     vec![
         Route::new(PUT, "/api/workflow/{id}/pause", controls::pause,
-            "Pause a run: open tasks may finish, and no new one is scheduled"),
-        Route::new(PUT, "/api/workflow/{id}/resume", controls::resume, "Resume a paused run"),
+            "Pause a run: open tasks may finish, and no new one is scheduled").also_at(&["/api/agent/{id}/pause"]),
+        Route::new(PUT, "/api/workflow/{id}/resume", controls::resume, "Resume a paused run")
+            .also_at(&["/api/agent/{id}/resume"]),
+        Route::new(POST, "/api/agent/{id}/stop", agents::status::stop, "Cancel an agent's run, unless it has ended"),
+        Route::new(POST, "/api/agent/{id}/signal", agents::status::signal, "Is refused, and says what to do instead"),
         Route::new(POST, "/api/workflow/{id}/retry", controls::retry,
             "Give the failed tasks of an ended run another attempt"),
         Route::new(POST, "/api/workflow/{id}/restart", controls::restart,
@@ -173,7 +189,7 @@ fn controlling() -> Vec<Route> {
         Route::new(PUT, "/api/workflow/{id}/skiptask/{ref}", controls::skip,
             "Skip a task that the run has not come to yet"),
         Route::new(DELETE, "/api/workflow/{nameOrId}", controls::terminate,
-            "Terminate the run with this id"),
+            "Terminate the run with this id").also_at(&["/api/agent/{id}/cancel"]),
         Route::new(POST, "/api/workflow/{id}/cancel", controls::cancel,
             "End a run and all under it; calls in flight finish"),
         Route::new(POST, "/api/workflow/{id}/kill", controls::kill,
@@ -217,6 +233,14 @@ fn approving() -> Vec<Route> {
 }
 
 #[rustfmt::skip]
+fn responding() -> Vec<Route> {
+    vec![
+        Route::new(POST, "/api/agent/{id}/respond", agents::status::respond,
+            "Answer the approval that the caller was shown, with the scope approve, or a question, with the scope run"),
+    ]
+}
+
+#[rustfmt::skip]
 fn changing() -> Vec<Route> {
     vec![
         Route::new(POST, "/api/metadata/workflow", definitions::create,
@@ -237,6 +261,8 @@ fn changing() -> Vec<Route> {
             "Raise the budgets that stopped a run to this `usd`, `tokens`, `model_calls` or `time`, and retry it"),
         Route::new(PUT, "/api/flows/{ref}", flows::put, "Register or replace a YAML flow"),
         Route::new(DELETE, "/api/flows/{ref}", flows::delete, "Unregister a flow; its runs go on"),
+        Route::new(POST, "/api/agent/deploy", agents::definitions::deploy, "Register or replace an SDK's agent"),
+        Route::new(DELETE, "/api/agent/{name}", agents::definitions::delete, "Unregister an agent; its runs go on"),
         Route::new(POST, "/api/releases", releases::apply,
             "Make one release of definitions, flows and TaskDefs, and give the difference"),
         Route::new(POST, "/api/releases/rollback", releases::roll_back,

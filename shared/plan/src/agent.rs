@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Map, Value};
+
 use crate::{Budget, Node, Schema};
 
 #[derive(Clone, Debug)]
@@ -54,6 +56,23 @@ pub enum ToolSource {
     Ask,
     /// The arguments are the whole input: a jq function, arithmetic, or a worker's task.
     Function,
+    /// A worker's task, which also gets the agent's context. `task_def` is what the tool says of retries.
+    SdkWorker {
+        task_def: Map<String, Value>,
+    },
+    /// A child whose definition is in the node, called with `{request}`.
+    SdkAgent {
+        name: String,
+        handoff: Option<Handoff>,
+    },
+}
+
+/// A child that takes the request over, with its files and the agent's context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handoff {
+    pub sees_history: bool,
+    /// Its answer is the agent's.
+    pub is_final: bool,
 }
 
 /// An `agent_type`. It can only narrow what a child may do.

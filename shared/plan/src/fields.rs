@@ -190,3 +190,12 @@ pub(crate) fn sort(value: &Value) -> String {
         short => short.to_string(),
     }
 }
+
+/// False for what clients send in place of nothing.
+pub(crate) fn says_something(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(map) => !map.is_empty(),
+        other => !other.is_null() && *other != false,
+    }
+}

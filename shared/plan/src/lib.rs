@@ -1,4 +1,4 @@
-//! Turns Conductor definitions and YAML flows into validated plans.
+//! Turns Conductor definitions, YAML flows and SDK agents into validated plans.
 //!
 //! `compile` builds the graph and fails only where there is none to build; `lint` adds the checks
 //! that a new definition must pass. A stored one is only compiled, so a stricter release of
@@ -18,6 +18,7 @@ mod plan;
 mod problem;
 mod rules;
 mod schema;
+pub mod sdk;
 mod steps;
 mod task_def;
 mod task_kind;
@@ -26,7 +27,7 @@ mod tests;
 mod type_names;
 mod wait;
 
-pub use agent::{Agent, Function, Operation, Preset, Tool, ToolSource};
+pub use agent::{Agent, Function, Handoff, Operation, Preset, Tool, ToolSource};
 pub use defaults::{task_def_with_defaults, workflow_with_defaults};
 pub use flow::{flow_definition, flow_schema, flow_text, read_yaml_list};
 pub use limits::{Limits, check_value_count, footprint};

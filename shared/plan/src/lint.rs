@@ -3,11 +3,11 @@
 use convoke_expr::{Language, Reference, Template, check_syntax};
 use serde_json::{Value, json};
 
-use crate::fields::Notes;
+use crate::fields::{Notes, says_something};
 use crate::problem::{join, suggestion};
 use crate::{
     CallKind, Kind, Limits, Members, Node, NodeId, Plan, Problem, Problems, Schema, Selector,
-    WaitFor,
+    WaitFor, sdk,
 };
 
 const IGNORED_IN_WORKFLOWS: [&str; 4] =
@@ -36,6 +36,9 @@ pub(crate) fn lint(
     }
     for id in (0..plan.nodes.len()).take_while(|_| !lint.errors.is_full()) {
         lint.node(id);
+    }
+    for (place, child) in sdk::children(&plan.source) {
+        lint.child(&child, |problem| sdk::under(problem, &place));
     }
     crate::models::warn_of_models(plan, &lint.warnings);
     if plan.is_flow {
@@ -69,11 +72,6 @@ impl Lint<'_> {
     }
 
     fn ignored_fields(&self, written: &Value, place: &str, keys: &[&str]) {
-        let says_something = |value: &Value| match value {
-            Value::Array(items) => !items.is_empty(),
-            Value::Object(map) => !map.is_empty(),
-            other => !other.is_null() && *other != false,
-        };
         for key in keys.iter().filter(|key| says_something(&written[key])) {
             self.warn(place, key, "is stored, but Convoke does not act on it");
         }
@@ -250,10 +248,13 @@ impl Lint<'_> {
 
     fn inline_child(&self, node: &Node) {
         let written = &node.source["subWorkflowParam"]["workflowDefinition"];
-        if !written.is_object() {
-            return;
+        if written.is_object() && !self.plan.is_sdk_agent {
+            let place = join(&node.place, "subWorkflowParam.workflowDefinition");
+            self.child(written, |problem| problem.under(&place));
         }
-        let place = join(&node.place, "subWorkflowParam.workflowDefinition");
+    }
+
+    fn child(&self, written: &Value, seen_from_here: impl Fn(Problem) -> Problem) {
         let refusals = Notes::default();
         let child = Plan::compile(written, &self.plan.task_defs, &refusals);
         let (notes, found) = match child.and_then(|child| lint(&child, self.limits, true, refusals))
@@ -261,7 +262,7 @@ impl Lint<'_> {
             Ok(warnings) => (&self.warnings, warnings),
             Err(Problems(errors)) => (&self.errors, errors),
         };
-        found.into_iter().for_each(|problem| notes.add(problem.under(&place)));
+        found.into_iter().for_each(|problem| notes.add(seen_from_here(problem)));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::compile::Compiler;
 use crate::fields::{Fields, Notes, flag};
 use crate::flow::has_callers_text;
 use crate::limits::check_definition_depth;
-use crate::{CallKind, ToolSource, flow, flow_text};
+use crate::{CallKind, ToolSource, flow, flow_text, sdk};
 use crate::{Kind, Limits, Millis, Node, NodeId, Problem, Problems, Rules, Schema, TaskDefs, lint};
 
 #[derive(Debug)]
@@ -33,10 +33,13 @@ pub struct Plan {
     /// Whether it opts in to being served over A2A.
     pub is_served: bool,
     pub is_served_over_ag_ui: bool,
+    pub is_served_over_mcp: bool,
     pub tags: Vec<String>,
     /// A flow's `a2a` settings are here as `a2a.KEY`.
     pub metadata: Value,
+    /// An SDK agent is one too.
     pub is_flow: bool,
+    pub is_sdk_agent: bool,
     pub rules: Rules,
     /// The definition as it was written.
     pub source: Value,
@@ -57,8 +60,11 @@ impl Plan {
             let warnings = lint::lint(&plan, limits, false, refusals)?;
             Ok((plan, warnings))
         });
-        let Some(text) = flow_text(written) else { return checked };
-        let locate = |problems| flow::locate(text, problems);
+        let locate = |problems| match flow_text(written) {
+            Some(text) => flow::locate(text, problems),
+            None if sdk::config_of(written).is_some() => sdk::locate(problems),
+            None => problems,
+        };
         checked.map(|(plan, warnings)| (plan, locate(Problems(warnings)).0)).map_err(locate)
     }
 
@@ -77,6 +83,10 @@ impl Plan {
         let notes = Notes::default();
         let plan = Fields::of(written, String::new(), "a workflow definition", &notes).and_then(
             |workflow| {
+                if let Some(config) = sdk::config_of(written) {
+                    workflow.name("name", "the agent's name");
+                    return sdk::compile(written, config, task_defs, &notes, refusals);
+                }
                 let Some(text) = flow_text(written) else {
                     return Some(Self::read(&workflow, task_defs, refusals));
                 };
@@ -116,7 +126,9 @@ impl Plan {
             is_served: flag(&workflow.get("metadata")["a2a.enabled"]).unwrap_or(false),
             tags: metadata.map(|metadata| metadata.texts("a2a.tags")).unwrap_or_default(),
             is_served_over_ag_ui: false,
+            is_served_over_mcp: flag(&workflow.get("metadata")["mcp.enabled"]).unwrap_or(false),
             is_flow: false,
+            is_sdk_agent: false,
             metadata: workflow.get("metadata").clone(),
             rules: flow::rules::of_metadata(workflow.get("metadata"), workflow.notes, refusals),
             source: snug_copy(workflow.value),
@@ -267,12 +279,13 @@ impl Plan {
     }
 
     /// Whether a task at any depth gets secrets or variables from a registered TaskDef's template.
-    /// A flow's text and a hook's endpoint are not inspected, so they count as reading them.
+    /// A flow's text, an SDK agent and a hook's endpoint are not inspected, so they count as reading them.
     fn borrows_settings(&self, written: &Value) -> bool {
         let is_for_workers = written["type"].as_str().is_none_or(|name| name == "SIMPLE");
         let def = written["name"].as_str().and_then(|name| self.task_defs.get(name));
         let members = written.as_object().into_iter().flat_map(Map::values);
         flow_text(written).is_some()
+            || sdk::config_of(written).is_some()
             || written["metadata"]["hooks"].is_array()
                 && written["metadata"]["hooks"].to_string().contains("{{")
             || def.is_some_and(|def| !is_for_workers && reads_settings(&def["inputTemplate"]))

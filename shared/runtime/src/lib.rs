@@ -40,12 +40,12 @@ pub use convoke_engine::{
 };
 pub use convoke_expr::serve_if_helper;
 pub use convoke_plan::models::{Model, Price};
-pub use convoke_plan::span;
 pub use convoke_plan::{
     Budget, CallKind, Form, Limits, Plan, Problem, Problems, TaskDefs, TaskKind, check_task_def,
     check_value_count, flow_definition, flow_schema, flow_text, footprint, names_local_agent,
     read_yaml_list,
 };
+pub use convoke_plan::{sdk, span};
 pub use launch::StartRequest;
 pub use orchestrator::Orchestrator;
 pub use ports::{Dispatch, Message, Signal};

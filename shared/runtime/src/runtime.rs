@@ -13,8 +13,8 @@ use crate::runs::{Decider, Runs};
 use crate::stores::{Catalog, Ledger, LiveTexts, McpSessions, Offers, PushConfigs, SecretStore};
 use crate::sweeper::{LastSweep, Relisting, Retention, Sweeper};
 use crate::worker::{
-    ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Pusher, Reporter, Room,
-    Rounds, Sender, Worker,
+    ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Presence, Pusher, Reporter,
+    Room, Rounds, Sender, Worker,
 };
 use convoke_engine::Namespace;
 
@@ -149,7 +149,8 @@ impl Runtime {
         let pusher = Pusher::new(runs(), self.pushes(), outside.clone());
         let notifier =
             Notifier::new(self.secrets(), outside.clone(), self.settings(), self.clock());
-        Performer::new(permits, outside, self.settings(), local, pusher, notifier)
+        let presence = Presence::new(runs(), self.offers(), self.clock());
+        Performer::new(permits, outside, self.settings(), local, pusher, notifier, presence)
     }
 
     pub fn sweeper(&self) -> Sweeper {

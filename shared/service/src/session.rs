@@ -7,7 +7,7 @@ use convoke_runtime::{Budget, Error, Identity, RunId, Runtime};
 
 use crate::a2a::{Exchange, Peer};
 use crate::access::{AuditLog, KeyRing, Keys};
-use crate::control::{Approvals, Controls, DryRuns, Forks, Starts, Threads};
+use crate::control::{Approvals, Attention, Controls, DryRuns, Forks, Starts, Threads};
 use crate::definitions::{Agent, Agents, Definitions, Releases};
 use crate::inspect::{Costs, Inbox, Reader, Trees, Waits};
 use crate::transfer::{Exports, Freezer, Imports};
@@ -80,6 +80,10 @@ impl Session {
 
     pub fn approvals(&self) -> Approvals {
         Approvals::new(&self.runtime, &self.caller)
+    }
+
+    pub fn attention(&self) -> Attention {
+        Attention::new(&self.runtime, &self.caller)
     }
 
     pub fn polling(&self) -> Polling {

@@ -55,7 +55,8 @@ impl Writer {
             Change::ToolCall { task, name, arguments } => {
                 self.call(&task.to_string(), &name, &arguments)
             }
-            Change::ToolResult(task, content) => {
+            Change::Turn { .. } | Change::Waiting => {}
+            Change::ToolResult { call: task, text: content, .. } => {
                 let (id, call) = (format!("{task}/result"), task.to_string());
                 if self.place_of(&id).is_none() {
                     self.messages.push(
@@ -67,7 +68,7 @@ impl Writer {
                     );
                 }
             }
-            Change::SubagentStarted { run, name, tool_call } => {
+            Change::SubagentStarted { run, name, tool_call, .. } => {
                 self.subagents.push(run);
                 let call = tool_call.map(|task| task.to_string());
                 self.emit(

@@ -35,7 +35,7 @@ pub(crate) struct Registered {
     agent_urls: BTreeMap<String, String>,
 }
 
-pub(super) async fn register(
+pub(crate) async fn register(
     cx: &Context,
     definitions: &[Value],
     overwrite: bool,

@@ -26,20 +26,20 @@ pub(crate) struct Wanted {
     /// Terms joined by AND: `field = v` (`*` is a wildcard), `field > n`, `field < n` or
     /// `field IN (a, b)`. The fields are workflowId, workflowType, version, status, correlationId,
     /// parentWorkflowId, startTime, updateTime, endTime and context.KEY. Times are in milliseconds.
-    query: Option<String>,
+    pub query: Option<String>,
     /// Text in the id, name or correlation id, or near the start of the input, output or reason.
-    free_text: Option<String>,
+    pub free_text: Option<String>,
     /// `field`, `field:ASC` or `field:DESC`; `startTime:DESC` if it is absent.
-    sort: Option<String>,
+    pub sort: Option<String>,
     /// How many to pass over.
     #[serde(default)]
-    start: usize,
+    pub start: usize,
     /// Up to 5000; 100 if it is absent.
-    size: Option<usize>,
+    pub size: Option<usize>,
 }
 
 impl Wanted {
-    fn search(self) -> Answer<Search> {
+    pub fn search(self) -> Answer<Search> {
         let most = self.size.unwrap_or(USUAL_PAGE);
         if most > LARGEST_PAGE {
             let message = format!("size is over the limit of {LARGEST_PAGE}: page with start");

@@ -31,6 +31,6 @@ type Data = serde_json::Map<String, serde_json::Value>;
 #[schemars(rename = "{T}Page")]
 pub(crate) struct Hits<T> {
     /// On all pages together.
-    total_hits: u64,
-    results: Vec<T>,
+    pub total_hits: u64,
+    pub results: Vec<T>,
 }

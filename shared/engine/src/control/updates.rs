@@ -1,12 +1,12 @@
 //! What workers and people report about tasks.
 
-use convoke_calls::{CallNo, Failure, Millis, Outcome, TaskNo, TaskStatus};
-use convoke_plan::Kind;
+use convoke_calls::{CallNo, Cause, Failure, Millis, Outcome, TaskNo, TaskStatus};
+use convoke_plan::{Kind, TaskDefs};
 use serde_json::Value;
 
 use crate::decide::{Decision, Effect, Refusal};
 use crate::log::Event;
-use crate::state::{Hold, Intent, LogLine};
+use crate::state::{Hold, Intent, LogLine, Task};
 
 #[derive(Clone, Debug)]
 pub struct Update {
@@ -28,11 +28,13 @@ impl Update {
 
 impl Decision<'_> {
     /// Hands a worker the task that the offer `call` is for. `None` if the offer is stale.
+    /// `task_defs` are the current ones, which only an SDK agent's function goes by.
     pub fn hand_out(
         &mut self,
         call: CallNo,
         worker: Option<String>,
         domain: Option<String>,
+        task_defs: &TaskDefs,
     ) -> Option<TaskNo> {
         // A task that has timed out is not handed out just because its timer is late.
         self.expire_deadlines();
@@ -41,18 +43,25 @@ impl Decision<'_> {
         if self.node(task)?.policy.concurrency.is_some() && !self.task(task).admitted {
             self.emit(Event::Admitted(task));
         }
-        self.emit(Event::Polled { task, worker, domain });
+        let tool = self.run.tool_of(self.cx.plan, self.task(task));
+        let terms = tool.and_then(|it| it.worker_terms(task_defs, self.task(task).retry_count + 1));
+        self.emit(Event::Polled { task, worker, domain, terms });
         self.effects.push(Effect::Close(call, offer));
         Some(task)
     }
 
-    /// A late or repeated update changes nothing, except that a late success is undone if need be.
+    /// A late or repeated update changes nothing, except that a late success is undone if need be,
+    /// and that a tool's next attempt takes it.
     pub fn update(&mut self, task: TaskNo, update: Update) -> Result<(), Refusal> {
         let ended = Some(self.existing(task)?).filter(|it| !it.is_open() && it.poll_count > 0);
+        let was_cut_off =
+            |it: &Task| matches!(it.outcome(), Some(Cause::TimedOut | Cause::Cancelled));
+        let is_wanted = |it: &Task| it.spec.has_undo || it.is_tool_call() && was_cut_off(it);
         if update.status == TaskStatus::Completed
-            && ended.is_some_and(|it| it.spec.has_undo && !it.has_taken_effect())
+            && ended.is_some_and(|it| is_wanted(it) && !it.has_taken_effect())
         {
             self.late_outcome(task, Outcome::Completed(update.output));
+            self.withdraw_next_offer(task);
             return Ok(());
         }
         if !self.task(task).is_open() || self.task(task).is_withheld {
@@ -105,6 +114,20 @@ impl Decision<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Has a tool's next attempt begin again if no worker has it yet, so that it finds the late success.
+    fn withdraw_next_offer(&mut self, ended: TaskNo) {
+        let (first, offers) = (self.task(ended).first_attempt, self.run.calls.iter());
+        let is_next =
+            |it: &Task| it.first_attempt == first && it.is_tool_call() && it.started.is_none();
+        let mut offers = offers.filter(|(_, call)| call.intent == Intent::Offer);
+        if let Some((&number, call)) =
+            offers.find(|(_, call)| call.task.is_some_and(|it| is_next(self.task(it))))
+        {
+            self.effects.push(Effect::Close(number, call.clone()));
+            self.emit(Event::Answered(number));
+        }
     }
 
     pub fn log(&mut self, task: TaskNo, lines: Vec<LogLine>) -> Result<(), Refusal> {

@@ -2,7 +2,7 @@
 
 use convoke_calls::agent::is_question;
 use convoke_calls::{Cause, Failure, Fate, TaskNo, TaskStatus};
-use convoke_plan::{Kind, Node, OnQuestion, Payment, Phase};
+use convoke_plan::{Kind, Node, OnQuestion, Payment, Phase, Plan};
 use serde_json::Value;
 
 use crate::decide::{Decision, Effect};
@@ -23,13 +23,19 @@ pub(super) fn is_open_question(node: &Node, output: &Value) -> bool {
 
 impl Run {
     /// A model that was shown this failure might repeat a call in doubt, or start afresh a child that
-    /// could go on once their common budget is raised.
-    fn ends_its_agent(&self, task: &Task) -> bool {
+    /// could go on once their common budget is raised, or wait again for a worker that is not there.
+    /// The SDKs promise that a no ends the agent.
+    fn ends_its_agent(&self, plan: &Plan, task: &Task) -> bool {
         let is_common = |level| usize::from(level) <= self.inheritance.accounts.len();
         // A replay starts no child.
         let has_child = task.followed_run().is_some() || task.is_reused;
         let can_go_on = has_child && task.spent_budget.is_some_and(is_common);
-        task.is_tool_call() && (task.cause == Some(Cause::InDoubt) || can_go_on)
+        let is_rejected = plan.is_sdk_agent && task.cause == Some(Cause::Denied);
+        task.is_tool_call()
+            && (task.cause == Some(Cause::InDoubt)
+                || can_go_on
+                || is_rejected
+                || task.was_given_up_unpolled())
     }
 }
 
@@ -130,7 +136,7 @@ impl Decision<'_> {
             self.tolerate(task, refusal);
         } else if node.kind.failure_is_fatal() {
             self.fail_run(task);
-        } else if node.optional && !self.run.ends_its_agent(self.task(task))
+        } else if node.optional && !self.run.ends_its_agent(self.cx.plan, self.task(task))
             || node.on_error.is_some()
         {
             self.tolerate(task, None);

@@ -15,6 +15,7 @@ mod sending;
 mod stand_in;
 mod timeouts;
 mod undoing;
+mod unpolled;
 
 pub(crate) use self::retries::Round;
 pub(crate) use self::sending::REPEAT;

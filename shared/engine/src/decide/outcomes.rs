@@ -36,6 +36,9 @@ impl Decision<'_> {
                 (Intent::Compensate { .. }, _, Outcome::Failed(failure)) => {
                     self.note_failed_compensation(&failure.reason);
                 }
+                (Intent::FindWorker { task }, _, outcome) => {
+                    self.take_search_for_worker(*task, &outcome)
+                }
                 (Intent::Deliver { to, tries, .. }, _, outcome) => {
                     self.take_delivery(to.clone(), *tries, &outcome)
                 }

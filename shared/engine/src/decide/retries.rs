@@ -36,6 +36,9 @@ impl Decision<'_> {
         } else {
             return None;
         };
+        if let Some(terms) = &task.worker_terms {
+            return (retries < terms.retries).then_some(terms.delay);
+        }
         let asked = retry_after.min(LONGEST_RETRY_AFTER);
         if policy.is_patient && self.cx.limits.patience > 0 {
             if is_busy {

@@ -12,12 +12,14 @@ pub(crate) enum Expiry {
     Alarm,
     Approval,
     Deadline,
-    /// This and the later variants hold the duration that ran out.
+    /// This and the next four hold the duration that ran out.
     Attempt(Millis),
     Poll(Millis),
     Total(Millis),
     Response(Millis),
     Duration(Millis),
+    /// Sorts last, since it is needless for a task that times out then.
+    Unpolled,
 }
 
 impl Task {
@@ -54,6 +56,7 @@ impl Task {
             after((!is_paused).then_some(self.activated), timeouts.total, Expiry::Total),
             after(silent_since, timeouts.response, Expiry::Response),
             after(self.started, longest, Expiry::Duration),
+            self.next_look_for_worker(due).map(|at| (at, Expiry::Unpolled)),
         ];
         expiries.into_iter().flatten().min()
     }
@@ -105,6 +108,7 @@ impl Decision<'_> {
             Expiry::Alarm => return self.hold(task, Hold::Nothing),
             Expiry::Approval => return self.expire_approval(task),
             Expiry::Deadline => return self.reach_deadline(task),
+            Expiry::Unpolled => return self.look_for_worker(task),
             Expiry::Attempt(span) => ("the attempt did not end", "timeoutSeconds", span),
             Expiry::Poll(span) => ("no worker polled the task", "pollTimeoutSeconds", span),
             Expiry::Total(span) => ("the attempts did not end", "totalTimeoutSeconds", span),
@@ -118,7 +122,9 @@ impl Decision<'_> {
         if self.guard_at_timeout(task, &reason) {
             return;
         }
-        let is_terminal = matches!(expiry, Expiry::Duration(_));
+        // An SDK's function is retried unasked, and must not be while it may still be running.
+        let is_terminal = matches!(expiry, Expiry::Duration(_))
+            || matches!(expiry, Expiry::Attempt(_)) && self.task(task).worker_terms.is_some();
         let status =
             if is_terminal { TaskStatus::FailedWithTerminalError } else { TaskStatus::TimedOut };
         if self.task(task).is_tool_call() && self.task(task).may_have_own_run() {

@@ -2,6 +2,7 @@
 
 use convoke_calls::{BudgetLevel, CallNo, Cause, Millis, RunStatus, TaskId, TaskNo, TaskStatus};
 use convoke_expr::SecretSite;
+use convoke_plan::sdk::WorkerTerms;
 use serde::{Deserialize, Serialize};
 
 use crate::state::{
@@ -101,7 +102,11 @@ pub enum Event {
         task: TaskNo,
         worker: Option<String>,
         domain: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        terms: Option<WorkerTerms>,
     },
+    /// No worker has taken the tool call yet, as this reason says.
+    Unpolled(TaskNo, String),
     /// A heartbeat, perhaps with the output so far.
     Progressed(TaskNo, Option<Json>),
     /// The worker handed the task back, to be offered again after this long.
@@ -109,6 +114,11 @@ pub enum Event {
     Delegated(TaskNo, Box<Delegation>),
     Logged(TaskNo, Vec<LogLine>),
     Ruled(TaskNo, Box<Ruling>),
+    /// This actor was shown the approval that has this digest, and so may answer without it.
+    ApprovalShown {
+        to: String,
+        digest: String,
+    },
     /// The task has this result, which hooks must allow before it ends.
     Withheld(TaskNo, Json),
     /// It adds to what the attempt has spent.

@@ -135,7 +135,18 @@ impl Run {
                 (task.is_deferred, task.deferred_at, task.reason) = (true, at, Some(why.clone()));
             }
             Event::Held(task, hold) => self.set_hold(*task, *hold),
-            Event::Polled { task, worker, domain } => {
+            Event::Unpolled(task, why) => {
+                let task = &mut self.tasks[*task];
+                (task.unpolled_at, task.reason) = (Some(at), Some(why.clone()));
+            }
+            Event::ApprovalShown { to, digest } => {
+                self.shown_approvals.insert((to.clone(), digest.clone()));
+            }
+            Event::Polled { task, worker, domain, terms } => {
+                if let Some(terms) = terms {
+                    self.tasks[*task].spec.timeouts.response = Some(terms.response_timeout);
+                    self.tasks[*task].worker_terms = Some(Box::new(*terms));
+                }
                 self.set_hold(*task, Hold::Update);
                 let task = &mut self.tasks[*task];
                 task.begin(at);
@@ -299,7 +310,8 @@ impl Run {
         let task = &mut self.tasks[ended.task];
         task.output = ended.output.as_ref().unwrap_or(&task.output).clone();
         let was_deferred = std::mem::take(&mut task.is_deferred);
-        task.reason = ended.reason.clone().or(task.reason.take().filter(|_| !was_deferred));
+        let was_waiting = was_deferred || task.unpolled_at.is_some() && task.is_open();
+        task.reason = ended.reason.clone().or(task.reason.take().filter(|_| !was_waiting));
         (task.was_busy, task.spent_budget) = (ended.was_busy, ended.spent_budget);
         (task.status, task.retry_after, task.cause) =
             (ended.status, ended.retry_after, ended.cause);
@@ -392,6 +404,7 @@ impl Task {
             // The time for all attempts stood still too.
             self.activated += at.saturating_sub(self.deferred_at.max(self.activated));
         }
+        self.reason.take_if(|_| self.unpolled_at.is_some());
         self.started.get_or_insert(at);
     }
 
@@ -428,7 +441,8 @@ fn subject(event: &Event) -> Option<TaskNo> {
         }
         SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
         QuestionRaised { task, .. } | QuestionAnswered(task) => Some(*task),
-        TurnAwaited | TurnBegan(_) => None,
+        Unpolled(task, _) => Some(*task),
+        TurnAwaited | TurnBegan(_) | ApprovalShown { .. } => None,
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,
         Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,

@@ -61,6 +61,10 @@ impl Run {
         same.and_then(|it| it.output.get("args")).unwrap_or(&step.spec.input["args"])
     }
 
+    pub fn has_shown(&self, to: &str, digest: &str) -> bool {
+        self.shown_approvals.contains(&(to.to_owned(), digest.to_owned()))
+    }
+
     pub fn pending_approval<'a>(&'a self, plan: &'a Plan, number: TaskNo) -> Option<Pending<'a>> {
         let task = self.tasks.get(number).filter(|task| task.is_open() && !task.dropped)?;
         let Hold::Approval(expires) = task.hold else { return None };
@@ -113,6 +117,12 @@ impl Decision<'_> {
                 let terms = self.run.inheritance.hooks[hook].approval.clone();
                 self.ask(number, Ruling::new(Some(hook), Verdict::Ask, reason), &terms);
             }
+        }
+    }
+
+    pub fn note_shown(&mut self, to: &str, digest: &str) {
+        if !self.run.has_shown(to, digest) {
+            self.emit(Event::ApprovalShown { to: to.to_owned(), digest: digest.to_owned() });
         }
     }
 

@@ -72,6 +72,10 @@ pub enum Intent {
         to: QuestionId,
         answer: Json,
     },
+    /// Find out whether the queue of `task` has any worker.
+    FindWorker {
+        task: TaskNo,
+    },
     /// Start the failure workflow.
     Compensate {
         name: String,

@@ -58,6 +58,8 @@ pub struct Run {
     pub(crate) watchers: BTreeSet<TaskId>,
     /// The ids of the follow-up messages that it has taken.
     pub(crate) taken_messages: BTreeSet<String>,
+    /// Each is an actor, and the digest of an approval that it was shown.
+    pub(crate) shown_approvals: BTreeSet<(String, String)>,
     pub(crate) skips: BTreeMap<String, Json>,
     /// The results that a fork keeps, and has yet to reach.
     pub(crate) kept: KeptResults,
@@ -102,6 +104,7 @@ impl Run {
             next_call: 0,
             watchers: BTreeSet::new(),
             taken_messages: BTreeSet::new(),
+            shown_approvals: BTreeSet::new(),
             skips: BTreeMap::new(),
             kept: KeptResults::new(),
             generations: BTreeMap::new(),

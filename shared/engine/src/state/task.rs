@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use convoke_calls::{BudgetLevel, CallNo, Cause, Millis, TaskNo, TaskStatus};
 use convoke_plan::models::canonical_provider;
+use convoke_plan::sdk::WorkerTerms;
 use convoke_plan::{Form, Payment, TaskKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +55,9 @@ pub struct Task {
     pub(crate) meets_condition: bool,
     pub(crate) edits: Option<Box<Edits>>,
     pub(crate) deferred_at: Millis,
+    /// When it was last found that no worker had taken it.
+    pub(crate) unpolled_at: Option<Millis>,
+    pub(crate) worker_terms: Option<Box<WorkerTerms>>,
     pub(crate) was_busy: bool,
     pub(crate) spent_budget: Option<BudgetLevel>,
     pub(crate) is_reused: bool,
@@ -177,6 +181,8 @@ impl Task {
             edits: (earlier.filter(|task| task.spec.input == spec.input))
                 .and_then(|task| Some(Box::new(Edits { ruling: 0, ..*task.edits.clone()? }))),
             deferred_at: 0,
+            unpolled_at: None,
+            worker_terms: None,
             was_busy: false,
             spent_budget: None,
             is_reused: false,

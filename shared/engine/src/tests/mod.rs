@@ -187,7 +187,10 @@ impl Story {
 
     fn poll(&mut self, reference: &str) -> TaskNo {
         let (call, _) = self.call(reference);
-        self.decide(|decision| decision.hand_out(call, Some("worker".into()), None)).unwrap()
+        self.decide(|decision| {
+            decision.hand_out(call, Some("worker".into()), None, &Default::default())
+        })
+        .unwrap()
     }
 
     fn update(&mut self, task: TaskNo, status: TaskStatus, output: Value) {

@@ -14,14 +14,16 @@ mod tools;
 mod written;
 mod yaml;
 
-pub(crate) use self::model_steps::has_callers_text;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::graph::warn_of_odd_paths;
+pub(crate) use self::model_steps::has_callers_text;
+pub(crate) use self::nodes::as_literal;
 use self::steps::Builder;
+pub(crate) use self::written::read;
 pub(crate) use self::yaml::locate;
 use crate::fields::Notes;
 use crate::{Plan, Problem, Problems, TaskDefs};
@@ -30,13 +32,18 @@ const LONGEST_REF: usize = 128;
 
 /// The definition that registers the flow `text` under the ref `name`.
 pub fn flow_definition(name: &str, text: &str) -> Result<Value, Problems> {
+    check_ref(name)?;
+    Ok(json!({ "name": name, "version": 1, "flow": text }))
+}
+
+pub(crate) fn check_ref(name: &str) -> Result<(), Problem> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
     if name.is_empty() || name.len() > LONGEST_REF || !name.chars().all(is_plain) {
         let rule = format!("up to {LONGEST_REF} letters, digits, hyphens, underscores and dots");
         let why = format!("\"{name:.140}\" cannot be a flow's ref: rename it with {rule}");
-        return Err(Problem::new("", why).into());
+        return Err(Problem::new("", why));
     }
-    Ok(json!({ "name": name, "version": 1, "flow": text }))
+    Ok(())
 }
 
 /// The YAML of a definition that is a flow.
@@ -74,8 +81,18 @@ pub(crate) fn compile(
     refusals: &Notes,
 ) -> Option<Plan> {
     let document = yaml::parse(text).map_err(|problem| notes.add(problem)).ok()?;
-    let flow: written::Flow = written::read(&document, "", notes)?;
-    let builder = Builder::new(&flow, &document, task_defs, notes, refusals)?;
+    compile_document(definition, &document, task_defs, notes, refusals)
+}
+
+pub(crate) fn compile_document(
+    definition: &Value,
+    document: &Value,
+    task_defs: &Arc<TaskDefs>,
+    notes: &Notes,
+    refusals: &Notes,
+) -> Option<Plan> {
+    let flow: written::Flow = written::read(document, "", notes)?;
+    let builder = Builder::new(&flow, document, task_defs, notes, refusals)?;
     let nodes = builder.nodes()?;
     graph::refuse_cycles(&nodes, notes);
     let a2a = flow.a2a.as_ref().map(|_| &document["a2a"]).and_then(Value::as_object);
@@ -101,9 +118,11 @@ pub(crate) fn compile(
         output_schema: None,
         is_served: flow.a2a.as_ref().is_some_and(|a2a| a2a.enabled),
         is_served_over_ag_ui: flow.ag_ui.as_ref().is_some_and(|it| it.enabled),
+        is_served_over_mcp: flow.mcp.as_ref().is_some_and(|it| it.enabled),
         tags: flow.a2a.as_ref().map(|a2a| a2a.tags.clone()).unwrap_or_default(),
         metadata: metadata.into(),
         is_flow: true,
+        is_sdk_agent: false,
         rules: rules::of_flow(&flow, notes, refusals),
         source: definition.clone(),
         task_defs: Arc::clone(task_defs),

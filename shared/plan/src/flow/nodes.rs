@@ -218,7 +218,7 @@ fn url_inputs(kind: &Kind) -> &'static [&'static [&'static str]] {
 }
 
 /// A template that gives `value` as it is.
-pub(super) fn as_literal(value: &Value) -> Value {
+pub(crate) fn as_literal(value: &Value) -> Value {
     match value {
         Value::String(text) => text.replace('{', "{{'{'}}").into(),
         Value::Array(items) => items.iter().map(as_literal).collect(),

@@ -1,7 +1,7 @@
 //! What a listener is told.
 
 use convoke_a2a::{Artifact, Status};
-use convoke_engine::{Cause, QuestionId, Run, RunId, RunStatus, TaskId};
+use convoke_engine::{Cause, Millis, QuestionId, Run, RunId, RunStatus, TaskId};
 use serde_json::Value;
 
 use crate::views::{Sight, a2a, answer_text};
@@ -13,16 +13,31 @@ pub enum Change {
     TextEnded(TaskId),
     /// Whatever the listener has of this text does not count. It may begin again.
     TextDropped(TaskId),
+    /// An agent asks its model.
+    Turn {
+        task: TaskId,
+        reference: String,
+        at: Millis,
+    },
     ToolCall {
         task: TaskId,
         name: String,
         arguments: Value,
     },
-    ToolResult(TaskId, String),
+    ToolResult {
+        call: TaskId,
+        text: String,
+        /// When it ended, unless it never began.
+        at: Option<Millis>,
+        is_error: bool,
+    },
+    /// A task has begun or ceased to wait for an approval or for an absent worker.
+    Waiting,
     SubagentStarted {
         run: RunId,
         name: String,
         tool_call: Option<TaskId>,
+        at: Millis,
     },
     /// With the reason, if it did not complete.
     SubagentEnded(RunId, Option<String>),

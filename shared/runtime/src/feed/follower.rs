@@ -170,8 +170,12 @@ impl Feed {
                 return (Vec::new(), false);
             }
             let name = run.start.name.clone();
-            let started =
-                new.map(|it| Change::SubagentStarted { run: id, name, tool_call: it.tool_call });
+            let started = new.map(|it| Change::SubagentStarted {
+                run: id,
+                name,
+                tool_call: it.tool_call,
+                at: run.created,
+            });
             let reason = run.outcome().map(|_| run.reason.clone().unwrap_or_default());
             let ended = run.status.is_final().then_some(Change::SubagentEnded(id, reason));
             let [started, ended] =

@@ -6,7 +6,7 @@ use convoke_engine::{
     Decision, Json, KeptResults, OwnRules, RunId, Start, TaskId, ThreadLink, ThreadName, Trace,
 };
 use convoke_expr::snug_copy;
-use convoke_plan::Plan;
+use convoke_plan::{Plan, sdk};
 use serde_json::{Map, Value};
 
 use super::lineage::{Lineage, root_inheritance};
@@ -104,7 +104,11 @@ impl Launcher {
             if is_root { self.first_trace(request.traceparent.as_deref()) } else { lineage.trace };
         let inheritance = lineage
             .inheritance
-            .map_or_else(|| root_inheritance(request, &plan.name, &self.caller), Ok)?;
+            .map_or_else(|| root_inheritance(request, &plan, &self.caller), Ok)?;
+        let thread = match &request.thread {
+            None if is_root => sdk::session(&plan, &request.input).map_err(Error::Invalid)?,
+            named => named.clone(),
+        };
         self.budgets.check_prices(&plan, &inheritance.context.namespace)?;
         let start = Start {
             name: plan.name.clone(),
@@ -116,8 +120,8 @@ impl Launcher {
                 request.input.iter().map(|(key, it)| (key.clone(), snug_copy(it))).collect(),
             )?,
             variables: Json::new(plan.variables.clone().into()),
-            timeout: plan.timeout,
-            correlation_id: request.correlation_id.clone().or_else(|| request.thread.clone()),
+            timeout: request.timeout.or(plan.timeout),
+            correlation_id: request.correlation_id.clone().or_else(|| thread.clone()),
             priority: request.priority.unwrap_or(0),
             task_to_domain: request.task_to_domain.clone(),
             parent: lineage.parent,
@@ -134,7 +138,7 @@ impl Launcher {
                 .catalog
                 .may_have_child(&plan, &release, |it| it.has_stream)
                 .await?,
-            thread: self.thread_link(request, &plan, lineage.client.as_ref())?,
+            thread: self.thread_link(thread, &plan, lineage.client.as_ref())?,
             client: lineage.client,
             forked_from: None,
             trace,
@@ -147,11 +151,11 @@ impl Launcher {
 
     fn thread_link(
         &self,
-        request: &StartRequest,
+        name: Option<String>,
         plan: &Plan,
         client: Option<&String>,
     ) -> Result<Option<ThreadLink>, Error> {
-        let Some(name) = request.thread.clone() else { return Ok(None) };
+        let Some(name) = name else { return Ok(None) };
         if !plan.has_memory() {
             return Err(Error::Invalid(format!(
                 "\"{}\" would remember nothing: give an agent step `memory: true`, or leave `thread` out",
@@ -202,7 +206,8 @@ impl Launcher {
             false => Plan::check(written, &release.task_defs, &self.settings.limits)
                 .map(|(plan, _)| plan),
         };
-        let plan = compiled.map_err(|problems| problems.under("workflowDef"))?;
+        let place = if sdk::config_of(written).is_some() { "" } else { "workflowDef" };
+        let plan = compiled.map_err(|problems| problems.under(place))?;
         self.catalog.store(body).await?;
         let plan = self.catalog.remember(&definition, &release.hash, plan);
         Ok((definition, plan))
@@ -218,6 +223,9 @@ impl Launcher {
     pub fn checked_input(&self, plan: &Plan, mut input: Map<String, Value>) -> Result<Json, Error> {
         for (key, default) in &plan.input_template {
             input.entry(key).or_insert_with(|| default.clone());
+        }
+        if plan.is_sdk_agent {
+            sdk::complete_input(&mut input).map_err(Error::Invalid)?;
         }
         let input = Value::Object(input);
         self.settings.limits.check_payload("the run's input", &input).map_err(Error::Invalid)?;

@@ -2,6 +2,7 @@
 
 use convoke_engine::{Inheritance, Run, RunContext, TaskId, TaskNo, Trace};
 use convoke_plan::Plan;
+use convoke_plan::sdk::SDK;
 use serde_json::Value;
 
 use super::request::StartRequest;
@@ -69,7 +70,7 @@ impl Lineage {
 
 pub(super) fn root_inheritance(
     request: &StartRequest,
-    workflow: &str,
+    plan: &Plan,
     caller: &Identity,
 ) -> Result<Inheritance, Error> {
     let given = Value::Object(request.context.clone());
@@ -83,8 +84,14 @@ pub(super) fn root_inheritance(
         )));
     }
     let mut labels = request.context.clone();
+    if plan.is_sdk_agent {
+        labels.insert(
+            SDK.to_owned(),
+            plan.source["metadata"][SDK].as_str().unwrap_or("conductor").into(),
+        );
+    }
     let context = RunContext {
-        workload: labels.shift_remove("workload").unwrap_or_else(|| workflow.into()),
+        workload: labels.shift_remove("workload").unwrap_or_else(|| plan.name.as_str().into()),
         actor: caller.actor.clone(),
         namespace: caller.namespace.clone(),
         labels,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use convoke_engine::Millis;
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
@@ -42,6 +43,9 @@ pub struct StartRequest {
     /// From the request's header.
     #[serde(skip)]
     pub traceparent: Option<String>,
+    /// In place of the definition's.
+    #[serde(skip)]
+    pub timeout: Option<Millis>,
 }
 
 /// What a start does when its key has been used.

@@ -1,9 +1,11 @@
 //! A caller's answer to a run's question.
 
-use convoke_a2a::{Dialect, Message};
-use convoke_engine::{Decision, Refusal};
+use convoke_a2a::{Dialect, Message, Part, Role};
+use convoke_engine::{Decision, Refusal, RunId, overlay, text_input};
 use serde_json::Value;
 
+use super::{Purpose, Runs};
+use crate::base::Error;
 use crate::views::{Sight, a2a};
 
 pub struct Answer<'a> {
@@ -34,6 +36,25 @@ impl Answer<'_> {
         }
         asked.into_iter().chain([self.message.clone()]).for_each(|it| record_message(decision, it));
         Ok(Ok(()))
+    }
+}
+
+impl Runs {
+    /// Answers with what would be a run's input: its `message` if that is text, and else all of it.
+    pub async fn answer_with(
+        &self,
+        id: RunId,
+        key: &str,
+        question: Option<&str>,
+        input: &Value,
+    ) -> Result<Result<(), &'static str>, Error> {
+        let (part, output) = match input["message"].as_str() {
+            Some(text) => (Part::text(text), overlay(&text_input(&text.into()), input)),
+            None => (Part::data(input.clone()), input.clone()),
+        };
+        let message = &Message::new(key, Role::User, vec![part]);
+        let answer = Answer { key, output, message, question, sight: Sight::Answer };
+        self.transact(id, Purpose::Command, |decision| Ok(answer.give(decision)?)).await
     }
 }
 

@@ -10,6 +10,7 @@ mod pushes;
 mod recorded;
 mod secrets;
 mod signature;
+mod takers;
 mod thread;
 mod threads;
 

@@ -4,24 +4,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoke_engine::Namespace;
-use convoke_engine::{CallNo, Millis, RunId};
+use convoke_engine::{CallNo, Millis, RunId, TaskId};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
 use super::domains::{Domains, Route};
+use super::takers::Takers;
 use crate::base::{Clock, Error};
 use crate::ports::{Board, Documents, Offer};
 
 pub struct Offers {
     board: Arc<dyn Board>,
     domains: Domains,
+    takers: Takers,
     posted: Notify,
     clock: Clock,
 }
 
 impl Offers {
     pub(crate) fn new(board: Arc<dyn Board>, documents: Arc<dyn Documents>, clock: Clock) -> Self {
-        Self { board, domains: Domains::new(documents), posted: Notify::new(), clock }
+        let (domains, takers) = (Domains::new(documents.clone()), Takers::new(documents));
+        Self { board, domains, takers, posted: Notify::new(), clock }
     }
 
     pub(crate) async fn post(
@@ -51,6 +54,19 @@ impl Offers {
     /// Marks the queue of a domain as having a worker.
     pub async fn note_poll(&self, queue: &str) -> Result<(), Error> {
         self.domains.note_poll(queue, self.clock.now()).await
+    }
+
+    pub async fn note_taken(
+        &self,
+        queue: &str,
+        task: TaskId,
+        is_tool_call: bool,
+    ) -> Result<(), Error> {
+        self.takers.note(queue, task, is_tool_call, self.clock.now()).await
+    }
+
+    pub(crate) async fn last_taken(&self, queue: &str) -> Result<Option<TaskId>, Error> {
+        self.takers.last(queue).await
     }
 
     /// Up to `most` of the oldest offers, which other polls then do not see for `hidden_for`.

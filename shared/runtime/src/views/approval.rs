@@ -1,10 +1,12 @@
 //! An approval that waits for its answer.
 
-use convoke_engine::{Millis, Run, TaskNo};
+use convoke_engine::{Millis, Run, TaskId, TaskNo};
 use convoke_plan::Plan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::base::Error;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,12 @@ pub struct ApprovalView {
 }
 
 impl ApprovalView {
+    pub fn task(&self) -> Result<TaskId, Error> {
+        self.task_id
+            .parse()
+            .map_err(|_| Error::Invalid(format!("\"{}\" is no task's id", self.task_id)))
+    }
+
     pub fn of(run: &Run, plan: &Plan, task: TaskNo) -> Option<Self> {
         let pending = run.pending_approval(plan, task)?;
         Some(Self {

@@ -6,7 +6,7 @@ use convoke_engine::{Cause, Json, Millis, Run, Task, TaskNo};
 use convoke_plan::{Plan, TaskKind, workflow_with_defaults};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -120,7 +120,10 @@ impl RunView {
             status: run.status.as_str(),
             input: start.input.clone(),
             output: run.output.clone(),
-            variables: run.variables.clone(),
+            variables: match plan.is_sdk_agent && with_tasks {
+                true => super::sdk::variables(run, plan).into(),
+                false => run.variables.clone(),
+            },
             tasks: tasks.unwrap_or_default(),
             reason_for_incompletion: run.reason.clone(),
             correlation_id: start.correlation_id.clone(),
@@ -156,8 +159,8 @@ impl TaskView {
             task_def_name: task.spec.name.clone(),
             reference_task_name: run.full_reference(task),
             status: task.status.as_str(),
-            input_data: task.spec.input.clone(),
-            output_data: task.output.clone(),
+            input_data: as_object(&task.spec.input),
+            output_data: as_object(&task.output),
             late_output_data: task.late_output.clone(),
             reason_for_incompletion: task.reason.clone(),
             seq: number + 1,
@@ -191,4 +194,13 @@ pub(crate) fn failed(run: &Run) -> impl Iterator<Item = &Task> {
     run.tasks
         .iter()
         .filter(|task| !task.dropped && matches!(task.status, Failed | FailedWithTerminalError))
+}
+
+/// Typed clients cannot read a run in which a task's data is anything else, as a `return` step's input may be.
+fn as_object(data: &Json) -> Json {
+    if data.is_object() || data.is_null() {
+        data.clone()
+    } else {
+        json!({ "content": data }).into()
+    }
 }

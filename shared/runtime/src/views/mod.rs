@@ -7,6 +7,7 @@ mod approval;
 mod asks;
 mod child;
 mod conductor;
+pub mod sdk;
 mod summary;
 mod turn;
 

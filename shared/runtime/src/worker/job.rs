@@ -14,6 +14,7 @@ use super::outside::{Origin, OutsideCall, Streamed};
 use super::webhooks;
 use crate::launch::{Lineage, StartRequest};
 use crate::limits::{HOLD_LIFE, Payer, Permit};
+use crate::stores::Route;
 
 /// A poll or a cancel that hangs must not hold up its round.
 const LONGEST_POLL: Duration = Duration::from_secs(30);
@@ -69,6 +70,7 @@ pub(super) enum Internal {
     Push { run: RunId, subscriber: String },
     Notify(Notice),
     Release { name: String, holder: TaskId },
+    FindWorker(Vec<String>),
     ReopenParent(RunId),
     UpdateThread(RunId),
     RaiseQuestion { to: TaskId, version: CallNo, question: Option<Question> },
@@ -142,6 +144,9 @@ impl Job {
                 let (asker, task) = (run.task_id(call.task?), &run.tasks[call.task?]);
                 let (child, repeats) = (run.child_to_undo(task), task.spec.input["again"] == true);
                 Repeatable::Await(Work::within(run, Internal::UndoChild { child, asker, repeats }))
+            }
+            &Intent::FindWorker { task } => {
+                once(Internal::FindWorker(Route::of(run, task).queues().collect()))
             }
             Intent::ReopenParent => once(Internal::ReopenParent(run.id)),
             Intent::UpdateThread => once(Internal::UpdateThread(run.id)),

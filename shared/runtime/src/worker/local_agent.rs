@@ -148,9 +148,9 @@ impl LocalAgents {
             request.workflow_def = Some(definition);
         }
         let lineage = Lineage { release: Some(release.hash.clone()), ..job.lineage.clone() };
-        let mut launch = self.launcher.prepare(&request, lineage).await?;
-        let seconds = as_count(&input["timeoutSeconds"]).filter(|&seconds| seconds > 0);
-        launch.start.timeout = seconds.map(|s| s * 1000).or(launch.start.timeout);
+        request.timeout =
+            as_count(&input["timeoutSeconds"]).filter(|&it| it > 0).map(|it| it * 1000);
+        let launch = self.launcher.prepare(&request, lineage).await?;
         let id = if job.is_keyed {
             self.launcher.keyed_id(&request.name, &job.message_id, 0)
         } else {

@@ -9,6 +9,7 @@ use super::job::{Internal, Work};
 use super::local::LocalCalls;
 use super::notices::Notifier;
 use super::outside::{Outside, within_limits};
+use super::presence::Presence;
 use super::push::Pusher;
 use crate::base::Error;
 use crate::config::Settings;
@@ -21,6 +22,7 @@ pub(crate) struct Performer {
     local: LocalCalls,
     pusher: Pusher,
     notifier: Notifier,
+    presence: Presence,
 }
 
 impl Performer {
@@ -31,8 +33,9 @@ impl Performer {
         local: LocalCalls,
         pusher: Pusher,
         notifier: Notifier,
+        presence: Presence,
     ) -> Self {
-        Self { permits, outside, settings, local, pusher, notifier }
+        Self { permits, outside, settings, local, pusher, notifier, presence }
     }
 
     pub(super) async fn carry_out(&self, work: Work) -> Result<Outcome, Error> {
@@ -84,6 +87,7 @@ impl Performer {
             Internal::PassAnswer { to, answer } => {
                 self.local.conversations(namespace).pass_answer(*to, answer).await
             }
+            Internal::FindWorker(queues) => self.presence.find_worker(namespace, queues).await,
             Internal::ReopenParent(child) => children().reopen_parents(*child).await,
         }
     }

@@ -178,8 +178,9 @@ impl<'a> DryRun<'a> {
     }
 
     async fn feed(&mut self, task: TaskNo, call: Option<u64>, mock: Mock) -> Result<(), Error> {
-        let poll =
-            |decision: &mut Decision| _ = call.and_then(|call| decision.hand_out(call, None, None));
+        let poll = |decision: &mut Decision| {
+            _ = call.and_then(|call| decision.hand_out(call, None, None, &Default::default()))
+        };
         self.decide(mock.queue_wait_time.unwrap_or(0).into(), poll).await?;
         self.decide(mock.execution_time.unwrap_or(0).into(), |_| ()).await?;
         let update = Update::new(mock.status.unwrap_or(TaskStatus::Completed), mock.output.into());

@@ -1,6 +1,7 @@
 //! Starting runs, and telling them what to do.
 
 mod approvals;
+mod attention;
 mod commands;
 mod dry_run;
 mod forks;
@@ -8,6 +9,7 @@ mod starts;
 mod threads;
 
 pub use approvals::Approvals;
+pub use attention::{Attention, Waiting};
 pub use commands::Controls;
 pub use dry_run::{DryRuns, TestRequest};
 pub use forks::{ForkRequest, Forks, RepeatedCall};

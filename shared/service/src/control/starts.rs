@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use convoke_a2a::{Message, Part, Role};
-use convoke_engine::{Decision, RunId, overlay, text_input};
+use convoke_engine::RunId;
+use convoke_runtime::base::hash;
 use convoke_runtime::launch::{Launcher, Lineage};
-use convoke_runtime::runs::{Answer, Purpose, Runs};
+use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::Asker;
-use convoke_runtime::views::Sight;
 use convoke_runtime::{Error, Identity, Runtime, Scope, StartRequest};
-use serde_json::Value;
+use serde_json::json;
 use uuid::Uuid;
 
 pub struct Starts {
@@ -34,6 +33,8 @@ impl Starts {
             return Err(Error::Forbidden(why.to_owned()));
         }
         let launch = self.launcher.prepare(request, Lineage::default()).await?;
+        let keyed = launch.plan.is_sdk_agent.then(|| with_sdks_key(request)).flatten();
+        let request = keyed.as_ref().unwrap_or(request);
         if let Some(thread) = launch.start.thread_id()
             && let Some(asker) = Box::pin(self.answer_in(thread, request)).await?
         {
@@ -53,14 +54,19 @@ impl Starts {
         let Some(Asker { run, question }) = self.runs.route(thread, own_turn).await? else {
             return Ok(None);
         };
-        let input = Value::from(request.input.clone());
-        let (part, output) = match input["message"].as_str() {
-            Some(text) => (Part::text(text), overlay(&text_input(&text.into()), &input)),
-            None => (Part::data(input.clone()), input),
-        };
-        let (message, question) = (&Message::new(&key, Role::User, vec![part]), Some(&*question));
-        let answer = Answer { key: &key, output, message, question, sight: Sight::Answer };
-        let give = |decision: &mut Decision| Ok(answer.give(decision)?);
-        Ok(self.runs.transact(run, Purpose::Command, give).await?.is_ok().then_some(run))
+        let input = request.input.clone().into();
+        Ok(self.runs.answer_with(run, &key, Some(&question), &input).await?.is_ok().then_some(run))
     }
+}
+
+/// Python's SDK sends the `idempotency_key` of a start by name as its correlation id. Others send
+/// that as a mere label, so only the same input makes a repeat.
+fn with_sdks_key(request: &StartRequest) -> Option<StartRequest> {
+    let is_sdks = ["prompt", "media", "session_id", "context"]
+        .iter()
+        .all(|key| request.input.contains_key(*key));
+    let label =
+        request.correlation_id.as_ref().filter(|_| is_sdks && request.idempotency_key.is_none())?;
+    let key = hash(json!([label, request.input]).to_string().as_bytes());
+    Some(StartRequest { idempotency_key: Some(key), ..request.clone() })
 }

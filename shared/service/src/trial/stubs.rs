@@ -129,10 +129,12 @@ fn output_of(tool: &Tool, result: &Value) -> Value {
         ToolSource::Mcp { .. } => {
             json!({ "content": [{ "type": "text", "text": as_text(result) }] })
         }
-        ToolSource::Flow(_) | ToolSource::Ask => json!({ "content": result }),
+        ToolSource::Flow(_) | ToolSource::SdkAgent { .. } | ToolSource::Ask => {
+            json!({ "content": result })
+        }
         ToolSource::Function if matches!(tool.node.kind, Kind::Function(_)) => {
             json!({ "result": result })
         }
-        ToolSource::Function | ToolSource::Spawn => result.clone(),
+        ToolSource::Function | ToolSource::SdkWorker { .. } | ToolSource::Spawn => result.clone(),
     }
 }

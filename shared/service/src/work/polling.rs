@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Decision, Intent, Json, Millis, Run, RunId, TaskNo};
+use convoke_engine::{Decision, Intent, Json, Millis, Run, RunId, TaskId, TaskNo};
 use convoke_expr::SecretSite;
 use convoke_plan::Plan;
 use convoke_runtime::base::check_label;
 use convoke_runtime::limits::{Permit, Permits};
 use convoke_runtime::ports::Offer;
 use convoke_runtime::runs::{Purpose, Runs};
-use convoke_runtime::stores::{Offers, SecretStore, queue_name};
+use convoke_runtime::stores::{Catalog, Offers, SecretStore, queue_name};
 use convoke_runtime::{Error, Identity, Runtime, TaskView};
 use futures_util::future::join_all;
 use tokio::time::Instant;
@@ -37,6 +37,9 @@ struct Wanted {
     input: Json,
     secrets: Vec<SecretSite>,
     permit: Option<Permit>,
+    task: TaskId,
+    is_tool_call: bool,
+    is_sdk_function: bool,
 }
 
 impl Wanted {
@@ -45,7 +48,15 @@ impl Wanted {
         let call = run.calls.get(&offer.call).filter(|call| call.intent == Intent::Offer);
         let Some(task) = call.and_then(|call| call.task) else { return Err(offer) };
         let (spec, permit) = (&run.tasks[task].spec, permit_of(run, plan, task));
-        Ok(Self { offer, input: spec.input.clone(), secrets: spec.secrets.clone(), permit })
+        Ok(Self {
+            offer,
+            input: spec.input.clone(),
+            secrets: spec.secrets.clone(),
+            permit,
+            task: run.task_id(task),
+            is_tool_call: run.tasks[task].is_tool_call(),
+            is_sdk_function: plan.is_sdk_agent,
+        })
     }
 }
 
@@ -64,6 +75,7 @@ pub struct Polling {
     permits: Permits,
     offers: Arc<Offers>,
     secrets: SecretStore,
+    catalog: Arc<Catalog>,
 }
 
 impl Polling {
@@ -74,6 +86,7 @@ impl Polling {
             permits: runtime.permits(&caller.namespace),
             offers: runtime.offers(),
             secrets: runtime.secrets(),
+            catalog: runtime.catalog(),
         }
     }
 
@@ -99,9 +112,10 @@ impl Polling {
                 by_run.entry(offer.run).or_default().push(offer);
             }
             let (mut tasks, mut found_stale, mut fault) = (Vec::new(), false, None);
-            for handed in
-                join_all(by_run.into_iter().map(|(run, offers)| self.hand_out(run, offers, poll)))
-                    .await
+            for handed in join_all(
+                by_run.into_iter().map(|(run, offers)| self.hand_out(run, offers, poll, &queue)),
+            )
+            .await
             {
                 match handed {
                     Ok((views, stale)) => {
@@ -141,6 +155,7 @@ impl Polling {
         id: RunId,
         offers: Vec<Offer>,
         poll: &Poll,
+        queue: &str,
     ) -> Result<(Vec<TaskView>, bool), Error> {
         let sort = |run: &Run, plan: &Plan| {
             offers.iter().map(|offer| Wanted::of(run, plan, offer.clone())).collect()
@@ -157,15 +172,19 @@ impl Polling {
         if found_stale {
             self.offers.remove(stale).await?;
         }
-        if granted.is_empty() {
-            return Ok((Vec::new(), found_stale));
-        }
+        let Some(last) = granted.last() else { return Ok((Vec::new(), found_stale)) };
+        let task_defs = match last.is_sdk_function {
+            true => self.catalog.current_release(&self.caller.namespace).await?.task_defs.clone(),
+            false => Arc::default(),
+        };
+        self.offers.note_taken(queue, last.task, last.is_tool_call).await?;
         let take_all = |decision: &mut Decision| {
             let take = |wanted: &Wanted| {
                 let task = decision.hand_out(
                     wanted.offer.call,
                     poll.worker.clone(),
                     poll.domain.clone(),
+                    &task_defs,
                 )?;
                 let view = TaskView::of(decision.run(), decision.plan(), task);
                 Some((TaskView { input_data: wanted.input.clone(), ..view }, wanted.permit.clone()))

@@ -84,9 +84,8 @@ impl Run {
     fn calls_to_remember(&self, plan: &Plan, owner: TaskNo) -> Vec<Json> {
         let mut all = self
             .transcript_before(owner, usize::MAX, |_, task| self.result_to_remember(plan, task));
-        if self.tasks[owner].status == TaskStatus::Completed {
-            all.pop();
-        }
+        let has_answered = self.tasks[owner].status == TaskStatus::Completed;
+        all.pop_if(|(_, last)| has_answered && last.role() == "assistant");
         let own = all.iter().skip(self.remembered(owner).len() + 1);
         own.map(|(_, entry)| entry.to_json().into()).collect()
     }

@@ -8,6 +8,7 @@ mod function;
 mod history;
 mod memory;
 mod request;
+mod sdk;
 mod tool_input;
 mod tool_result;
 mod transcript;
@@ -81,9 +82,13 @@ impl Run {
 }
 
 /// Step ids have no colon, so no step has one of these references.
-fn reference(agent: &Task, role: Role) -> String {
+fn reference(plan: &Plan, agent: &Task, role: Role) -> String {
     let id = &agent.spec.reference;
     match role {
+        // The SDKs know the task of a tool call by this prefix.
+        Role::Call { index, tool: Some(_), .. } if plan.is_sdk_agent => {
+            format!("call_{}:{id}", index + 1)
+        }
         Role::Discovery { tool } => format!("{id}:discover{}", tool + 1),
         Role::Turn => format!("{id}:model"),
         Role::Summary => format!("{id}:summary"),
@@ -128,18 +133,22 @@ impl Decision<'_> {
         } else if let Err(why) = self.cx.limits.check_fork_width(asked) {
             self.fail(owner, Failure::terminal(format!("of the model's tool calls, {why}")));
         } else if !self.call_tools(owner, agent, turn) {
-            self.emit(Event::PassBegan(owner));
+            match self.run.handed_answer(self.cx.plan, owner) {
+                Some(_) => self.complete(owner, node, self.agent_output(owner, turn)),
+                None => self.emit(Event::PassBegan(owner)),
+            }
         }
     }
 
     fn member(&self, owner: TaskNo, role: Role) -> Option<TaskNo> {
         let frame = Frame { owner, pass: self.task(owner).iteration() };
-        self.run.seen_from(Some(frame), &reference(self.task(owner), role))
+        self.run.seen_from(Some(frame), &reference(self.cx.plan, self.task(owner), role))
     }
 
     fn member_attempt(&self, owner: TaskNo, role: Role, name: &str) -> Attempt {
         let agent = self.task(owner);
-        let member = Member { role, reference: reference(agent, role), name: name.to_owned() };
+        let member =
+            Member { role, reference: reference(self.cx.plan, agent, role), name: name.to_owned() };
         let frame = Some(Frame { owner, pass: agent.iteration() });
         Attempt { frame, member: Some(member), ..Attempt::default() }
     }
@@ -176,12 +185,18 @@ impl Decision<'_> {
     fn call_tools(&mut self, owner: TaskNo, agent: &Agent, turn: TaskNo) -> bool {
         let (before, reply) = (self.run.tasks.len(), self.task(turn).output.clone());
         let catalog = self.run.catalog(owner, agent);
+        let mut is_handed_over = false;
         for (index, call) in Turn(&reply).calls().enumerate() {
             let role = |tool| Role::Call { turn, index, tool };
-            if self.member(owner, role(None)).is_some() {
+            if [None, Some(0)].into_iter().any(|tool| self.member(owner, role(tool)).is_some()) {
                 continue;
             }
             let checked = catalog::find(&catalog, &call).and_then(|offered| {
+                if sdk::is_final_handoff(&agent.tools[offered.tool])
+                    && std::mem::replace(&mut is_handed_over, true)
+                {
+                    return Err("the request was already handed to another agent".to_owned());
+                }
                 Ok((
                     offered,
                     self.tool_input(&agent.tools[offered.tool], offered, &call.arguments)?,
@@ -218,12 +233,17 @@ impl Decision<'_> {
         let window = Window::of(self.task(last_turn));
         let messages = self.run.history(self.cx.plan, owner, usize::MAX, window);
         let messages = messages.without_memory(self.run.remembered(owner).len()).into_entries();
-        json!({
-            "content": self.task(last_turn).turn().content(),
+        let handed = self.run.handed_answer(self.cx.plan, owner);
+        let mut output = json!({
+            "content": handed.unwrap_or(self.task(last_turn).turn().content()),
             "tools_called": called.map(|call| call.name).collect::<Vec<_>>(),
             "messages": messages.iter().map(Entry::to_json).collect::<Value>(),
             "iterations": self.run.turns_made(owner),
             "usage": usage.to_json(),
-        })
+        });
+        if self.cx.plan.is_sdk_agent {
+            output["context"] = self.run.shared_context(self.cx.plan, owner);
+        }
+        output
     }
 }

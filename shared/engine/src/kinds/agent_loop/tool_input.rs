@@ -32,6 +32,10 @@ impl Decision<'_> {
                 return self.http_input(&tool.node, placed, from, args);
             }
             ToolSource::Function => args.clone(),
+            ToolSource::SdkWorker { .. } => self.worker_input(offered.owner, args),
+            ToolSource::SdkAgent { name, handoff } => {
+                json!({ "subWorkflowName": name, "workflowInput": self.agent_input(offered.owner, *handoff, args) })
+            }
             ToolSource::Ask => json!({ QUESTION: args["question"] }),
             ToolSource::A2a => {
                 overlay(&json!({ "text": args["message"] }), &self.run.conversation(offered))

@@ -21,8 +21,8 @@ impl Run {
             }
             Some(ToolSource::Mcp { .. }) if output["isError"] != true => &output["content"],
             Some(ToolSource::Http { .. }) => &output["response"]["body"],
-            Some(ToolSource::Flow(_)) => &output["content"],
-            Some(ToolSource::Function) => output,
+            Some(ToolSource::Flow(_) | ToolSource::SdkAgent { .. }) => &output["content"],
+            Some(ToolSource::Function | ToolSource::SdkWorker { .. }) => output,
             Some(
                 ToolSource::A2a | ToolSource::Ask | ToolSource::Mcp { .. } | ToolSource::Spawn,
             )
@@ -63,12 +63,13 @@ pub(super) fn read(tool: &Tool, output: &Value) -> ToolOutput {
         }
         ToolSource::Mcp { .. } => mcp::tool_output(output),
         ToolSource::Http { .. } => http::tool_output(output),
+        ToolSource::SdkAgent { .. } => whole(&output["content"]),
         ToolSource::Flow(_) if !output["content"].is_null() => whole(&output["content"]),
         ToolSource::Flow(_) | ToolSource::Spawn => whole(&without_transcripts(output)),
         ToolSource::Function if matches!(tool.node.kind, Kind::Function(_)) => {
             whole(&output["result"])
         }
-        ToolSource::Function => whole(output),
+        ToolSource::Function | ToolSource::SdkWorker { .. } => whole(output),
     }
 }
 

@@ -37,7 +37,10 @@ pub struct Flow {
     /// For the steps that name none. By default, CONVOKE_MODEL.
     pub model: Option<Models>,
     pub a2a: Option<Serving>,
-    pub ag_ui: Option<AgUi>,
+    /// Serves the flow to chat front ends, at `/ag-ui/REF`.
+    pub ag_ui: Option<OptIn>,
+    /// Serves the flow as a tool, at `/mcp`.
+    pub mcp: Option<OptIn>,
     pub budget: Option<Budget>,
     /// How many levels of runs there may be below this one. By default, 8.
     pub max_depth: Option<Number<u32>>,
@@ -72,10 +75,9 @@ pub struct Serving {
     _deduplicate: Option<bool>,
 }
 
-/// Serves the flow to chat front ends, at `/ag-ui/REF`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct AgUi {
+pub struct OptIn {
     pub enabled: bool,
 }
 
@@ -109,7 +111,7 @@ impl<T: JsonSchema> JsonSchema for Later<T> {
 }
 
 /// Reads an object. What is wrong with it is noted, under `place`.
-pub(super) fn read<T: DeserializeOwned>(value: &Value, place: &str, notes: &Notes) -> Option<T> {
+pub(crate) fn read<T: DeserializeOwned>(value: &Value, place: &str, notes: &Notes) -> Option<T> {
     if value.is_null() && place.is_empty() {
         notes.add(Problem::new("", "the flow is empty: give it `steps`"));
         return None;
