@@ -58,7 +58,7 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
-    Description: Whether A2A and AG-UI replies are streamed. LocalStack cannot stream.
+    Description: Whether replies over A2A, AG-UI and the agent API are streamed. LocalStack cannot stream.
   AllowedOrigins:
     Type: String
     Default: ""
@@ -230,6 +230,19 @@ Resources:
                   httpMethod: POST
                   uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
           /api/workflow/{id}/stream:
+            x-amazon-apigateway-any-method:
+              responses: {}
+              x-amazon-apigateway-integration: !If
+                - Streams
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${Streamer.Arn}/response-streaming-invocations
+                  responseTransferMode: STREAM
+                  timeoutInMillis: 900000
+                - type: aws_proxy
+                  httpMethod: POST
+                  uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Gateway.Arn}/invocations
+          /api/agent/stream/{id}:
             x-amazon-apigateway-any-method:
               responses: {}
               x-amazon-apigateway-integration: !If

@@ -7,6 +7,7 @@ use crate::agent::AgentCommand;
 use crate::backup::BackupArgs;
 use crate::graph::GraphArgs;
 use crate::init::InitArgs;
+use crate::mcp::McpArgs;
 use crate::remote::RemoteArgs;
 use crate::remote::approvals::AnswerArgs;
 use crate::remote::chat::ChatArgs;
@@ -51,11 +52,13 @@ pub enum Command {
     /// Run one workflow to its end, and print its output as JSON
     #[command(after_help = RUN_STATUS)]
     Run(RunArgs),
-    /// Serve the console, Conductor's REST API and A2A, keeping runs in a data directory
+    /// Serve the console, Conductor's API, A2A and MCP, keeping runs in a data directory
     #[command(
         after_help = "Set CONVOKE_API_KEY to require a key. Any bind but loopback needs one."
     )]
     Serve(ServeArgs),
+    /// Serve flows as tools to an MCP client, on standard input and output
+    Mcp(McpArgs),
     /// Check definitions without running them
     #[command(after_help = "Exit status: 0 if all are valid, with or without warnings; else 2.")]
     Validate(ValidateArgs),

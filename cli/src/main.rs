@@ -7,6 +7,7 @@ mod connections;
 mod export_file;
 mod graph;
 mod init;
+mod mcp;
 mod offline;
 mod process;
 mod progress;
@@ -59,6 +60,7 @@ fn carry_out(command: Command) -> Result<(), Stop> {
         Command::Init(it) => init::init(&it),
         Command::Run(it) => run::run(&it),
         Command::Serve(it) => serve::serve(&it),
+        Command::Mcp(it) => mcp::mcp(&it),
         Command::Validate(it) => validate::validate(&it),
         Command::Graph(it) => graph::graph(&it),
         Command::Replay(it) => replay::replay(&it),

@@ -79,16 +79,20 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
             fault.into_iter().for_each(|why| say::warning(format_args!("{trigger}: {why}")));
         }
         tokio::spawn(server.service.schedules().keep_firing());
-        let base = args.public_url.as_ref().unwrap_or(&server.url);
+        let root = args.public_url.as_ref().unwrap_or(&server.url);
         let base = format!(
             "{}{}",
-            base.trim_end_matches('/'),
+            root.trim_end_matches('/'),
             server.service.settings().a2a_path.as_str()
         );
         let names = server.session.agents().served_names().await?;
         let agents: Vec<String> = names.iter().map(|name| link(&base, &[name])).collect();
         let listed: String = agents.iter().map(|url| format!("\nA2A agent: {url}")).collect();
-        let text = format!("Convoke is listening at {}{listed}", server.url);
+        let has_tools = !server.session.agents().tools(|_| true).await?.is_empty();
+        let tools = has_tools
+            .then(|| format!("\nMCP server: {}", link(root, &["mcp"])))
+            .unwrap_or_default();
+        let text = format!("Convoke is listening at {}{listed}{tools}", server.url);
         say::report(json!({ "url": server.url, "agents": agents }), text)?;
         tokio::select! {
             () = interrupts.next() => {}
@@ -100,7 +104,7 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
 }
 
 /// A call that is cut off would be made, and paid for, again. The next start resumes all else.
-async fn drain(server: Server, longest: Duration, mut interrupts: Interrupts) {
+pub async fn drain(server: Server, longest: Duration, mut interrupts: Interrupts) {
     let drain = server.service.drain().clone();
     drain.begin();
     let calls = || Some(drain.calls_in_flight()).filter(|it| *it > 0).map(|it| count(it, "call"));

@@ -35,7 +35,14 @@ def provider(serve, mock, tmp_path):
         issuer = "{mock.url}"
         audience = "convoke"
         scopes = ["read"]
-        group_scopes = {{ finance = ["approve"] }}"""
+        group_scopes = {{ finance = ["approve"] }}
+
+        [oidc.cognito]
+        issuer = "{mock.url}/pool"
+        jwks_url = "{jwks.url}"
+        audience = "app-client"
+        audience_claim = "client_id"
+        scopes = ["read"]"""
     )
     server = serve(env={"CONVOKE_API_KEY": "first-key", "CONVOKE_CONFIG": str(config)})
 
@@ -95,3 +102,19 @@ def test_a_token_that_is_not_quite_right_is_refused_with_the_cause(provider):
     eventually(
         lambda: rotated.request("GET", "/api/releases").status == 200, "the new key to be fetched"
     )
+
+
+def test_another_claim_may_hold_the_audience_and_then_only_that_counts(provider, mock):
+    _, holder, _, _ = provider
+
+    def ask(**claims):
+        token = holder(**{"iss": f"{mock.url}/pool", "aud": None, "token_use": "access", **claims})
+        reply = token.request("GET", "/api/releases")
+        return reply.status if reply.status == 200 else reply.json()["message"]
+
+    assert ask(client_id="app-client") == 200
+    assert ask(client_id="app-client", aud="https://api.example.com") == 200
+    assert "audience is not app-client" in ask(client_id="another")
+    assert "no `client_id`" in ask()
+    assert "no `client_id`" in ask(aud="app-client")
+    assert holder(aud=None, client_id="convoke").request("GET", "/api/releases").status == 401

@@ -16,9 +16,13 @@ impl CrossOrigin {
     /// Takes the marks of another site off the request, so that a server with no key admits it.
     pub fn take(request: &mut Parts, settings: &Settings) -> Option<Self> {
         let origin = request.headers.get(ORIGIN)?;
-        let bases = ["/ag-ui", "/api/threads", A2A_PATH, &settings.a2a_path];
+        let bases = ["/ag-ui", "/mcp", "/api/threads", A2A_PATH, &settings.a2a_path];
         let is_under = |base: &&str| {
-            request.uri.path().strip_prefix(base).is_some_and(|it| it.starts_with('/'))
+            request
+                .uri
+                .path()
+                .strip_prefix(base)
+                .is_some_and(|it| it.is_empty() || it.starts_with('/'))
         };
         if !settings.allowed_origins.iter().any(|it| it == origin) || !bases.iter().any(is_under) {
             return None;

@@ -1,4 +1,4 @@
-//! Conductor's REST API, the A2A server and AG-UI. They only translate to the service.
+//! Conductor's REST and agent APIs, the A2A server, AG-UI and the MCP server. They only translate to the service.
 //!
 //! `table` lists every route. `dispatch` serves that list, and `openapi` describes it.
 
@@ -13,6 +13,7 @@ mod dispatch;
 mod events;
 mod fault;
 mod intake;
+mod mcp;
 mod oidc;
 mod openapi;
 mod query;
@@ -33,5 +34,6 @@ pub mod gate {
 }
 
 pub use dispatch::router;
+pub use mcp::serve_stdio as serve_mcp_on_stdio;
 pub use oidc::Oidc;
 pub use settings::Settings;

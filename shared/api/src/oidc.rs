@@ -44,11 +44,7 @@ impl Oidc {
         let mut named: Vec<_> =
             settings.config.oidc.iter().filter(|(_, it)| said["iss"] == it.issuer).collect();
         // One issuer may serve several namespaces, each under its own audience.
-        let is_for = |audience: &str| {
-            said["aud"] == audience
-                || said["aud"].as_array().is_some_and(|all| all.iter().any(|it| it == audience))
-        };
-        named.sort_by_key(|(_, issuer)| !is_for(&issuer.audience));
+        named.sort_by_key(|(_, issuer)| issuer.check_audience(&said).is_err());
         let Some((name, issuer)) = named.first() else { return Ok(None) };
         let who = issuer.identity(name, &self.verify(issuer, token).await?).map_err(refuse)?;
         Ok(Some(Identity { rate: Some(settings.rate_limit), ..who }))
@@ -61,17 +57,15 @@ impl Oidc {
         // The library refuses an algorithm of another family than the key's.
         let mut rules = Validation::new(header.alg);
         rules.set_issuer(&[&issuer.issuer]);
-        rules.set_audience(&[&issuer.audience]);
-        rules.set_required_spec_claims(&["exp", "iss", "aud"]);
+        rules.set_required_spec_claims(&["exp", "iss"]);
+        // `Issuer::identity` checks it, in whichever claim.
+        rules.validate_aud = false;
         rules.validate_nbf = true;
         let verified =
             DecodingKey::from_jwk(&key).and_then(|key| jsonwebtoken::decode(token, &key, &rules));
         verified.map(|token| token.claims).map_err(|error| match error.kind() {
             ErrorKind::ExpiredSignature => refuse("it has expired"),
             ErrorKind::ImmatureSignature => refuse("it is not valid yet"),
-            ErrorKind::InvalidAudience => {
-                refuse(format!("its audience is not {}", issuer.audience))
-            }
             ErrorKind::MissingRequiredClaim(claim) => refuse(format!("it has no `{claim}`")),
             _ => refuse("its signature is not the issuer's"),
         })

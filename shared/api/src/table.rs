@@ -9,7 +9,7 @@ use crate::rest::{
     transfer, trees, updates, upkeep, webhooks, workers,
 };
 use crate::route::Route;
-use crate::{a2a, ag_ui, agents};
+use crate::{a2a, ag_ui, agents, mcp};
 
 pub(crate) const GET: Method = Method::GET;
 pub(crate) const POST: Method = Method::POST;
@@ -96,6 +96,8 @@ fn reading() -> Vec<Route> {
             "List a workflow's runs that have a correlation id"),
         Route::new(POST, "/api/workflow/{name}/correlated", listing::correlated_with_each,
             "List a workflow's runs for each of several correlation ids"),
+        Route::new(POST, "/api/workflow/correlated/batch", listing::correlated_in_any,
+            "List several workflows' runs for each of several correlation ids"),
         Route::new(GET, "/api/workflow/search", listing::summaries, "Search for runs' summaries"),
         Route::new(GET, "/api/workflow/search-v2", listing::runs,
             "Search for runs, which come without their tasks"),
@@ -166,6 +168,7 @@ fn conversing() -> Vec<Route> {
 fn chatting() -> Vec<Route> {
     vec![
         Route::new(POST, "/ag-ui/{name}", ag_ui::run, "Send a flow a message or an answer, as AG-UI specifies").adding_work(),
+        Route::new(POST, "/mcp", mcp::http::post, "List and call the workflows that are tools, as MCP specifies").adding_work(),
     ]
 }
 
@@ -256,7 +259,7 @@ fn changing() -> Vec<Route> {
         Route::new(DELETE, "/api/metadata/taskdefs/{name}", definitions::delete_task_def,
             "Unregister a TaskDef"),
         Route::new(DELETE, "/api/workflow/{id}/remove", controls::remove,
-            "Erase a run, terminating it first if it is open"),
+            "Erase a run, terminating it first if it is open").also_at(&["/api/workflow/{id}/terminate-remove"]),
         Route::new(POST, "/api/workflow/{id}/budget", controls::raise_budget,
             "Raise the budgets that stopped a run to this `usd`, `tokens`, `model_calls` or `time`, and retry it"),
         Route::new(PUT, "/api/flows/{ref}", flows::put, "Register or replace a YAML flow"),

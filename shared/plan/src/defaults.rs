@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::Schema;
 use crate::fields::flag;
 
 pub fn workflow_with_defaults(written: &Value) -> Value {
@@ -13,6 +14,13 @@ pub fn workflow_with_defaults(written: &Value) -> Value {
         "workflowStatusListenerEnabled": false,
     });
     fill(&mut workflow, &defaults);
+    wrap_schemas(&mut workflow);
+    for name in
+        workflow.get_mut("inputParameters").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        *name = name.as_str().map_or_else(|| name.to_string(), str::to_owned).into();
+    }
+    workflow.get_mut("failureWorkflowVersion").into_iter().for_each(make_whole);
     // A flow has no `tasks`, but clients require the list.
     fill(&mut workflow, &json!({ "tasks": [] }));
     let task_defaults = json!({
@@ -33,6 +41,10 @@ pub fn task_def_with_defaults(written: &Value) -> Value {
         "outputKeys": [], "enforceSchema": false,
     });
     fill(&mut def, &defaults);
+    wrap_schemas(&mut def);
+    for key in ["responseTimeoutSeconds", "pollTimeoutSeconds", "concurrentExecLimit"] {
+        def.get_mut(key).into_iter().for_each(make_whole);
+    }
     // Capped, so that what is read back can be registered again.
     let response = def["timeoutSeconds"].as_u64().filter(|&s| s > 0).map_or(3600, |s| s.min(3600));
     fill(&mut def, &json!({ "responseTimeoutSeconds": response }));
@@ -50,9 +62,35 @@ fn fill_tasks(tasks: &mut Value, defaults: &Value) {
                     cases.values_mut().for_each(|case| fill_tasks(case, defaults));
                 }
                 ("defaultCase" | "forkTasks" | "loopOver", list) => fill_tasks(list, defaults),
+                ("retryCount", count) => make_whole(count),
+                ("taskDefinition", def @ Value::Object(_)) => *def = task_def_with_defaults(def),
+                ("subWorkflowParam", Value::Object(param)) => {
+                    param.get_mut("version").into_iter().for_each(make_whole);
+                    if let Some(child @ Value::Object(_)) = param.get_mut("workflowDefinition") {
+                        *child = workflow_with_defaults(child);
+                    }
+                }
                 _ => {}
             }
         }
+    }
+}
+
+/// One bare schema keeps Java's client from reading a whole list.
+fn wrap_schemas(holder: &mut Value) {
+    let name = holder["name"].clone();
+    for key in ["inputSchema", "outputSchema"] {
+        if let Some(bare) = holder.get_mut(key).filter(|it| !Schema::is_wrapper(it)) {
+            *bare = json!({ "name": name, "version": 1, "type": "JSON", "data": bare.take() });
+        }
+    }
+}
+
+/// Go's client reads neither `"3"` nor `3.0` as a whole number.
+fn make_whole(written: &mut Value) {
+    let number = written.as_f64().or_else(|| written.as_str()?.trim().parse().ok());
+    if let Some(number) = number.filter(|it| it.fract() == 0.0 && !written.is_u64()) {
+        *written = (number as i64).into();
     }
 }
 
@@ -65,6 +103,10 @@ fn fill(target: &mut Value, defaults: &Value) {
             (Value::Number(_), Value::Null) => 0.into(),
             (Value::Number(_), Value::String(text)) => {
                 text.trim().parse::<u32>().unwrap_or(0).into()
+            }
+            (Value::Number(_), mut number @ Value::Number(_)) => {
+                make_whole(&mut number);
+                number
             }
             (_, Value::Null) => default.clone(),
             (_, written) => written,

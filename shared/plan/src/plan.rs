@@ -1,9 +1,9 @@
 //! A compiled definition: a graph with explicit successors and scopes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use convoke_expr::{Template, snug_copy};
+use convoke_expr::{Reference, Template, snug_copy};
 use serde_json::{Map, Value};
 
 use crate::compile::Compiler;
@@ -198,6 +198,31 @@ impl Plan {
             }
         }
         Some(names)
+    }
+
+    /// The keys of the input that its steps name, in that order.
+    pub fn input_keys(&self) -> Vec<String> {
+        let prefix = if self.is_flow { "trigger." } else { "workflow.input." };
+        let templates = self.nodes.iter().map(|node| &node.input).chain(&self.output);
+        let of_reference = |found: Reference| {
+            let path = found.text.trim().strip_prefix(prefix)?;
+            path.split(|it: char| !it.is_alphanumeric() && !"_-".contains(it))
+                .next()
+                .map(str::to_owned)
+        };
+        let programs = self.nodes.iter().flat_map(|node| match &node.kind {
+            Kind::Program(program) => [Some(program), node.step.when.as_ref()],
+            _ => [None, node.step.when.as_ref()],
+        });
+        let reads = programs
+            .flatten()
+            .flat_map(|it| &it.reads)
+            .filter(|keys| keys.first().is_some_and(|it| it == "trigger"));
+        let named = templates.flat_map(Template::references).filter_map(of_reference);
+        let mut seen = HashSet::new();
+        let all = named.chain(reads.filter_map(|keys| keys.get(1).cloned()));
+        all.filter(|key| !key.is_empty() && key != "_a2a_files" && seen.insert(key.clone()))
+            .collect()
     }
 
     /// Whether its runs can be the turns of a thread.

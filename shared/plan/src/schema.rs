@@ -16,9 +16,7 @@ impl Schema {
     /// Reads a bare JSON Schema, or Conductor's `{name, version, type, data}` around one.
     /// Gives `None` for null, and for a wrapper that holds no schema.
     pub fn read(written: &Value) -> Result<Option<Self>, String> {
-        let is_wrapper = ["data", "externalRef"].iter().any(|key| written.get(key).is_some())
-            || matches!(written["type"].as_str(), Some("JSON" | "AVRO" | "PROTOBUF"));
-        let source = if is_wrapper { &written["data"] } else { written };
+        let source = if Self::is_wrapper(written) { &written["data"] } else { written };
         if source.is_null() {
             return Ok(None);
         }
@@ -29,6 +27,11 @@ impl Schema {
             }
         })?;
         Ok(Some(Self { source: source.clone(), validator: Arc::new(validator) }))
+    }
+
+    pub(crate) fn is_wrapper(written: &Value) -> bool {
+        ["data", "externalRef"].iter().any(|key| written.get(key).is_some())
+            || matches!(written["type"].as_str(), Some("JSON" | "AVRO" | "PROTOBUF"))
     }
 
     /// Reads the schema that an MCP server publishes for a tool. `None` if it cannot be applied:

@@ -9,13 +9,23 @@ use serde_json::Value;
 use crate::Millis;
 
 /// Abbreviations map to zones, not offsets: people write PST in summer too, and mean local time.
-const ABBREVIATIONS: [(&[&str], &str); 7] = [
+const ABBREVIATIONS: [(&[&str], &str); 16] = [
     (&["EST", "EDT"], "America/New_York"),
     (&["CST", "CDT"], "America/Chicago"),
     (&["MST", "MDT"], "America/Denver"),
     (&["PST", "PDT"], "America/Los_Angeles"),
     (&["CET", "CEST"], "Europe/Paris"),
+    (&["EET", "EEST"], "Europe/Athens"),
+    (&["BST"], "Europe/London"),
+    (&["BRT"], "America/Sao_Paulo"),
     (&["JST"], "Asia/Tokyo"),
+    (&["KST"], "Asia/Seoul"),
+    (&["HKT"], "Asia/Hong_Kong"),
+    (&["SGT"], "Asia/Singapore"),
+    // Queensland has AEST all year.
+    (&["AEST"], "Australia/Brisbane"),
+    (&["AEDT"], "Australia/Sydney"),
+    (&["NZST", "NZDT"], "Pacific/Auckland"),
     (&["UTC", "GMT", "Z"], "UTC"),
 ];
 

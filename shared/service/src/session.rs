@@ -7,7 +7,7 @@ use convoke_runtime::{Budget, Error, Identity, RunId, Runtime};
 
 use crate::a2a::{Exchange, Peer};
 use crate::access::{AuditLog, KeyRing, Keys};
-use crate::control::{Approvals, Attention, Controls, DryRuns, Forks, Starts, Threads};
+use crate::control::{Approvals, Attention, Controls, DryRuns, Forks, Starts, Threads, ToolCalls};
 use crate::definitions::{Agent, Agents, Definitions, Releases};
 use crate::inspect::{Costs, Inbox, Reader, Trees, Waits};
 use crate::transfer::{Exports, Freezer, Imports};
@@ -64,6 +64,10 @@ impl Session {
 
     pub fn threads(&self) -> Threads {
         Threads::new(&self.runtime, &self.caller)
+    }
+
+    pub fn tool_calls(&self) -> ToolCalls {
+        ToolCalls::new(&self.runtime, &self.caller)
     }
 
     pub fn forks(&self) -> Forks {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Hits, search_query};
-use crate::body::{Batch, NoBody};
+use crate::body::{Batch, NoBody, Object};
 use crate::context::Context;
 use crate::fault::{Answer, Fault};
 use crate::query::Flag;
@@ -133,7 +133,13 @@ pub(crate) async fn running(cx: Context, query: Running, _: NoBody) -> Answer<Js
     let bounds = [query.start_time.map(Comparison::Above), query.end_time.map(Comparison::Below)];
     let started = |comparison| Term { field: Field::Started, comparison };
     terms.extend(bounds.into_iter().flatten().map(started));
-    Ok(Json(all_of_workflow(&cx, terms).await?.iter().map(|each| each.run.to_string()).collect()))
+    Ok(Json(
+        all_of(&cx, &[cx.subject().to_owned()], terms)
+            .await?
+            .iter()
+            .map(|each| each.run.to_string())
+            .collect(),
+    ))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -148,7 +154,7 @@ pub(crate) async fn correlated(
     query: Correlated,
     _: NoBody,
 ) -> Answer<Json<Vec<RunView>>> {
-    query.runs(&cx, cx.segment("correlationId")).await.map(Json)
+    query.runs(&cx, &[cx.subject().to_owned()], cx.segment("correlationId")).await.map(Json)
 }
 
 pub(crate) async fn correlated_with_each(
@@ -156,24 +162,55 @@ pub(crate) async fn correlated_with_each(
     query: Correlated,
     Batch(ids, _): Batch<String>,
 ) -> Answer<Json<BTreeMap<String, Vec<RunView>>>> {
-    if ids.len() > MOST_CORRELATION_IDS {
-        return Err(Fault::invalid(format!(
-            "the list is over the limit of {MOST_CORRELATION_IDS} ids: split it"
-        )));
-    }
-    let mut found = BTreeMap::new();
-    for id in ids {
-        let id = id.as_str().ok_or_else(|| Fault::invalid("each correlation id must be text"))?;
-        found.insert(id.to_owned(), query.runs(&cx, id).await?);
-    }
-    Ok(Json(found))
+    let ids = ids.iter().map(|id| id.as_str().map(str::to_owned)).collect::<Option<_>>();
+    let ids = ids.ok_or_else(|| Fault::invalid("each correlation id must be text"))?;
+    query.runs_by_id(&cx, &[cx.subject().to_owned()], ids).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CorrelatedBatch {
+    correlation_ids: Vec<String>,
+    workflow_names: Vec<String>,
+}
+
+pub(crate) async fn correlated_in_any(
+    cx: Context,
+    query: Correlated,
+    Object(batch): Object<CorrelatedBatch>,
+) -> Answer<Json<BTreeMap<String, Vec<RunView>>>> {
+    query.runs_by_id(&cx, &batch.workflow_names, batch.correlation_ids).await
 }
 
 impl Correlated {
-    async fn runs(&self, cx: &Context, correlation_id: &str) -> Answer<Vec<RunView>> {
+    async fn runs_by_id(
+        &self,
+        cx: &Context,
+        names: &[String],
+        ids: Vec<String>,
+    ) -> Answer<Json<BTreeMap<String, Vec<RunView>>>> {
+        if ids.len().max(names.len()) > MOST_CORRELATION_IDS {
+            return Err(Fault::invalid(format!(
+                "the list is over the limit of {MOST_CORRELATION_IDS} ids: split it"
+            )));
+        }
+        let mut found = BTreeMap::new();
+        for id in ids {
+            let runs = self.runs(cx, names, &id).await?;
+            found.insert(id, runs);
+        }
+        Ok(Json(found))
+    }
+
+    async fn runs(
+        &self,
+        cx: &Context,
+        names: &[String],
+        correlation_id: &str,
+    ) -> Answer<Vec<RunView>> {
         let mut terms = vec![Term::one_of(Field::CorrelationId, [correlation_id])];
         terms.extend((!self.include_closed.0).then(is_open));
-        load(cx, all_of_workflow(cx, terms).await?, self.include_tasks.0).await
+        load(cx, all_of(cx, names, terms).await?, self.include_tasks.0).await
     }
 }
 
@@ -181,8 +218,8 @@ fn is_open() -> Term {
     Term::one_of(Field::Status, [RunStatus::Running.as_str(), RunStatus::Paused.as_str()])
 }
 
-async fn all_of_workflow(cx: &Context, mut terms: Vec<Term>) -> Answer<Vec<Summary>> {
-    terms.push(Term::one_of(Field::Name, [cx.subject()]));
+async fn all_of(cx: &Context, names: &[String], mut terms: Vec<Term>) -> Answer<Vec<Summary>> {
+    terms.push(Term::one_of(Field::Name, names));
     let (sort, most) = (Field::Started, usize::MAX);
     let search = Search { terms, text: None, sort, descending: false, skip: 0, most };
     Ok(cx.session.reader().search(&search).await?.runs)

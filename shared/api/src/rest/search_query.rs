@@ -48,6 +48,8 @@ pub(crate) fn free_text(written: &str) -> Option<String> {
 }
 
 fn field(name: &str) -> Result<Field, String> {
+    // Go's SDK documents this name.
+    let name = if name == "modifiedTime" { "updateTime" } else { name };
     let known = FIELDS.into_iter().find(|(known, _)| *known == name);
     known.map(|(_, field)| field).ok_or_else(|| {
         format!("\"{name}\" is not a field: use {}", FIELDS.map(|(known, _)| known).join(", "))

@@ -82,14 +82,8 @@ fn example_input(plan: &Plan) -> Value {
         };
         example.insert(key.clone(), schema.get("default").cloned().unwrap_or(blank));
     }
-    let prefix = if plan.is_flow { "trigger." } else { "workflow.input." };
-    for reference in plan.nodes.iter().flat_map(|node| node.input.references()) {
-        let path = reference.text.trim().strip_prefix(prefix).unwrap_or_default();
-        let key =
-            path.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter)).next();
-        if let Some(key) = key.filter(|key| !key.is_empty() && *key != "_a2a_files") {
-            example.entry(key).or_insert(json!(""));
-        }
+    for key in plan.input_keys() {
+        example.entry(key).or_insert(json!(""));
     }
     example.extend(plan.input_template.clone());
     example.into()

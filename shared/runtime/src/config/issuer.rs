@@ -21,6 +21,7 @@ pub struct Issuer {
     pub jwks_url: Option<String>,
     #[serde(default)]
     pub namespace: Namespace,
+    audience_claim: Option<String>,
     actor_claim: Option<String>,
     groups_claim: Option<String>,
     organization_claim: Option<String>,
@@ -33,9 +34,20 @@ pub struct Issuer {
 }
 
 impl Issuer {
+    /// Cognito's access tokens have `client_id` in place of `aud`.
+    pub fn check_audience(&self, claims: &Value) -> Result<(), String> {
+        let claim = self.audience_claim.as_deref().unwrap_or("aud");
+        match texts(&claims[claim]) {
+            none if none.is_empty() => Err(format!("it has no `{claim}`")),
+            all if all.contains(&self.audience) => Ok(()),
+            _ => Err(format!("its audience is not {}", self.audience)),
+        }
+    }
+
     /// The holder of a verified token. The actor begins with the issuer's `name`, so that no token
     /// can pose as a key.
     pub fn identity(&self, name: &str, claims: &Value) -> Result<Identity, String> {
+        self.check_audience(claims)?;
         let claim = self.actor_claim.as_deref().unwrap_or("sub");
         let actor = claims[claim].as_str().filter(|actor| !actor.is_empty());
         let actor = format!("{name}:{}", actor.ok_or_else(|| format!("it has no `{claim}`"))?);

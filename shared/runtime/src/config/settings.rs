@@ -49,6 +49,7 @@ const TAKEN_PATHS: &[&str] = &[
     "definitions",
     "health",
     "inbox",
+    "mcp",
     "metrics",
     "ready",
     "runs",

@@ -39,6 +39,8 @@ pub struct Entry {
     pub updated: Millis,
     pub is_served: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_tool: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_undo: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_stream: bool,

@@ -75,6 +75,13 @@ pub fn plain_message(run: &Run) -> Option<Message> {
     Some(Message { task_id: None, ..final_message(run, Sight::Answer)? })
 }
 
+/// All the parts that a completed run's output chooses, if it chooses any.
+pub fn chosen_parts(run: &Run) -> Result<Option<Vec<Part>>, String> {
+    let Choice { message, artifacts } = Choice::read(&run.output)?;
+    let of_artifacts = artifacts.map(|all| Vec::from_iter(all.into_iter().flat_map(|it| it.parts)));
+    Ok(message.into_iter().chain(of_artifacts).reduce(|all, more| [all, more].concat()))
+}
+
 fn choice(run: &Run) -> Option<Choice> {
     (run.status == RunStatus::Completed).then(|| Choice::read(&run.output).ok())?
 }

@@ -7,6 +7,7 @@ mod dry_run;
 mod forks;
 mod starts;
 mod threads;
+mod tool_calls;
 
 pub use approvals::Approvals;
 pub use attention::{Attention, Waiting};
@@ -15,3 +16,4 @@ pub use dry_run::{DryRuns, TestRequest};
 pub use forks::{ForkRequest, Forks, RepeatedCall};
 pub use starts::Starts;
 pub use threads::{Owner, ThreadView, Threads};
+pub use tool_calls::{ToolCalls, ToolRun, ToolState};

@@ -28,11 +28,19 @@ impl Starts {
 
     /// Gives the run's id once the run is durable.
     pub async fn start(&self, request: &StartRequest) -> Result<RunId, Error> {
+        self.start_from(request, Lineage::default()).await
+    }
+
+    pub(super) async fn start_from(
+        &self,
+        request: &StartRequest,
+        lineage: Lineage,
+    ) -> Result<RunId, Error> {
         if request.workflow_def.is_some() && !self.caller.may(Scope::Admin) {
             let why = "a `workflowDef` can read secrets, so it needs the scope admin: start a registered workflow";
             return Err(Error::Forbidden(why.to_owned()));
         }
-        let launch = self.launcher.prepare(request, Lineage::default()).await?;
+        let launch = self.launcher.prepare(request, lineage).await?;
         let keyed = launch.plan.is_sdk_agent.then(|| with_sdks_key(request)).flatten();
         let request = keyed.as_ref().unwrap_or(request);
         if let Some(thread) = launch.start.thread_id()

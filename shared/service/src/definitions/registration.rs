@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::agent::Agent;
 use super::served::served_entry;
+use super::tool::Tool;
 
 /// A definition that passed its checks.
 #[derive(Clone, Debug)]
@@ -24,6 +25,8 @@ pub struct Checked {
     pub is_flow: bool,
     /// Whether it opts in to A2A. After `register`, whether it is in fact served.
     pub is_served: bool,
+    /// Whether it opts in to MCP.
+    pub is_tool: bool,
     pub has_undo: bool,
     pub has_stream: bool,
     /// The workflows that it names as its children or tools.
@@ -48,6 +51,7 @@ impl Checked {
                     created,
                     updated: now,
                     is_served,
+                    is_tool: self.is_tool,
                     has_undo: self.has_undo,
                     has_stream: self.has_stream,
                 },
@@ -69,6 +73,7 @@ pub fn check_definition(
     limits: &Limits,
 ) -> Result<Checked, Problems> {
     let (plan, warnings) = Plan::check(written, task_defs, limits)?;
+    Tool::check(&plan)?;
     let plan = Agent::of(plan.into())?.plan;
     let Plan { version, is_flow, is_served, .. } = *plan;
     let children = plan
@@ -81,6 +86,7 @@ pub fn check_definition(
         version,
         is_flow,
         is_served,
+        is_tool: plan.is_served_over_mcp,
         has_undo: plan.has_undo(),
         has_stream: plan.has_stream(),
         children,

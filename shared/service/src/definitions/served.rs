@@ -9,6 +9,7 @@ use convoke_runtime::stores::{Catalog, Entry, Release};
 use convoke_runtime::{Error, Identity, Runtime, Settings};
 
 use super::agent::Agent;
+use super::tool::Tool;
 
 pub struct Agents {
     caller: Arc<Identity>,
@@ -62,6 +63,20 @@ impl Agents {
         };
         let Some((hash, release)) = found else { return self.agent(name).await };
         Ok(Agent::of(self.catalog.plan(&hash, &release).await?).map_err(Problems::from)?)
+    }
+
+    /// The workflows that opt in to MCP, and whose names are wanted.
+    pub async fn tools(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Tool>, Error> {
+        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        let mut tools = Vec::new();
+        for name in release.workflows.keys() {
+            if let Some(entry) =
+                release.entry(name, None).ok().filter(|it| it.is_tool && is_wanted(name))
+            {
+                tools.push(Tool { plan: self.catalog.plan(&entry.hash, &release.hash).await? });
+            }
+        }
+        Ok(tools)
     }
 
     pub async fn served_names(&self) -> Result<Vec<String>, Error> {

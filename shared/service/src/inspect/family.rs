@@ -36,6 +36,8 @@ pub struct Relative {
     pub usage: Usage,
     /// Whether an approval or a HUMAN task of its own is open.
     pub is_asking: bool,
+    /// A tool call of its own that no worker takes, with its reason.
+    pub unpolled: Option<(TaskId, String)>,
 }
 
 impl Relative {
@@ -53,6 +55,10 @@ impl Relative {
             ended: run.ended,
             usage: run.usage(),
             is_asking: questions(run).next().is_some(),
+            unpolled: run
+                .open_tasks()
+                .find(|(_, task)| task.lacks_worker())
+                .map(|(number, task)| (run.task_id(number), task.why().to_owned())),
         }
     }
 }

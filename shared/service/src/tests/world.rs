@@ -98,6 +98,7 @@ impl World {
                 updated: 0,
                 is_served: false,
                 has_undo,
+                is_tool: false,
                 has_stream: definition["flow"]
                     .as_str()
                     .is_some_and(|text| text.contains("\"stream\"")),

@@ -65,6 +65,9 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         let body = html! {
             (heading::heading(visit, run, plan, &family))
             (failure::why(visit, run, &trail))
+            @if let Some((task, why)) = family.runs.iter().find_map(|it| it.unpolled.as_ref()) {
+                section #unpolled.card role="status" { a href=(visit.task_url(*task)) { "A tool waits" } ", since " (why) }
+            }
             @for waiting in &questions { (question::some_of(visit, waiting)) }
             @if family.runs.iter().filter(|it| it.is_asking).count() > questions.len() {
                 p #more-runs.more { a href=(visit.url("/inbox", &[])) { "More of its runs wait in the inbox" } }
