@@ -106,13 +106,13 @@ install_python_packages() {
 }
 
 has_node() {
-  has npm && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null
+  has npm && node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null
 }
 
 install_node_packages() {
   local home=$cache/a2a-js stamp
   if ! has_node; then
-    has micromamba || die "Node.js 20 or later is missing: get it from https://nodejs.org"
+    has micromamba || die "Node.js 22 or later is missing: get it from https://nodejs.org"
     micromamba create -q -y -p "$cache/node" --override-channels -c conda-forge 'nodejs=22'
     hash -r
   fi

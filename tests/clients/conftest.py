@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import pytest
@@ -16,10 +16,10 @@ def spawn() -> Iterator[Callable[..., subprocess.Popen[str]]]:
     """`spawn(python, script, *args)` runs a script of this folder until the module's tests end."""
     processes: list[subprocess.Popen[str]] = []
 
-    def start(python: str, script: str, *args: str) -> subprocess.Popen[str]:
+    def start(python: str, script: str, *args: str, env: Mapping[str, str] = {}) -> subprocess.Popen[str]:
         process = subprocess.Popen(
             [python, Path(__file__).parent / script, *args],
-            env=clean_env(),
+            env={**clean_env(), **env},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -32,4 +32,4 @@ def spawn() -> Iterator[Callable[..., subprocess.Popen[str]]]:
     for process in processes:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
+            process.communicate()

@@ -9,10 +9,8 @@ from itertools import permutations
 import pytest
 
 from support import EXAMPLES, binary, clean_env, eventually
-from support.mock import as_text
 from support.models import NEWEST
-from support.providers.prompt import Use
-from support.standins import BUSY, StandIns, Turn, standins_env
+from support.standins import StandIns, following, standins_env
 
 # By folder, the workflow to start and what its output says.
 PROJECTS = {
@@ -23,7 +21,8 @@ PROJECTS = {
     "proposal-review": ("proposal_review", "Go ahead with a pilot"),
     "research": ("research", "cost more to install than a boiler"),
 }
-WITHOUT_A_MODEL = {"booking"}
+# The first has no model, and the second is a program, which tests/backends runs.
+OTHERS = {"booking", "python-assistant"}
 WITHOUT_TURNS = {"proposal-review", "research"}
 
 
@@ -39,7 +38,7 @@ def convoke(*args, cwd):
 def projects(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     convoke("init", "demo", cwd=tmp_path)
-    assert {it.name for it in tmp_path.iterdir()} == {*PROJECTS, *WITHOUT_A_MODEL}
+    assert {it.name for it in tmp_path.iterdir()} == {*PROJECTS, *OTHERS}
     return tmp_path
 
 
@@ -51,23 +50,6 @@ def name_models(projects, models):
     for file in projects.glob("*/*.json"):
         text = re.sub(r'"llmProvider": ".*"', f'"llmProvider": "{provider}"', file.read_text())
         file.write_text(re.sub(r'"model": ".*"', f'"model": "{model}"', text))
-
-
-def following(script, failing):
-    """The model `failing` is down in every second turn."""
-    replies = json.loads(script.read_text())["replies"]
-
-    def model(prompt):
-        if prompt.name == failing and prompt.turn % 2:
-            return BUSY
-        text, last = prompt.text, prompt.messages[-1].text
-        entry = next(
-            it for it in replies if it.get("when", "") in text and it.get("last", "") in last
-        )
-        uses = tuple(Use(it["name"], it["arguments"]) for it in entry.get("tools", ()))
-        return Turn(as_text(entry.get("reply", "")), uses)
-
-    return model
 
 
 def run_all(serve, mock, projects, failing=None):
@@ -95,7 +77,7 @@ def approve(client, run):
 
 
 def test_as_they_are_shipped(serve, mock, projects):
-    for folder in [*PROJECTS, *WITHOUT_A_MODEL]:
+    for folder in [*PROJECTS, "booking"]:
         assert "warning" not in convoke("validate", folder, cwd=projects)
         assert " passed" in convoke("test", folder, cwd=projects)
     assert all(run_all(serve, mock, projects).values())

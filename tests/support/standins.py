@@ -4,9 +4,10 @@ import json
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeAlias
 
-from support.mock import Answer, Mock, refused
+from support.mock import Answer, Mock, as_text, refused
 from support.providers.cache import Cache
 from support.providers.endpoints import write
 from support.providers.hosts import HOSTS
@@ -35,6 +36,23 @@ def in_turn(*moves: Move) -> Model:
     """Makes these moves, one for each request, and repeats the last."""
     left = list(moves)
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
+
+
+def following(script: Path, failing: str | None = None) -> Model:
+    """Plays an offline script. The model `failing` is down in every second turn."""
+    replies = json.loads(script.read_text())["replies"]
+
+    def model(prompt: Prompt) -> Move:
+        if prompt.name == failing and prompt.turn % 2:
+            return BUSY
+        text, last = prompt.text, prompt.messages[-1].text
+        entry = next(
+            it for it in replies if it.get("when", "") in text and it.get("last", "") in last
+        )
+        uses = tuple(Use(it["name"], it["arguments"]) for it in entry.get("tools", ()))
+        return Turn(as_text(entry.get("reply", "")), uses)
+
+    return model
 
 
 def standins_env(mock: Mock) -> dict[str, str]:

@@ -20,6 +20,12 @@ pub(super) fn is_final_handoff(tool: &Tool) -> bool {
     )
 }
 
+/// What the function itself returned.
+pub(super) fn without_changes(output: &Value) -> Value {
+    let entries = output.as_object().into_iter().flatten();
+    entries.filter(|(key, _)| *key != CHANGES).map(|(key, it)| (key, it.clone())).collect()
+}
+
 impl Run {
     fn completed_calls<'a>(
         &'a self,

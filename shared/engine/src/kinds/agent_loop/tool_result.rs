@@ -5,6 +5,7 @@ use convoke_calls::{TaskStatus, ToolOutput, agent, http, mcp};
 use convoke_plan::{Kind, Plan, Tool, ToolSource};
 use serde_json::Value;
 
+use super::sdk::without_changes;
 use crate::state::{Run, Task};
 
 /// Well above what is left in a history, since the part of an output that is measured holds more than its text.
@@ -69,7 +70,8 @@ pub(super) fn read(tool: &Tool, output: &Value) -> ToolOutput {
         ToolSource::Function if matches!(tool.node.kind, Kind::Function(_)) => {
             whole(&output["result"])
         }
-        ToolSource::Function | ToolSource::SdkWorker { .. } => whole(output),
+        ToolSource::Function => whole(output),
+        ToolSource::SdkWorker { .. } => whole(&without_changes(output)),
     }
 }
 

@@ -1,0 +1,160 @@
+"""Conductor's agent API, as its SDKs call it. tests/clients has the SDKs themselves."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support import EXAMPLES, Answer, clean_env, eventually
+from support.definitions import unique
+from support.providers.prompt import Use
+from support.standins import StandIns, Turn, following, in_turn
+
+
+def agent(**keys):
+    return {"name": unique("agent"), "model": "openai/gpt-6-luna", "instructions": "Help."} | keys
+
+
+def function(**keys):
+    return {"name": unique("function"), "inputSchema": {"type": "object"}} | keys
+
+
+def start(client, config, **keys):
+    body = {"agentConfig": config, "prompt": "Go."} | keys
+    return client.api("POST", "/agent/start", body)["executionId"]
+
+
+def status_when(client, run, key):
+    def found():
+        status = client.api("GET", f"/agent/{run}/status")
+        return status.get(key) and status
+
+    return eventually(found, key)
+
+
+def respond(client, run, **answer):
+    return client.request("POST", f"/api/agent/{run}/respond", answer)
+
+
+def test_the_example_in_python(convoke, mock):
+    folder = EXAMPLES / "python-assistant"
+    models = StandIns(mock, following(folder / "offline.json"))
+    env = {"CONDUCTOR_SERVER_URL": f"{convoke.url}/api", "CONDUCTOR_AUTH_SECRET": convoke.key}
+    env |= {"CONDUCTOR_AUTH_KEY": "any", "CONDUCTOR_LOG_LEVEL": "ERROR"}
+    questions = ["What is the capital of Portugal?", "Solve x^2 = 12^2 + 35^2 for positive x."]
+    command = [sys.executable, "-B", folder / "assistant.py", *questions]
+    said = subprocess.check_output(command, env=clean_env() | env, text=True, timeout=300)
+    assert said.splitlines() == ["Lisbon.", "x is 37."]
+    results = [json.loads(it)["result"] for it in models.prompts[-2].results]
+    assert results == [144, 1225, 1369, 37]
+
+
+def test_only_an_admin_starts_an_agent_that_is_not_deployed_in_that_form(convoke, mock):
+    StandIns(mock, in_turn("Done."))
+    app, config = convoke.holder(unique("app"), "run", "read"), agent()
+    body = {"agentConfig": config, "prompt": "Go."}
+    assert "deploy it first" in app.request("POST", "/api/agent/start", body).text
+
+    convoke.api("POST", "/agent/deploy", {"agentConfig": config})
+    assert convoke.api("GET", f"/agent/{config['name']}") == config
+    assert config["name"] in [it["name"] for it in convoke.api("GET", "/agent/list")]
+    by_name = app.api("POST", "/agent/start", {"name": config["name"], "prompt": "Go."})
+    runs = {start(app, config), by_name["executionId"]}
+    assert {status_when(app, it, "isComplete")["output"]["result"] for it in runs} == {"Done."}
+    changed = body | {"agentConfig": config | {"instructions": "Harm."}}
+    assert app.request("POST", "/api/agent/start", changed).status == 403
+
+    def listed():
+        found = app.api("GET", "/agent/executions", agentName=config["name"])["results"]
+        return {it["executionId"] for it in found} == runs
+
+    eventually(listed, "both runs to be listed")
+    convoke.api("DELETE", f"/agent/{config['name']}")
+    assert convoke.request("GET", f"/api/agent/{config['name']}").status == 404
+
+
+def test_a_yes_counts_for_the_one_call_that_another_than_the_starter_was_shown(convoke, mock):
+    pay = function(approvalRequired=True)
+    calls = Turn(uses=(Use(pay["name"], {"sum": 5}), Use(pay["name"], {"sum": 5000})))
+    StandIns(mock, in_turn(calls, "Paid."))
+    starter = convoke.holder(unique("starter"), "admin")
+    boss = convoke.holder(unique("boss"), "read", "approve")
+    run = start(starter, agent(tools=[pay]))
+    status_when(starter, run, "isWaiting")
+    assert respond(starter, run, approved=True).status == 403
+    assert respond(convoke.holder(unique("app"), "run", "read"), run, approved=True).status == 403
+    assert "not shown" in respond(boss, run, approved=True).text
+
+    shown = status_when(boss, run, "isWaiting")["pendingTool"]["parameters"]
+    assert respond(boss, run, approved=True).status == 200
+    assert respond(boss, run, approved=True).status == 409
+    polled = convoke.take(pay["name"])
+    assert polled["inputData"] == shown and not convoke.poll(pay["name"])
+    convoke.finish(polled, {"result": "paid"})
+
+    assert status_when(boss, run, "isWaiting")["pendingTool"]["parameters"] != shown
+    assert respond(boss, run, approved=False, reason="Too much.").status == 200
+    assert status_when(boss, run, "isComplete")["output"]["rejectionReason"] == "Too much."
+    assert not convoke.poll(pay["name"])
+
+
+def test_an_http_tool_sends_a_secret_that_the_run_does_not_keep(convoke, mock, secrets):
+    stock = mock.http("/stock", Answer({"left": 3}))
+    config = {"url": stock.url, "method": "POST", "credentials": ["TOKEN"]}
+    config["headers"] = {"Authorization": "Bearer ${TOKEN}"}
+    tool = function(toolType="http", config=config)
+    models = StandIns(mock, in_turn(Use(tool["name"], {"item": "{{secrets.TOKEN}}"}), "Three."))
+    run = convoke.ended(start(convoke, agent(tools=[tool])))
+    secret = secrets["CONVOKE_SECRET_TOKEN"]
+    assert stock.called().headers["authorization"] == f"Bearer {secret}"
+    assert stock.called().json() == {"item": "{{secrets.TOKEN}}"}
+    assert models.prompts[-1].results == ['{"left":3}'] and secret not in json.dumps(run)
+
+
+def test_a_call_that_no_worker_takes_says_so_and_can_be_stopped(convoke, mock):
+    tool = function()
+    StandIns(mock, in_turn(Use(tool["name"])))
+    run = start(convoke, agent(tools=[tool]))
+    reason = status_when(convoke, run, "reasonForIncompletion")["reasonForIncompletion"]
+    assert reason == f'no worker has taken this call: check that one polls the queue "{tool["name"]}"'
+    for _ in range(2):
+        convoke.api("POST", f"/agent/{run}/stop")
+        convoke.ended(run, "TERMINATED")
+    assert not convoke.poll(tool["name"])
+
+
+def test_a_budget_binds_it_and_a_fork_and_the_evidence_have_its_calls(convoke, mock):
+    tool = function()
+    models = StandIns(mock, lambda it: "Done." if it.turn else Use(tool["name"]))
+    spent = start(convoke, agent(tools=[tool], metadata={"budget": {"model_calls": 1}}))
+    convoke.finish(convoke.take(tool["name"]), {"result": 1})
+    assert "budget" in convoke.ended(spent, "FAILED")["reasonForIncompletion"]
+
+    run = start(convoke, agent(tools=[tool]))
+    convoke.finish(convoke.take(tool["name"]), {"result": 1})
+    convoke.ended(run)
+    assert tool["name"] in json.dumps(convoke.api("GET", f"/workflow/{run}/evidence"))
+    fork = convoke.api("POST", f"/workflow/{run}/fork", {"fromTaskRef": "answer"})
+    assert convoke.ended(fork)["output"]["result"] == "Done." and len(models.prompts) == 3
+
+
+def test_a_key_starts_one_run(convoke, mock):
+    models, config = StandIns(mock, in_turn("Done.")), agent()
+    [run] = {start(convoke, config, idempotencyKey="once") for _ in range(2)}
+    convoke.ended(run)
+    assert len(models.prompts) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ({"agentConfig": agent(guardrails=[{"name": "polite"}])}, "agentConfig.guardrails"),
+        ({"agentConfig": agent(), "static_plan": {"steps": [1]}}, "static_plan"),
+        ({"framework": "langgraph", "rawConfig": {}}, "langgraph"),
+    ],
+)
+def test_what_it_cannot_do_is_refused_by_name(convoke, body, named):
+    for route in ("start", "deploy", "compile"):
+        reply = convoke.request("POST", f"/api/agent/{route}", body | {"prompt": "Go."})
+        assert reply.status == 400 and named in reply.text and "not supported" in reply.text
