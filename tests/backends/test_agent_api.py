@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support import EXAMPLES, Answer, clean_env, eventually
+from support.agents import put_flow
 from support.definitions import unique
 from support.providers.prompt import Use
 from support.standins import StandIns, Turn, following, in_turn
@@ -99,6 +100,32 @@ def test_a_yes_counts_for_the_one_call_that_another_than_the_starter_was_shown(c
     assert not convoke.poll(pay["name"])
 
 
+def test_feedback_is_a_no_that_the_agent_goes_on_from(convoke, mock):
+    publish = function(approvalRequired=True)
+    models = StandIns(mock, in_turn(Use(publish["name"]), "I will shorten it."))
+    run = start(convoke, agent(tools=[publish]))
+    status_when(convoke, run, "isWaiting")
+    assert respond(convoke, run, approved=True, feedback="Shorter.").status == 400
+    assert respond(convoke, run, feedback="Shorter.").status == 200
+    assert convoke.ended(run)["output"]["result"] == "I will shorten it."
+    assert "said no: Shorter." in models.prompts[-1].results[0] and not convoke.poll(
+        publish["name"]
+    )
+
+
+def test_a_compilation_gives_an_outline_that_cannot_be_taken_for_the_agent(convoke):
+    outline = convoke.api("POST", "/agent/compile", {"agentConfig": agent()})["workflowDef"]
+    assert [it["type"] for it in outline["tasks"]] == ["agent", "return"]
+    assert convoke.request("POST", "/api/metadata/workflow", outline).status == 400
+
+
+def test_an_agent_with_no_model_and_a_schedule_are_refused_with_the_cure(convoke):
+    team = {"name": "team", "strategy": "parallel", "agents": [agent(), {"name": "idle"}]}
+    reply = convoke.request("POST", "/api/agent/start", {"agentConfig": team, "prompt": "Go."})
+    assert reply.status == 400 and '"idle" names no `model`' in reply.json()["message"]
+    assert "[schedules]" in convoke.request("GET", "/api/scheduler/schedules").text
+
+
 def test_an_http_tool_sends_a_secret_that_the_run_does_not_keep(convoke, mock, secrets):
     stock = mock.http("/stock", Answer({"left": 3}))
     config = {"url": stock.url, "method": "POST", "credentials": ["TOKEN"]}
@@ -117,7 +144,9 @@ def test_a_call_that_no_worker_takes_says_so_and_can_be_stopped(convoke, mock):
     StandIns(mock, in_turn(Use(tool["name"])))
     run = start(convoke, agent(tools=[tool]))
     reason = status_when(convoke, run, "reasonForIncompletion")["reasonForIncompletion"]
-    assert reason == f'no worker has taken this call: check that one polls the queue "{tool["name"]}"'
+    assert (
+        reason == f'no worker has taken this call: check that one polls the queue "{tool["name"]}"'
+    )
     for _ in range(2):
         convoke.api("POST", f"/agent/{run}/stop")
         convoke.ended(run, "TERMINATED")
@@ -137,6 +166,24 @@ def test_a_budget_binds_it_and_a_fork_and_the_evidence_have_its_calls(convoke, m
     assert tool["name"] in json.dumps(convoke.api("GET", f"/workflow/{run}/evidence"))
     fork = convoke.api("POST", f"/workflow/{run}/fork", {"fromTaskRef": "answer"})
     assert convoke.ended(fork)["output"]["result"] == "Done." and len(models.prompts) == 3
+
+
+def test_a_deployed_agent_is_a_flows_step_and_its_tool(convoke, mock):
+    config, flow = agent(), unique("flow")
+    convoke.api("POST", "/agent/deploy", {"agentConfig": config})
+    use = Use("helper", {"message": "Second."})
+    models = StandIns(mock, in_turn("One.", use, "Two.", "Both."))
+    first = {
+        "id": "a",
+        "type": "subflow",
+        "flow_ref": config["name"],
+        "input": {"prompt": "First."},
+    }
+    second = {"id": "b", "type": "agent", "goal": "{{steps.a.output.content}}"}
+    second["tools"] = [{"agent": config["name"], "name": "helper"}]
+    put_flow(convoke, flow, {"model": config["model"], "steps": [first, second]})
+    assert convoke.ended(convoke.start(flow))["output"]["content"] == "Both."
+    assert [it.messages[-1].text for it in models.prompts] == ["First.", "One.", "Second.", "Two."]
 
 
 def test_a_key_starts_one_run(convoke, mock):

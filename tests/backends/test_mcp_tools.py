@@ -1,10 +1,11 @@
 """Flows and workflows as the tools of the MCP server."""
 
 import json
+import re
 
 import pytest
 
-from support import Answer, eventually, openai
+from support import Answer, Client, eventually, openai
 from support.agents import put_flow
 from support.definitions import define, step, unique
 
@@ -71,7 +72,9 @@ def test_an_agent_gives_its_answer_alone_and_remembers_a_thread(convoke, caller,
     asked = mock.model(openai("Hello, Ada."), openai("You are Ada."))
     agent = {"id": "talk", "type": "agent", "goal": "{{trigger.message}}", "memory": True}
     name = tool_of(convoke, agent | {"system_prompt": "Unlisted."}, model="openai/gpt-4o-mini")
-    [listed] = (it for it in send(caller, "tools/list").json()["result"]["tools"] if it["name"] == name)
+    [listed] = (
+        it for it in send(caller, "tools/list").json()["result"]["tools"] if it["name"] == name
+    )
     assert [*listed["inputSchema"]["properties"]] == ["message", "thread"]
 
     first = call(caller, name, message="I am Ada.", thread="t")
@@ -116,7 +119,9 @@ def test_a_long_run_is_a_task_that_only_its_caller_sees(convoke, caller, paying,
 
 
 def test_a_task_is_cancelled_with_its_run(convoke, caller):
-    task = call(caller, tool_of(convoke, {"id": "nap", "type": "wait", "for": "1h"}), TASKS)["taskId"]
+    task = call(caller, tool_of(convoke, {"id": "nap", "type": "wait", "for": "1h"}), TASKS)[
+        "taskId"
+    ]
     send(caller, "tasks/cancel", TASKS, taskId=task)
     task_when(caller, task, "cancelled")
     convoke.ended(task, "TERMINATED")
@@ -143,13 +148,13 @@ def test_a_failure_shows_its_reason_only_to_a_reader(convoke, caller, mock):
     broken = mock.http("/inner-service", Answer("a private reason", 400))
     name = tool_of(convoke, {"id": "fetch", "type": "http", "url": broken.url})
     hidden, shown = call(caller, name), call(convoke, name)
-    assert hidden["isError"] and "400" not in said(hidden).partition("run ")[0]
-    assert said(hidden).endswith("did not complete") and "400" in said(shown)
+    assert hidden["isError"] and re.fullmatch(r"failed: run \S+ did not complete", said(hidden))
+    assert "a private reason" in said(shown)
 
 
 def test_it_needs_the_scope_a2a(convoke):
     assert send(convoke.holder(unique("reader"), "read", "run"), "tools/list").status == 403
-    assert send(type(convoke)(convoke.url), "tools/list").status == 401
+    assert send(Client(convoke.url), "tools/list").status == 401
 
 
 def test_a_tools_name_is_checked_when_it_is_registered(convoke):

@@ -1,6 +1,7 @@
 """SIMPLE tasks, which workers poll for."""
 
-from support import task
+from support import eventually, task
+from support.agents import put_flow
 from support.definitions import define, step, unique
 
 
@@ -48,3 +49,26 @@ def test_a_concurrency_limit_holds_across_runs(convoke):
     assert {each["workflowInstanceId"] for each in (first, second, third)} == set(runs)
     for run_id in runs:
         convoke.ended(run_id)
+
+
+def test_typed_clients_get_objects_and_whole_numbers(convoke):
+    """Go's and Java's clients fail on a whole reply if one of its values has another type."""
+    kind, schema = unique("typed"), {"type": "object"}
+    task_def = {"name": kind, "timeoutSeconds": 0.0, "retryCount": "3", "inputSchema": schema}
+    convoke.api("POST", "/metadata/taskdefs", [task_def])
+    read = convoke.request("GET", f"/api/metadata/taskdefs/{kind}")
+    assert '"timeoutSeconds":0,' in read.text and read.json()["retryCount"] == 3
+    assert (read.json()["inputSchema"]["type"], read.json()["inputSchema"]["data"]) == (
+        "JSON",
+        schema,
+    )
+
+    put_flow(convoke, kind, {"steps": [{"id": "done", "type": "return", "output": "Hi."}]})
+    run = convoke.ended(convoke.start(kind, correlationId=kind))
+    assert task(run, "done")["inputData"] == {"content": "Hi."}
+
+    def correlated():
+        batch = {"correlationIds": [kind], "workflowNames": [kind, "another"]}
+        return convoke.api("POST", "/workflow/correlated/batch", batch, includeClosed="true")[kind]
+
+    assert [it["workflowId"] for it in eventually(correlated, "the run")] == [run["workflowId"]]

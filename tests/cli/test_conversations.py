@@ -141,6 +141,22 @@ def test_what_was_masked_or_denied_reaches_no_later_turns_model(server, mock):
     assert sent == ["Card #.", LEFT_OUT, "Hi."]
 
 
+def test_what_staff_wrote_in_a_grandchilds_last_step_is_not_the_answer(serve):
+    operator = serve(env={"CONVOKE_API_KEY": "a-key"}).client
+    put_flow(operator, "check", {"steps": [{"id": "check", "type": "task", "task_type": "HUMAN"}]})
+    for name, child in [("middle", "check"), ("talk", "middle")]:
+        put_flow(
+            operator, name, {"steps": [{"id": "a", "type": "subflow", "flow_ref": child}], **SERVED}
+        )
+    run = say(caller := operator.holder("ada", "a2a"), "talk", "Hi.", "t", **NOT_BLOCKING)["id"]
+
+    [check] = eventually(lambda: operator.api("GET", "/workflow/running/check"), "the check")
+    operator.api("POST", f"/tasks/{check}/check/COMPLETED", {"note": "fraud"})
+
+    assert operator.ended(run)["output"] == {"note": "fraud"}
+    assert "fraud" not in json.dumps(caller.rpc("talk", "tasks/get", {"id": run}))
+
+
 @pytest.mark.parametrize("talks", [True, False])
 def test_what_staff_wrote_in_the_last_step_is_not_the_answer(serve, mock, talks):
     operator = serve(env={"CONVOKE_API_KEY": "a-key"}).client
@@ -297,3 +313,14 @@ def test_the_support_desk_holds_its_conversation(serve, cli):
     turns = [json.loads(line) for line in done.out.splitlines()]
     assert [it["state"] for it in turns] == ["input-required", "completed", "completed"]
     assert "order number" in turns[0]["text"] and "18 days" in turns[2]["text"]
+
+
+def test_a_closed_input_schema_is_not_broken_by_what_the_server_adds(server):
+    schema = {"properties": {"message": {"maxLength": 5}}, "additionalProperties": False}
+    steps = [{"id": "a", "type": "return", "output": "{{trigger.message}}"}]
+    put_flow(server.client, "talk", {"input_schema": schema, "steps": steps, **SERVED})
+    assert say(server.client, "talk", "Hi.", "t")["status"]["state"] == "completed"
+    with pytest.raises(AssertionError, match="at /message"):
+        say(server.client, "talk", "Too long.", "t")
+    refused = server.client.request("POST", "/api/workflow/talk", {"query": "Hi."})
+    assert refused.status == 400 and "query" in refused.text

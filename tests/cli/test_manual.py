@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from functools import cache
 
 import pytest
@@ -18,6 +19,9 @@ from support.waiting import PATIENCE
 SEEN = {
     "README.md": ["TASK_STATE_COMPLETED", "Order A-17 has shipped"],
     "docs/a2a.md": ["Which colour?"],
+    "docs/conductor.md": ["It is 21 degrees."],
+    "docs/mcp.md": ["Hello, Ada!"],
+    "examples/python-assistant/README.md": ["Lisbon.", "x is 37."],
     "docs/conversations.md": ["You come on Friday.", '"content":"Friday"', '"type":"interrupt"'],
     "docs/guide.md": [
         "\nIt failed",
@@ -63,10 +67,13 @@ def test_a_pages_definitions_are_valid_and_its_commands_run(cli, page):
         if block.language == "sh":
             assert block.word in ("", "slow", "by-hand")
             check_commands_exist(block.text)
-        elif block.language != "mermaid":
+        elif block.language == "python":
+            cli.write(block.word, block.text)
+        elif block.language not in ("mermaid", "text"):
             save_and_validate(cli, block)
 
-    env = clean_env() | {"PATH": f"{binary().parent}:{os.environ['PATH']}"}
+    folders = [str(binary().parent), os.path.dirname(sys.executable), os.environ["PATH"]]
+    env = clean_env() | {"PATH": ":".join(folders)}
     commands = [it for it in found if (it.language, it.word) == ("sh", "")]
     said = type_in(commands, cli.home, env, PATIENCE)
     assert [it for it in SEEN.get(page, []) if it not in said] == [], said

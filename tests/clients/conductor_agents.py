@@ -14,7 +14,9 @@ MODEL = "openai/gpt-6-luna"
 
 
 def report(name, **arguments):
-    requests.post(f"{os.environ['MOCK_URL']}/{name}", json=arguments, timeout=300).raise_for_status()
+    requests.post(
+        f"{os.environ['MOCK_URL']}/{name}", json=arguments, timeout=300
+    ).raise_for_status()
 
 
 @tool

@@ -16,7 +16,9 @@ def spawn() -> Iterator[Callable[..., subprocess.Popen[str]]]:
     """`spawn(python, script, *args)` runs a script of this folder until the module's tests end."""
     processes: list[subprocess.Popen[str]] = []
 
-    def start(python: str, script: str, *args: str, env: Mapping[str, str] = {}) -> subprocess.Popen[str]:
+    def start(
+        python: str, script: str, *args: str, env: Mapping[str, str] = {}
+    ) -> subprocess.Popen[str]:
         process = subprocess.Popen(
             [python, Path(__file__).parent / script, *args],
             env={**clean_env(), **env},

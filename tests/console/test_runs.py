@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from support import Answer, agent_task, eventually, openai
-from support.agents import Tree, put_flow
+from support.agents import Tree, calling, put_flow
 from support.definitions import define, post, step, unique
 from support.models import start_steps
 
@@ -157,3 +157,19 @@ def test_an_undo_shows_in_the_graph_and_the_evidence(owner, convoke):
     owner.sees("book:undo: 2 done", "#graph")
     owner.follow("Evidence")
     owner.sees("book__2")
+
+
+def test_a_tool_that_no_worker_takes_is_shown_on_the_root(owner, convoke, mock):
+    queue = unique("weather")
+    mock.model(calling((queue, {})), openai("Sunny."), contains="Forecast")
+    mock.model(calling(("helper", {"request": "Forecast."})), openai("Done."), contains="Manage")
+    helper = {"name": "helper", "instructions": "Forecast.", "tools": [{"name": queue}]}
+    tool = {"name": "helper", "toolType": "agent_tool", "config": {"agentConfig": helper}}
+    agent = {"name": "boss", "model": "openai/gpt-4o-mini", "instructions": "Manage."}
+    body = {"agentConfig": agent | {"tools": [tool]}, "prompt": "Go."}
+    owner.go(f"/runs/{convoke.api('POST', '/agent/start', body)['executionId']}")
+    owner.sees(f'check that one polls the queue "{queue}"', "#unpolled")
+
+    convoke.finish(convoke.take(queue), {"sky": "clear"})
+    owner.sees_status("completed")
+    expect(owner.page.locator("#unpolled")).to_have_count(0)

@@ -137,7 +137,12 @@ def test_only_conversations_go_to_the_function_that_streams(streaming):
 
     streamed = [path for path, it in integrations.items() if "responseTransferMode" in it]
     flags = [at(it, "Environment.Variables.CONVOKE_STREAMS") for it in plan["Lambda::Function"]]
-    paths = ["/a2a/{proxy+}", "/ag-ui/{proxy+}", "/api/agent/stream/{id}", "/api/workflow/{id}/stream"]
+    paths = [
+        "/a2a/{proxy+}",
+        "/ag-ui/{proxy+}",
+        "/api/agent/stream/{id}",
+        "/api/workflow/{id}/stream",
+    ]
     assert (sorted(streamed), flags.count("true")) == (
         (paths, 1) if streaming == "true" else ([], 0)
     )

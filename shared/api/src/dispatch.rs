@@ -156,6 +156,13 @@ impl Api {
     fn no_route(&self, request: &Parts, path: &str) -> Answer<Response> {
         let matching = self.routes.iter().filter(|(_, paths)| paths.at(path).is_some());
         let mut allowed: Vec<&str> = matching.map(|(method, _)| method.as_str()).collect();
+        if ["/api/scheduler", "/api/event"].iter().any(|it| path.starts_with(it)) {
+            let cure =
+                "start workflows from `[schedules]`, `[events]` or `[webhooks]` in convoke.toml";
+            return Err(Fault::not_found(format!(
+                "Conductor's schedules and event handlers are not supported by Convoke: {cure}"
+            )));
+        }
         if allowed.is_empty() {
             return Err(Fault::not_found("there is no such route: /api/openapi.json lists them"));
         }

@@ -120,7 +120,7 @@ async fn give_verdict(visit: &Visit, approves: bool) -> Answer<()> {
             );
         }
     }
-    let answer = convoke_runtime::Answer { approves, digest, comment, edits };
+    let answer = convoke_runtime::Answer { approves, digest, comment, edits, is_feedback: false };
     answer.summary().into_iter().for_each(|summary| visit.note(summary));
     Ok(approvals.answer(task, answer).await?)
 }

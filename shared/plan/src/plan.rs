@@ -200,6 +200,22 @@ impl Plan {
         Some(names)
     }
 
+    /// What the server adds to a caller's message breaks no schema that does not name it.
+    pub fn check_input(&self, input: &Value) -> Result<(), String> {
+        let Some(schema) = &self.input_schema else { return Ok(()) };
+        let is_added = |key: &str, value: &Value| match key {
+            "message" | "query" => input.get("_a2a_text") == Some(value),
+            "files" => input.get("_a2a_files") == Some(value),
+            _ => key.starts_with("_a2a_"),
+        };
+        let is_named = |key: &str| schema.source()["properties"].get(key).is_some();
+        let all = input.as_object().into_iter().flatten();
+        let own = all.filter(|(key, value)| is_named(key) || !is_added(key, value));
+        schema
+            .check(input)
+            .or_else(|_| schema.check(&own.map(|(key, it)| (key, it.clone())).collect()))
+    }
+
     /// The keys of the input that its steps name, in that order.
     pub fn input_keys(&self) -> Vec<String> {
         let prefix = if self.is_flow { "trigger." } else { "workflow.input." };

@@ -65,4 +65,5 @@ const scenes = {
 for await (const line of createInterface(process.stdin)) {
   console.log(JSON.stringify(await scenes[line]()));
 }
-await runtime.shutdown();
+// The SDK's timers would keep it for 15 s.
+process.exit();

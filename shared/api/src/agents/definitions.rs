@@ -7,7 +7,7 @@ use convoke_runtime::sdk::{self, SDK, Workers};
 use convoke_runtime::{Error, Plan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::request::AgentRequest;
 use crate::body::{NoBody, Object};
@@ -72,7 +72,7 @@ pub(crate) async fn deploy(
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "AgentCompiled")]
 pub(crate) struct Compiled {
-    /// What a deployment registers.
+    /// An outline, whose `tasks` are the flow's steps. Only a deployment registers an agent.
     workflow_def: Value,
     /// The flow that it runs as.
     flow: Option<Value>,
@@ -85,11 +85,15 @@ pub(crate) async fn compile(
     _: NoQuery,
     Object(mut request): Object<AgentRequest>,
 ) -> Answer<Json<Compiled>> {
-    let workflow_def = request.needed_definition()?;
+    let mut workflow_def = request.needed_definition()?;
     let checked = cx.session.definitions().validate(std::slice::from_ref(&workflow_def)).await?;
+    let (flow, required_workers) = (sdk::flow_of(&workflow_def), Workers::of(&workflow_def).queues);
+    let steps = flow.iter().filter_map(|it| it["steps"].as_array()).flatten();
+    let task = |step: &Value| json!({ "name": step["id"], "taskReferenceName": step["id"], "type": step["type"] });
+    workflow_def["tasks"] = steps.map(task).collect();
     Ok(Json(Compiled {
-        flow: sdk::flow_of(&workflow_def),
-        required_workers: Workers::of(&workflow_def).queues,
+        flow,
+        required_workers,
         warnings: checked.iter().flat_map(|it| &it.warnings).map(ToString::to_string).collect(),
         workflow_def,
     }))

@@ -42,7 +42,8 @@ impl AgentRequest {
             |value: &Value| !value.is_null() && value.as_array().is_none_or(|it| !it.is_empty());
         if let Some((key, _)) = self.rest.iter().find(|(_, value)| is_given(value)) {
             return Err(Fault::invalid(format!(
-                "{key:.100}: is not supported by Convoke: remove it"
+                "{key:.100}: is not supported by Convoke: {}",
+                sdk::cure_for(key)
             )));
         }
         let (mut config, sdk) =

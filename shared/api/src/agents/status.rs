@@ -74,6 +74,7 @@ pub(super) fn pending_tool(waiting: &Waiting) -> Option<Value> {
     let fields = json!({
         "approved": { "type": "boolean", "description": "Whether the call may be made" },
         "reason": { "type": "string", "description": "Why, or why not" },
+        "feedback": { "type": "string", "description": "With a no, what the agent should change before it tries again" },
     });
     Some(json!({
         "taskId": it.task_id,
@@ -91,9 +92,11 @@ pub(super) fn pending_tool(waiting: &Waiting) -> Option<Value> {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "AgentResponse")]
 pub(crate) struct Response {
-    /// Without it, the body answers a question.
+    /// Without it or `feedback`, the body answers a question.
     approved: Option<bool>,
     reason: Option<String>,
+    /// Says no, but has the agent go on with this in mind.
+    feedback: Option<String>,
     /// By default, that of the approval which the status or the stream showed this caller.
     digest: Option<String>,
     #[serde(flatten)]
@@ -102,7 +105,14 @@ pub(crate) struct Response {
 
 pub(crate) async fn respond(cx: Context, _: NoQuery, Object(it): Object<Response>) -> Answer<()> {
     let (id, attention) = (cx.run()?, cx.session.attention());
-    let Some(approves) = it.approved else {
+    let feedback = it.feedback.filter(|words| !words.trim().is_empty());
+    let is_feedback = feedback.is_some();
+    if is_feedback && it.approved == Some(true) {
+        return Err(Fault::invalid(
+            "feedback: goes only with a no, since a call that is approved is made as it is",
+        ));
+    }
+    let Some(approves) = it.approved.or(is_feedback.then_some(false)) else {
         check_scope(cx.session.caller(), &[Scope::Run])?;
         let given = it.rest.into_iter().chain(it.reason.map(|it| ("reason".to_owned(), it.into())));
         return Ok(attention.answer_question(id, &given.collect()).await?);
@@ -110,13 +120,23 @@ pub(crate) async fn respond(cx: Context, _: NoQuery, Object(it): Object<Response
     check_scope(cx.session.caller(), &[Scope::Approve])?;
     if let Some(key) = it.rest.keys().next() {
         let why = format!(
-            "{key:.100}: an answer to an approval takes only `approved`, `reason` and `digest`"
+            "{key:.100}: an answer to an approval takes only `approved`, `reason`, `feedback` and `digest`"
         );
         return Err(Fault::invalid(why));
     }
-    let comment = it.reason.filter(|reason| !reason.is_empty());
-    let answer =
-        convoke_runtime::Answer { approves, digest: it.digest, comment, edits: Map::new() };
+    let comment = it
+        .reason
+        .into_iter()
+        .filter(|reason| !reason.is_empty())
+        .chain(feedback)
+        .reduce(|all, more| format!("{all}\n{more}"));
+    let answer = convoke_runtime::Answer {
+        approves,
+        digest: it.digest,
+        comment,
+        edits: Map::new(),
+        is_feedback,
+    };
     let given = attention.answer_approval(id, answer).await?;
     cx.note(format!(
         "{}, {}",

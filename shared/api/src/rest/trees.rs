@@ -70,7 +70,8 @@ async fn answer(
     approves: bool,
     Verdict { digest, comment, set }: Verdict,
 ) -> Answer<()> {
-    let answer = convoke_runtime::Answer { approves, digest, comment, edits: set };
+    let answer =
+        convoke_runtime::Answer { approves, digest, comment, edits: set, is_feedback: false };
     answer.summary().into_iter().for_each(|summary| cx.note(summary));
     Ok(cx.session.approvals().answer(cx.task()?, answer).await?)
 }

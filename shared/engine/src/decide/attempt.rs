@@ -30,7 +30,9 @@ impl Run {
         // A replay starts no child.
         let has_child = task.followed_run().is_some() || task.is_reused;
         let can_go_on = has_child && task.spent_budget.is_some_and(is_common);
-        let is_rejected = plan.is_sdk_agent && task.cause == Some(Cause::Denied);
+        let is_rejected = plan.is_sdk_agent
+            && task.cause == Some(Cause::Denied)
+            && !task.rulings().any(|it| it.is_feedback);
         task.is_tool_call()
             && (task.cause == Some(Cause::InDoubt)
                 || can_go_on

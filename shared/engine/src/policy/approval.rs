@@ -33,6 +33,8 @@ pub struct Answer {
     pub comment: Option<String>,
     /// New values for arguments that are `editable`.
     pub edits: Map<String, Value>,
+    /// See `Ruling::is_feedback`.
+    pub is_feedback: bool,
 }
 
 impl Answer {
@@ -167,7 +169,8 @@ impl Decision<'_> {
         let edited = self.edited_input(task, &pending, answer).map_err(Refusal::Invalid)?;
         let (by, digest) = (Some(approver.actor.to_owned()), Some(pending.digest));
         let ruling = Ruling::new(self.asking_hook(task), verdict, answer.comment.clone());
-        self.settle_approval(task, Ruling { by, digest, edits: answer.edits.clone(), ..ruling });
+        let (edits, is_feedback) = (answer.edits.clone(), answer.is_feedback);
+        self.settle_approval(task, Ruling { by, digest, edits, is_feedback, ..ruling });
         if let Some(Resolved { value, secrets, .. }) = edited {
             self.emit(Event::Edited { task, input: value.into(), secrets });
         }

@@ -44,6 +44,9 @@ pub struct Delegation {
     /// Its time is up, and this is how it ends once its run has been cancelled.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) expired: Option<(TaskStatus, String)>,
+    /// The child's output holds what staff wrote, which is not for the caller.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_staffs: bool,
     /// The agent's question, which is in the task's output, waits for the caller's answer.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_asking: bool,
@@ -53,6 +56,11 @@ pub struct Delegation {
     /// The inputs of the follow-up that gives the caller's answer, until the agent has taken it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) answer: Option<Json>,
+}
+
+impl Delegation {
+    /// The key by which a child's outcome sets `is_staffs`.
+    pub const STAFFS: &str = "_convoke_staffs";
 }
 
 impl Task {

@@ -22,6 +22,9 @@ pub struct Ruling {
     /// The arguments that the person changed, with their new values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edits: Map<String, Value>,
+    /// A no that an SDK's agent hears and goes on from, as a flow's does from any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_feedback: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +42,14 @@ pub enum Verdict {
 
 impl Ruling {
     pub(crate) fn new(hook: Option<usize>, verdict: Verdict, reason: Option<String>) -> Self {
-        Self { hook, verdict, reason, by: None, digest: None, edits: Map::new() }
+        Self {
+            hook,
+            verdict,
+            reason,
+            by: None,
+            digest: None,
+            edits: Map::new(),
+            is_feedback: false,
+        }
     }
 }

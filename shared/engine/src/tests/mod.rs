@@ -16,6 +16,7 @@ mod sending;
 mod steps;
 mod tools;
 mod upgrade;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -10,8 +10,15 @@ use crate::{Problem, flow};
 
 pub(super) const CONFIG: &str = "agentConfig";
 
-/// What to do instead, for keys that are refused.
-const CURES: [(&str, &str); 9] = [
+const IN_A_FLOW: &str = "write that control flow as a flow, whose steps may be deployed agents";
+const CURES: [(&str, &str); 16] = [
+    ("static_plan", IN_A_FLOW),
+    ("planner", IN_A_FLOW),
+    ("router", IN_A_FLOW),
+    ("gate", IN_A_FLOW),
+    ("allowedTransitions", IN_A_FLOW),
+    ("handoffs", "list them as `agents`, and the model chooses"),
+    ("maxCalls", "bound it with `maxTurns` or `metadata.budget`"),
     ("guardrails", "check with a hook in `metadata.hooks`"),
     ("callbacks", "follow the stream, or use a hook in `metadata.hooks`"),
     ("termination", "bound it with `maxTurns` or `metadata.budget`"),
@@ -152,9 +159,13 @@ pub(super) fn refuse_all<'a>(
     refusals: &Notes,
 ) {
     for (key, _) in keys.into_iter().filter(|(_, value)| says_something(value) && *value != "") {
-        let cure = CURES.iter().find(|(name, _)| name == key).map_or("remove it", |it| it.1);
-        refusals.add(unsupported(&join(place, key), cure));
+        refusals.add(unsupported(&join(place, key), cure_for(key)));
     }
+}
+
+/// What to do instead of giving a key that is refused.
+pub fn cure_for(key: &str) -> &'static str {
+    CURES.iter().find(|(name, _)| *name == key).map_or("remove it", |it| it.1)
 }
 
 pub(super) fn unsupported(place: &str, cure: &str) -> Problem {

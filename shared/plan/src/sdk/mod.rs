@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+pub use self::config::cure_for;
 use self::config::{CONFIG, Config};
 pub use self::input::{complete_input, session};
 pub use self::openai::from_openai;
@@ -38,6 +39,19 @@ pub fn config_of(definition: &Value) -> Option<&Value> {
 pub fn flow_of(definition: &Value) -> Option<Value> {
     let notes = Notes::default();
     Some(Translation::of(&Config::read(config_of(definition)?, &notes)?, &notes).flow)
+}
+
+/// For a server with no default model.
+pub fn check_models(definition: &Value) -> Result<(), String> {
+    let Some(config) = config_of(definition).and_then(|it| Config::read(it, &Notes::default()))
+    else {
+        return Ok(());
+    };
+    if !config.is_pipeline() && config.model.as_ref().is_none_or(String::is_empty) {
+        let cure = "give it one, as in openai/gpt-6-luna, or set CONVOKE_MODEL on the server";
+        return Err(format!("the agent \"{}\" names no `model`: {cure}", config.name));
+    }
+    config.children().try_for_each(|child| check_models(&child.definition))
 }
 
 pub(crate) fn compile(

@@ -95,12 +95,16 @@ fn agent(raw: &Value, place: &str, notes: &Notes) -> Value {
             Value::Null
         }
     };
+    let instructions = keys.take("instructions");
+    if instructions.is_object() {
+        keys.refuse("instructions", "give the text itself, and no function");
+    }
     let mut settings = keys.inner("model_settings");
     let (mut reasoning, mut text) = (settings.inner("reasoning"), settings.inner("text"));
     let config = json!({
         "name": name,
         "description": keys.take("handoff_description"),
-        "instructions": keys.take("instructions"),
+        "instructions": instructions,
         "model": model,
         "temperature": settings.take("temperature"),
         "maxTokens": settings.take("max_tokens"),

@@ -226,10 +226,13 @@ impl Launcher {
         }
         if plan.is_sdk_agent {
             sdk::complete_input(&mut input).map_err(Error::Invalid)?;
+            if self.settings.models.is_empty() {
+                sdk::check_models(&plan.source).map_err(Error::Invalid)?;
+            }
         }
         let input = Value::Object(input);
         self.settings.limits.check_payload("the run's input", &input).map_err(Error::Invalid)?;
-        if let Some(Err(why)) = plan.input_schema.as_ref().map(|schema| schema.check(&input)) {
+        if let Err(why) = plan.check_input(&input) {
             return Err(Error::Invalid(format!(
                 "the input breaks the inputSchema of \"{}\": {why}",
                 plan.name

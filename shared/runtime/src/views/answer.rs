@@ -17,11 +17,8 @@ pub enum Sight {
 impl Sight {
     /// What a `return` gives is the author's choice. Any other output is a step's, with its workings.
     pub fn output(self, run: &Run) -> Cow<'_, Value> {
-        let has_returned = run.tasks.iter().rev().any(|task| {
-            task.kind() == TaskKind::Return && !task.dropped && task.output == run.output
-        });
         match self {
-            Self::Answer if !has_returned => Cow::Owned(last_answer(run)),
+            Self::Answer if !has_returned(run) => Cow::Owned(last_answer(run)),
             Self::Answer | Self::Whole => Cow::Borrowed(&run.output),
         }
     }
@@ -55,11 +52,31 @@ pub fn answer_text(run: &Run) -> String {
     }
 }
 
+fn has_returned(run: &Run) -> bool {
+    done(run).any(|task| task.kind() == TaskKind::Return && task.output == run.output)
+}
+
+/// The last first.
+fn done(run: &Run) -> impl Iterator<Item = &Task> {
+    run.tasks.iter().rev().filter(|it| it.status == TaskStatus::Completed && !it.dropped)
+}
+
+fn staffs_outputs(run: &Run) -> Vec<&Value> {
+    done(run).filter(|it| is_staffs(run, it)).map(|it| &*it.output).collect()
+}
+
+/// Whether its output holds what staff wrote, with no `return` to have chosen that.
+pub(super) fn gives_staffs_output(run: &Run) -> bool {
+    let staffs = staffs_outputs(run);
+    run.status == RunStatus::Completed
+        && !staffs.is_empty()
+        && !has_returned(run)
+        && without_workings(&run.output, &staffs) != without_workings(&run.output, &[])
+}
+
 /// The output of a run with no `return`. If its last step only acts, what was said to the caller stands.
 fn last_answer(run: &Run) -> Value {
-    let done =
-        || run.tasks.iter().rev().filter(|it| it.status == TaskStatus::Completed && !it.dropped);
-    let staffs = Vec::from_iter(done().filter(|it| is_staffs(run, it)).map(|it| &*it.output));
+    let staffs = staffs_outputs(run);
     let only_acts = |task: &Task| {
         use CallKind::{CallMcpTool, Http};
         matches!(
@@ -70,10 +87,10 @@ fn last_answer(run: &Run) -> Value {
                 | TaskKind::Wait
         )
     };
-    let is_no_answer =
-        staffs.contains(&&*run.output) || done().any(|it| only_acts(it) && it.output == run.output);
+    let is_no_answer = staffs.contains(&&*run.output)
+        || done(run).any(|it| only_acts(it) && it.output == run.output);
     let talks = |it: &&Task| it.has_memory() || it.is_streamed();
-    match done().find(talks).filter(|_| is_no_answer) {
+    match done(run).find(talks).filter(|_| is_no_answer) {
         Some(task) => json!({ "content": task.output["content"] }),
         None => without_workings(&run.output, &staffs),
     }
@@ -83,6 +100,7 @@ fn is_staffs(run: &Run, task: &Task) -> bool {
     let is_for_a_person =
         matches!(task.kind(), TaskKind::Approval | TaskKind::Human | TaskKind::Wait);
     run.is_flow() && is_for_a_person && task.question().is_null()
+        || task.delegation.as_ref().is_some_and(|it| it.is_staffs)
 }
 
 /// Steps' outputs nest, so each is known by its keys, or is one of those that staff gave.

@@ -1,7 +1,11 @@
 //! A child run as the outcome of its parent's task.
 
-use convoke_engine::{Cause, Failure, Follow, Outcome, Run, RunStatus, TaskId, TaskStatus};
+use convoke_engine::{
+    Cause, Delegation, Failure, Follow, Outcome, Run, RunStatus, TaskId, TaskStatus,
+};
 use serde_json::{Map, Value, json};
+
+use super::answer::gives_staffs_output;
 
 /// A child run, as the SUB_WORKFLOW task `task` sees it.
 pub fn child_outcome(child: &Run, task: TaskId) -> Outcome {
@@ -11,6 +15,7 @@ pub fn child_outcome(child: &Run, task: TaskId) -> Outcome {
         return Outcome::Working { remote: child.id.to_string(), output: output.into(), follow };
     }
     output.extend(child.output.as_object().cloned().unwrap_or_default());
+    output.extend(gives_staffs_output(child).then(|| (Delegation::STAFFS.to_owned(), true.into())));
     ended_outcome(child, output.into())
 }
 

@@ -199,8 +199,9 @@ impl<'a> Comparison<'a> {
     }
 
     fn refused_input(&self) -> Option<Divergence> {
-        let (schema, run) = (self.trial.plan.input_schema.as_ref()?, self.trial.tasks.run);
-        let what = format!("its input is now refused: {}", schema.check(&run.start.input).err()?);
+        let run = self.trial.tasks.run;
+        let why = self.trial.plan.check_input(&run.start.input).err()?;
+        let what = format!("its input is now refused: {why}");
         Some(Divergence { step: None, at: run.created, ..self.plain("", &what) })
     }
 }

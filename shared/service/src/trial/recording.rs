@@ -124,6 +124,7 @@ impl Recording {
             rulings.rev().find(|it| it.hook == hook).and_then(|ruling| match ruling.verdict {
                 Verdict::Expired => Some(Reply::Nothing),
                 Verdict::Approved | Verdict::Denied => Some(Reply::Answer(Answer {
+                    is_feedback: ruling.is_feedback,
                     approves: ruling.verdict == Verdict::Approved,
                     comment: ruling.reason.clone(),
                     edits: ruling.edits.clone(),

@@ -129,6 +129,9 @@ impl Decision<'_> {
 
     fn complete_delegation(&mut self, task: TaskNo, mut output: Value) {
         self.note_finished_child(task);
+        if output.as_object_mut().and_then(|it| it.shift_remove(Delegation::STAFFS)).is_some() {
+            self.change_delegation(task, |delegation| delegation.is_staffs = true);
+        }
         // A flow's step gives the child's output alone. The task's record has the link.
         if let Some(fields) = output.as_object_mut().filter(|_| self.cx.plan.is_flow) {
             fields.shift_remove("subWorkflowId");

@@ -1,0 +1,84 @@
+//! Tools that workers run, and workers that are gone, busy or late.
+
+use super::*;
+
+const FLOW: &str = "steps: [{id: work, type: agent, goal: Go., tools: [{name: pay, worker: pay}]}]";
+
+fn calling(yaml: &str) -> Story {
+    let mut story = Story::flow(yaml, json!({}));
+    story.calls_tools(&[("pay", json!({}))]);
+    story
+}
+
+impl Story {
+    fn tool_call(&self) -> TaskNo {
+        let calls = self.run.shown_tasks().filter(|(_, it)| it.is_tool_call());
+        calls.last().expect("no tool was called").0
+    }
+
+    fn tool_reference(&self) -> String {
+        self.run.full_reference(&self.run.tasks[self.tool_call()])
+    }
+
+    fn search_for_worker(&self) -> Option<CallNo> {
+        let mut calls = self.run.calls.iter();
+        calls.find(|(_, it)| matches!(it.intent, Intent::FindWorker { .. })).map(|(&it, _)| it)
+    }
+
+    fn finds_worker(&mut self, is_there: bool) {
+        let search = self.search_for_worker().expect("no worker is looked for");
+        self.decide(|decision| decision.outcome(search, Outcome::Completed(is_there.into())));
+    }
+}
+
+#[test]
+fn a_call_says_that_no_worker_has_taken_it_until_one_does() {
+    let mut story = calling(FLOW);
+    let call = story.tool_call();
+    story.wait(4);
+    assert!(!story.run.tasks[call].lacks_worker());
+    story.wait(1);
+    assert!(story.run.tasks[call].reason.as_ref().unwrap().ends_with("the queue \"pay\""));
+
+    story.complete(&story.tool_reference(), json!({ "paid": true }));
+    assert_eq!(story.run.tasks[call].reason, None);
+    assert_eq!(story.results(), [r#"{"paid":true}"#]);
+}
+
+#[test]
+fn a_busy_worker_is_waited_for_and_with_none_the_run_ends_until_it_is_retried() {
+    let mut story = calling(FLOW);
+    story.wait(5);
+    story.wait(55);
+    story.finds_worker(true);
+    assert_eq!(story.run.status, RunStatus::Running);
+    story.wait(55);
+    story.finds_worker(false);
+    story.has_ended(RunStatus::TimedOut, "no worker polls the queue \"pay\"");
+
+    story.decide(|decision| decision.retry(false)).unwrap();
+    story.complete(&story.tool_reference(), json!({ "paid": true }));
+    assert_eq!(story.results(), [r#"{"paid":true}"#]);
+}
+
+#[test]
+fn a_tool_with_a_timeout_waits_that_long_for_a_worker() {
+    let mut story = calling(&FLOW.replace("worker: pay", "worker: pay, timeout: 1h"));
+    story.wait(5);
+    story.wait(3000);
+    assert!(story.search_for_worker().is_none());
+    assert!(story.run.tasks[story.tool_call()].lacks_worker());
+}
+
+#[test]
+fn a_late_result_spares_the_next_attempt() {
+    let mut story = calling(&FLOW.replace("worker: pay", "worker: pay, timeout: 10s, retries: 1"));
+    let first = story.poll(&story.tool_reference());
+    story.wait(10);
+    story.wait(2);
+    assert_ne!(story.tool_call(), first);
+
+    story.update(first, TaskStatus::Completed, json!({ "paid": true }));
+    assert_eq!(story.results(), [r#"{"paid":true}"#]);
+    assert_eq!(story.run.tasks[story.tool_call()].poll_count, 0);
+}
