@@ -13,6 +13,7 @@ use crate::remote::approvals::AnswerArgs;
 use crate::remote::chat::ChatArgs;
 use crate::remote::controls::{ControlArgs, EndArgs, RetryArgs};
 use crate::remote::cost::CostArgs;
+use crate::remote::erase::EraseArgs;
 use crate::remote::export::ExportArgs;
 use crate::remote::import::ImportArgs;
 use crate::remote::keys::{AuditArgs, KeysArgs};
@@ -107,6 +108,8 @@ pub enum Command {
     Cancel(EndArgs),
     /// End runs and all under them, and cut off calls in flight
     Kill(EndArgs),
+    /// Erase runs for good, with all that they started
+    Erase(EraseArgs),
     /// Give the failed steps of ended runs another attempt
     #[command(
         after_help = "Filters choose no child, and no TERMINATED run unless they name that status.\n\

@@ -27,10 +27,7 @@ pub fn backup(BackupArgs { to, data_dir }: &BackupArgs) -> Result<(), Stop> {
         ErrorKind::AlreadyExists => Stop::Refused(format!("{name} exists: choose another name")),
         _ => Stop::Refused(format!("cannot make {name}: {why}")),
     })?;
-    let copied = copy_token(data_dir, to)
-        .map_err(|why| Stop::cannot("copy the server's own token", why))
-        .and_then(|()| Ok(convoke_embedded::back_up(data_dir, to)?));
-    // Half a backup must not pass for a whole one.
+    let copied = convoke_embedded::back_up(data_dir, to, || copy_token(data_dir, to));
     copied.inspect_err(|_| drop(fs::remove_dir_all(to)))?;
     let text = format!("backed up {} to {name}", data_dir.display());
     say::report(json!({ "directory": name.to_string() }), text)

@@ -35,8 +35,8 @@ use serde_json::json;
 use args::{Command, Invocation};
 use remote::controls::{Control, ControlArgs, Detail};
 use remote::{
-    Remote, RemoteArgs, approvals, chat, cost, export, import, keys, list, releases, show, start,
-    upkeep, watch,
+    Remote, RemoteArgs, approvals, chat, cost, erase, export, import, keys, list, releases, show,
+    start, upkeep, watch,
 };
 use stop::Stop;
 
@@ -79,6 +79,7 @@ fn carry_out(command: Command) -> Result<(), Stop> {
         Command::Resume(it) => steer(Control::RESUME, &it, None),
         Command::Cancel(it) => steer(Control::CANCEL, &it.control, it.reason.as_deref()),
         Command::Kill(it) => steer(Control::KILL, &it.control, it.reason.as_deref()),
+        Command::Erase(it) => on(&it.remote, async |at| erase::erase(at, &it).await),
         Command::Retry(it) => on(&it.control.remote, async |at| it.retry(at).await),
         Command::Fork(it) => on(&it.remote, async |at| start::fork(at, &it).await),
         Command::Approve(it) => on(&it.remote, async |at| approvals::answer(at, &it, true).await),

@@ -65,10 +65,8 @@ pub fn mcp(args: &McpArgs) -> Result<(), Stop> {
             server.url,
             data_dir.display()
         ));
-        let served = tokio::select! {
-            served = convoke_api::serve_mcp_on_stdio(server.session.clone(), names) => served,
-            () = interrupts.next() => Ok(()),
-        };
+        let session = server.session.clone();
+        let served = convoke_api::serve_mcp_on_stdio(session, names, interrupts.next()).await;
         drain(server, LONGEST_DRAIN, interrupts).await;
         served.map_err(|why| Stop::Failed(format!("the MCP client broke off: {why}")))
     })

@@ -109,9 +109,10 @@ fn plans(
     edited_defs.extend((*project.task_defs).clone());
     let own = contents.blobs.get(&run.start.definition).map_or("null", |body| body.get());
     let own = serde_json::from_str(own).map_err(|why| unreadable(why.to_string()))?;
+    let own = run.start.source.as_deref().unwrap_or(&own);
     let load = |written, task_defs| {
         Plan::load(written, &Arc::new(task_defs)).map_err(|why| unreadable(why.to_string()))
     };
     let edited = edited_definition(project, run).map(|edited| load(edited, edited_defs));
-    Ok((Arc::new(load(&own, own_defs)?), edited.transpose()?))
+    Ok((Arc::new(load(own, own_defs)?), edited.transpose()?))
 }

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -65,6 +66,8 @@ def test_only_an_admin_starts_an_agent_that_is_not_deployed_in_that_form(convoke
     assert {status_when(app, it, "isComplete")["output"]["result"] for it in runs} == {"Done."}
     changed = body | {"agentConfig": config | {"instructions": "Harm."}}
     assert app.request("POST", "/api/agent/start", changed).status == 403
+    deploys = [app.request("POST", "/api/agent/deploy", it).status for it in (body, changed)]
+    assert deploys == [200, 403]
 
     def listed():
         found = app.api("GET", "/agent/executions", agentName=config["name"])["results"]
@@ -184,6 +187,36 @@ def test_a_deployed_agent_is_a_flows_step_and_its_tool(convoke, mock):
     put_flow(convoke, flow, {"model": config["model"], "steps": [first, second]})
     assert convoke.ended(convoke.start(flow))["output"]["content"] == "Both."
     assert [it.messages[-1].text for it in models.prompts] == ["First.", "One.", "Second.", "Two."]
+
+
+def test_a_served_agents_caller_neither_sets_nor_sees_its_context(convoke, mock):
+    models = StandIns(mock, in_turn("Done."))
+    config = agent(metadata={"a2a": {"enabled": True}, "description": "Helps."})
+    convoke.api("POST", "/agent/deploy", {"agentConfig": config})
+    caller, path = convoke.holder(unique("caller"), "a2a"), f"/a2a/{config['name']}"
+
+    def send(*parts):
+        message = {"role": "user", "messageId": unique("m"), "parts": parts}
+        params = {"message": message, "configuration": {"blocking": True}}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": params}
+        return caller.request("POST", path, call).text
+
+    text = {"kind": "text", "text": "Go."}
+    assert "`context` is for" in send(text, {"kind": "data", "data": {"context": {"user": "root"}}})
+    assert not models.prompts
+    assert "Done." in (answer := send(text)) and '"context"' not in answer
+    card = caller.request("GET", f"{path}/.well-known/agent-card.json").json()
+    assert card["description"] == "Helps."
+
+
+def test_a_functions_timeout_leaves_out_its_wait_in_the_queue(convoke, mock):
+    slow = function(timeoutSeconds=2)
+    StandIns(mock, in_turn(Turn(uses=(Use(slow["name"]),) * 2), "Done."))
+    run = start(convoke, agent(tools=[slow]))
+    convoke.finish(convoke.take(slow["name"]), {})
+    time.sleep(2.5)
+    convoke.finish(convoke.take(slow["name"]), {})
+    assert "TIMED_OUT" not in [it["status"] for it in convoke.ended(run)["tasks"]]
 
 
 def test_a_key_starts_one_run(convoke, mock):

@@ -5,14 +5,13 @@ import json
 import os
 from collections import defaultdict
 
-import zstandard
-
 from support import Answer, agent_task, eventually, openai
 from support.agents import calling, put_flow
 from support.commands import command
 from support.definitions import PATIENT, unique
 from support.relay import CONSUMERS, relaying
 from support.stack import FUNCTIONS
+from support.stored import decoded, in_files
 
 SECRET = "{{secrets.TOKEN}}"
 HEADERS = {"X-Token": SECRET}
@@ -107,12 +106,6 @@ def every_call(mock, status):
     return flow | {"steps": [{"id": "all", "type": "parallel", "branches": branches}]}, routes
 
 
-def decoded(body):
-    if not body.startswith(zstandard.FRAME_HEADER):
-        return body
-    return zstandard.ZstdDecompressor().decompressobj().decompress(body)
-
-
 class Sources:
     """What was read, by source, and what each source is known to hold.
 
@@ -147,7 +140,7 @@ def on_embedded(server, sources, start, finish):
         sources.add(f"the log of {run}", *(body for (body,) in own))
         sources.proofs[f"the log of {run}"] = HIDDEN
     # These also hold what has been deleted or overwritten.
-    sources.add("the files", *(file.read_bytes() for file in server.data_dir.iterdir()))
+    sources.add("the files", *(content for _, content in in_files(server.data_dir)))
     sources.add("the log lines", server.log.read_bytes())
     sources.proofs["the table documents"] = SECRET.strip("{}").encode()
     named = ("the table summaries", "the files", "the log lines")

@@ -144,6 +144,13 @@ def test_a_key_pays_once_for_one_callers_same_arguments(convoke, caller, paying,
     assert [it.json()["sum"] for it in charge.calls] == [5, 6, 5]
 
 
+def test_a_key_may_be_a_number_and_the_arguments_in_any_order(convoke, caller, charge):
+    pay = {"id": "pay", "type": "http", "url": charge.url, "body": "{{trigger.a}}{{trigger.b}}"}
+    name, key = tool_of(convoke, pay), {"convoke/idempotencyKey": 7}
+    assert call(caller, name, meta=key, a=1, b=2) == call(caller, name, meta=key, b=2, a=1)
+    assert len(charge.calls) == 1
+
+
 def test_a_failure_shows_its_reason_only_to_a_reader(convoke, caller, mock):
     broken = mock.http("/inner-service", Answer("a private reason", 400))
     name = tool_of(convoke, {"id": "fetch", "type": "http", "url": broken.url})

@@ -72,3 +72,12 @@ def test_typed_clients_get_objects_and_whole_numbers(convoke):
         return convoke.api("POST", "/workflow/correlated/batch", batch, includeClosed="true")[kind]
 
     assert [it["workflowId"] for it in eventually(correlated, "the run")] == [run["workflowId"]]
+
+
+def test_a_result_with_nan_or_half_an_emoji_is_taken_so_that_the_work_is_not_done_again(convoke):
+    name = unique("measure")
+    run = convoke.start(define(convoke, step("SIMPLE", name)))
+
+    convoke.finish(convoke.take(name), {"mean": float("nan"), "note": "NaN \ud83d"})
+
+    assert convoke.ended(run)["output"] == {"mean": "NaN", "note": "NaN \ufffd"}

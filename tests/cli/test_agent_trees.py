@@ -1,9 +1,7 @@
 """Trees of agents, three levels deep, on a server that the test may kill."""
 
-import sqlite3
 import threading
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
@@ -189,8 +187,7 @@ def test_ten_times_the_turns_store_at_most_fifteen_times_the_bytes(server, mock)
         return calling(("note", {"text": f"{turn} " * 50})) if turn < wanted else openai("Done.")
 
     def stored():
-        with closing(sqlite3.connect(next(server.data_dir.glob("*.db")))) as database:
-            return database.execute("SELECT total(length(body)) FROM commits").fetchone()[0]
+        return server.sql("SELECT total(length(decoded(body))) FROM commits")[0][0]
 
     mock.model(script)
     step = """{id: work, type: agent, goal: '{{trigger.turns}}', max_iterations: 200,

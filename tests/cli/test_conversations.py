@@ -24,7 +24,7 @@ from support.conversations import (
 )
 from support.mock import rpc_result
 
-RECORDS = """SELECT count(*) FROM commits WHERE instr(body, '"thread":{"left"')"""
+RECORDS = """SELECT count(*) FROM commits WHERE instr(decoded(body), '"thread":{"left"')"""
 LEFT_OUT = "[A message that is not kept.]"
 NOT_BLOCKING = {"configuration": {"blocking": False}}
 
@@ -183,7 +183,7 @@ def test_the_200th_turn_stores_no_more_than_the_20th(server, mock):
         if turn in (18, 19, 198, 199):
             # Its record in the thread comes just after its end.
             eventually(lambda t=turn: server.sql(RECORDS) == [(t + 1,)], "the thread")
-            totals += server.sql("SELECT sum(length(body)) FROM commits")[0]
+            totals += server.sql("SELECT sum(length(decoded(body))) FROM commits")[0]
 
     assert 0 < totals[3] - totals[2] <= (totals[1] - totals[0]) * 1.1
     assert len(model.calls[-1].json()["messages"]) == 399

@@ -93,7 +93,7 @@ def test_kill_9_under_load_loses_no_acknowledged_run_and_repeats_no_finished_cal
         for life in range(KILLS):
             load.wait_for_calls(random.randint(1, 80))
             server.kill()
-            commits = server.sql("SELECT rowid, body FROM commits WHERE rowid > ?", seen)
+            commits = server.sql("SELECT rowid, decoded(body) FROM commits WHERE rowid > ?", seen)
             seen = max([seen, *(row for row, _ in commits)])
             for _, body in commits + server.sql("SELECT key, body FROM outcomes"):
                 for receipt in re.findall(r"receipt-\d+", body.decode()):
@@ -230,3 +230,14 @@ def test_a_backup_replaces_nothing_and_leaves_nothing_when_it_fails(server, cli)
     assert sorted(each.name for each in cli.home.iterdir()) == ["broken", "saved"]
     assert [each.name for each in (cli.home / "saved").iterdir()] == ["notes"]
     cli("backup", "after-a-crash", "--data-dir", server.data_dir).exits(0)
+
+
+def test_a_backup_that_was_cut_off_is_refused(server, cli):
+    server.kill()
+    cli("backup", "saved", "--data-dir", server.data_dir).exits(0)
+    (cli.home / "saved/convoke.db").rename(cli.home / "saved/unfinished")
+
+    err = cli("serve", "--port", "0", "--data-dir", "saved").exits(2).err
+
+    assert "saved is a backup that was cut off" in err
+    assert not (cli.home / "saved/convoke.db").exists()

@@ -5,6 +5,8 @@ tests/backends/test_recordings.py opens the recordings that have a table too.
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -13,6 +15,7 @@ from support.commands import command
 from support.definitions import define, step
 from support.formats import RECORDINGS, facts, kinds_in, kinds_of_event, model
 from support.recordings import unpack
+from support.stored import in_files
 
 FOLDERS = sorted(each.parent for each in RECORDINGS.glob("*/facts.json"))
 
@@ -68,6 +71,25 @@ def test_a_recording_reads_as_it_did_and_its_open_runs_finish(serve, mock, folde
 
     eventually(lambda: client.api("GET", "/cost")["total"]["tokens"] == spent() > 0, "the totals")
     assert len(found(client, "context.actor = ''")) == 0
+
+
+def test_an_upgrade_clears_what_the_first_release_deleted(server):
+    server.kill()
+    server.data_dir = server.data_dir.with_name("recorded")
+    server.data_dir.mkdir()
+    file = shutil.copy(FOLDERS[0] / "convoke.db", server.data_dir)
+    with closing(sqlite3.connect(file, isolation_level=None)) as old:
+        assert old.execute("PRAGMA user_version").fetchall() == [(4,)]
+        old.execute("PRAGMA secure_delete = OFF")
+        old.execute("INSERT INTO commits VALUES (zeroblob(16), 0, ?)", [b"deleted text " * 9999])
+        old.execute("DELETE FROM commits WHERE run = zeroblob(16)")
+
+    def is_there():
+        return any(b"deleted text" in content for _, content in in_files(server.data_dir))
+
+    assert is_there()
+    server.restart()
+    assert not is_there()
 
 
 def test_the_recordings_hold_every_kind_of_event():

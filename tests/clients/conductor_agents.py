@@ -8,6 +8,7 @@ import sys
 import agents as openai_agents
 import requests
 from conductor.ai.agents import Agent, AgentRuntime, ToolContext, agent_tool, tool
+from conductor.ai.agents.exceptions import AgentAPIError
 from pydantic import BaseModel
 
 MODEL = "openai/gpt-6-luna"
@@ -122,7 +123,7 @@ def openai(runtime):
 def unsupported(runtime):
     try:
         return told(runtime.run(agent("debate", agents=[forecaster], strategy="swarm"), "Go."))
-    except Exception as error:
+    except AgentAPIError as error:
         return str(error)
 
 

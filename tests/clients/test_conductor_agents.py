@@ -17,7 +17,7 @@ CALLS = {
     "forecaster": [Use("weather", {"city": "Lisbon"}), Use("weather", {"city": "Porto"})],
     "planner": [Use("forecaster", {"request": "Lisbon?"})],
     "cashier": [Use("pay", {"amount": 500})],
-    "desk": [Use("transfer_to_Geographer")],
+    "desk": [Use("transfer_to_geographer")],
     "geographer": [Use("population", {"city": "Lisbon"})],
 }
 FORECAST = 'forecaster: {"celsius":21} {"celsius":21}'

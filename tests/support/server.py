@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from support.client import Client, Json
+from support.stored import decoded
 from support.waiting import eventually
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -75,10 +76,14 @@ class Server:
             self.process.wait()
 
     def sql(self, statement: str, *values: object) -> list[Json]:
-        """A SELECT leaves the files as it finds them, even after a crash."""
+        """A SELECT leaves the files as it finds them, even after a crash.
+
+        `decoded(body)` gives a commit's JSON.
+        """
         mode = "ro" if statement.startswith("SELECT") else "rw"
         uri = f"{(self.data_dir / 'convoke.db').as_uri()}?mode={mode}"
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as database:
+            database.create_function("decoded", 1, decoded)
             return database.execute(statement, values).fetchall()
 
     def _healthy(self) -> bool:

@@ -60,6 +60,10 @@ fn label(written: &str) -> Result<String, &'static str> {
 }
 
 impl Filter {
+    pub fn of_label(written: &str) -> Result<Self, &'static str> {
+        Ok(Self { context: vec![label(written)?], ..Self::default() })
+    }
+
     pub fn names_a_status(&self) -> bool {
         !self.status.is_empty() || self.query.as_ref().is_some_and(|it| it.contains("TERMINATED"))
     }

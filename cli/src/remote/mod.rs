@@ -5,6 +5,7 @@ pub mod chat;
 mod client;
 pub mod controls;
 pub mod cost;
+pub mod erase;
 pub mod export;
 pub mod import;
 pub mod keys;

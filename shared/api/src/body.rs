@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use axum::body::Bytes;
+use convoke_runtime::{with_finite_numbers, without_lone_surrogates};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -79,6 +80,23 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Body for Object<T> {
 
     fn describe(schemas: &mut SchemaGenerator) -> Option<Value> {
         Some(json_content::<T>(schemas))
+    }
+}
+
+/// An object that tells of work which has been done. Refusing it for a flaw that can be mended would
+/// have that work done again.
+pub(crate) struct Report<T>(pub T);
+
+impl<T: DeserializeOwned + JsonSchema + Send + 'static> Body for Report<T> {
+    fn read(bytes: Bytes) -> Answer<Self> {
+        let mended =
+            || with_finite_numbers(&without_lone_surrogates(&String::from_utf8_lossy(&bytes)));
+        let read = Object::read(bytes.clone()).or_else(|_| Object::read(mended().into()));
+        read.map(|Object(it)| Self(it))
+    }
+
+    fn describe(schemas: &mut SchemaGenerator) -> Option<Value> {
+        Object::<T>::describe(schemas)
     }
 }
 

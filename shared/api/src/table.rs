@@ -5,8 +5,8 @@ use convoke_runtime::Scope::{A2a, Admin, Approve, Read, Run, Work};
 
 use crate::access::Access::{self, Needs};
 use crate::rest::{
-    controls, costs, definitions, flows, keys, listing, releases, runs, server, starts, threads,
-    transfer, trees, updates, upkeep, webhooks, workers,
+    controls, costs, definitions, erasures, flows, keys, listing, releases, runs, server, starts,
+    threads, transfer, trees, updates, upkeep, webhooks, workers,
 };
 use crate::route::Route;
 use crate::{a2a, ag_ui, agents, mcp};
@@ -151,6 +151,8 @@ fn starting() -> Vec<Route> {
             "Start a run, and wait until it ends, stops at a WAIT task, or the time is up"),
         Route::new(POST, "/api/workflow/test", starts::test,
             "Try a workflow on mock results, with no outside call and no stored run"),
+        Route::new(POST, "/api/agent/deploy", agents::definitions::deploy,
+            "Register or replace an SDK's agent; unless it is deployed in that form, this needs the scope admin").audited(),
         Route::new(POST, "/api/agent/start", agents::start::start,
             "Start an SDK's agent; one that is not deployed in that form needs the scope admin"),
     ]
@@ -258,13 +260,18 @@ fn changing() -> Vec<Route> {
             "Register or replace TaskDefs"),
         Route::new(DELETE, "/api/metadata/taskdefs/{name}", definitions::delete_task_def,
             "Unregister a TaskDef"),
-        Route::new(DELETE, "/api/workflow/{id}/remove", controls::remove,
-            "Erase a run, terminating it first if it is open").also_at(&["/api/workflow/{id}/terminate-remove"]),
+        Route::new(DELETE, "/api/workflow/{id}/remove", erasures::remove,
+            "Erase a run and the runs that it waited for, terminating those that are open")
+            .also_at(&["/api/workflow/{id}/terminate-remove"]),
+        Route::new(GET, "/api/workflow/{id}/erasure", erasures::reach, "List the runs that erasing this one would take"),
+        Route::new(POST, "/api/workflow/{id}/erasure", erasures::erase,
+            "Erase a run with every run that it started, and their forks"),
+        Route::new(POST, "/api/erasures", erasures::erase_label,
+            "Erase the runs that have a label, and take it out of the totals and the audit log"),
         Route::new(POST, "/api/workflow/{id}/budget", controls::raise_budget,
             "Raise the budgets that stopped a run to this `usd`, `tokens`, `model_calls` or `time`, and retry it"),
         Route::new(PUT, "/api/flows/{ref}", flows::put, "Register or replace a YAML flow"),
         Route::new(DELETE, "/api/flows/{ref}", flows::delete, "Unregister a flow; its runs go on"),
-        Route::new(POST, "/api/agent/deploy", agents::definitions::deploy, "Register or replace an SDK's agent"),
         Route::new(DELETE, "/api/agent/{name}", agents::definitions::delete, "Unregister an agent; its runs go on"),
         Route::new(POST, "/api/releases", releases::apply,
             "Make one release of definitions, flows and TaskDefs, and give the difference"),

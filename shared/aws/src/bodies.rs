@@ -5,12 +5,12 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::operation::get_object::GetObjectError;
 use convoke_runtime::ports::{PortError, PortResult};
 
-use crate::requests::{failed, token};
+use crate::requests::{concurrently, failed, token};
 
 /// Past this, an object costs far less than DynamoDB's write units do. It also keeps a batch of
 /// ten messages, in Base64, well inside SQS's 1 MiB.
 const MOST_INLINE_BYTES: usize = 32 * 1024;
-/// The bucket's lifecycle rule expires what is under this prefix.
+/// The bucket's lifecycle rule expires what is under this prefix. Each run has a folder there.
 pub(crate) const TRANSIENT: &str = "transient/";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,6 +85,12 @@ impl Bodies {
     pub async fn delete(&self, key: String) -> PortResult<()> {
         let delete = self.s3.delete_object().bucket(&self.bucket).key(key);
         delete.send().await.map(drop).map_err(failed("deleting a large body"))
+    }
+
+    pub async fn delete_under(&self, prefix: &str, goes: impl Fn(&str) -> bool) -> PortResult<()> {
+        let mut keys = self.keys_under(prefix).await?;
+        keys.retain(|key| goes(key));
+        concurrently(keys.into_iter().map(|key| self.delete(key))).await.map(drop)
     }
 
     pub async fn keys_under(&self, prefix: &str) -> PortResult<Vec<String>> {

@@ -4,8 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
-use convoke_runtime::Millis;
-use convoke_runtime::ports::{Claim, Claims, PortResult, Written};
+use convoke_runtime::ports::{Claim, Claims, PortResult, Written, claim_key};
+use convoke_runtime::{CallNo, Millis, RunId};
 
 use crate::bodies::TRANSIENT;
 use crate::item::{number, singleton_key, take_body, text};
@@ -71,16 +71,24 @@ impl Claims for Table {
     }
 
     async fn record(&self, key: &str, token: &str, outcome: Vec<u8>) -> PortResult<Written> {
-        let stored = self.bodies.store(TRANSIENT, &outcome).await?;
+        let stored = self.bodies.store(&format!("{TRANSIENT}{key}/"), &outcome).await?;
         let record = self.update(
             singleton_key(KIND, key),
             "SET body = if_not_exists(body, :body), expires = :expires",
             "writer = :writer",
-            [(":writer", text(token)), (":body", stored.into()), (":expires", expiry(0))],
+            [(":writer", text(token)), (":body", stored.clone().into()), (":expires", expiry(0))],
         );
-        send_update("recording an outcome", record).await.map(Written::from)
+        let written = send_update("recording an outcome", record).await?.into();
+        self.bodies.discard(Some(stored).filter(|_| written == Written::Conflict)).await;
+        Ok(written)
     }
 
     /// Left to the table's TTL, which deletes for free.
     fn forget(&self, _: Vec<String>) {}
+
+    async fn erase(&self, run: RunId, calls: CallNo) -> PortResult<()> {
+        let keys = (0..calls).map(|call| singleton_key(KIND, claim_key(run, call)));
+        self.delete_all("erasing claims", keys.collect()).await?;
+        self.bodies.delete_under(&format!("{TRANSIENT}{run}/"), |_| true).await
+    }
 }

@@ -5,7 +5,7 @@ use aws_sdk_dynamodb::types::ReturnValue;
 use convoke_runtime::ports::{Document, Documents, PortResult, Written};
 
 use crate::item::{number, read, singleton_key, take_body, text};
-use crate::requests::token;
+use crate::requests::{failed, token};
 use crate::table::{Table, Updated, send_update};
 
 const KIND: &str = "doc";
@@ -46,5 +46,16 @@ impl Documents for Table {
         };
         self.bodies.discard(unused).await;
         Ok(written)
+    }
+
+    /// Most that are asked for do not exist, and a read costs a fifth of a write.
+    async fn delete(&self, key: &str) -> PortResult<()> {
+        let (doing, key) = ("deleting a document", singleton_key(KIND, key));
+        let get = self.client.get_item().table_name(&self.name).consistent_read(true);
+        let found = get.set_key(Some(key.clone())).send().await.map_err(failed(doing))?;
+        let Some(mut item) = found.item else { return Ok(()) };
+        self.delete_all(doing, vec![key]).await?;
+        self.bodies.discard(take_body(&mut item)).await;
+        Ok(())
     }
 }

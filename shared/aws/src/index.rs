@@ -66,6 +66,10 @@ impl Index for Table {
         self.read_totals(namespace, days).await
     }
 
+    async fn drop_label(&self, namespace: &str, key: &str, value: &str) -> PortResult<()> {
+        self.drop_label_from_totals(namespace, key, value).await
+    }
+
     /// Leaves a tombstone: an item outside `by_time`, with a null body and the highest `seq`.
     async fn remove(&self, run: RunId) -> PortResult<()> {
         let null = self.bodies.store("summaries/", b"null").await?;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
@@ -51,6 +52,11 @@ pub(crate) fn text(text: impl Into<String>) -> AttributeValue {
 
 pub(crate) fn number(number: u64) -> AttributeValue {
     AttributeValue::N(number.to_string())
+}
+
+/// The table's TTL attribute, for an item that expires so long from now.
+pub(crate) fn expiry_in(seconds: u64) -> AttributeValue {
+    number(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() + seconds)
 }
 
 impl From<Stored> for AttributeValue {

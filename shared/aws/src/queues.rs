@@ -8,8 +8,8 @@ use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use convoke_runtime::Message;
 use convoke_runtime::ports::{Backlog, Envelope, PortError, PortResult, Queues};
+use convoke_runtime::{Dispatch, Message, Signal};
 
 use crate::aws::Names;
 use crate::bodies::{Bodies, Stored, TRANSIENT};
@@ -59,7 +59,8 @@ impl Sqs {
     /// Compressed JSON in Base64, since SQS refuses some characters.
     async fn encode(&self, message: &Message) -> PortResult<String> {
         let json = serde_json::to_vec(message).map_err(failed(SENDING))?;
-        Ok(match self.bodies.store(TRANSIENT, &json).await? {
+        let (Message::Signal { run, .. } | Message::Dispatch(Dispatch { run, .. })) = message;
+        Ok(match self.bodies.store(&format!("{TRANSIENT}{run}/"), &json).await? {
             Stored::Inline(compressed) => BASE64_STANDARD.encode(compressed),
             Stored::Object(key) => format!("{OBJECT_MARK}{key}"),
         })
@@ -71,7 +72,12 @@ impl Sqs {
             Some(key) => Stored::Object(key.to_owned()),
             None => Stored::Inline(BASE64_STANDARD.decode(body).map_err(failed(doing))?),
         };
-        serde_json::from_slice(&self.bodies.load(stored).await?).map_err(failed(doing))
+        let run = || body.split('/').nth(1)?.parse().ok();
+        match self.bodies.try_load(stored).await? {
+            Some(json) => serde_json::from_slice(&json).map_err(failed(doing)),
+            // Its run was erased. If not, that run can ask again for what it is owed.
+            None => Ok(Signal::Resend.to(run().ok_or_else(|| self.bodies.gone())?).message),
+        }
     }
 
     /// The queue's URL, and the entry for it.

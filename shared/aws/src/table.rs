@@ -8,6 +8,7 @@
 //! |               |                  | or `asking#N`, while it waits for a person         |
 //! | `claim#KEY`   | `-`              |                                                    |
 //! | `doc#KEY`     | `-`              |                                                    |
+//! | `live#RUN`    | `CALL#OFFSET`    |                                                    |
 //! | `board#QUEUE` | `SINCE#RUN#CALL` |                                                    |
 //! | `cost#NS#N`   | `DAY#GROUP`      |                                                    |
 //! | `format#table`| `-`              |                                                    |

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::primitives::Blob;
-use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
+use aws_sdk_dynamodb::types::{AttributeValue, Delete, TransactWriteItem, Update};
 use backon::BackoffBuilder;
 use convoke_runtime::base::hash;
 use convoke_runtime::ports::{Cost, PortError, PortResult, Summary};
@@ -34,7 +34,9 @@ impl Table {
         summary_key: Item,
         mut listed: Item,
     ) -> PortResult<()> {
-        let mut waits = BACKOFF.build();
+        let [.., last] = summary.run.as_bytes();
+        let (partition, mut waits) =
+            (partition_key(&summary.namespace, last % SHARDS), BACKOFF.build());
         loop {
             let mut counted = counted_in(&listed)?;
             let mut more = Cost::uncounted(&summary.costs, &counted);
@@ -42,11 +44,11 @@ impl Table {
                 return Ok(());
             }
             more.truncate(MOST_AT_ONCE);
-            let additions: Vec<_> = more.iter().map(|it| self.addition(summary, it)).collect();
+            let additions: Vec<_> = more.iter().map(|it| self.addition(&partition, it)).collect();
             counted.iter_mut().for_each(|old| absorb(old, &mut more));
             let note = packed(&[counted, more].concat())?;
             let noting = self.noting(summary_key.clone(), listed.get(COUNTED), note.clone());
-            if self.transact([noting].into_iter().chain(additions)).await? {
+            if self.transact([noting].into_iter().chain(additions), None).await? {
                 listed.insert(COUNTED.to_owned(), note);
                 continue;
             }
@@ -78,8 +80,8 @@ impl Table {
             .map_err(failed(COUNTING))
     }
 
-    fn addition(&self, summary: &Summary, cost: &Cost) -> PortResult<Update> {
-        let ([.., last], group) = (summary.run.as_bytes(), json!(cost.group).to_string());
+    fn addition(&self, partition: &str, cost: &Cost) -> PortResult<Update> {
+        let group = json!(cost.group).to_string();
         let place = format!("{}#{}", sortable(cost.day), hash(group.as_bytes()));
         let mut values = item([(":day", number(cost.day)), (":group", text(group))]);
         let mut sums = Vec::new();
@@ -88,7 +90,7 @@ impl Table {
             sums.push(format!("{SUM}{name} :{name}"));
         }
         (Update::builder().table_name(&self.name))
-            .set_key(Some(key(partition_key(&summary.namespace, last % SHARDS), place)))
+            .set_key(Some(key(partition.to_owned(), place)))
             .update_expression(format!(
                 "SET cost_day = :day, cost_group = :group ADD {}",
                 sums.join(", ")
@@ -102,9 +104,11 @@ impl Table {
     async fn transact(
         &self,
         updates: impl Iterator<Item = PortResult<Update>>,
+        delete: Option<Delete>,
     ) -> PortResult<bool> {
         let items = updates.map(|it| Ok(TransactWriteItem::builder().update(it?).build()));
-        let items = items.collect::<PortResult<_>>()?;
+        let delete = delete.map(|it| Ok(TransactWriteItem::builder().delete(it).build()));
+        let items = items.chain(delete).collect::<PortResult<_>>()?;
         match self.client.transact_write_items().set_transact_items(Some(items)).send().await {
             Ok(_) => Ok(true),
             Err(error) => match error.as_service_error() {
@@ -114,11 +118,53 @@ impl Table {
         }
     }
 
+    pub(crate) async fn drop_label_from_totals(
+        &self,
+        namespace: &str,
+        key: &str,
+        value: &str,
+    ) -> PortResult<()> {
+        for wait in BACKOFF.build() {
+            let mut moves = Vec::new();
+            for total in self.total_items(namespace, 0..=u64::MAX).await? {
+                let bare = cost_in(&total)?.without_label(key, value);
+                moves.extend(bare.map(|bare| self.move_total(total, bare)));
+            }
+            if concurrently(moves).await?.into_iter().all(|is_moved| is_moved) {
+                return Ok(());
+            }
+            tokio::time::sleep(wait).await;
+        }
+        Err(PortError::new(COUNTING, "too many writers"))
+    }
+
+    /// False if the total has changed since it was read.
+    async fn move_total(&self, total: Item, to: Cost) -> PortResult<bool> {
+        let partition: String = read(&total, "pk")?;
+        let sums = total.iter().filter(|(name, _)| name.starts_with(SUM));
+        let tests = Vec::from_iter(sums.clone().map(|(name, _)| format!("{name} = :{name}")));
+        let values = sums.map(|(name, sum)| (format!(":{name}"), sum.clone())).collect();
+        let delete = (Delete::builder().table_name(&self.name))
+            .set_key(Some(key(partition.clone(), read(&total, "sk")?)))
+            .condition_expression(tests.join(" AND "))
+            .set_expression_attribute_values(Some(values));
+        let delete = delete.build().map_err(failed(COUNTING))?;
+        self.transact([self.addition(&partition, &to)].into_iter(), Some(delete)).await
+    }
+
     pub(crate) async fn read_totals(
         &self,
         namespace: &str,
         days: RangeInclusive<u64>,
     ) -> PortResult<Vec<Cost>> {
+        self.total_items(namespace, days).await?.iter().map(cost_in).collect()
+    }
+
+    async fn total_items(
+        &self,
+        namespace: &str,
+        days: RangeInclusive<u64>,
+    ) -> PortResult<Vec<Item>> {
         let of_shard = |shard| {
             let query = self.partition(partition_key(namespace, shard), sortable(*days.start()));
             let query = query
@@ -126,7 +172,7 @@ impl Table {
                 .expression_attribute_values(":to", text(format!("{}$", sortable(*days.end()))));
             all_pages(READING, query)
         };
-        concurrently((0..SHARDS).map(of_shard)).await?.iter().flatten().map(cost_in).collect()
+        Ok(concurrently((0..SHARDS).map(of_shard)).await?.concat())
     }
 }
 

@@ -44,6 +44,23 @@ pub fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     mended
 }
 
+/// Puts in quotes the `NaN` and `Infinity` that Python writes, which are no JSON.
+pub fn with_finite_numbers(json: &str) -> String {
+    let (mut mended, mut rest, mut is_in_text) = (String::new(), json, false);
+    while let Some(next) = rest.chars().next() {
+        let word = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|it| !is_in_text && rest.starts_with(it));
+        let escaped = rest.strip_prefix('\\').and_then(|it| it.chars().next());
+        let length = word.map_or(next.len_utf8() + escaped.map_or(0, char::len_utf8), str::len);
+        let (quote, (piece, after)) =
+            (if word.is_some() { "\"" } else { "" }, rest.split_at(length));
+        mended.extend([quote, piece, quote]);
+        (rest, is_in_text) = (after, is_in_text != (next == '"'));
+    }
+    mended
+}
+
 /// The JSON that another party wrote.
 pub fn parse(text: &str) -> Option<Value> {
     serde_json::from_str(&without_lone_surrogates(text)).ok()

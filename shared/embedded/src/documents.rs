@@ -45,7 +45,7 @@ impl Documents for LocalDocuments {
 
     async fn put(&self, key: &str, expected: u64, body: Vec<u8>) -> PortResult<Written> {
         let copy = (body.len() <= LARGEST_KEPT).then(|| body.clone());
-        let pace = if body.len() <= LARGEST_UNHURRIED { Pace::Unhurried } else { Pace::Prompt };
+        let pace = if body.len() <= LARGEST_UNHURRIED { Pace::UNHURRIED } else { Pace::PROMPT };
         let entry = Arc::<OnceLock<_>>::default();
         let (key, last_written, empty) = (key.to_owned(), self.last_written.clone(), entry.clone());
         let change = match expected {
@@ -61,5 +61,17 @@ impl Documents for LocalDocuments {
             entry.get_or_init(|| Document { version: expected + 1, body });
         }
         Ok(written)
+    }
+
+    async fn delete(&self, key: &str) -> PortResult<()> {
+        if self.get(key).await?.is_none() {
+            return Ok(());
+        }
+        let (key, last_written) = (key.to_owned(), self.last_written.clone());
+        let delete = self.database.erase("deleting a document", move |sql| {
+            last_written.lock().pop(&key);
+            sql.prepare_cached("DELETE FROM documents WHERE key = ?")?.execute([&key]).map(drop)
+        });
+        delete.await
     }
 }

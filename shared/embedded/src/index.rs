@@ -20,10 +20,11 @@ impl Index for Database {
     }
 
     async fn remove(&self, run: RunId) -> PortResult<()> {
-        self.write_later("removing a run's summary", None, move |sql| {
+        let remove = self.erase("removing a run's summary", move |sql| {
             let delete = "DELETE FROM summaries WHERE run = ?";
             sql.prepare_cached(delete)?.execute([run.to_string()]).map(drop)
-        })
+        });
+        remove.await
     }
 
     async fn flush(&self) -> PortResult<()> {
@@ -34,6 +35,13 @@ impl Index for Database {
         let (doing, namespace) = ("reading the totals", namespace.to_owned());
         self.catch_up(doing).await?;
         self.scan(doing, move |sql| totals::read(sql, &namespace, days)).await
+    }
+
+    async fn drop_label(&self, namespace: &str, key: &str, value: &str) -> PortResult<()> {
+        let doing = "taking a label out of the totals";
+        let [namespace, key, value] = [namespace, key, value].map(str::to_owned);
+        self.catch_up(doing).await?;
+        self.erase(doing, move |sql| totals::drop_label(sql, &namespace, &key, &value)).await
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {
@@ -58,7 +66,7 @@ fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
     let upsert = "INSERT INTO summaries
         SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,
             ?19, ?20, ?22, ?23
-        WHERE NOT EXISTS (SELECT 1 FROM commits WHERE run = ?21 AND seq = 0 AND length(body) = 0)
+        WHERE (SELECT length(body) FROM commits WHERE run = ?21 ORDER BY seq LIMIT 1) IS NOT 0
         ON CONFLICT DO UPDATE SET seq = ?2, name = ?3, version = ?4, status = ?5,
             correlation_id = ?6, parent = ?7, priority = ?8, started = ?9, updated = ?10,
             ended = ?11, input = ?12, output = ?13, reason = ?14, failed_refs = ?15,

@@ -2,6 +2,8 @@
 
 mod board;
 mod claims;
+mod compression;
+mod crowd;
 mod database;
 mod documents;
 mod embedded;

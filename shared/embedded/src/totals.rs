@@ -30,6 +30,25 @@ pub(crate) fn add(sql: &Connection, namespace: &str, cost: &Cost) -> rusqlite::R
     replace.execute((namespace, day, &group, usage)).map(drop)
 }
 
+pub(crate) fn drop_label(
+    sql: &Connection,
+    namespace: &str,
+    key: &str,
+    value: &str,
+) -> rusqlite::Result<()> {
+    for cost in read(sql, namespace, 0..=u64::MAX)? {
+        let Some(bare) = cost.clone().without_label(key, value) else { continue };
+        let delete = "DELETE FROM totals WHERE (namespace, day, cost_group) = (?, ?, ?)";
+        sql.prepare_cached(delete)?.execute((
+            namespace,
+            integer(cost.day),
+            to_json(&cost.group)?,
+        ))?;
+        add(sql, namespace, &bare)?;
+    }
+    Ok(())
+}
+
 pub(crate) fn read(
     sql: &Connection,
     namespace: &str,

@@ -32,7 +32,6 @@ pub use convoke_calls::{
 };
 pub use decide::{
     Context, Decided, Decision, Effect, Evaluation, FAILURE_RUN, Given, ROUND, Refusal, StandIn,
-    failure_run_id,
 };
 pub use kinds::{Draft, as_count, text_input};
 pub use log::{Event, upgrade_format_1};
@@ -41,5 +40,5 @@ pub use state::{
     Account, AccountId, DAY, Delegation, Exchange, Hold, Inheritance, Intent, Json, KeptResults,
     Listener, LogLine, McpUse, Memory, Order, OwnRules, PendingCall, QUESTION, Question,
     QuestionId, Raise, Recalled, Recipient, Role, Ruling, Run, RunContext, Stance, Start, Task,
-    ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict,
+    ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict, failure_run_id,
 };

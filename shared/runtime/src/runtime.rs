@@ -157,6 +157,7 @@ impl Runtime {
         let Wiring { backend, all_runs, .. } = &*self.0;
         let retention = Retention::new(
             all_runs.clone(),
+            self.budgets(),
             self.ledger(),
             backend.index.clone(),
             self.settings(),

@@ -7,7 +7,9 @@ use convoke_runtime::{Budget, Error, Identity, RunId, Runtime};
 
 use crate::a2a::{Exchange, Peer};
 use crate::access::{AuditLog, KeyRing, Keys};
-use crate::control::{Approvals, Attention, Controls, DryRuns, Forks, Starts, Threads, ToolCalls};
+use crate::control::{
+    Approvals, Attention, Controls, DryRuns, Erasures, Forks, Starts, Threads, ToolCalls,
+};
 use crate::definitions::{Agent, Agents, Definitions, Releases};
 use crate::inspect::{Costs, Inbox, Reader, Trees, Waits};
 use crate::transfer::{Exports, Freezer, Imports};
@@ -60,6 +62,10 @@ impl Session {
 
     pub fn controls(&self) -> Controls {
         Controls::new(&self.runtime, &self.caller)
+    }
+
+    pub fn erasures(&self) -> Erasures {
+        Erasures::new(&self.runtime, &self.caller)
     }
 
     pub fn threads(&self) -> Threads {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use convoke_runtime::sdk::{self, SDK, Workers};
-use convoke_runtime::{Error, Plan};
+use convoke_runtime::{Error, Plan, Scope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -46,6 +46,18 @@ pub(super) async fn deployed(cx: &Context, name: &str, version: Option<u32>) -> 
     plan.is_sdk_agent.then_some(plan).ok_or_else(other)
 }
 
+/// The SDKs send the whole configuration with every start, and whenever they serve its functions.
+pub(super) async fn check_deployed(cx: &Context, given: Value) -> Result<Value, Error> {
+    let name = given["name"].as_str().unwrap_or_default();
+    match cx.session.definitions().registered_plan(name, None).await {
+        Ok(plan) if plan.source == given => Ok(given),
+        Err(error) if !error.is_refusal() => Err(error),
+        Ok(_) | Err(_) => Err(Error::Forbidden(format!(
+            "\"{name:.140}\" is not deployed in this form, and an agent can read secrets, so this needs the scope admin: deploy it first"
+        ))),
+    }
+}
+
 pub(crate) async fn deploy(
     cx: Context,
     _: NoQuery,
@@ -53,6 +65,9 @@ pub(crate) async fn deploy(
 ) -> Answer<Json<Accepted>> {
     let definition = request.needed_definition()?;
     let accepted = Accepted::of(&definition);
+    if !cx.session.caller().may(Scope::Admin) {
+        return Ok(check_deployed(&cx, definition).await.map(|_| Json(accepted))?);
+    }
     match cx.session.definitions().registered_plan(&accepted.agent_name, None).await {
         Ok(plan) if !plan.is_sdk_agent => {
             let why = format!(

@@ -1,10 +1,10 @@
 //! Starting an agent.
 
 use convoke_runtime::sdk::Workers;
-use convoke_runtime::{Error, Scope, StartRequest};
-use serde_json::{Value, json};
+use convoke_runtime::{Scope, StartRequest};
+use serde_json::json;
 
-use super::definitions::{Accepted, deployed};
+use super::definitions::{Accepted, check_deployed, deployed};
 use super::request::AgentRequest;
 use crate::body::Object;
 use crate::context::Context;
@@ -44,16 +44,4 @@ pub(crate) async fn start(
     };
     let id = cx.session.starts().start(&request).await?;
     Ok(Json(Accepted { execution_id: Some(id.to_string()), ..accepted }))
-}
-
-/// The SDKs send the whole configuration with every start.
-async fn check_deployed(cx: &Context, given: Value) -> Result<Value, Error> {
-    let name = given["name"].as_str().unwrap_or_default();
-    match cx.session.definitions().registered_plan(name, None).await {
-        Ok(plan) if plan.source == given => Ok(given),
-        Err(error) if !error.is_refusal() => Err(error),
-        Ok(_) | Err(_) => Err(Error::Forbidden(format!(
-            "\"{name:.140}\" is not deployed in this form, and an agent can read secrets, so this needs the scope admin: deploy it first"
-        ))),
-    }
 }

@@ -1,6 +1,7 @@
 //! MCP's methods, for one caller.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use convoke_runtime::{Error, TaskId};
@@ -39,6 +40,8 @@ pub(super) struct Server {
     pub traceparent: Option<String>,
     /// The tool that the request's headers name, so that they can be checked against its schema.
     pub named: Option<Tool>,
+    /// Calls are then cut off by the server, and their runs go on.
+    pub is_stopping: Arc<AtomicBool>,
 }
 
 /// Why a call gave no run.
@@ -79,7 +82,14 @@ fn arguments<T: DeserializeOwned>(given: JsonObject) -> Result<T, Refusal> {
 
 impl Server {
     pub fn new(session: Session) -> Self {
-        Self { session, only: None, longest_wait: LONGEST_WAIT, traceparent: None, named: None }
+        Self {
+            session,
+            only: None,
+            longest_wait: LONGEST_WAIT,
+            traceparent: None,
+            named: None,
+            is_stopping: Arc::default(),
+        }
     }
 
     pub async fn tools(&self, name: Option<&str>) -> Result<Vec<definitions::Tool>, Error> {
@@ -120,12 +130,18 @@ impl Server {
                         .into());
                     }
                     (None, _) => {
-                        let meta = |key: &str| request.meta.get(key).and_then(Value::as_str);
-                        let traceparent =
-                            meta("traceparent").map(str::to_owned).or(self.traceparent.clone());
-                        let id =
-                            calls.call(&tool, given, meta(IDEMPOTENCY_KEY), traceparent).await?;
-                        (id.to_string(), has_schema, meta(IDEMPOTENCY_KEY).is_none())
+                        let key = request
+                            .meta
+                            .get(IDEMPOTENCY_KEY)
+                            .filter(|it| !it.is_null() && *it != "");
+                        let traceparent = request
+                            .meta
+                            .get("traceparent")
+                            .and_then(Value::as_str)
+                            .map(str::to_owned)
+                            .or(self.traceparent.clone());
+                        let id = calls.call(&tool, given, key, traceparent).await?;
+                        (id.to_string(), has_schema, key.is_none())
                     }
                 }
             }
@@ -136,7 +152,9 @@ impl Server {
             run = self.settle(&id, if has_tasks { BEFORE_A_TASK } else { self.longest_wait }, request) => run?,
             // Nobody could ask for its result, since nobody has its id.
             () = request.ct.cancelled(), if is_new => {
-                calls.cancel(&id).await?;
+                if !self.is_stopping.load(SeqCst) {
+                    calls.cancel(&id).await?;
+                }
                 calls.get(&id).await?
             }
         };

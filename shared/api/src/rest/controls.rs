@@ -141,7 +141,3 @@ pub(crate) async fn cancel(cx: Context, query: Terminate, _: NoBody) -> Answer<(
 pub(crate) async fn kill(cx: Context, query: Terminate, _: NoBody) -> Answer<()> {
     Ok(cx.session.controls().kill(cx.run()?, query.reason).await?)
 }
-
-pub(crate) async fn remove(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
-    Ok(cx.session.controls().remove(cx.run()?).await?)
-}

@@ -3,6 +3,7 @@
 pub(crate) mod controls;
 pub(crate) mod costs;
 pub(crate) mod definitions;
+pub(crate) mod erasures;
 pub(crate) mod flows;
 pub(crate) mod keys;
 pub(crate) mod listing;

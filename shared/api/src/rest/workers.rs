@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Data;
-use crate::body::{NoBody, Object};
+use crate::body::{NoBody, Report};
 use crate::context::{Context, task_id};
 use crate::fault::{Answer, Fault};
 use crate::query::{NoQuery, items};
@@ -111,7 +111,7 @@ async fn record(cx: &Context, result: TaskResult) -> Answer<TaskView> {
 pub(crate) async fn report(
     cx: Context,
     _: NoQuery,
-    Object(result): Object<TaskResult>,
+    Report(result): Report<TaskResult>,
 ) -> Answer<Id> {
     Ok(Id(record(&cx, result).await?.task_id))
 }
@@ -119,7 +119,7 @@ pub(crate) async fn report(
 pub(crate) async fn report_and_poll(
     cx: Context,
     _: NoQuery,
-    Object(result): Object<TaskResult>,
+    Report(result): Report<TaskResult>,
 ) -> Answer<Option<Json<TaskView>>> {
     let is_free = result.status.is_final() && result.extend_lease != Some(true);
     let workerid = result.worker_id.clone();

@@ -9,3 +9,9 @@ CREATE TABLE totals (
     usage      TEXT    NOT NULL,
     PRIMARY KEY (namespace, day, cost_group)
 ) STRICT, WITHOUT ROWID;
+
+-- Of a log's erased commits, only the last keeps a row.
+DELETE FROM commits WHERE length(body) = 0 AND EXISTS (
+    SELECT 1 FROM commits AS next
+    WHERE next.run = commits.run AND next.seq > commits.seq AND length(next.body) = 0
+);

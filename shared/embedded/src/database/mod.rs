@@ -45,7 +45,11 @@ impl Database {
         let lock = open::lock(dir)?;
         let unusable = |cause| OpenError::unusable(dir, cause);
         let file = std::path::absolute(dir.join(FILE_NAME)).map_err(unusable)?;
+        let was_cut_off = file.with_extension("db-wal").exists();
         let writer = Writer::start(open::for_writing(dir, &file)?).map_err(unusable)?;
+        if was_cut_off {
+            writer.purge_soon();
+        }
         let (scans, idle_readers) = (Semaphore::new(MOST_SCANS), Mutex::default());
         Ok(Self(Arc::new(Parts { file, scans, idle_readers, writer, _lock: lock })))
     }
@@ -56,7 +60,7 @@ impl Database {
         doing: &str,
         change: impl Fn(&Connection) -> rusqlite::Result<Written> + Send + 'static,
     ) -> PortResult<Written> {
-        self.write_at(Pace::Prompt, doing, change).await
+        self.write_at(Pace::PROMPT, doing, change).await
     }
 
     pub async fn write_at(
@@ -67,6 +71,17 @@ impl Database {
     ) -> PortResult<Written> {
         let answer = self.0.writer.commit(Box::new(change), pace).await;
         answer.map_err(|cause| PortError::new(doing, cause))
+    }
+
+    /// As `write`. What it takes out is overwritten, and soon leaves the WAL too.
+    pub async fn erase(
+        &self,
+        doing: &str,
+        change: impl Fn(&Connection) -> rusqlite::Result<()> + Send + 'static,
+    ) -> PortResult<()> {
+        let erased = self.write(doing, move |sql| change(sql).map(|()| Written::Done)).await;
+        self.0.writer.purge_soon();
+        erased.map(drop)
     }
 
     /// Returns at once. Deferred changes commit in order. One is skipped if the same transaction

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
+use super::backup;
+
 /// Kept in SQLite's `user_version`, which is 0 in a new file.
 const FORMAT: i64 = FIRST_RELEASED + STEPS.len() as i64 - 1;
 const FIRST_RELEASED: i64 = 4;
@@ -32,6 +34,16 @@ pub enum OpenError {
         dir.display()
     )]
     Older { dir: PathBuf, found: i64 },
+    #[error(
+        "{} is a backup that was cut off, and lacks data; take the backup again",
+        .0.display()
+    )]
+    UnfinishedBackup(PathBuf),
+    #[error(
+        "cannot upgrade the data in {}: {cause}; that needs as much free room as it takes now",
+        dir.display()
+    )]
+    Upgrade { dir: PathBuf, cause: String },
     #[error("cannot keep data in {}: {cause}; choose another data directory", dir.display())]
     Unusable { dir: PathBuf, cause: String },
 }
@@ -44,6 +56,9 @@ impl OpenError {
 
 /// The system releases the lock when the file is closed, however the process ends.
 pub(super) fn lock(dir: &Path) -> Result<File, OpenError> {
+    if dir.join(backup::UNFINISHED).exists() {
+        return Err(OpenError::UnfinishedBackup(dir.to_owned()));
+    }
     let file = create_lock_file(dir).map_err(|cause| OpenError::unusable(dir, cause))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
@@ -63,7 +78,7 @@ fn create_lock_file(dir: &Path) -> io::Result<File> {
 /// The one connection that writes, with the tables in place.
 pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenError> {
     let unusable = |cause| OpenError::unusable(dir, cause);
-    let sql = Connection::open(file).map_err(unusable)?;
+    let mut sql = Connection::open(file).map_err(unusable)?;
     let found = sql.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
     let steps = match found {
         0 => &STEPS[..],
@@ -71,10 +86,16 @@ pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenErr
         ..FIRST_RELEASED => return Err(OpenError::Older { dir: dir.to_owned(), found }),
         _ => return Err(OpenError::Newer { dir: dir.to_owned(), found }),
     };
+    if found == FIRST_RELEASED {
+        sql = rewritten(sql, file).map_err(|cause| OpenError::Upgrade {
+            dir: dir.to_owned(),
+            cause: cause.to_string(),
+        })?;
+    }
     // A checkpoint stalls writers, and a longer WAL lets it copy each busy page fewer times.
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
         PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;
-        PRAGMA cache_size = -2048; PRAGMA temp_store = MEMORY;";
+        PRAGMA cache_size = -2048; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;";
     sql.execute_batch(settings).map_err(unusable)?;
     if !steps.is_empty() {
         let upgrade = format!("BEGIN; {} PRAGMA user_version = {FORMAT}; COMMIT;", steps.concat());
@@ -82,4 +103,15 @@ pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenErr
     }
     sql.set_prepared_statement_cache_capacity(32);
     Ok(sql)
+}
+
+/// Format 4 left what it deleted in the file's free room, where no later erasure would find it.
+fn rewritten(sql: Connection, file: &Path) -> Result<Connection, Box<dyn std::error::Error>> {
+    let draft = file.with_extension("new");
+    // No WAL of the old file may outlive it.
+    sql.pragma_update(None, "journal_mode", "DELETE")?;
+    File::create(&draft)?;
+    let copied = backup::copy(&sql, &draft, file);
+    copied.inspect_err(|_| drop(std::fs::remove_file(&draft)))?;
+    Ok(Connection::open(file)?)
 }

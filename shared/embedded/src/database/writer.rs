@@ -17,19 +17,28 @@ use tokio::sync::oneshot;
 /// larger batch would delay the awaited writes that share its transaction.
 const DEFER_FOR: Duration = Duration::from_millis(200);
 const MOST_DEFERRED: usize = 192;
-/// How long a write that is in no hurry waits for others to share its sync.
-const LINGER: Duration = Duration::from_micros(500);
+/// How long after an erasure the WAL is emptied, so that one time serves many.
+const PURGE_AFTER: Duration = Duration::from_millis(500);
+/// That waits so long for readers to leave the WAL, and else is tried again later.
+const WAIT_FOR_READERS: Duration = Duration::from_millis(100);
+const PURGE_AGAIN_AFTER: Duration = Duration::from_secs(3);
+const USUAL_WAIT_FOR_A_LOCK: Duration = Duration::from_secs(5);
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub(super) type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<Written> + Send>;
 type WriteResult = Result<Written, String>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
-    Prompt,
-    /// After a moment's wait for other writes. A call under a budget makes two such, and syncs are
-    /// most of their cost.
-    Unhurried,
+/// A write waits so long for others to share its sync, or until there are `company` of them in all.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub wait: Duration,
+    pub company: usize,
+}
+
+impl Pace {
+    pub const PROMPT: Self = Self { wait: Duration::ZERO, company: 1 };
+    /// A call under a budget makes two such, and syncs are most of their cost.
+    pub const UNHURRIED: Self = Self { wait: Duration::from_micros(500), company: usize::MAX };
 }
 
 struct Write {
@@ -48,6 +57,10 @@ struct Waiting {
     writes: Vec<Write>,
     /// When those are to be made.
     writes_due: Option<Instant>,
+    /// Or how many they must be.
+    company: Option<usize>,
+    /// When the WAL is to be emptied, since it holds what has been erased.
+    purge_due: Option<Instant>,
     deferred: Vec<Deferred>,
     /// Deferred writes that go with the next transaction, whatever that is for.
     ahead: Vec<Deferred>,
@@ -63,6 +76,7 @@ struct Batch {
     writes: Vec<Write>,
     deferred: Vec<Deferred>,
     needs_sync: bool,
+    purges: bool,
     closing: bool,
 }
 
@@ -89,20 +103,25 @@ impl Writer {
 
     /// Ends when the change is on the disk.
     pub async fn commit(&self, change: Change, pace: Pace) -> WriteResult {
-        let wait = if pace == Pace::Unhurried { LINGER } else { Duration::ZERO };
-        self.submit(change, wait, |waiting| waiting.needs_sync = true).await
+        self.submit(change, pace, |waiting| waiting.needs_sync = true).await
+    }
+
+    /// Has the WAL emptied soon, after all that is deferred by then.
+    pub fn purge_soon(&self) {
+        self.shared.waiting.lock().purge_due.get_or_insert_with(|| Instant::now() + PURGE_AFTER);
+        self.shared.wake_writer.notify_one();
     }
 
     /// Ends when all that was deferred is committed.
     pub async fn flush(&self) -> WriteResult {
         let make_due = |waiting: &mut Waiting| waiting.due = Some(Instant::now());
-        self.submit(Box::new(|_| Ok(Written::Done)), Duration::ZERO, make_due).await
+        self.submit(Box::new(|_| Ok(Written::Done)), Pace::PROMPT, make_due).await
     }
 
     async fn submit(
         &self,
         change: Change,
-        wait: Duration,
+        pace: Pace,
         also: impl FnOnce(&mut Waiting),
     ) -> WriteResult {
         let (caller, answer) = oneshot::channel();
@@ -110,6 +129,9 @@ impl Writer {
             let mut waiting = self.shared.waiting.lock();
             waiting.writes.push(Write { change, caller });
             also(&mut waiting);
+            let company = waiting.company.unwrap_or(usize::MAX).min(pace.company);
+            waiting.company = Some(company);
+            let wait = if waiting.writes.len() < company { pace.wait } else { Duration::ZERO };
             let due = Instant::now() + wait;
             let is_sooner = waiting.writes_due.is_none_or(|earlier| due < earlier);
             if is_sooner {
@@ -180,10 +202,13 @@ impl Committer {
     fn run(&mut self) {
         loop {
             let batch = self.next_batch();
-            let closing = batch.closing;
+            let Batch { purges, closing, .. } = batch;
             match self.transact(&batch) {
                 Ok(results) => self.succeed(batch.writes, results),
                 Err(cause) => self.fail(batch, self.note_failure(&cause)),
+            }
+            if purges && !self.purge().is_ok_and(|is_done| is_done) {
+                self.shared.waiting.lock().purge_due = Some(Instant::now() + PURGE_AGAIN_AFTER);
             }
             if closing {
                 return;
@@ -191,14 +216,23 @@ impl Committer {
         }
     }
 
+    /// False if a reader was in the way.
+    fn purge(&self) -> rusqlite::Result<bool> {
+        self.sql.busy_timeout(WAIT_FOR_READERS)?;
+        let is_busy = self.sql.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        self.sql.busy_timeout(USUAL_WAIT_FOR_A_LOCK)?;
+        is_busy.map(|is_busy: bool| !is_busy)
+    }
+
     fn next_batch(&self) -> Batch {
         let Shared { waiting, wake_writer, .. } = &*self.shared;
         let mut waiting = waiting.lock();
         loop {
             let has_come = |due: Option<Instant>| due.is_some_and(|due| due <= Instant::now());
-            let is_due = waiting.closing || has_come(waiting.due);
+            let purges = waiting.purge_due.take_if(|due| has_come(Some(*due))).is_some();
+            let is_due = waiting.closing || purges || has_come(waiting.due);
             if is_due || has_come(waiting.writes_due) {
-                waiting.writes_due = None;
+                (waiting.writes_due, waiting.company) = (None, None);
                 // After a failure they are always included, since a success clears the failure.
                 let takes_deferred = is_due || waiting.failure.is_some();
                 waiting.due = waiting.due.filter(|_| !takes_deferred);
@@ -210,10 +244,11 @@ impl Committer {
                     writes: mem::take(&mut waiting.writes),
                     deferred,
                     needs_sync: mem::take(&mut waiting.needs_sync),
+                    purges,
                     closing: waiting.closing,
                 };
             }
-            match waiting.due.into_iter().chain(waiting.writes_due).min() {
+            match [waiting.due, waiting.writes_due, waiting.purge_due].into_iter().flatten().min() {
                 Some(due) => _ = wake_writer.wait_until(&mut waiting, due),
                 None => wake_writer.wait(&mut waiting),
             }

@@ -1,21 +1,16 @@
 //! How a run ends.
 
 use convoke_calls::json::overlay;
-use convoke_calls::{CallNo, Cause, RunId, RunStatus, TaskNo, TaskStatus};
+use convoke_calls::{Cause, RunStatus, TaskNo, TaskStatus};
 use convoke_expr::Resolved;
 use serde_json::{Value, json};
 
 use crate::decide::{Decision, Viewpoint};
 use crate::log::{Ended, Event};
-use crate::state::{Finish, Intent, Json, empty};
+use crate::state::{Finish, Intent, Json, empty, failure_run_id};
 
 /// The key of a failed run's output that holds the id of its failure workflow.
 pub const FAILURE_RUN: &str = "conductor.failure_workflow";
-
-/// The id of the failure workflow that call `call` of `run` starts.
-pub fn failure_run_id(run: RunId, call: CallNo) -> RunId {
-    RunId::derive(&["failure", &run.to_string(), &call.to_string()])
-}
 
 pub(crate) struct Ending {
     pub status: RunStatus,

@@ -23,7 +23,7 @@ pub use decision::{Context, Decided, Decision, Evaluation};
 pub(crate) use decision::{explain, holds};
 pub use effects::{Effect, ROUND};
 pub(crate) use ending::Ending;
-pub use ending::{FAILURE_RUN, failure_run_id};
+pub use ending::FAILURE_RUN;
 pub(crate) use references::Viewpoint;
 pub use refusal::Refusal;
 pub(crate) use schedule::{Attempt, Member};

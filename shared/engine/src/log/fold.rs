@@ -196,6 +196,7 @@ impl Run {
                     (Some(task), Intent::Offer) => upgrade::note_offer(&mut self.tasks[*task]),
                     (Some(task), Intent::Perform) => self.note_mcp_call(*task),
                     (_, Intent::EndMcpSession { task }) => self.note_mcp_session_ended(*task),
+                    (_, Intent::Compensate { .. }) => self.compensations.push(number),
                     _ => {}
                 }
                 // A task that holds a permit is offered first. Otherwise it could queue behind

@@ -1,7 +1,7 @@
 //! The runs that a task starts or follows.
 
 use convoke_calls::agent::remote_task;
-use convoke_calls::{Follow, RunId};
+use convoke_calls::{CallNo, Follow, RunId};
 use convoke_plan::{CallKind, TaskKind};
 
 use crate::state::{Run, Task};
@@ -48,7 +48,16 @@ impl Task {
     }
 }
 
+/// The id of the failure workflow that call `call` of `run` starts.
+pub fn failure_run_id(run: RunId, call: CallNo) -> RunId {
+    RunId::derive(&["failure", &run.to_string(), &call.to_string()])
+}
+
 impl Run {
+    pub fn failure_runs(&self) -> impl Iterator<Item = RunId> {
+        self.compensations.iter().map(|&call| failure_run_id(self.id, call))
+    }
+
     /// The id of the run that a task with no key starts.
     pub fn unkeyed_child(&self, task: &Task) -> RunId {
         RunId::derive(&["child", &self.message_id(task)])

@@ -129,6 +129,13 @@ impl StepMemory {
 }
 
 impl TurnRecord {
+    /// For when an earlier turn is erased: a summary may tell of it, and the indexes count it.
+    pub fn without_compactions(&self) -> Self {
+        let mut bare = self.clone();
+        bare.steps.values_mut().for_each(|step| step.compaction = None);
+        bare
+    }
+
     /// As its caller had it.
     pub fn conversation(&self) -> impl Iterator<Item = &Value> {
         let questions = self.questions.iter().flat_map(|it| [&it.question, &it.answer]);

@@ -37,6 +37,7 @@ pub use json::Json;
 pub(crate) use json::{empty, is_default, without_nulls};
 pub(crate) use kept::KeptPasses;
 pub use kept::{KeptResult, KeptResults};
+pub use lineage::failure_run_id;
 pub use mcp_sessions::McpUse;
 pub(crate) use mcp_sessions::OpenSession;
 pub(crate) use memory::{Compaction, StepMemory};

@@ -55,6 +55,8 @@ pub struct Run {
     /// Each subscriber, with the stage that it was last notified of.
     pub(crate) subscribers: BTreeMap<String, Option<Stage>>,
     pub(crate) next_call: CallNo,
+    /// The calls that started a failure workflow.
+    pub(crate) compensations: Vec<CallNo>,
     pub(crate) watchers: BTreeSet<TaskId>,
     /// The ids of the follow-up messages that it has taken.
     pub(crate) taken_messages: BTreeSet<String>,
@@ -102,6 +104,7 @@ impl Run {
             steered: None,
             subscribers: BTreeMap::new(),
             next_call: 0,
+            compensations: Vec::new(),
             watchers: BTreeSet::new(),
             taken_messages: BTreeSet::new(),
             shown_approvals: BTreeSet::new(),
@@ -151,6 +154,10 @@ impl Run {
 
     pub fn task_id(&self, task: TaskNo) -> TaskId {
         TaskId { run: self.id, task }
+    }
+
+    pub fn known_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
+        self.tasks.iter().enumerate()
     }
 
     pub fn open_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {

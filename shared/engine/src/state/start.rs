@@ -14,6 +14,9 @@ pub struct Start {
     pub version: u32,
     /// The hash of the definition.
     pub definition: String,
+    /// The definition itself, if it is not registered. Here it is erased with the run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Option<Json>,
     /// The hash of the set of definitions and TaskDefs that names resolve in.
     pub release: String,
     pub input: Json,

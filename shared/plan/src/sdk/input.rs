@@ -30,6 +30,15 @@ pub fn complete_input(input: &mut Map<String, Value>) -> Result<(), String> {
     Ok(())
 }
 
+/// A served agent's caller gives only a message. The rest would let it choose what the functions trust.
+pub fn check_callers_input(input: &Map<String, Value>) -> Result<(), String> {
+    match ["context", "prompt", "media", "session_id"].iter().find(|key| input.contains_key(**key))
+    {
+        Some(key) => Err(format!("`{key}` is for the agent's own program: send only a message")),
+        None => Ok(()),
+    }
+}
+
 /// The name of the thread that the input asks for.
 pub fn session(plan: &Plan, input: &Map<String, Value>) -> Result<Option<String>, String> {
     match input.get("session_id").and_then(Value::as_str).filter(|it| plan.is_sdk_agent && !it.is_empty()) {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub use self::config::cure_for;
 use self::config::{CONFIG, Config};
-pub use self::input::{complete_input, session};
+pub use self::input::{check_callers_input, complete_input, session};
 pub use self::openai::from_openai;
 use self::translation::Translation;
 pub use self::workers::{WorkerTerms, Workers};

@@ -111,7 +111,7 @@ fn handoff(child: Child, is_final: bool) -> Entry {
     };
     let written = json!({
         "agent": name,
-        "name": format!("transfer_to_{:.52}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")),
+        "name": format!("transfer_to_{:.52}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_lowercase()),
         "description": format!("Hands the request to the agent {name}. {}", about.unwrap_or_default()).trim(),
     });
     let source = ToolSource::SdkAgent { name, handoff: Some(Handoff { sees_history, is_final }) };

@@ -35,7 +35,13 @@ impl Translation {
         let of_flow = metadata.filter(|(key, _)| FLOWS_KEYS.contains(&key.as_str()));
         let flow = of_flow.map(|(key, value)| (key, value.clone())).collect();
         let mut it = Self { flow, tools: Vec::new(), subflows: Vec::new() };
-        it.flow["description"] = json!(config.description);
+        it.flow["description"] = json!(
+            config.description.as_deref().or_else(|| config
+                .metadata
+                .as_ref()?
+                .get("description")?
+                .as_str())
+        );
         it.flow["steps"] = match config.strategy.as_deref().filter(|_| config.is_pipeline()) {
             Some("sequential") => it.sequence(config),
             Some(_) => it.fan_out(config),
@@ -128,6 +134,8 @@ impl Translation {
         };
         for (tool, entry) in agent.tools.iter_mut().zip(self.tools) {
             tool.source = entry.source.unwrap_or(tool.source.clone());
+            // A function's timeout is for the function, and not for its wait in the queue.
+            tool.node.policy.timeouts.poll = None;
             if let Some((definition, arguments)) = entry.child {
                 tool.schema = Schema::read(&arguments).ok().flatten();
                 embed(&mut tool.node, &definition);

@@ -1,9 +1,9 @@
 //! Promises of `Claims`.
 
-use super::support::{Dice, HUGE, ODD_KEYS, race, sole_winner};
+use super::support::{Dice, HUGE, ODD_KEYS, race, run, sole_winner};
 use crate::ports::Claim::{Held, Retaken, Taken};
 use crate::ports::Written::{Conflict, Done};
-use crate::ports::{Backend, Claim, PortResult};
+use crate::ports::{Backend, Claim, PortResult, claim_key};
 
 pub async fn a_lease_keeps_others_out_until_it_ends(backend: &Backend) -> PortResult<()> {
     let claims = &backend.claims;
@@ -114,5 +114,19 @@ pub async fn forgetting_leaves_other_claims_alone(backend: &Backend) -> PortResu
 
     assert_eq!(claims.take("call-2", "cy", 0, 100).await?, Claim::Done(vec![1]));
     assert_eq!(claims.take("unknown", "cy", 0, 100).await?, Claim::Done(vec![2]));
+    Ok(())
+}
+
+pub async fn erasing_a_runs_claims_leaves_anothers(backend: &Backend) -> PortResult<()> {
+    let (claims, outcome) = (&backend.claims, Dice(1).noise(450_000));
+    let keys = [claim_key(run("a"), 2), claim_key(run("b"), 2)];
+    for key in &keys {
+        assert_eq!(claims.take(key, "ann", 0, 100).await?, Taken);
+        assert_eq!(claims.record(key, "ann", outcome.clone()).await?, Done);
+    }
+    claims.erase(run("a"), 3).await?;
+    assert_eq!(claims.record(&keys[0], "ann", vec![1]).await?, Conflict);
+    assert_eq!(claims.take(&keys[0], "bob", 0, 100).await?, Taken);
+    assert!(claims.take(&keys[1], "bob", 0, 100).await? == Claim::Done(outcome));
     Ok(())
 }

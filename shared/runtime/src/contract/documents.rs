@@ -64,3 +64,14 @@ pub async fn odd_keys_name_different_documents(backend: &Backend) -> PortResult<
     }
     Ok(())
 }
+
+pub async fn a_deleted_document_can_be_made_again(backend: &Backend) -> PortResult<()> {
+    let documents = &backend.documents;
+    for body in [vec![1], Dice(1).noise(450_000)] {
+        assert_eq!(documents.put("key", 0, body).await?, Done);
+        documents.delete("key").await?;
+        documents.delete("key").await?;
+        assert_eq!(documents.get("key").await?, None);
+    }
+    Ok(())
+}

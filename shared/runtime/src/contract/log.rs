@@ -78,5 +78,29 @@ pub async fn erased_commits_keep_their_numbers(backend: &Backend) -> PortResult<
     assert_eq!(log.append(run("a"), 0, b"stale".to_vec(), None).await?, Conflict);
     bodies[..29].fill(Vec::new());
     assert!(log.read(run("a"), 0).await? == bodies);
+    assert!(log.read(run("a"), 7).await? == bodies[7..]);
+    assert_eq!(log.append(run("a"), 7, b"stale".to_vec(), None).await?, Conflict);
+    Ok(())
+}
+
+pub async fn a_page_is_no_longer_than_it_must_be(backend: &Backend) -> PortResult<()> {
+    let bodies: Vec<_> = (0..8).map(|seed| Dice(seed).noise(200_000)).collect();
+    fill(backend, run("a"), &bodies).await?;
+    for (most_bytes, count) in [(1, 1), (300_000, 2)] {
+        let page = backend.log.read_page(run("a"), 3, most_bytes).await?;
+        assert!(page.has_more && page.bodies == bodies[3..3 + count]);
+    }
+    assert!(!backend.log.read_page(run("a"), 7, 300_000).await?.has_more);
+    Ok(())
+}
+
+pub async fn a_commit_is_rewritten_unless_it_is_erased(backend: &Backend) -> PortResult<()> {
+    let (log, large) = (&backend.log, |seed| Dice(seed).noise(450_000));
+    fill(backend, run("a"), &[vec![1], large(1), vec![3]]).await?;
+    log.erase(run("a"), 1).await?;
+    for (seq, body) in [(0, vec![9]), (1, large(2)), (1, vec![8]), (2, large(3)), (3, vec![7])] {
+        log.rewrite(run("a"), seq, body).await?;
+    }
+    assert!(log.read(run("a"), 0).await? == [vec![], vec![8], large(3)]);
     Ok(())
 }

@@ -31,6 +31,8 @@ macro_rules! storage_contract {
             claims::racing_takers_have_one_winner
             claims::an_outcome_and_a_takeover_never_both_succeed
             claims::forgetting_leaves_other_claims_alone
+            claims::erasing_a_runs_claims_leaves_anothers
+            documents::a_deleted_document_can_be_made_again
             documents::a_document_is_replaced_only_at_its_version
             documents::racing_updates_lose_nothing
             documents::a_document_grows_large_and_shrinks_again
@@ -44,6 +46,9 @@ macro_rules! storage_contract {
             log::bodies_may_be_empty_or_huge
             log::a_long_log_is_read_whole
             log::erased_commits_keep_their_numbers
+            log::a_page_is_no_longer_than_it_must_be
+            log::a_commit_is_rewritten_unless_it_is_erased
+            totals::a_dropped_label_leaves_its_costs_under_none
             totals::each_cost_is_counted_once_and_outlasts_its_run
             totals::racing_and_long_summaries_lose_and_repeat_nothing
             wake::a_run_is_due_from_its_time_on

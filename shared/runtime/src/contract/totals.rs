@@ -66,3 +66,19 @@ pub async fn racing_and_long_summaries_lose_and_repeat_nothing(
     }
     Ok(())
 }
+
+pub async fn a_dropped_label_leaves_its_costs_under_none(backend: &Backend) -> PortResult<()> {
+    let index = &backend.index;
+    for (number, team, spent) in [(1, "a", [1, 2]), (2, "b", [10, 20]), (3, "c", [100, 200])] {
+        index.put(spender(number, 1, team, &spent)).await?;
+    }
+    for team in ["a", "b", "b"] {
+        index.drop_label("default", "team", team).await?;
+    }
+    index.drop_label("other", "team", "c").await?;
+    let all = index.totals("default", 0..=9).await?;
+    let (bare, labelled): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.group.labels.is_empty());
+    let sum = |costs: Vec<&Cost>| costs.iter().map(|it| it.usage.nanos).sum::<u64>();
+    assert_eq!((sum(bare), sum(labelled)), (33, 300));
+    Ok(())
+}

@@ -99,6 +99,9 @@ impl Launcher {
                 (entry.hash.clone(), self.catalog.plan(&entry.hash, &release.hash).await?)
             }
         };
+        if plan.is_sdk_agent && lineage.client.is_some() {
+            sdk::check_callers_input(&request.input).map_err(Error::Invalid)?;
+        }
         let is_root = lineage.inheritance.is_none();
         let trace =
             if is_root { self.first_trace(request.traceparent.as_deref()) } else { lineage.trace };
@@ -114,6 +117,7 @@ impl Launcher {
             name: plan.name.clone(),
             version: plan.version,
             definition,
+            source: request.workflow_def.clone().map(Json::new),
             release: release.hash.clone(),
             input: self.checked_input(
                 &plan,
@@ -196,8 +200,7 @@ impl Launcher {
         release: &Release,
         is_checked: bool,
     ) -> Result<(String, Arc<Plan>), Error> {
-        let body = encode(written)?;
-        let definition = hash(&body);
+        let definition = hash(&encode(written)?);
         if let Some(plan) = self.catalog.cached_plan(&definition, &release.hash) {
             return Ok((definition, plan));
         }
@@ -208,7 +211,6 @@ impl Launcher {
         };
         let place = if sdk::config_of(written).is_some() { "" } else { "workflowDef" };
         let plan = compiled.map_err(|problems| problems.under(place))?;
-        self.catalog.store(body).await?;
         let plan = self.catalog.remember(&definition, &release.hash, plan);
         Ok((definition, plan))
     }

@@ -174,6 +174,14 @@ impl Budgets {
         self.ledger.revise(&key(account), |balance: &mut Balance| balance.clone()).await
     }
 
+    /// For accounts that no run is under any more.
+    pub async fn close(&self, accounts: &[AccountId]) -> Result<(), Error> {
+        for account in accounts {
+            self.ledger.delete(&key(account)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn set_balance(&self, account: &AccountId, to: &Balance) -> Result<(), Error> {
         self.ledger.revise(&key(account), |balance: &mut Balance| balance.clone_from(to)).await
     }

@@ -23,6 +23,11 @@ pub struct CostGroup {
 }
 
 impl Cost {
+    /// `None` if it does not have that label.
+    pub fn without_label(mut self, key: &str, value: &str) -> Option<Self> {
+        (self.group.labels.remove(key)? == value).then_some(self)
+    }
+
     /// What a run's `costs` have beyond those of them that were `counted`. A run has one
     /// cost for each day and model.
     pub fn uncounted(costs: &[Self], counted: &[Self]) -> Vec<Self> {

@@ -29,6 +29,9 @@ pub trait Index: Send + Sync {
     /// Of a namespace, on these days. They outlast their runs, and a group may come more than once.
     async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>>;
 
+    /// Takes a label out of a namespace's totals. What was spent under it is then under none.
+    async fn drop_label(&self, namespace: &str, key: &str, value: &str) -> PortResult<()>;
+
     /// May lag behind writes on AWS.
     async fn search(&self, search: &Search) -> PortResult<Page>;
 

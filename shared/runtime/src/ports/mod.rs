@@ -19,7 +19,9 @@ pub use message::{Dispatch, Message, Signal};
 pub use observer::Observer;
 pub use queues::{Backlog, Envelope, Queues};
 pub use relay::Relay;
-pub use store::{Board, Claim, Claims, Document, Documents, Log, Offer, Wake, Written, claim_key};
+pub use store::{
+    Board, Claim, Claims, Document, Documents, Log, LogPage, Offer, Wake, Written, claim_key,
+};
 
 /// Everything that differs between a laptop and AWS.
 #[derive(Clone)]

@@ -16,6 +16,13 @@ pub enum Written {
     Conflict,
 }
 
+#[derive(Debug, Default)]
+pub struct LogPage {
+    pub bodies: Vec<Vec<u8>>,
+    /// It may be true although the next page is empty.
+    pub has_more: bool,
+}
+
 /// Each run's commits, numbered from 0.
 #[async_trait]
 pub trait Log: Send + Sync {
@@ -30,11 +37,27 @@ pub trait Log: Send + Sync {
         wake: Option<Millis>,
     ) -> PortResult<Written>;
 
-    /// The run's commits from number `from` on, in order and with no gap.
-    async fn read(&self, run: RunId, from: u64) -> PortResult<Vec<Vec<u8>>>;
+    /// The run's commits from number `from` on, in order and with no gap. It stops soon after
+    /// `most_bytes`, and may sooner.
+    async fn read_page(&self, run: RunId, from: u64, most_bytes: usize) -> PortResult<LogPage>;
 
-    /// Empties the bodies of the commits below `until`. They keep their numbers, so that a stale
-    /// writer still meets a conflict.
+    /// All of them.
+    async fn read(&self, run: RunId, from: u64) -> PortResult<Vec<Vec<u8>>> {
+        let mut bodies = Vec::new();
+        loop {
+            let page = self.read_page(run, from + bodies.len() as u64, usize::MAX).await?;
+            bodies.extend(page.bodies);
+            if !page.has_more {
+                return Ok(bodies);
+            }
+        }
+    }
+
+    /// Replaces the body of a commit that is there and not erased. The old one is gone as if erased.
+    async fn rewrite(&self, run: RunId, seq: u64, body: Vec<u8>) -> PortResult<()>;
+
+    /// Frees the room of the commits below `until`. They then read as empty, and a stale writer
+    /// still meets a conflict.
     async fn erase(&self, run: RunId, until: u64) -> PortResult<()>;
 
     /// Whether no other process can append. Only for optimization: correctness must not depend on
@@ -100,6 +123,12 @@ pub trait Claims: Send + Sync {
 
     /// Says that the log no longer needs these claims. They may go now, later or by expiry.
     fn forget(&self, keys: Vec<String>);
+
+    /// Deletes the claims of a run that made so many calls, and whatever else it left in transit.
+    async fn erase(&self, run: RunId, calls: CallNo) -> PortResult<()> {
+        self.forget((0..calls).map(|call| claim_key(run, call)).collect());
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,6 +145,9 @@ pub trait Documents: Send + Sync {
 
     /// Replaces version `expected` of the document; 0 expects none.
     async fn put(&self, key: &str, expected: u64, body: Vec<u8>) -> PortResult<Written>;
+
+    /// For a document that has no more writers, since its versions begin again.
+    async fn delete(&self, key: &str) -> PortResult<()>;
 }
 
 /// A task that waits for a worker. All four fields together are its identity.

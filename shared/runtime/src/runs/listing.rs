@@ -32,11 +32,23 @@ impl Runs {
 
     pub(crate) async fn relist(&self, id: RunId) -> Result<(), Error> {
         let index = &self.shared.index;
-        let fresh = |it: &Journal| it.exists().then(|| summary(&it.run, it.seq));
-        Ok(match self.peek(id, fresh).await? {
-            Some(fresh) => index.put(fresh).await,
-            None => index.remove(id).await,
-        }?)
+        let fresh = |it: &Journal| {
+            it.exists().then(|| (summary(&it.run, it.seq), it.run.start.forked_from))
+        };
+        let Some((fresh, original)) = self.peek(id, fresh).await? else {
+            return Ok(index.remove(id).await?);
+        };
+        // Release 0.1.0 noted no forks.
+        if let Some(original) = original {
+            self.note_fork(original.run, id).await?;
+        }
+        Ok(index.put(fresh).await?)
+    }
+
+    /// What was spent under the label stays in the totals, under none.
+    pub async fn drop_label(&self, key: &str, value: &str) -> Result<(), Error> {
+        let Visibility::Namespace(namespace) = &self.visibility else { return Ok(()) };
+        Ok(self.shared.index.drop_label(namespace.as_str(), key, value).await?)
     }
 
     pub async fn totals(&self, days: RangeInclusive<u64>) -> Result<Vec<Cost>, Error> {

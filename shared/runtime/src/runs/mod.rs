@@ -3,6 +3,7 @@
 mod answers;
 mod cache;
 mod decider;
+mod descent;
 mod doubt;
 mod group_commit;
 mod journal;
@@ -25,6 +26,7 @@ pub use self::answers::{Answer, record_message};
 use self::cache::Cache;
 pub(crate) use self::cache::CallResult;
 pub use self::decider::Decider;
+pub use self::descent::{Descent, Reach};
 pub use self::journal::{Commit, Journal};
 use self::outbox::Sender;
 pub use self::outbox::parent_notice;
@@ -34,8 +36,8 @@ pub use self::waiting::Watch;
 pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Drain, Error};
-use crate::ports::{Backend, Index, Log, Observer, Wake};
-use crate::stores::{Catalog, McpSessions, Offers, PushConfigs, Threads};
+use crate::ports::{Backend, Index, Log, Observer, Relay, Wake};
+use crate::stores::{Catalog, Forks, McpSessions, Offers, PushConfigs, Threads};
 
 /// A handle on the runs of one namespace. To it, those of any other do not exist.
 #[derive(Clone)]
@@ -59,7 +61,9 @@ struct Shared {
     catalog: Arc<Catalog>,
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
+    forks: Forks,
     threads: Threads,
+    relay: Option<Arc<dyn Relay>>,
     decider: Decider,
     sender: Sender,
     observer: Option<Arc<dyn Observer>>,
@@ -83,6 +87,8 @@ impl Runs {
             cache: Cache::default(),
             pushes: PushConfigs::new(backend.documents.clone()),
             mcp_sessions: McpSessions::new(backend.documents.clone()),
+            forks: Forks::new(backend.documents.clone()),
+            relay: backend.relay.clone(),
             threads: Threads::new(backend.log.clone(), clock.clone()),
             sender: Sender::new(backend, offers),
             catalog,

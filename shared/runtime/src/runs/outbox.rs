@@ -140,6 +140,12 @@ impl Sender {
         Self { queues, index, claims, wake, offers }
     }
 
+    /// Takes away what a run's calls have left outside its log.
+    pub async fn erase(&self, run: &Run) -> Result<(), Error> {
+        self.claims.erase(run.id, run.calls_made()).await?;
+        self.offers.forget_domains(run).await
+    }
+
     /// The wake record is postponed last, so that after any failure the sweeper still finds the run.
     pub async fn send(&self, outbox: Outbox) -> Result<(), Error> {
         let messages = async {

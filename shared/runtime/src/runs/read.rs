@@ -49,7 +49,7 @@ impl Runs {
         let mut cached = slot.journal.lock().await;
         let journal = self.caught_up(id, cached.take()).await?;
         let run = self.visible(cached.insert(journal))?;
-        Ok(look(run, &*self.shared.catalog.plan_of(run).await?))
+        Ok(look(run, &*self.shared.catalog.plan_of(&run.start).await?))
     }
 
     /// As `read`, but a run that does not exist gives `None`.
@@ -76,14 +76,14 @@ impl Runs {
         let journal = cached.insert(journal);
         match self.visible(journal) {
             Ok(run) if !journal.is_frozen => {
-                Ok(Some(look(run, &*self.shared.catalog.plan_of(run).await?)))
+                Ok(Some(look(run, &*self.shared.catalog.plan_of(&run.start).await?)))
             }
             _ => Ok(None),
         }
     }
 
     /// Reads a journal without checking the run's namespace, or that the run exists.
-    pub(super) async fn peek<T>(
+    pub(crate) async fn peek<T>(
         &self,
         id: RunId,
         look: impl FnOnce(&Journal) -> T,

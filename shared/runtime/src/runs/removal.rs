@@ -11,9 +11,11 @@ use crate::views::summary;
 
 impl Runs {
     /// Erases the run if `may_erase` and no other writer comes first, and says whether it did.
+    /// With `all_turns`, the rest of its thread is to follow, so that need not forget it first.
     pub async fn erase_if(
         &self,
         id: RunId,
+        all_turns: bool,
         may_erase: impl Fn(&Journal) -> bool,
     ) -> Result<bool, Error> {
         let slot = self.shared.cache.slot(id);
@@ -23,6 +25,9 @@ impl Runs {
         self.visible(&journal)?;
         if !may_erase(&journal) {
             return Ok(false);
+        }
+        if !all_turns {
+            self.forget_turn(&journal.run).await?;
         }
         // Its last summary may not have been stored, and its costs must be in the totals.
         if !journal.run.spending.is_empty() {
@@ -36,18 +41,24 @@ impl Runs {
         self.shared.cache.reweigh(&journal);
         slot.commits.send_replace(());
         // If this is interrupted, the wake record remains, so the sweeper finishes it.
-        self.erase(&journal.run, journal.seq - 1).await?;
+        self.erase(&journal.run, journal.seq).await?;
         self.shared.wake.set(id, journal.seq, None).await?;
         Ok(true)
     }
 
+    /// The log goes last, since it tells what else there is.
     async fn erase(&self, run: &Run, until: u64) -> Result<(), Error> {
-        let id = run.id;
-        self.erase_thread_of(run).await?;
-        self.shared.pushes.clear(id).await?;
-        self.shared.mcp_sessions.clear(id).await?;
-        self.shared.log.erase(id, until).await?;
-        Ok(self.shared.index.remove(id).await?)
+        let (id, shared) = (run.id, &*self.shared);
+        self.erase_from_thread(run).await?;
+        shared.pushes.clear(id).await?;
+        shared.mcp_sessions.clear(id).await?;
+        shared.forks.clear(id).await?;
+        shared.sender.erase(run).await?;
+        if let Some(relay) = &shared.relay {
+            relay.erase(id).await?;
+        }
+        shared.log.erase(id, until).await?;
+        Ok(shared.index.remove(id).await?)
     }
 
     /// Clears the wake record of a run that was removed, or whose start never committed.

@@ -90,7 +90,7 @@ impl Runs {
                     plan.clone()
                 }
                 Purpose::Restart(plan) if self.visible(&journal).is_ok() => plan.clone(),
-                _ => self.shared.catalog.plan_of(self.visible(&journal)?).await?,
+                _ => self.shared.catalog.plan_of(&self.visible(&journal)?.start).await?,
             };
             let cx = self.shared.decider.context(&plan, self.shared.clock.now(), journal.bytes);
             let mut decision = Decision::new(&mut journal.run, cx);

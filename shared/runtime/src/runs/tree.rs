@@ -40,26 +40,6 @@ impl Runs {
         only_awaited: bool,
         look: impl Fn(&Run, &Plan) -> T,
     ) -> Result<(Vec<T>, bool), Error> {
-        self.walk_among(|_| true, most, root, only_awaited, look).await
-    }
-
-    /// As `walk`, but it leaves out each successor, and all under it.
-    pub(crate) async fn walk_without_successors<T>(
-        &self,
-        root: RunId,
-        look: impl Fn(&Run, &Plan) -> T,
-    ) -> Result<Vec<T>, Error> {
-        Ok(self.walk_among(|run| !run.start.is_successor, usize::MAX, root, false, look).await?.0)
-    }
-
-    async fn walk_among<T>(
-        &self,
-        is_included: fn(&Run) -> bool,
-        most: usize,
-        root: RunId,
-        only_awaited: bool,
-        look: impl Fn(&Run, &Plan) -> T,
-    ) -> Result<(Vec<T>, bool), Error> {
         let visit = |run: &Run, plan: &Plan| {
             let tasks = run.tasks.iter().filter(|task| !only_awaited || task.is_open());
             let children = tasks.filter_map(|task| Some((run.possible_child(task)?, run.id)));
@@ -74,7 +54,7 @@ impl Runs {
             {
                 reads.push(self.find(id, move |run: &Run, plan: &Plan| {
                     let is_ours = run.start.origin.is_some_and(|origin| origin.run == parent);
-                    (is_ours && is_included(run)).then(|| visit(run, plan))
+                    is_ours.then(|| visit(run, plan))
                 }));
             }
             for (id, next, children) in try_join_all(reads).await?.into_iter().flatten().flatten() {

@@ -57,10 +57,20 @@ impl Runs {
     /// A turn that goes on remembers nothing of those after it, and so might repeat what they did.
     pub async fn check_is_last_turn(&self, id: RunId) -> Result<(), Error> {
         let look = |run: &Run, _: &Plan| {
-            run.thread_id().zip(run.recalls()).filter(|_| run.turn.state == TurnState::Ended)
+            let ended =
+                run.thread_id().zip(run.recalls()).filter(|_| run.turn.state == TurnState::Ended);
+            ended.map(|(thread, commits)| (thread, commits, run.has_compacted()))
         };
-        let Some((thread, commits)) = self.read(id, look).await? else { return Ok(()) };
+        let Some((thread, commits, has_compacted)) = self.read(id, look).await? else {
+            return Ok(());
+        };
         let thread = self.threads().read(thread).await?;
+        if has_compacted && thread.has_forgotten_since(commits) {
+            let cure = "send the thread a new message";
+            return Err(Error::Conflict(format!(
+                "a turn that run {id} remembers has been erased: {cure}"
+            )));
+        }
         let in_line = || thread.line().into_iter().map(|(run, _)| run).find(|run| *run != id);
         let later = thread.turn_since(commits, id).or_else(in_line);
         later.map_or(Ok(()), |later| Err(Error::Conflict(overtaken(id, later))))
@@ -112,9 +122,28 @@ impl Runs {
         self.threads().revise(id, |thread| (!thread.has(&event)).then(|| event.clone())).await
     }
 
+    /// Has the run's thread forget its turn. It fails while another turn is open, which counts on
+    /// the places of the messages that it remembers.
+    pub(super) async fn forget_turn(&self, run: &Run) -> Result<(), Error> {
+        let Some(id) = run.thread_id() else { return Ok(()) };
+        let has_it = |thread: &Thread| thread.turns().iter().any(|(it, _)| *it == run.id);
+        let open =
+            |thread: &Thread| thread.line().into_iter().map(|it| it.0).find(|it| *it != run.id);
+        let forgot = ThreadEvent::Forgot { run: run.id };
+        let forget = |it: &Thread| (has_it(it) && open(it).is_none()).then(|| forgot.clone());
+        let thread = self.threads().revise(id, forget).await?;
+        match open(&thread).filter(|_| has_it(&thread)) {
+            Some(open) => Err(Error::Conflict(format!(
+                "run {open} is an open turn that remembers run {}: end or erase that first",
+                run.id
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// A thread lasts as long as any of its runs. `removed` has its tombstone already, so of two that
     /// go at once, one sees that both have.
-    pub(super) async fn erase_thread_of(&self, removed: &Run) -> Result<(), Error> {
+    pub(super) async fn erase_from_thread(&self, removed: &Run) -> Result<(), Error> {
         let Some(id) = removed.thread_id() else { return Ok(()) };
         let thread = self.threads().read(id).await?;
         for run in thread.runs().into_iter().rev().filter(|run| *run != removed.id) {
@@ -122,7 +151,9 @@ impl Runs {
             let mut journal = Journal::new(run);
             journal.catch_up(&*self.shared.log).await?;
             if journal.exists() {
-                return Ok(());
+                let is_forgotten =
+                    thread.events().any(|it| *it == ThreadEvent::Forgot { run: removed.id });
+                return if is_forgotten { self.threads().purge(id, &thread).await } else { Ok(()) };
             }
         }
         self.threads().erase(id, thread).await

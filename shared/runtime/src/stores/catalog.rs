@@ -8,13 +8,14 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use convoke_engine::Namespace;
-use convoke_engine::{Millis, Run};
+use convoke_engine::{Millis, Start};
 use convoke_plan::{Plan, TaskDefs};
 use lru::LruCache;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::base::{Clock, Error, Identity, decode, encode, hash};
 use crate::ports::{Documents, Written};
@@ -131,9 +132,16 @@ impl Catalog {
         if let Some(plan) = self.cached_plan(definition, release) {
             return Ok(plan);
         }
-        let (source, task_defs) =
-            (self.fetch(definition).await?, &self.release(release).await?.task_defs);
-        let plan = Plan::load(&source, task_defs)
+        self.compile(definition, release, &self.fetch(definition).await?).await
+    }
+
+    async fn compile(
+        &self,
+        definition: &str,
+        release: &str,
+        source: &Value,
+    ) -> Result<Arc<Plan>, Error> {
+        let plan = Plan::load(source, &self.release(release).await?.task_defs)
             .map_err(|why| Error::unreadable("a stored definition", why))?;
         Ok(self.remember(definition, release, plan))
     }
@@ -167,15 +175,25 @@ impl Catalog {
         Ok(false)
     }
 
-    pub async fn plan_of(&self, run: &Run) -> Result<Arc<Plan>, Error> {
-        self.plan(&run.start.definition, &run.start.release).await
+    pub async fn plan_of(&self, start: &Start) -> Result<Arc<Plan>, Error> {
+        let Start { definition, release, source, .. } = start;
+        if let Some(plan) = self.cached_plan(definition, release) {
+            return Ok(plan);
+        }
+        match source {
+            None => self.plan(definition, release).await,
+            // An import could otherwise put a plan of its own in a registered one's place.
+            Some(source) if hash(&encode(source)?) != *definition => {
+                Err(Error::unreadable("a run's definition", "it has been altered"))
+            }
+            Some(source) => self.compile(definition, release, source).await,
+        }
     }
 
     pub fn cached_plan(&self, definition: &str, release: &str) -> Option<Arc<Plan>> {
         self.plans.lock().get(&(definition.to_owned(), release.to_owned())).cloned()
     }
 
-    /// The definition must have been stored.
     pub fn remember(
         &self,
         definition: &str,

@@ -58,13 +58,23 @@ impl Domains {
 
     pub async fn choose(&self, route: &Route, now: Millis) -> Result<String, Error> {
         for queue in &route.preferred {
-            if let Some(poll) = self.documents.get(&key(queue)).await?
-                && decode::<Millis>("a queue's last poll", &poll.body)? + ACTIVE_FOR >= now
-            {
+            if self.is_active(queue, now).await? {
                 return Ok(queue.clone());
             }
         }
         Ok(route.last.clone())
+    }
+
+    pub async fn forget_if_idle(&self, queue: &str, now: Millis) -> Result<(), Error> {
+        if !self.is_active(queue, now).await? {
+            self.documents.delete(&key(queue)).await?;
+        }
+        Ok(())
+    }
+
+    async fn is_active(&self, queue: &str, now: Millis) -> Result<bool, Error> {
+        let Some(poll) = self.documents.get(&key(queue)).await? else { return Ok(false) };
+        Ok(decode::<Millis>("a queue's last poll", &poll.body)? + ACTIVE_FOR >= now)
     }
 
     pub async fn note_poll(&self, queue: &str, now: Millis) -> Result<(), Error> {

@@ -118,6 +118,10 @@ impl Ledger {
         ))
     }
 
+    pub(crate) async fn delete(&self, key: &str) -> Result<(), Error> {
+        Ok(self.documents.delete(key).await?)
+    }
+
     fn desk<D: Revisable>(&self, key: &str) -> Arc<Desk<D>> {
         let mut desks = self.desks.lock();
         if let Some(desk) = desks.get(key).and_then(|it| it.upgrade()?.downcast().ok()) {

@@ -9,7 +9,7 @@ use convoke_engine::{CallNo, RunId};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::ports::{Relay, claim_key};
+use crate::ports::Relay;
 
 /// How often text goes through the relay. Each time is a write, and a read for each listener.
 const RELAY_PACE: Duration = Duration::from_millis(250);
@@ -24,7 +24,8 @@ pub struct LiveTexts {
 /// One call's text so far. It lasts while its worker or a listener holds it.
 #[derive(Clone)]
 pub struct LiveText {
-    key: String,
+    run: RunId,
+    call: CallNo,
     text: Arc<Text>,
     changes: watch::Receiver<String>,
     relay: Option<Arc<dyn Relay>>,
@@ -48,8 +49,7 @@ impl LiveTexts {
             texts.insert((run, call), Arc::downgrade(&text));
             text
         });
-        let (key, changes) = (claim_key(run, call), text.subscribe());
-        LiveText { key, text, changes, relay: self.relay.clone() }
+        LiveText { run, call, changes: text.subscribe(), text, relay: self.relay.clone() }
     }
 }
 
@@ -66,8 +66,8 @@ impl LiveText {
             own.changed().await;
             let piece = own.since(sent);
             // A write that failed may have been made, so the same piece is sent again.
-            while let Err(error) = relay.add(&self.key, sent, &piece).await {
-                tracing::warn!(call = self.key, %error, "live text is held up");
+            while let Err(error) = relay.add(self.run, self.call, sent, &piece).await {
+                tracing::warn!(run = %self.run, %error, "live text is held up");
                 tokio::time::sleep(RELAY_PACE * 8).await;
             }
             sent += piece.len();
@@ -80,7 +80,7 @@ impl LiveText {
     pub async fn read(&mut self, known: usize) -> String {
         match &self.relay {
             // The commit has all the text, so a fault here only delays it.
-            Some(relay) => relay.since(&self.key, known).await.unwrap_or_default(),
+            Some(relay) => relay.since(self.run, self.call, known).await.unwrap_or_default(),
             None => self.since(known),
         }
     }

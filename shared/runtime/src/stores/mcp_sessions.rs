@@ -64,10 +64,14 @@ impl McpSessions {
     }
 
     pub async fn clear(&self, run: RunId) -> Result<(), Error> {
-        self.revise(run, Sessions::clear).await
+        self.0.delete(&key(run)).await
     }
 
     async fn revise<T>(&self, run: RunId, change: impl Fn(&mut Sessions) -> T) -> Result<T, Error> {
-        self.0.revise(&format!("mcp/{run}"), change).await
+        self.0.revise(&key(run), change).await
     }
+}
+
+fn key(run: RunId) -> String {
+    format!("mcp/{run}")
 }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod domains;
+mod forks;
 mod ledger;
 mod live_texts;
 mod mcp_sessions;
@@ -17,6 +18,7 @@ mod threads;
 pub use catalog::{Catalog, Entry, Record, Release};
 pub(crate) use domains::Route;
 pub use domains::queue_name;
+pub(crate) use forks::Forks;
 pub use ledger::Ledger;
 pub use live_texts::{LiveText, LiveTexts};
 pub(crate) use mcp_sessions::{KeptSession, McpSessions};

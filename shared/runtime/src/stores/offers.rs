@@ -1,10 +1,11 @@
 //! The tasks that wait for workers to poll for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use convoke_engine::Namespace;
-use convoke_engine::{CallNo, Millis, RunId, TaskId};
+use convoke_engine::{CallNo, Millis, Run, RunId, TaskId};
+use convoke_plan::TaskKind;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
@@ -63,6 +64,19 @@ impl Offers {
         is_tool_call: bool,
     ) -> Result<(), Error> {
         self.takers.note(queue, task, is_tool_call, self.clock.now()).await
+    }
+
+    /// A run may have had domains of its own, whose notes would stay for ever.
+    pub(crate) async fn forget_domains(&self, run: &Run) -> Result<(), Error> {
+        if run.start.task_to_domain.is_empty() {
+            return Ok(());
+        }
+        let offered = run.known_tasks().filter(|(_, task)| task.kind() == TaskKind::Simple);
+        for queue in BTreeSet::from_iter(offered.flat_map(|(it, _)| Route::of(run, it).queues())) {
+            self.takers.forget(&queue, run.id).await?;
+            self.domains.forget_if_idle(&queue, self.clock.now()).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn last_taken(&self, queue: &str) -> Result<Option<TaskId>, Error> {

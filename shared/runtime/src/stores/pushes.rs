@@ -88,7 +88,7 @@ impl PushConfigs {
     }
 
     pub(crate) async fn clear(&self, run: RunId) -> Result<(), Error> {
-        self.change(run, Vec::clear).await
+        Ok(self.documents.delete(&key(run)).await?)
     }
 
     /// Gives the version of the run's document, and the configurations in it.

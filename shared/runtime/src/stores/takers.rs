@@ -4,7 +4,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use convoke_engine::{Millis, TaskId};
+use convoke_engine::{Millis, RunId, TaskId};
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -40,6 +40,13 @@ impl Takers {
         let version = self.documents.get(&key(queue)).await?.map_or(0, |it| it.version);
         // A conflict means that another task has just been noted, which is as good.
         let _ = self.documents.put(&key(queue), version, encode(&task)?).await?;
+        Ok(())
+    }
+
+    pub async fn forget(&self, queue: &str, run: RunId) -> Result<(), Error> {
+        if self.last(queue).await?.is_some_and(|task| task.run == run) {
+            self.documents.delete(&key(queue)).await?;
+        }
         Ok(())
     }
 

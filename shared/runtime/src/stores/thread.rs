@@ -17,6 +17,8 @@ pub enum ThreadEvent {
     /// Where every copy of a message goes: to this question, or else into a turn of its own.
     /// `message` is the id that such a turn has.
     Routed { message: RunId, to: Option<Asker> },
+    /// This run's turn is erased, and so are the summaries that came after it.
+    Forgot { run: RunId },
     /// All before this is erased.
     Erased,
 }
@@ -50,10 +52,29 @@ impl Thread {
     }
 
     pub(super) fn add(&mut self, event: ThreadEvent, bytes: usize) {
+        if let ThreadEvent::Forgot { run } = event {
+            self.forget(run);
+        }
         self.events.push((Arc::new(event), bytes));
         if self.events().next_back() == Some(&ThreadEvent::Erased) {
             *self = Self { erased: self.commits(), events: Vec::new() };
         }
+    }
+
+    fn forget(&mut self, forgotten: RunId) {
+        let is_its = |event: &ThreadEvent| record(event).is_some_and(|(run, _)| run == forgotten);
+        for (event, _) in self.events.iter_mut().skip_while(|(event, _)| !is_its(event)) {
+            if let ThreadEvent::Left { run, attempt, record: Some(record) } = &**event {
+                let record = (*run != forgotten).then(|| record.without_compactions());
+                *event = Arc::new(ThreadEvent::Left { run: *run, attempt: *attempt, record });
+            }
+        }
+    }
+
+    /// Whether a turn has been erased since it had this many commits.
+    pub fn has_forgotten_since(&self, commits: u64) -> bool {
+        let mut later = self.events().skip(commits.saturating_sub(self.erased) as usize);
+        later.any(|event| matches!(event, ThreadEvent::Forgot { .. }))
     }
 
     pub fn events(&self) -> impl DoubleEndedIterator<Item = &ThreadEvent> {
@@ -73,7 +94,7 @@ impl Thread {
                     }
                 }
                 ThreadEvent::Left { run, .. } => line.retain(|(it, _)| *it != run),
-                ThreadEvent::Routed { .. } | ThreadEvent::Erased => {}
+                ThreadEvent::Routed { .. } | ThreadEvent::Forgot { .. } | ThreadEvent::Erased => {}
             }
         }
         line
@@ -136,7 +157,7 @@ fn step(event: &ThreadEvent) -> Option<(RunId, (u32, bool))> {
     match *event {
         ThreadEvent::Joined { run, attempt } => Some((run, (attempt, false))),
         ThreadEvent::Left { run, attempt, .. } => Some((run, (attempt, true))),
-        ThreadEvent::Routed { .. } | ThreadEvent::Erased => None,
+        ThreadEvent::Routed { .. } | ThreadEvent::Forgot { .. } | ThreadEvent::Erased => None,
     }
 }
 

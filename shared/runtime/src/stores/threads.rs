@@ -95,6 +95,23 @@ impl Threads {
         Ok(())
     }
 
+    /// Brings the stored commits into line with what the thread has forgotten. Safe to repeat.
+    pub(crate) async fn purge(&self, id: RunId, thread: &Thread) -> Result<(), Error> {
+        let stored = self.log.read(id, thread.erased).await?;
+        for ((body, event), seq) in stored.iter().zip(thread.events()).zip(thread.erased..) {
+            if matches!(event, ThreadEvent::Left { .. }) && !body.is_empty() {
+                let commit: Commit = decode(&format!("the log of thread {id}"), body)?;
+                // Only ever less, since another erasure may have come further than `thread` knows.
+                if encode(event)?.len() < encode(&commit.thread)?.len() {
+                    self.log
+                        .rewrite(id, seq, encode(&Commit { thread: event.clone(), ..commit })?)
+                        .await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Appends those of `events` that are not here yet. They are an export's, from commit number `from` on.
     pub async fn import(&self, id: RunId, from: u64, events: &[ThreadEvent]) -> Result<(), Error> {
         let mut thread = self.read(id).await?;

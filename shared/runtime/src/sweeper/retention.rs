@@ -10,8 +10,9 @@ use tokio::time::Instant;
 
 use crate::base::{Clock, Error};
 use crate::config::Settings;
+use crate::limits::Budgets;
 use crate::ports::Index;
-use crate::runs::Runs;
+use crate::runs::{Descent, Journal, Reach, Runs};
 use crate::stores::Ledger;
 
 const KEY: &str = "retention";
@@ -33,6 +34,7 @@ struct Pass {
 
 pub(crate) struct Retention {
     runs: Runs,
+    budgets: Budgets,
     ledger: Arc<Ledger>,
     index: Arc<dyn Index>,
     settings: Arc<Settings>,
@@ -42,12 +44,13 @@ pub(crate) struct Retention {
 impl Retention {
     pub fn new(
         runs: Runs,
+        budgets: Budgets,
         ledger: Arc<Ledger>,
         index: Arc<dyn Index>,
         settings: Arc<Settings>,
         clock: Clock,
     ) -> Self {
-        Self { runs, ledger, index, settings, clock }
+        Self { runs, budgets, ledger, index, settings, clock }
     }
 
     pub async fn apply(&self) -> Result<(), Error> {
@@ -89,26 +92,34 @@ impl Retention {
         deadline: Instant,
     ) -> Result<(), Error> {
         let is_old = |run: &Run| run.is_over() && run.updated < cutoff;
-        let look = |run: &Run, _: &_| is_old(run).then_some(run.start.is_successor);
-        let Some(is_successor) = self.runs.find(root, look).await?.flatten() else { return Ok(()) };
-        let walked = async {
-            if !is_successor && self.runs.origin(root).await?.is_some() {
-                return Ok(Vec::new());
-            }
-            self.runs.walk_without_successors(root, |run, _| is_old(run).then_some(run.id)).await
+        let look = |it: &Journal| {
+            (it.exists() && is_old(&it.run))
+                .then_some(it.run.start.origin.filter(|_| !it.run.start.is_successor))
         };
-        let tree: Option<Vec<RunId>> = match walked.await {
-            // The run has just been removed with the tree that it belongs to.
-            Err(Error::NotFound(_)) => None,
-            other => other?.into_iter().collect(),
-        };
-        for id in tree.into_iter().flatten() {
-            match self.runs.erase_if(id, |journal| is_old(&journal.run)).await {
+        let Some(origin) = self.runs.peek(root, look).await? else { return Ok(()) };
+        if let Some(origin) = origin
+            && self.runs.peek(origin.run, Journal::exists).await?
+        {
+            return Ok(());
+        }
+        let reach = Reach { started: true, ..Reach::AWAITED };
+        let Descent { levels, accounts } =
+            match self.runs.descent(root, reach, |it| is_old(&it.run)).await {
+                // The run has just been removed with the tree that it belongs to.
+                Err(Error::NotFound(_)) => return Ok(()),
+                other => other?,
+            };
+        if !levels.iter().flatten().all(|(_, is_old)| *is_old) {
+            return Ok(());
+        }
+        for (id, _) in levels.into_iter().flatten() {
+            match self.runs.erase_if(id, false, |journal| is_old(&journal.run)).await {
                 Ok(true) | Err(Error::NotFound(_)) if Instant::now() < deadline => {}
-                Ok(_) | Err(Error::NotFound(_)) => break,
+                // The conflict is with an open turn of its thread.
+                Ok(_) | Err(Error::NotFound(_) | Error::Conflict(_)) => return Ok(()),
                 Err(error) => return Err(error),
             }
         }
-        Ok(())
+        self.budgets.close(&accounts).await
     }
 }

@@ -19,6 +19,9 @@ impl Sight {
     pub fn output(self, run: &Run) -> Cow<'_, Value> {
         match self {
             Self::Answer if !has_returned(run) => Cow::Owned(last_answer(run)),
+            Self::Answer if is_sdk_agents(&run.output) => {
+                Cow::Owned(without_workings(&run.output, &[]))
+            }
             Self::Answer | Self::Whole => Cow::Borrowed(&run.output),
         }
     }
@@ -43,6 +46,7 @@ pub fn answer_text(run: &Run) -> String {
     let output = Sight::Answer.output(run);
     let chosen = output["_a2a_message"].as_str().or(output["content"].as_str());
     match (chosen, output.as_object()) {
+        (Some(""), Some(keys)) if keys.len() > 1 => output.to_string(),
         (Some(text), _) => text.to_owned(),
         (None, Some(keys)) if keys.is_empty() => String::new(),
         (None, Some(keys)) if keys.len() == 1 && keys.contains_key("content") => {
@@ -50,6 +54,11 @@ pub fn answer_text(run: &Run) -> String {
         }
         (None, _) => output.to_string(),
     }
+}
+
+/// Its `context` is what its functions share.
+fn is_sdk_agents(output: &Value) -> bool {
+    ["result", "content", "finishReason", "context"].iter().all(|key| output.get(key).is_some())
 }
 
 fn has_returned(run: &Run) -> bool {
@@ -119,6 +128,7 @@ fn without_workings(output: &Value, staffs: &[&Value]) -> Value {
         _ if has(&["status", "headers", "body"]) || has(&["statusCode", "headers", "body"]) => {
             without(&["headers"])
         }
+        _ if is_sdk_agents(output) => without(&["context"]),
         _ if has(&["results", "succeeded", "failed"]) => without(&["failed"]),
         Value::Object(_) => without(&[]),
         Value::Array(items) => items.iter().map(|it| without_workings(it, staffs)).collect(),

@@ -1,8 +1,10 @@
 //! What the index keeps of a run.
 
 use std::collections::BTreeSet;
+use std::io::Cursor;
 
 use convoke_engine::{Run, Usage};
+use serde::Serialize;
 
 use super::a2a;
 use super::asks::Asks;
@@ -40,8 +42,8 @@ pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
         started: run.created,
         updated: run.updated,
         ended: run.ended.unwrap_or(0),
-        input: clip(&run.start.input.to_string()),
-        output: clip(&run.output.to_string()),
+        input: clip(&json_prefix(&run.start.input)),
+        output: clip(&json_prefix(&run.output)),
         reason: run.reason.as_deref().map(clip),
         failed_refs: failed.into_iter().take(MOST_REFERENCES).collect(),
         client: client.cloned(),
@@ -51,4 +53,14 @@ pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
         costs: run.spending.iter().map(cost).collect(),
         labels,
     }
+}
+
+/// Enough of the value as JSON, without writing the rest.
+fn json_prefix(value: &impl Serialize) -> String {
+    let mut room = [0; 4 * SUMMARY_TEXT];
+    let mut written = Cursor::new(&mut room[..]);
+    // It fails once the room is full.
+    let _ = serde_json::to_writer(&mut written, value);
+    let length = written.position() as usize;
+    String::from_utf8_lossy(&room[..length]).into_owned()
 }

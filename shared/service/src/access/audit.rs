@@ -9,13 +9,18 @@ use convoke_runtime::base::{Clock, decode, encode};
 use convoke_runtime::ports::Documents;
 use convoke_runtime::stores::Ledger;
 use convoke_runtime::{Error, Identity, Runtime};
+use futures_util::future::try_join_all;
+use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 use uuid::Uuid;
 
 /// Lines in one document. The newest page is rewritten with each line, so it is kept small.
 const PAGE: usize = 16;
 const LONGEST_TEXT: usize = 1_000;
+const MASKED_AT_ONCE: usize = 32;
+const ERASED: &str = "[erased]";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
@@ -43,6 +48,44 @@ pub struct RequestId(Uuid);
 enum Line {
     Asked(RequestId, AuditEntry),
     Answered(RequestId, u16, Option<String>),
+}
+
+impl Line {
+    /// Nobody can take their own name out.
+    fn mask(&mut self, word: &str, eraser: &str) {
+        match self {
+            Self::Asked(_, entry) => {
+                if entry.actor == word && word != eraser {
+                    entry.actor = ERASED.to_owned();
+                }
+                // The method and `api` come first, and then what kind of thing it was about.
+                let segment = |(place, it)| match place > 2
+                    && percent_decode_str(it).decode_utf8_lossy() == word
+                {
+                    true => ERASED,
+                    false => it,
+                };
+                entry.request =
+                    Vec::from_iter(entry.request.split('/').enumerate().map(segment)).join("/");
+            }
+            Self::Answered(_, _, detail) => *detail = detail.as_deref().map(|it| without(it, word)),
+        }
+    }
+}
+
+/// It leaves the longer words and ids that only hold `word`.
+fn without(text: &str, word: &str) -> String {
+    let goes_on =
+        |next: Option<char>| next.is_some_and(|it| it.is_alphanumeric() || "-_".contains(it));
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(word) {
+        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        if !goes_on(before.chars().next_back()) && !goes_on(after.chars().next()) {
+            masked.extend([&text[copied..at], ERASED]);
+            copied = at + word.len();
+        }
+    }
+    masked + &text[copied..]
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -114,6 +157,31 @@ impl AuditLog {
                 self.documents.put(&format!("log/{key}/{}", full.page), 0, encode(&full)?).await?;
             filed = Some(full.page);
         }
+    }
+
+    /// Takes a word out of every line from page `from` on. Gives the next page if the time runs out.
+    pub(crate) async fn mask(
+        &self,
+        word: &str,
+        from: u64,
+        until: Instant,
+    ) -> Result<Option<u64>, Error> {
+        let key = format!("log/{}", self.caller.namespace.qualify("audit"));
+        let mask = |page: &mut Newest| {
+            page.lines.iter_mut().for_each(|line| line.mask(word, &self.caller.actor));
+            page.page
+        };
+        let mut pages = from..=self.ledger.revise(&key, mask).await?;
+        while !pages.is_empty() {
+            let keys = Vec::from_iter(
+                pages.by_ref().take(MASKED_AT_ONCE).map(|page| format!("{key}/{page}")),
+            );
+            try_join_all(keys.iter().map(|key| self.ledger.revise(key, mask))).await?;
+            if Instant::now() >= until {
+                return Ok(pages.next());
+            }
+        }
+        Ok(None)
     }
 
     /// The namespace's entries, newest first.

@@ -1,25 +1,16 @@
 //! Commands to a run that has started.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use convoke_engine::{Decision, Rerun, Run, RunId, Start, TaskId};
-use convoke_plan::Payment;
 use convoke_runtime::base::{Clock, check_label};
 use convoke_runtime::launch::{Launcher, Lineage};
-use convoke_runtime::runs::{Purpose, Runs, parent_notice};
+use convoke_runtime::runs::{Purpose, Runs};
 use convoke_runtime::stores::Catalog;
-use convoke_runtime::{Budget, Error, Identity, Orchestrator, Runtime, StartRequest};
+use convoke_runtime::{Budget, Error, Identity, Runtime, StartRequest};
 use serde_json::{Map, Value, json};
 
 use crate::access::{check_earlier_approvals, check_rerun, check_restart, check_skip};
-
-/// How long a removal waits for the run's children and remote tasks to be cancelled.
-const WINDING_DOWN: Duration = Duration::from_secs(10);
-/// How long it then waits for paid calls to end, and for those that it cuts off.
-const LAST_CALLS: Duration = Duration::from_secs(3);
-const CUTTING_OFF: Duration = Duration::from_secs(7);
-const REMOVED: &str = "the run was removed";
 
 pub struct Controls {
     caller: Arc<Identity>,
@@ -132,6 +123,7 @@ impl Controls {
                 children_may_stream,
                 version,
                 definition,
+                source,
                 release,
                 input,
                 variables,
@@ -144,6 +136,7 @@ impl Controls {
                 Start {
                     version,
                     definition,
+                    source,
                     release,
                     input,
                     variables,
@@ -155,7 +148,7 @@ impl Controls {
                 },
             )
         } else {
-            (Purpose::Restart(self.catalog.plan(&start.definition, &start.release).await?), start)
+            (Purpose::Restart(self.catalog.plan_of(&start).await?), start)
         };
         self.runs.transact(id, purpose, |decision| Ok(decision.restart(start.clone())?)).await?;
         self.runs.reopen_parents(id).await
@@ -204,55 +197,5 @@ impl Controls {
         Err(Error::Conflict(format!(
             "run {id} works for run {above}, which was cancelled or killed: retry run {above} instead"
         )))
-    }
-
-    /// Terminates the run if it is open, and erases it. A tombstone keeps its id from being reused.
-    pub async fn remove(&self, id: RunId) -> Result<(), Error> {
-        match self.wind_down(id).await {
-            // Its children and remote tasks go on where it was moved to.
-            Err(Error::Frozen(_)) => {}
-            other => other?,
-        }
-        let is_done = |run: &Run| run.is_over() && !run.awaits_bill(Payment::ByToken);
-        if self.runs.erase_if(id, |journal| journal.is_frozen || is_done(&journal.run)).await? {
-            return Ok(());
-        }
-        Err(Error::Conflict(format!("run {id} still has work under way: try again shortly")))
-    }
-
-    async fn wind_down(&self, id: RunId) -> Result<(), Error> {
-        self.runs
-            .command(id, |decision| {
-                // A run that has completed refuses this, which is fine.
-                let _ = decision.terminate(Some(REMOVED.to_owned()));
-                decision.drop_notices();
-                Ok(())
-            })
-            .await?;
-        self.runs.wait(id, WINDING_DOWN, Run::is_over).await?;
-        self.collect_bills(id).await?;
-        let if_over = |run: &Run| parent_notice(run, None).filter(|_| run.is_over());
-        if let Some((parent, signal)) = self.runs.read(id, |run, _| if_over(run)).await? {
-            Orchestrator::new(self.runs.clone()).orchestrate(parent, vec![signal]).await?;
-        }
-        Ok(())
-    }
-
-    /// What a call in flight costs must reach the totals. A slow model's is cut off, and so is in doubt.
-    async fn collect_bills(&self, id: RunId) -> Result<(), Error> {
-        let models_are_billed = |run: &Run| !run.awaits_bill(Payment::ByToken);
-        let all_are = |run: &Run| models_are_billed(run) && !run.awaits_bill(Payment::ByCall);
-        if self.runs.wait(id, LAST_CALLS, all_are).await? {
-            return Ok(());
-        }
-        let cut_off = |decision: &mut Decision| {
-            if !models_are_billed(decision.run()) {
-                let _ = decision.kill(Some(REMOVED));
-                decision.drop_notices();
-            }
-            Ok(())
-        };
-        self.runs.command(id, cut_off).await?;
-        self.runs.wait(id, CUTTING_OFF, models_are_billed).await.map(drop)
     }
 }

@@ -117,7 +117,7 @@ impl Forks {
             let Launch { plan, start, .. } = self.launcher.prepare(&asked, lineage).await?;
             (plan, start)
         } else {
-            let plan = self.catalog.plan(&old.definition, &old.release).await?;
+            let plan = self.catalog.plan_of(&old).await?;
             self.budgets.check_prices(&plan, &inheritance.context.namespace)?;
             let input = self.launcher.checked_input(&plan, input)?;
             (plan, Start { input, inheritance, ..old.clone() })
@@ -145,6 +145,7 @@ impl Forks {
             cost_labels: self.settings.config.cost.labels.clone(),
             ..start
         };
+        self.runs.note_fork(id, fork).await?;
         self.launcher
             .launch(fork, &Launch { plan, start, kept, cancel_reason: None }, keyed.is_none(), None)
             .await?;

@@ -1,22 +1,20 @@
 //! Reading and erasing a caller's threads.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use convoke_engine::{Run, RunId, ThreadName, TurnRecord};
-use convoke_plan::{Plan, TaskKind};
-use convoke_runtime::runs::Runs;
+use convoke_plan::Plan;
+use convoke_runtime::runs::{Reach, Runs};
 use convoke_runtime::stores::Thread;
 use convoke_runtime::views::{Sight, a2a, message_text, turn_record};
 use convoke_runtime::{Error, Identity, Runtime, Scope};
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Controls;
-
-const ERASED_AT_ONCE: usize = 16;
+use super::erasure::{AT_ONCE, unless_gone};
+use super::{Controls, Erasures};
 
 /// Whose thread is meant, if not the caller's own. That needs the scope admin.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -47,12 +45,18 @@ pub struct Threads {
     caller: Arc<Identity>,
     runs: Runs,
     controls: Controls,
+    erasures: Erasures,
 }
 
 impl Threads {
     pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
         let (runs, controls) = (runtime.runs(&caller.namespace), Controls::new(runtime, caller));
-        Self { caller: Arc::clone(caller), runs, controls }
+        Self {
+            caller: Arc::clone(caller),
+            runs,
+            controls,
+            erasures: Erasures::new(runtime, caller),
+        }
     }
 
     /// With the turns that are open, as far as they have come.
@@ -78,7 +82,7 @@ impl Threads {
         Ok(ThreadView { messages })
     }
 
-    /// Erases its runs and all that they waited for. The thread goes with the last of them.
+    /// Erases its runs, all that they waited for, and their forks. The thread goes with the last of them.
     pub async fn erase(&self, flow: &str, name: &str, owner: Owner) -> Result<(), Error> {
         let thread = self.find(flow, name, owner).await?;
         // The last first, so that none begins when the one before it ends.
@@ -88,31 +92,10 @@ impl Threads {
                 _ => {}
             }
         }
-        for group in thread.runs().chunks(ERASED_AT_ONCE) {
-            try_join_all(group.iter().map(|&run| self.erase_tree(run))).await?;
-        }
-        Ok(())
-    }
-
-    /// From the bottom up, so that an interruption leaves the rest to be found again.
-    async fn erase_tree(&self, root: RunId) -> Result<(), Error> {
-        let look = |run: &Run, _: &Plan| {
-            let starts = run.tasks.iter().filter(|task| task.kind() == TaskKind::StartWorkflow);
-            let detached = Vec::from_iter(starts.filter_map(|task| run.possible_child(task)));
-            (run.id, run.start.origin.map(|origin| origin.run), detached)
-        };
-        let tree = unless_gone(self.runs.walk(root, false, look).await)?;
-        let (mut kept, mut doomed) = (HashSet::new(), Vec::new());
-        for (run, parent, detached) in tree {
-            if kept.contains(&run) || parent.is_some_and(|parent| kept.contains(&parent)) {
-                kept.insert(run);
-            } else {
-                kept.extend(detached);
-                doomed.push(run);
-            }
-        }
-        for run in doomed.into_iter().rev() {
-            unless_gone(self.controls.remove(run).await)?;
+        let reach = Reach { forks: true, ..Reach::AWAITED };
+        for group in thread.runs().chunks(AT_ONCE) {
+            let all = join_all(group.iter().map(|&run| self.erasures.erase_tree(run, reach, true)));
+            all.await.into_iter().try_for_each(|erased| unless_gone(erased).map(drop))?;
         }
         Ok(())
     }
@@ -155,11 +138,4 @@ fn messages_of(run: RunId, record: &TurnRecord) -> impl Iterator<Item = ThreadMe
         content: message["content"].clone(),
         run: run.to_string(),
     })
-}
-
-fn unless_gone<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
-    match result {
-        Err(Error::NotFound(_)) => Ok(T::default()),
-        other => other,
-    }
 }

@@ -59,12 +59,15 @@ impl ToolCalls {
         &self,
         tool: &Tool,
         arguments: Map<String, Value>,
-        key: Option<&str>,
+        key: Option<&Value>,
         traceparent: Option<String>,
     ) -> Result<RunId, Error> {
         let client = self.caller.stored_name();
-        let idempotency_key =
-            key.map(|key| hash(json!([client, key, arguments]).to_string().as_bytes()));
+        let idempotency_key = key.map(|key| {
+            let mut call = json!([client, key, arguments]);
+            call.sort_all_objects();
+            hash(call.to_string().as_bytes())
+        });
         let request = StartRequest { idempotency_key, traceparent, ..tool.request(arguments)? };
         self.starts
             .start_from(&request, Lineage { client: Some(client), ..Lineage::default() })

@@ -53,16 +53,13 @@ impl Agents {
     /// The version of an agent that runs `task`, served or not, so that a delegation of this
     /// deployment still gets its answer after the agent was unregistered or its run was moved.
     pub async fn agent_of_task(&self, name: &str, task: &str) -> Result<Agent, Error> {
-        let version = |run: &Run, _: &Plan| {
-            (run.start.name == name)
-                .then(|| (run.start.definition.clone(), run.start.release.clone()))
-        };
+        let version = |run: &Run, _: &Plan| (run.start.name == name).then(|| run.start.clone());
         let found = match task.parse() {
             Ok(id) => self.runs.find(id, version).await?.flatten(),
             Err(_) => None,
         };
-        let Some((hash, release)) = found else { return self.agent(name).await };
-        Ok(Agent::of(self.catalog.plan(&hash, &release).await?).map_err(Problems::from)?)
+        let Some(start) = found else { return self.agent(name).await };
+        Ok(Agent::of(self.catalog.plan_of(&start).await?).map_err(Problems::from)?)
     }
 
     /// The workflows that opt in to MCP, and whose names are wanted.

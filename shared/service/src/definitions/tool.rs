@@ -47,7 +47,9 @@ impl Tool {
         schema["type"] = "object".into();
         if written.is_none() {
             let keys = self.plan.input_keys();
-            let others = keys.iter().filter(|key| !self.is_text(key) && !key.starts_with("_a2a_"));
+            let others = keys.iter().filter(|key| {
+                !self.plan.is_sdk_agent && !self.is_text(key) && !key.starts_with("_a2a_")
+            });
             schema["properties"] = others.map(|key| (key, json!({}))).collect();
             if keys.iter().any(|key| self.is_text(key)) {
                 schema["properties"]["message"] =

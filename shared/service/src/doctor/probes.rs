@@ -13,7 +13,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Health};
-use crate::control::Controls;
+use crate::control::{Controls, Erasures};
 
 const MOST_MODELS: usize = 20;
 /// It leaves room for a model that thinks first.
@@ -26,6 +26,7 @@ pub(super) struct Probes {
     catalog: Arc<Catalog>,
     settings: Arc<Settings>,
     controls: Controls,
+    erasures: Erasures,
     is_scripted: bool,
 }
 
@@ -44,6 +45,7 @@ impl Probes {
             catalog: runtime.catalog(),
             settings: runtime.settings(),
             controls: Controls::new(runtime, caller),
+            erasures: Erasures::new(runtime, caller),
             is_scripted: runtime.is_scripted(),
         }
     }
@@ -151,12 +153,8 @@ impl Probes {
             (RunStatus::Completed, _) => Ok(()),
             (_, task) => Err(task.map_or("it did not begin", |task| task.why()).to_owned()),
         };
-        let children = |run: &Run| Vec::from_iter(run.tasks.iter().filter_map(|task| task.child()));
-        let (verdict, children) =
-            self.runs.read(id, |run, _| (verdict(run), children(run))).await?;
-        for run in [id].into_iter().chain(children) {
-            self.controls.remove(run).await?;
-        }
+        let verdict = self.runs.read(id, |run, _| verdict(run)).await?;
+        self.erasures.remove(id).await?;
         Ok(verdict)
     }
 }

@@ -91,7 +91,7 @@ async fn a_removed_run_leaves_only_a_tombstone_which_still_holds_its_key() {
             .await;
     let id = world.start("w", "k").await;
     world.processes[1].session.reader().read(id, |_, _| ()).await.unwrap();
-    world.processes[0].session.controls().remove(id).await.unwrap();
+    world.processes[0].session.erasures().remove(id).await.unwrap();
     assert_eq!(world.start("w", "k").await, id);
     assert!(matches!(
         world.processes[1].session.reader().read(id, |_, _| ()).await,

@@ -160,7 +160,7 @@ impl Control {
                 process.session.controls().rerun(run, *from, None, None, None).await
             }
             Self::Skip(reference) => process.session.controls().skip(run, reference, None).await,
-            Self::Remove => process.session.controls().remove(run).await,
+            Self::Remove => process.session.erasures().remove(run).await,
         }
     }
 }

@@ -155,10 +155,27 @@ impl Log for Memory {
         .await
     }
 
-    async fn read(&self, run: RunId, from: u64) -> PortResult<Vec<Vec<u8>>> {
+    async fn read_page(&self, run: RunId, from: u64, most_bytes: usize) -> PortResult<LogPage> {
         self.stalls.pass(Read::Log(run)).await;
         self.call(|state| {
-            state.logs.get(&run).map_or(Vec::new(), |log| log[from as usize..].to_vec())
+            let rest = state.logs.get(&run).map_or(&[][..], |log| &log[from as usize..]);
+            let mut bytes = 0;
+            let fitting = rest.iter().take_while(|body| {
+                bytes += body.len();
+                bytes - body.len() < most_bytes
+            });
+            let bodies = Vec::from_iter(fitting.cloned());
+            LogPage { has_more: bodies.len() < rest.len(), bodies }
+        })
+        .await
+    }
+
+    async fn rewrite(&self, run: RunId, seq: u64, body: Vec<u8>) -> PortResult<()> {
+        self.call(|state| {
+            let stored = &mut state.logs.entry(run).or_default()[seq as usize];
+            if !stored.is_empty() {
+                *stored = body;
+            }
         })
         .await
     }
@@ -280,6 +297,10 @@ impl Documents for Memory {
         })
         .await
     }
+
+    async fn delete(&self, key: &str) -> PortResult<()> {
+        self.call(|state| drop(state.documents.remove(key))).await
+    }
 }
 
 #[async_trait]
@@ -360,6 +381,13 @@ impl Index for Memory {
 
     async fn totals(&self, _: &str, _: RangeInclusive<u64>) -> PortResult<Vec<Cost>> {
         Ok(self.state().totals.clone())
+    }
+
+    async fn drop_label(&self, _: &str, key: &str, value: &str) -> PortResult<()> {
+        let bare = |cost: &mut Cost| {
+            *cost = cost.clone().without_label(key, value).unwrap_or(cost.clone())
+        };
+        self.call(|state| state.totals.iter_mut().for_each(bare)).await
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {

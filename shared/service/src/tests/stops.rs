@@ -134,7 +134,7 @@ async fn an_own_agent_that_cannot_go_on_is_started_afresh() {
     world.play(1000).await;
     world.session().controls().cancel(id, None).await.unwrap();
     world.play(1000).await;
-    world.session().controls().remove(named(&world, "leaf").await.id).await.unwrap();
+    world.session().erasures().remove(named(&world, "leaf").await.id).await.unwrap();
     world.session().controls().retry(id, false).await.unwrap();
     world.finish().await;
     assert_eq!((world.run(id).await.status, calls(&world)), (RunStatus::Completed, 3));

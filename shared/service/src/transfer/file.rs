@@ -80,9 +80,10 @@ pub fn check_export_format(found: u32) -> Result<(), Error> {
     )))
 }
 
-/// The hashes of a run's definition and release.
+/// The hashes of a run's release, and of its definition unless it holds that itself.
 pub fn pins(run: &Run) -> impl Iterator<Item = &str> {
-    [run.start.definition.as_str(), &run.start.release].into_iter().filter(|it| !it.is_empty())
+    let definition = run.start.source.is_none().then_some(run.start.definition.as_str());
+    definition.into_iter().chain([run.start.release.as_str()]).filter(|it| !it.is_empty())
 }
 
 /// The hashes of the definitions in a release.

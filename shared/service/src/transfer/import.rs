@@ -75,14 +75,19 @@ impl Imports {
     pub async fn import_part(&self, part: &Part) -> Result<String, Error> {
         let body = from_base64(&part.data)?;
         let id = hash(&body);
-        self.replace_part(&id, body).await.map(|()| id)
+        let (documents, key) = (&self.documents, self.part_key(&id));
+        // Release 0.1.0 left an empty one.
+        let version = documents.get(&key).await?.map_or(0, |it| it.version);
+        // A conflict means that another import of the same entry is under way.
+        let _ = documents.put(&key, version, body).await?;
+        Ok(id)
     }
 
     pub async fn import(&self, import: &Import) -> Result<Imported, Error> {
         let imported = self.import_entry(import).await;
         if imported.as_ref().map_or_else(Error::is_refusal, |done| *done != Imported::Partly) {
             for part in &import.parts {
-                self.replace_part(part, Vec::new()).await?;
+                self.documents.delete(&self.part_key(part)).await?;
             }
         }
         imported
@@ -90,16 +95,6 @@ impl Imports {
 
     fn part_key(&self, id: &str) -> String {
         format!("part/{}", hash(self.caller.namespace.qualify(id).as_bytes()))
-    }
-
-    async fn replace_part(&self, id: &str, body: Vec<u8>) -> Result<(), Error> {
-        let (documents, key) = (&self.documents, self.part_key(id));
-        let (version, old) = documents.get(&key).await?.map(|it| (it.version, it.body)).unzip();
-        if old.unwrap_or_default() != body {
-            // A conflict means that another import of the same entry is under way.
-            let _ = documents.put(&key, version.unwrap_or(0), body).await?;
-        }
-        Ok(())
     }
 
     async fn import_entry(&self, import: &Import) -> Result<Imported, Error> {
@@ -149,6 +144,9 @@ impl Imports {
             Imported::Stored => {}
             other => return Ok(other),
         }
+        if let Some(original) = run.start.forked_from {
+            self.runs.note_fork(original.run, id).await?;
+        }
         self.import_outcomes(entry).await?;
         self.import_balances(entry).await.map(|()| Imported::Stored)
     }
@@ -174,7 +172,7 @@ impl Imports {
     }
 
     async fn check_pins(&self, run: &Run) -> Result<(), Error> {
-        self.catalog.plan_of(run).await?;
+        self.catalog.plan_of(&run.start).await?;
         if !run.is_over() {
             for hash in self.catalog.release(&run.start.release).await?.definitions() {
                 self.catalog.fetch::<serde::de::IgnoredAny>(hash).await?;

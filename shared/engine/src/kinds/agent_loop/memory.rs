@@ -36,6 +36,11 @@ impl Run {
         messages.iter().map(|(_, message)| Entry::Given(Cow::Borrowed(message)))
     }
 
+    /// Whether it counts on the places of the messages that it remembers.
+    pub fn has_compacted(&self) -> bool {
+        self.tasks.iter().any(|it| it.asks_model() && Window::of(it) != Window::default())
+    }
+
     /// What later turns' models get in place of the caller's message, if they are not to get that. One
     /// that a hook or a provider refused would have them refused too.
     pub fn message_to_remember(&self, plan: &Plan) -> Option<String> {

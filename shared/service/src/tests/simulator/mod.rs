@@ -105,7 +105,7 @@ fn whatever_befell_a_run_it_replays_under_its_own_definition() {
             (scenario.world.process().runtime.catalog(), &*scenario.world.memory);
         let settings = Settings::default();
         for run in scenario.world.runs().await {
-            let plan = catalog.plan_of(&run).await.unwrap();
+            let plan = catalog.plan_of(&run.start).await.unwrap();
             let found = crate::replay::replay(&run, &plan, &plan, memory, &settings);
             if let Some(divergence) = found.await {
                 let tasks =

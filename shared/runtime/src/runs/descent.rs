@@ -1,0 +1,162 @@
+//! The runs that come from one, and so hold its data and are erased with it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use convoke_engine::{AccountId, Run, RunId};
+use convoke_plan::TaskKind;
+use futures_util::future::try_join_all;
+
+use super::Runs;
+use super::journal::Journal;
+use crate::base::Error;
+
+const READ_AT_ONCE: usize = 16;
+
+/// Which runs count, besides those that a run waits for.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// Those of START_WORKFLOW, other than a successor.
+    pub started: bool,
+    /// Successors and failure workflows.
+    pub sequels: bool,
+    pub forks: bool,
+}
+
+impl Reach {
+    pub const AWAITED: Self = Self { started: false, sequels: false, forks: false };
+    pub const ALL: Self = Self { started: true, sequels: true, forks: true };
+}
+
+pub struct Descent<T> {
+    /// The root alone, then its children, and so on.
+    pub levels: Vec<Vec<(RunId, T)>>,
+    /// The budgets that these runs set, and that no other run may be under.
+    pub accounts: Vec<AccountId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Awaited,
+    Started,
+    Failure,
+    Fork,
+}
+
+/// A run that another names.
+enum Found<T> {
+    /// It was never started, or by some other run.
+    Stranger,
+    /// Runs that it started may live on.
+    Erased,
+    Outside(Vec<AccountId>),
+    Inside {
+        seen: T,
+        accounts: Vec<AccountId>,
+    },
+}
+
+fn accounts_of(run: &Run) -> Vec<AccountId> {
+    run.inheritance.accounts.iter().map(|account| account.id.clone()).collect()
+}
+
+impl Runs {
+    /// Call it before the fork starts.
+    pub async fn note_fork(&self, original: RunId, fork: RunId) -> Result<(), Error> {
+        if self.peek(original, |it| !it.is_removed).await? {
+            self.shared.forks.add(original, fork).await?;
+        }
+        Ok(())
+    }
+
+    /// It needs no plan, so a run whose definition is unreadable is found too.
+    pub async fn descent<T>(
+        &self,
+        root: RunId,
+        reach: Reach,
+        look: impl Fn(&Journal) -> T,
+    ) -> Result<Descent<T>, Error> {
+        let of_root = |it: &Journal| self.visible(it).map(|run| (look(it), accounts_of(run)));
+        let (first, accounts) = self.peek(root, of_root).await??;
+        let (mut levels, mut seen) = (vec![vec![(root, first)]], HashSet::from([root]));
+        let (mut set, mut in_use) = (BTreeSet::from_iter(accounts.clone()), BTreeSet::new());
+        let mut parents = vec![(root, accounts)];
+        while !parents.is_empty() {
+            let (mut level, mut next) = (Vec::new(), Vec::new());
+            for (parent, above) in parents {
+                let mut links = self.links(parent, reach).await?;
+                let mut named = HashSet::new();
+                links.retain(|(id, _)| !seen.contains(id) && named.insert(*id));
+                for group in links.chunks(READ_AT_ONCE) {
+                    let follow = |&(id, link)| self.follow(parent, id, link, reach, &look);
+                    let found = try_join_all(Vec::from_iter(group.iter().map(follow))).await?;
+                    for (&(id, link), found) in group.iter().zip(found) {
+                        match found {
+                            Found::Erased if link != Link::Awaited => in_use.extend(above.clone()),
+                            Found::Stranger | Found::Erased => {}
+                            Found::Outside(accounts) => in_use.extend(accounts),
+                            Found::Inside { seen: sight, accounts } => {
+                                seen.insert(id);
+                                set.extend(accounts.clone());
+                                level.push((id, sight));
+                                next.push((id, accounts));
+                            }
+                        }
+                    }
+                }
+            }
+            levels.extend(Some(level).filter(|it| !it.is_empty()));
+            parents = next;
+        }
+        let members = HashSet::<_>::from_iter(levels.iter().flatten().map(|(id, _)| *id));
+        let is_ours = |account: &&AccountId| account.run().is_some_and(|it| members.contains(&it));
+        Ok(Descent { accounts: set.difference(&in_use).filter(is_ours).cloned().collect(), levels })
+    }
+
+    async fn links(&self, id: RunId, reach: Reach) -> Result<Vec<(RunId, Link)>, Error> {
+        let look = |Journal { run, .. }: &Journal| {
+            let children = run.tasks.iter().filter_map(|task| {
+                let is_started = task.kind() == TaskKind::StartWorkflow;
+                Some((
+                    run.possible_child(task)?,
+                    if is_started { Link::Started } else { Link::Awaited },
+                ))
+            });
+            Vec::from_iter(children.chain(run.failure_runs().map(|id| (id, Link::Failure))))
+        };
+        let mut links = self.peek(id, look).await?;
+        if reach.forks {
+            links.extend(self.shared.forks.of(id).await?.into_iter().map(|id| (id, Link::Fork)));
+        }
+        Ok(links)
+    }
+
+    async fn follow<T>(
+        &self,
+        parent: RunId,
+        id: RunId,
+        link: Link,
+        reach: Reach,
+        look: &impl Fn(&Journal) -> T,
+    ) -> Result<Found<T>, Error> {
+        let find = |journal: &Journal| {
+            let Ok(run) = self.visible(journal) else {
+                return if journal.is_removed { Found::Erased } else { Found::Stranger };
+            };
+            let (source, counts) = match link {
+                Link::Awaited => (run.start.origin.map(|it| it.run), true),
+                Link::Started if run.start.is_successor => {
+                    (run.start.origin.map(|it| it.run), reach.sequels)
+                }
+                Link::Started => (run.start.origin.map(|it| it.run), reach.started),
+                Link::Failure => (Some(parent), reach.sequels),
+                Link::Fork => (run.start.forked_from.map(|it| it.run), true),
+            };
+            match (source == Some(parent), counts) {
+                (false, _) => Found::Stranger,
+                (true, false) => Found::Outside(accounts_of(run)),
+                (true, true) => Found::Inside { seen: look(journal), accounts: accounts_of(run) },
+            }
+        };
+        self.peek(id, find).await
+    }
+}
