@@ -7,12 +7,13 @@ usage() {
   cat <<'TEXT'
 usage: bench/run.sh [ENGINE... | growth | limits | aws]
 
-  ENGINE...  the same work on each of direct, restate, temporal and convoke; by default, restate and convoke
+  ENGINE...  the same work on each of direct, restate, dbos, temporal and convoke; by default, restate and convoke.
+             It gives the median of 5 rounds, or of $ROUNDS
   growth     how Convoke's cost grows with the size of a run and the number of runs
   limits     a budget's CPU, the memory of 10,000 calls at once, fan-outs, a rehearsal, and streams
   aws        the AWS requests of one run on LocalStack, and their price
 
-It needs Linux, Node.js 20, unshare and ip; for Temporal, also micromamba. Use an idle machine.
+It needs Linux, Node.js 20, unshare and ip; for DBOS and Temporal, also micromamba. Use an idle machine.
 Peers and data go in ${XDG_CACHE_HOME:-~/.cache}/convoke/bench. CONVOKE_BIN names a build to measure.
 TEXT
 }
@@ -48,6 +49,9 @@ cp "$here/package.json" "$BENCH_PEERS"
 if [[ " $* " = *" temporal "* ]] && [ ! -x "$BENCH_PEERS/temporal/bin/temporal" ]; then
   micromamba create -y -q -p "$BENCH_PEERS/temporal" --override-channels -c conda-forge temporalio-cli=1.7.0
 fi
+if [[ " $* " = *" dbos "* ]] && [ ! -x "$BENCH_PEERS/postgres/bin/postgres" ]; then
+  micromamba create -y -q -p "$BENCH_PEERS/postgres" --override-channels -c conda-forge postgresql=18.6
+fi
 
 # The sources run from a copy, where Node finds the installed packages.
 work=$(mktemp -d "$BENCH_PEERS/run.XXXXXX")
@@ -56,7 +60,9 @@ status=0
 if [ "$1" = growth ]; then
   isolated "$work/growth.mjs" "$work/out" || status=1
 else
-  for engine; do isolated "$work/driver.mjs" "$engine" "$work/out/$engine" || status=1; done
+  for round in $(seq "${ROUNDS:-5}"); do
+    for engine; do isolated "$work/driver.mjs" "$engine" "$work/out/$round/$engine" || status=1; done
+  done
   node "$work/report.mjs" "$work/out" "$@"
 fi
 if [ $status = 0 ]; then rm -rf "$work"; else echo "run.sh: it failed; the logs are under $work/out" >&2; fi
