@@ -193,6 +193,7 @@ if $wants_limits; then
   PYTHONPATH=tests "$cache/tests/bin/python" bench/limits.py
   PYTHONPATH=tests "$cache/tests/bin/python" bench/flows.py
   PYTHONPATH=tests "$cache/tests/bin/python" bench/streams.py
+  PYTHONPATH=tests "$cache/tests/bin/python" bench/sizes.py
   exit
 fi
 

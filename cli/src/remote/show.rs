@@ -60,7 +60,7 @@ fn facts(run: &Run) -> Vec<String> {
         field("under", start.origin),
         field("fork of", start.forked_from),
         field("trace", start.trace.map(|trace| format!("{:032x}", trace.id))),
-        field("input", Some(&start.input)),
+        field("input", Some(&*start.input)),
     ];
     std::iter::once(line::title(run)).chain(fields.into_iter().flatten()).collect()
 }

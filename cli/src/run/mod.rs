@@ -60,7 +60,7 @@ pub fn run(args: &RunArgs) -> Result<(), Stop> {
     let input = project.input(workflow, args.input.as_deref())?;
     let context = object("--context", args.context.as_deref())?;
     let (name, context) = (workflow.checked.name.clone(), context.unwrap_or_default());
-    let request = StartRequest { name, input, context, ..Default::default() };
+    let request = StartRequest { name, input: input.into(), context, ..Default::default() };
     let isolation = args.isolation.apply(&project, &mut settings)?;
     let data_dir = temporary_data_dir()?;
     block_on(async {

@@ -52,7 +52,7 @@ impl Tree<'_> {
     /// What the model calls from its first difference on had cost. `None` if nothing differs.
     fn tail(&self) -> Option<Usage> {
         let from = self.0.iter().filter_map(|it| Some(it.divergence.as_ref()?.at)).min()?;
-        let tasks = self.0.iter().flat_map(|it| &it.run.tasks);
+        let tasks = self.0.iter().flat_map(|it| it.run.tasks.iter());
         let later = tasks.filter(|task| is_model_call(task) && task.scheduled >= from);
         Some(later.filter_map(|task| task.usage).fold(Usage::default(), Usage::plus))
     }

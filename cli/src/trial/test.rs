@@ -97,7 +97,7 @@ fn faults_of(
     let stubs = Arc::new(Stubs::new(stubs.collect(), true));
     settings.stand_in = Some(stubs.clone());
     let (input, context) = (case.input.clone(), case.context.clone());
-    let request = StartRequest { name, input, context, ..StartRequest::default() };
+    let request = StartRequest { name, input: input.into(), context, ..StartRequest::default() };
     let start = async |session: &Session| session.starts().start(&request).await;
     let replies = case.replies.clone().unwrap_or_else(|| script.replies.clone());
     let approver = |run: &Run, _: &Plan, task| choose(case, run, task);

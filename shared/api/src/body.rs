@@ -69,6 +69,12 @@ pub(crate) struct Object<T>(pub T);
 
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Body for Object<T> {
     fn read(bytes: Bytes) -> Answer<Self> {
+        // Reading it directly builds no tree of values. The rest is for the other forms, and for errors.
+        if bytes.trim_ascii_start().starts_with(b"{")
+            && let Ok(read) = serde_json::from_slice(&bytes)
+        {
+            return Ok(Self(read));
+        }
         let written = match parse(&bytes)? {
             Value::Null => json!({}),
             object @ Value::Object(_) => object,

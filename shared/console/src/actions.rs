@@ -22,7 +22,7 @@ pub(crate) async fn start(visit: &Visit) -> Answer<Response> {
     let request = StartRequest {
         name: form.text("name").unwrap_or_default(),
         version: form.number("version")?,
-        input: object(visit, "input")?.unwrap_or_default(),
+        input: object(visit, "input")?.unwrap_or_default().into(),
         correlation_id: form.text("correlation"),
         idempotency_key: key_of(visit, &["version", "input", "correlation"]),
         ..StartRequest::default()

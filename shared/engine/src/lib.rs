@@ -37,8 +37,8 @@ pub use kinds::{Draft, as_count, text_input};
 pub use log::{Event, upgrade_format_1};
 pub use policy::{Answer, Approver};
 pub use state::{
-    Account, AccountId, DAY, Delegation, Exchange, Hold, Inheritance, Intent, Json, KeptResults,
-    Listener, LogLine, McpUse, Memory, Order, OwnRules, PendingCall, QUESTION, Question,
-    QuestionId, Raise, Recalled, Recipient, Role, Ruling, Run, RunContext, Stance, Start, Task,
-    ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict, failure_run_id,
+    Account, AccountId, DAY, Delegation, Exchange, Hold, Inheritance, Input, Intent, Json,
+    KeptResults, Listener, LogLine, McpUse, Memory, Order, OwnRules, PendingCall, QUESTION,
+    Question, QuestionId, Raise, Recalled, Recipient, Role, Ruling, Run, RunContext, Stance, Start,
+    Task, ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict, failure_run_id,
 };

@@ -74,6 +74,19 @@ impl Limits {
         check_data(what, value, self.payload_bytes, PAYLOAD)
     }
 
+    /// As `check_payload`, for JSON that has not been parsed.
+    pub fn check_payload_text(&self, what: &str, json: &str) -> Result<(), String> {
+        let mut depths = punctuation(json.as_bytes()).scan(0, |depth, byte| {
+            *depth += usize::from(b"[{".contains(&byte));
+            *depth -= usize::from(b"]}".contains(&byte));
+            Some(*depth)
+        });
+        if depths.any(|depth| depth > DEEPEST_DATA) {
+            return Err(too_deep(what));
+        }
+        check(what, json.len(), self.payload_bytes, "bytes", PAYLOAD)
+    }
+
     pub fn check_variables(&self, variables: &Value) -> Result<(), String> {
         check_data("the set of variables", variables, self.variables_bytes, VARIABLES).map(drop)
     }
@@ -113,10 +126,12 @@ fn check(what: &str, amount: usize, limit: usize, unit: &str, name: &str) -> Res
     Err(format!("{what} is over the limit of {limit} {unit}; reduce it or raise {name}"))
 }
 
+fn too_deep(what: &str) -> String {
+    format!("{what} is over the limit of {DEEPEST_DATA} levels of nesting; flatten it")
+}
+
 fn check_data(what: &str, value: &Value, limit: usize, name: &str) -> Result<usize, String> {
-    let bytes = weigh(value, DEEPEST_DATA).ok_or_else(|| {
-        format!("{what} is over the limit of {DEEPEST_DATA} levels of nesting; flatten it")
-    })?;
+    let bytes = weigh(value, DEEPEST_DATA).ok_or_else(|| too_deep(what))?;
     check(what, bytes, limit, "bytes", name).map(|()| bytes)
 }
 
@@ -141,12 +156,17 @@ fn count_values(text: &[u8], most: usize) -> usize {
     if !matches!(text.trim_ascii_start().first(), Some(b'[' | b'{')) {
         return 0;
     }
-    let (mut values, mut bytes) = (0, text.iter());
-    while let Some(byte) = bytes.next().filter(|_| values <= most) {
-        values += usize::from(matches!(byte, b'[' | b'{' | b','));
-        while *byte == b'"' && bytes.find(|it| matches!(it, b'"' | b'\\')) == Some(&b'\\') {
+    punctuation(text).filter(|byte| b"[{,".contains(byte)).take(most.saturating_add(1)).count()
+}
+
+/// The bytes of JSON that are not inside a string.
+fn punctuation(text: &[u8]) -> impl Iterator<Item = u8> {
+    let mut bytes = text.iter().copied();
+    std::iter::from_fn(move || {
+        let byte = bytes.next()?;
+        while byte == b'"' && bytes.find(|it| matches!(it, b'"' | b'\\')) == Some(b'\\') {
             bytes.next();
         }
-    }
-    values
+        Some(byte)
+    })
 }

@@ -35,7 +35,7 @@ pub use config::Settings;
 pub use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 pub use convoke_calls::json::{with_finite_numbers, without_lone_surrogates};
 pub use convoke_engine::{
-    Answer, CallNo, Cause, DAY, FAILURE_RUN, Failure, Follow, Hold, Json, LogLine, Millis,
+    Answer, CallNo, Cause, DAY, FAILURE_RUN, Failure, Follow, Hold, Input, Json, LogLine, Millis,
     Namespace, Outcome, Role, Run, RunId, RunStatus, Task, TaskId, TaskNo, TaskStatus, Update,
     Usage,
 };

@@ -34,7 +34,11 @@ pub(crate) async fn start(
     ];
     let request = StartRequest {
         name: accepted.agent_name.clone(),
-        input: input.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+        input: input
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect::<serde_json::Value>()
+            .into(),
         task_to_domain: it.run_id.map(|domain| workers.task_to_domain(&domain)).unwrap_or_default(),
         workflow_def: is_inline.then_some(definition),
         idempotency_key: it.idempotency_key.filter(|key| !key.is_empty()),

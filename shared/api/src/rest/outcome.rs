@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use convoke_runtime::{Json as Shared, Millis, Plan, Run, RunId, RunStatus, TaskNo, TaskView};
+use convoke_runtime::{
+    Input, Json as Shared, Millis, Plan, Run, RunId, RunStatus, TaskNo, TaskView,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +50,8 @@ pub(crate) struct Outcome {
 struct Subject {
     workflow_id: String,
     status: &'static str,
-    input: Shared,
+    #[schemars(with = "Shared")]
+    input: Input,
     output: Shared,
     variables: Shared,
     tasks: Vec<TaskView>,
@@ -118,7 +121,7 @@ impl Subject {
         let view = TaskView::of(run, plan, number);
         Self {
             status: view.status,
-            input: view.input_data,
+            input: view.input_data.into(),
             output: view.output_data,
             reason_for_incompletion: view.reason_for_incompletion,
             create_time: view.scheduled_time,

@@ -65,7 +65,7 @@ pub(crate) async fn status(
         variables: query.include_variables.0.then(|| run.variables.clone()),
         started_by_task_id: run.start.origin.map(|origin| origin.to_string()),
     };
-    Ok(Json(cx.session.reader().read(cx.run()?, look).await?))
+    Ok(Json(cx.session.reader().glance(cx.run()?, look).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke_runtime::{RunView, StartRequest};
+use convoke_runtime::{Input, RunView, StartRequest};
 use convoke_service::control::TestRequest;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,10 +36,14 @@ pub(crate) struct ByName {
     priority: Option<u8>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct Given(#[schemars(with = "Data")] Input);
+
 pub(crate) async fn start_by_name(
     cx: Context,
     ByName { version, correlation_id, priority }: ByName,
-    Object(input): Object<Data>,
+    Object(Given(input)): Object<Given>,
 ) -> Answer<Id> {
     let name = cx.subject().to_owned();
     let request =

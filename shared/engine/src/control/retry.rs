@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use crate::decide::{Attempt, Decision, Ending, Refusal};
 use crate::log::Event;
-use crate::state::{Finish, Intent, Json, KeptResults, Raise, Start, Task, empty};
+use crate::state::{Finish, Input, Intent, Json, KeptResults, Raise, Start, Task, empty};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rerun {
     /// The task to rerun from, or `None` to rerun from the top.
     pub from: Option<TaskNo>,
     pub task_input: Option<Value>,
-    pub input: Option<Json>,
+    pub input: Option<Input>,
     pub correlation_id: Option<String>,
 }
 
@@ -186,7 +186,7 @@ impl Decision<'_> {
             let was_asked = task.rulings.iter().any(|(_, it)| it.hook.is_none());
             !task.dropped && task.kind() == TaskKind::Approval && was_asked
         };
-        if self.run.tasks[..first].iter().any(is_approval) {
+        if self.run.tasks.iter().take(first).any(is_approval) {
             let why = "an earlier approval was for one go: rerun from that approval";
             return Err(Refusal::Conflict(why.to_owned()));
         }

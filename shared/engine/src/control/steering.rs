@@ -4,7 +4,7 @@ use convoke_calls::{CallNo, Cause, RunStatus, TaskNo, TaskStatus};
 
 use crate::decide::{Decision, Effect, Ending, Refusal};
 use crate::log::Event;
-use crate::state::{Finish, Intent, Order};
+use crate::state::{Finish, Intent, Order, empty};
 
 impl Decision<'_> {
     pub(super) fn refuse_while_undoing(&self, what: &str) -> Result<(), Refusal> {
@@ -65,6 +65,14 @@ impl Decision<'_> {
     /// Conductor's word for `cancel`. It leaves the reason as it was given.
     pub fn terminate(&mut self, reason: Option<String>) -> Result<(), Refusal> {
         self.stop(Ending::new(RunStatus::Terminated, reason))
+    }
+
+    /// Terminates a run that is about to be erased. It gets no output, and nobody is notified.
+    pub fn discard(&mut self, reason: &str) {
+        let ending = Ending::new(RunStatus::Terminated, Some(reason.to_owned()));
+        // A run that has completed refuses this, which is fine.
+        let _ = self.stop(Ending { output: Some(empty()), ..ending });
+        self.drop_notices();
     }
 
     /// Ends the run. Calls in flight finish, and their results are kept.
@@ -136,8 +144,9 @@ impl Decision<'_> {
 
     /// A kill follows a cancel, so it goes to the children of cancelled tasks.
     fn steer_children(&mut self, order: Order) {
-        let (index, is_cancelled) =
-            (&self.run.index, |it: &TaskNo| self.task(*it).status == TaskStatus::Canceled);
+        let (index, is_cancelled) = (&self.run.index, |it: &TaskNo| {
+            self.run.tasks.if_loaded(*it).is_some_and(|it| it.status == TaskStatus::Canceled)
+        });
         let tasks: Vec<TaskNo> = match order {
             Order::Pause | Order::Resume => index.open.iter().copied().collect(),
             Order::Kill => index.failed.iter().copied().filter(is_cancelled).collect(),

@@ -29,7 +29,7 @@ impl Void {
             BTreeSet::from_iter(undone.chain(owed.map(|undo| run.tasks[undo.task].first_attempt)));
         let (mut whole, only_in_child): (BTreeSet<_>, _) =
             undone.iter().partition(|it| run.tasks[**it].spec.has_undo);
-        for task in &run.tasks {
+        for task in run.tasks.iter() {
             if task.spec.holder().is_some_and(|it| whole.contains(&run.tasks[it].first_attempt)) {
                 whole.insert(task.first_attempt);
             }

@@ -101,7 +101,7 @@ impl<'a> Decision<'a> {
             return None;
         }
         self.expire_deadlines();
-        loop {
+        while !self.run.tasks.has_missed() {
             let is_running = self.run.status == RunStatus::Running;
             let under_way = self.run.index.under_way.first().copied();
             let Some(task) = least(under_way, self.run.next_ready()) else {
@@ -117,10 +117,11 @@ impl<'a> Decision<'a> {
             if self.events.len() >= EVENT_FUEL || self.bytes >= BYTE_FUEL {
                 return None;
             }
-            if let Some(job) = self.attend(task) {
+            if let Some(job) = self.attend(task).filter(|_| !self.run.tasks.has_missed()) {
                 return Some(Evaluation { task, job });
             }
         }
+        None
     }
 
     pub fn answer(&mut self, task: TaskNo, answer: Result<Value, Fault>) {

@@ -125,7 +125,14 @@ impl Decision<'_> {
         let Ending { mut status, mut reason, culprit, cause, .. } = ending;
         let may_undo = self.run.start.children_may_undo || self.cx.plan.has_undo();
         self.cancel_open_tasks(ending.spares_agents && !may_undo);
-        let (output, fault) = match ending.output.map_or_else(|| self.usual_output(), Ok) {
+        // A run whose child was killed has that outcome too, and a culprit.
+        let is_killed = cause == Some(Cause::Killed) && culprit.is_none();
+        let output = match ending.output {
+            Some(output) => Ok(output),
+            None if is_killed => self.output_at_hand(),
+            None => self.usual_output(),
+        };
+        let (output, fault) = match output {
             Ok(output) => {
                 let mismatch =
                     self.cx.plan.output_schema.as_ref().and_then(|s| s.check(&output).err());
@@ -139,8 +146,6 @@ impl Decision<'_> {
         let compensates = ending.compensates && status != RunStatus::Completed;
         let finish = Finish { status, output, reason, culprit, cause, compensates, goes_on: false };
         let has_undos = self.run.undos.next().is_some() || self.run.awaits_late_success();
-        // A run whose child was killed has that outcome too, and a culprit.
-        let is_killed = cause == Some(Cause::Killed) && culprit.is_none();
         let undoes = status != RunStatus::Completed && !is_killed;
         match has_undos && undoes && !self.run.is_undoing() {
             true => self.emit(Event::Undoing(Box::new(finish))),
@@ -181,14 +186,22 @@ impl Decision<'_> {
         }
     }
 
+    /// The usual output, or none if that would need history, which may be too large to load.
+    fn output_at_hand(&mut self) -> Result<Json, String> {
+        let (had_missed, output) = (self.run.tasks.has_missed(), self.usual_output());
+        let output = if self.run.tasks.has_missed() { Ok(empty()) } else { output };
+        self.run.tasks.set_missed(had_missed);
+        output
+    }
+
     fn usual_output(&mut self) -> Result<Json, String> {
         let output = match &self.cx.plan.output {
             Some(template) => Json::new(self.resolve(template, Viewpoint::default()).value),
             None => {
-                let last = self.run.tasks.iter().rfind(|task| {
+                let last = (0..self.run.tasks.len()).map(|it| self.task(it)).rfind(|task| {
                     !task.dropped && !task.is_in_undo && self.run.scope_of(task).is_none()
                 });
-                last.map(|task| task.output.clone())
+                last.map(|task| self.run.output_of(task).clone())
                     .filter(|it| !it.is_null())
                     .unwrap_or_else(empty)
             }

@@ -106,6 +106,10 @@ impl Decision<'_> {
             // With no key at some depth, it may read all that is there.
             let is_read = |depth: usize, key: &str| keys.get(depth).is_none_or(|it| it == key);
             for (name, field) in PROGRAM_ROOTS.into_iter().filter(|(name, _)| is_read(0, name)) {
+                if let Some(key) = keys.get(1).filter(|_| field == "input") {
+                    input[name][key] = self.run.start.input.with(key)[key].clone();
+                    continue;
+                }
                 let whole = scope.of_workflow(field).unwrap_or_default();
                 match keys.get(1).filter(|_| whole.is_object()) {
                     Some(key) => input[name][key] = whole[key].clone(),
@@ -195,7 +199,7 @@ impl RunScope<'_> {
         let (run, task) = (self.run, &self.run.tasks[number]);
         Some(Cow::Owned(match field {
             "input" => return Some(Cow::Borrowed(&task.spec.input)),
-            "output" => return Some(Cow::Borrowed(&task.output)),
+            "output" => return Some(Cow::Borrowed(run.output_of(task))),
             "status" => task.status.as_str().into(),
             "outcome" => task.outcome().map(Cause::as_str).into(),
             "taskId" => run.task_id(number).to_string().into(),
@@ -224,6 +228,17 @@ impl Scope for RunScope<'_> {
             "workflow" => self.of_workflow(field),
             id if self.is_flow => self.of_step(id, field),
             reference => self.of_task(self.run.latest(reference)?, field),
+        }
+    }
+
+    fn field_with(&self, root: &str, field: &str, key: &str) -> Option<Cow<'_, Value>> {
+        let run = self.run;
+        match (root, field) {
+            ("workflow", "input") => Some(Cow::Borrowed(run.start.input.with(key))),
+            (reference, "output") if reference != "workflow" && !self.is_flow => {
+                Some(Cow::Borrowed(run.output_with(&run.tasks[run.latest(reference)?], key)))
+            }
+            _ => self.field(root, field),
         }
     }
 

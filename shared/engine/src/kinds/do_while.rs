@@ -90,15 +90,18 @@ impl Decision<'_> {
             .collect();
         for member in spec.body.nodes().map(|id| &self.cx.plan.nodes[id].reference) {
             if let Some(latest) = self.run.attempts_under(None, member).next() {
-                input[member] = (*self.task(latest).output).clone();
+                input[member] = Value::clone(self.run.output_of(self.task(latest)));
             }
         }
         for (key, value) in about_the_pass.iter().filter(|(key, _)| *key != "iteration") {
             input[key] = value.clone();
         }
         // Leaving out the earlier passes keeps the cost of a pass flat.
-        input[&node.reference] =
-            if spec.reads_history { (**output).clone() } else { about_the_pass.into() };
+        input[&node.reference] = if spec.reads_history {
+            Value::clone(self.run.output_of(self.task(task)))
+        } else {
+            about_the_pass.into()
+        };
         input
     }
 }

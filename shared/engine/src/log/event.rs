@@ -5,6 +5,7 @@ use convoke_expr::SecretSite;
 use convoke_plan::sdk::WorkerTerms;
 use serde::{Deserialize, Serialize};
 
+use super::quotes::Quote;
 use crate::state::{
     Delegation, Finish, Hold, Intent, Json, KeptResults, LogLine, Question, Raise, Ruling,
     Scheduled, Stage, Start, Usage, is_default,
@@ -33,6 +34,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         cause: Option<Cause>,
     },
+    /// The output of the task, or else of the run, was stored without these. See `Run::to_store`.
+    Quoted(Option<TaskNo>, Vec<Quote>),
     /// The run undoes its steps, and then ends in this way. It may come again, to change that.
     Undoing(Box<Finish>),
     /// The undos that failed are owed again.

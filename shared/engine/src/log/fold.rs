@@ -13,8 +13,12 @@ use crate::state::{
 };
 
 #[derive(Debug, thiserror::Error)]
-#[error("an event names task {0}, which the run does not have")]
-pub struct Corrupt(TaskNo);
+pub enum Corrupt {
+    #[error("an event names task {0}, which the run does not have")]
+    Task(TaskNo),
+    #[error("an event quotes a result that the run does not have")]
+    Quote,
+}
 
 impl Run {
     /// Applies a stored event that was committed at time `at`.
@@ -25,14 +29,17 @@ impl Run {
             }
             Event::Undoing(finish) => finish.culprit,
             Event::VariablesSet(task) | Event::Rewound { from: task @ 1.., .. } => Some(*task),
-            Event::Finished { culprit, .. } => *culprit,
+            Event::Finished { culprit: task, .. } | Event::Quoted(task, _) => *task,
             Event::Called(_, Intent::Steer { task, .. } | Intent::EndMcpSession { task }) => {
                 Some(*task)
             }
             other => subject(other),
         };
         if let Some(task) = named.filter(|&task| task >= self.tasks.len()) {
-            return Err(Corrupt(task));
+            return Err(Corrupt::Task(task));
+        }
+        if let Event::Quoted(task, quotes) = event {
+            self.fill_in(*task, quotes).ok_or(Corrupt::Quote)?;
         }
         self.apply(event, at);
         Ok(())
@@ -40,7 +47,14 @@ impl Run {
 
     pub(crate) fn apply(&mut self, event: &Event, at: Millis) {
         self.updated = at;
+        if !self.tasks.is_whole()
+            && subject(event).is_some_and(|it| self.tasks[it].lacks_passes())
+            && !needs_no_passes(event)
+        {
+            self.tasks.set_missed(true);
+        }
         match event {
+            Event::Quoted(..) => {}
             Event::Started(start) => {
                 if self.index.latest.is_empty() {
                     (self.created, self.variables) = (at, start.variables.clone());
@@ -73,7 +87,12 @@ impl Run {
             Event::Killed => {
                 self.is_killed = true;
                 // Its calls are being cut off, so no retry waits for them.
-                self.index.failed.iter().for_each(|&task| self.tasks[task].abandoned_call = None);
+                for &task in &self.index.failed {
+                    // A task with a call out is loaded.
+                    if self.tasks.if_loaded(task).is_some() {
+                        self.tasks[task].abandoned_call = None;
+                    }
+                }
             }
             Event::Steered(number) => self.steered = Some(*number),
             Event::OutputRevised(output) => self.output = output.clone(),
@@ -427,8 +446,17 @@ impl Task {
     }
 }
 
+/// Whether a DO_WHILE can take the event without its earlier passes. Once it ends in another way, or is
+/// passed, others may read its output.
+fn needs_no_passes(event: &Event) -> bool {
+    match event {
+        Event::Ended(ended) => ended.status == TaskStatus::Canceled && ended.output.is_none(),
+        other => matches!(other, Event::PassBegan(_) | Event::PassEnded { .. }),
+    }
+}
+
 /// The task whose own state an event changes.
-fn subject(event: &Event) -> Option<TaskNo> {
+pub(super) fn subject(event: &Event) -> Option<TaskNo> {
     use Event::*;
     match event {
         Admitted(task) | Began(task) | PassBegan(task) | Passed(task) | Reopened(task) => {
@@ -443,7 +471,7 @@ fn subject(event: &Event) -> Option<TaskNo> {
         SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
         QuestionRaised { task, .. } | QuestionAnswered(task) => Some(*task),
         Unpolled(task, _) => Some(*task),
-        TurnAwaited | TurnBegan(_) | ApprovalShown { .. } => None,
+        TurnAwaited | TurnBegan(_) | ApprovalShown { .. } | Quoted(..) => None,
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,
         Started(_) | Paused | Resumed | Rewound { .. } | Finished { .. } | OutputRevised(_) => None,

@@ -2,6 +2,7 @@
 
 mod event;
 mod fold;
+mod quotes;
 mod rewind;
 mod undos;
 mod upgrade;

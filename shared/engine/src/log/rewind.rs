@@ -8,6 +8,9 @@ use crate::state::{Json, Run};
 
 impl Run {
     pub(crate) fn rewind(&mut self, from: TaskNo, by_name: bool) {
+        if !self.tasks.is_whole() {
+            return self.tasks.set_missed(true);
+        }
         let target_frame = self.tasks.get(from).and_then(|task| task.spec.frame);
         for task in self.tasks.iter_mut().skip(from).filter(|task| !task.dropped) {
             task.dropped = true;

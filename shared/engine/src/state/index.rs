@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use convoke_calls::{Millis, TaskNo};
+use serde::{Deserialize, Serialize};
 
 use crate::state::{Hold, Run};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Index {
     /// By item, the newest attempt under each reference. `Task::follows` leads to those before it.
+    #[serde(with = "super::json::as_pairs")]
     pub latest: HashMap<Option<TaskNo>, HashMap<String, TaskNo>>,
     /// Tasks whose successors have yet to be scheduled.
     pub unpassed: BTreeSet<TaskNo>,

@@ -18,3 +18,22 @@ pub(crate) fn without_nulls(mut object: serde_json::Value) -> serde_json::Value 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// For a map whose keys JSON's objects cannot have.
+pub(crate) mod as_pairs {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(
+        map: impl IntoIterator<Item: Serialize>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_seq(map)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, M>(from: D) -> Result<M, D::Error>
+    where
+        M: IntoIterator<Item: Deserialize<'de>> + FromIterator<M::Item>,
+    {
+        Ok(Vec::deserialize(from)?.into_iter().collect())
+    }
+}

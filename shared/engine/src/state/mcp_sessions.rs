@@ -2,6 +2,7 @@
 
 use convoke_calls::{Cause, RunId, RunStatus, TaskNo, TaskStatus};
 use convoke_plan::{CallKind, TaskKind};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::state::{Run, Task};
@@ -9,7 +10,7 @@ use crate::state::{Run, Task};
 const TOOL_CALL: TaskKind = TaskKind::Call(CallKind::CallMcpTool);
 
 /// A session that a call was made for, and that is yet to be ended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct OpenSession {
     /// The first task to use it, whose input reaches the server.
     pub task: TaskNo,

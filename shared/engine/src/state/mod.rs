@@ -1,11 +1,13 @@
-//! Runs and tasks, and what can be asked of them. The types with `Serialize` are stored: add to
-//! them, but never change a meaning.
+//! Runs and tasks, and what can be asked of them. The types that events hold are stored: add to
+//! them, but never change a meaning. The others are only in snapshots, which have a format number.
 
 mod account;
 mod context;
 mod delegation;
+mod history;
 mod index;
 mod inheritance;
+mod input;
 mod json;
 mod kept;
 mod lineage;
@@ -22,6 +24,7 @@ mod sight;
 mod spans;
 mod start;
 mod task;
+mod tasks;
 mod turn;
 mod undos;
 mod usage;
@@ -33,6 +36,7 @@ pub use delegation::Delegation;
 pub(crate) use index::{Index, JoinProgress};
 pub(crate) use inheritance::least;
 pub use inheritance::{Inheritance, OwnRules};
+pub use input::Input;
 pub use json::Json;
 pub(crate) use json::{empty, is_default, without_nulls};
 pub(crate) use kept::KeptPasses;
@@ -53,6 +57,7 @@ pub use scheduled::{Definition, Frame, Role, Scheduled};
 pub use start::{Listener, Start};
 pub(crate) use task::{Edits, ITEMS};
 pub use task::{Hold, LogLine, Task};
+pub use tasks::Tasks;
 pub use turn::{Recalled, ThreadLink, ThreadName, Turn, TurnState};
 pub use undos::Finish;
 pub(crate) use undos::{Undo, Undos};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::{Json, QuestionId, is_default};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PendingCall {
     pub task: Option<TaskNo>,
     pub intent: Intent,

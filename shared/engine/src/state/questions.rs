@@ -38,7 +38,7 @@ pub struct Question {
 }
 
 /// What a task's child has last said that it asks.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Risen {
     /// The child's number of calls, which orders what it says.
     pub version: CallNo,
@@ -49,7 +49,7 @@ pub(crate) struct Risen {
 
 /// The tasks with an open question. They keep the order in which they asked, so that a new question
 /// never takes the answer to the one that the caller was shown.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Questions {
     order: BTreeMap<u64, (TaskNo, Millis)>,
     places: HashMap<TaskNo, u64>,

@@ -7,15 +7,16 @@ use convoke_calls::{
     BudgetLevel, CallNo, Cause, Millis, RunId, RunStatus, TaskId, TaskNo, TaskStatus,
 };
 use convoke_plan::{Kind, Node, Plan, Problems, TaskKind};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::state::{
     Definition, FORKED_DEFINITIONS, Hold, Index, Inheritance, JoinProgress, Json, KeptResults,
-    OpenSession, PendingCall, Questions, Raise, Recalled, Scheduled, Stage, Start, Task, Turn,
-    Undos, Usage, empty,
+    OpenSession, PendingCall, Questions, Raise, Recalled, Scheduled, Stage, Start, Task, Tasks,
+    Turn, Undos, Usage, empty,
 };
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub id: RunId,
     pub start: Start,
@@ -24,6 +25,7 @@ pub struct Run {
     /// What people have added to its budgets, and to those of the runs under it.
     pub raise: Raise,
     /// The usage of its own calls, by UTC day since the Unix epoch and by model.
+    #[serde(with = "super::json::as_pairs")]
     pub spending: BTreeMap<(u64, Option<String>), Usage>,
     pub status: RunStatus,
     pub is_killed: bool,
@@ -41,12 +43,13 @@ pub struct Run {
     /// How often it has gone on after an ending.
     pub reopenings: u32,
     /// Every attempt, in scheduling order.
-    pub tasks: Vec<Task>,
+    pub tasks: Tasks,
     /// The calls that await an answer.
     pub calls: BTreeMap<CallNo, PendingCall>,
     /// Its A2A history.
     pub messages: Vec<(Millis, Json)>,
     pub turn: Turn,
+    #[serde(skip)]
     pub memory: Recalled,
     pub(crate) questions: Questions,
     pub(crate) cause: Option<Cause>,
@@ -71,6 +74,7 @@ pub struct Run {
     pub(crate) mcp_sessions: BTreeMap<String, OpenSession>,
     pub(crate) undos: Undos,
     pub(crate) index: Index,
+    #[serde(skip)]
     pub(crate) join_progress: JoinProgress,
 }
 
@@ -90,7 +94,7 @@ impl Run {
             ended: None,
             resumed: None,
             reopenings: 0,
-            tasks: Vec::new(),
+            tasks: Tasks::default(),
             calls: BTreeMap::new(),
             inheritance: Inheritance::default(),
             raise: Raise::default(),
@@ -154,10 +158,6 @@ impl Run {
 
     pub fn task_id(&self, task: TaskNo) -> TaskId {
         TaskId { run: self.id, task }
-    }
-
-    pub fn known_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {
-        self.tasks.iter().enumerate()
     }
 
     pub fn open_tasks(&self) -> impl Iterator<Item = (TaskNo, &Task)> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use convoke_calls::{Millis, RunStatus, TaskId, Trace};
 use serde::{Deserialize, Serialize};
 
-use crate::state::{Inheritance, Json, OwnRules, ThreadLink, is_default};
+use crate::state::{Inheritance, Input, Json, OwnRules, ThreadLink, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,7 +19,7 @@ pub struct Start {
     pub source: Option<Json>,
     /// The hash of the set of definitions and TaskDefs that names resolve in.
     pub release: String,
-    pub input: Json,
+    pub input: Input,
     pub variables: Json,
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<Millis>,

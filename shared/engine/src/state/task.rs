@@ -14,7 +14,7 @@ use crate::state::{Delegation, Json, KeptPasses, Ruling, Scheduled, Usage, empty
 /// The input that holds the list which a loop iterates over.
 pub(crate) const ITEMS: &str = "_items";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub spec: Scheduled,
     pub status: TaskStatus,
@@ -114,7 +114,7 @@ pub enum Hold {
 }
 
 /// The progress of a loop or a scope.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Passes {
     pub current: usize,
     /// The tasks of the current pass.
@@ -131,10 +131,12 @@ pub(crate) struct Passes {
     pub failed: usize,
     /// The lanes that had ended badly when it was reopened. They go on as room comes free.
     pub stopped: BTreeSet<TaskNo>,
+    /// The loop's output was loaded without its earlier passes.
+    pub are_left_out: bool,
 }
 
 /// The arguments that approvers have changed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Edits {
     pub arguments: Value,
     /// The place of the ruling that made the last change. Those before it were on other arguments.

@@ -31,7 +31,7 @@ pub struct ThreadLink {
     pub recalls: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TurnState {
     /// It has never asked for a turn.
     #[default]
@@ -44,7 +44,7 @@ pub enum TurnState {
     Withdrawn,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     pub state: TurnState,
     /// How often it has asked for a turn. A retry asks again.

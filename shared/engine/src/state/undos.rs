@@ -25,7 +25,7 @@ pub struct Finish {
 }
 
 /// One undo that is owed.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Undo {
     pub task: TaskNo,
     /// It is the task's child that has steps to undo, and not the task's own `undo`.
@@ -34,11 +34,12 @@ pub(crate) struct Undo {
     pub repeats: Option<TaskNo>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Undos {
     /// In the order in which their steps ended.
     owed: BTreeMap<usize, Undo>,
     /// By first attempt and `is_childs`, the place in `owed`.
+    #[serde(with = "super::json::as_pairs")]
     places: HashMap<(TaskNo, bool), usize>,
     /// While the run undoes: how it then ends, and the number of the first task that belongs to that.
     pub under_way: Option<(Box<Finish>, TaskNo)>,

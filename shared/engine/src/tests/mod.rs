@@ -108,8 +108,9 @@ impl Story {
         story
     }
 
-    /// Gives what `tell` gave. Every decision is checked against the replay of its events.
-    fn decide<T>(&mut self, tell: impl FnOnce(&mut Decision) -> T) -> T {
+    /// Gives what `tell` gave. Every decision is checked against the replay of its events, and
+    /// against the same decision from a snapshot.
+    fn decide<T>(&mut self, tell: impl FnOnce(&mut Decision) -> T + Clone) -> T {
         let env = BTreeMap::from([("REGION".to_owned(), "north".to_owned())]);
         let cx = Context {
             stand_in: None,
@@ -120,14 +121,24 @@ impl Story {
             now: self.now,
             history_bytes: 0,
         };
-        let mut decision = Decision::new(&mut self.run, cx);
-        let told = tell(&mut decision);
-        while let Some(question) = decision.advance() {
-            decision.answer(question.task, convoke_expr::evaluate(&question.job));
+        let decide = |run: &mut Run| {
+            let mut decision = Decision::new(run, cx);
+            let told = tell.clone()(&mut decision);
+            while let Some(question) = decision.advance() {
+                decision.answer(question.task, convoke_expr::evaluate(&question.job));
+            }
+            (told, decision.finish())
+        };
+        let snapshot = serde_json::to_vec(&self.run.without_history()).unwrap();
+        let mut partial =
+            Run { memory: self.run.memory.clone(), ..serde_json::from_slice(&snapshot).unwrap() };
+        let (_, shadow) = decide(&mut partial);
+        let (told, Decided { events, effects }) = decide(&mut self.run);
+        if !partial.tasks.has_missed() && !partial.is_killed {
+            assert_eq!((&shadow.events, &shadow.effects), (&events, &effects));
         }
-        let Decided { events, effects } = decision.finish();
-        let stored: Vec<Event> =
-            serde_json::from_slice(&serde_json::to_vec(&events).unwrap()).unwrap();
+        let stored = serde_json::to_vec(&self.run.to_store(&events)).unwrap();
+        let stored: Vec<Event> = serde_json::from_slice(&stored).unwrap();
         stored.iter().for_each(|event| self.replayed.fold(event, self.now).unwrap());
         assert!(self.replayed == self.run, "replay differs after {events:?}");
         self.effects = effects;
@@ -154,7 +165,7 @@ impl Story {
         (number, call.intent.clone())
     }
 
-    fn answer(&mut self, reference: &str, outcome: impl Into<Outcome>) {
+    fn answer(&mut self, reference: &str, outcome: impl Into<Outcome> + Clone) {
         let (call, _) = self.call(reference);
         self.decide(|decision| decision.outcome(call, outcome.into()));
     }

@@ -12,7 +12,7 @@ impl Story {
         owed.next().inspect(|_| assert_eq!(owed.next(), None))
     }
 
-    fn delivered(&mut self, outcome: impl Into<Outcome>) {
+    fn delivered(&mut self, outcome: impl Into<Outcome> + Clone) {
         let (call, _) = self.delivery().unwrap();
         self.decide(|decision| decision.outcome(call, outcome.into()));
     }

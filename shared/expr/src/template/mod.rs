@@ -27,6 +27,10 @@ pub struct Template(Node);
 pub trait Scope {
     /// `${root.field...}`: only this one field is fetched, so nothing big is cloned.
     fn field(&self, root: &str, field: &str) -> Option<Cow<'_, Value>>;
+    /// `${root.field.key...}`. What it gives may lack the field's other keys.
+    fn field_with(&self, root: &str, field: &str, _key: &str) -> Option<Cow<'_, Value>> {
+        self.field(root, field)
+    }
     /// `${root}`, `${root.*}`, `${root..x}`; also `${CPEWF_TASK_ID}`.
     fn whole(&self, root: &str) -> Option<Value>;
     /// `${workflow.env.NAME}`.

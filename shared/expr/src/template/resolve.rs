@@ -167,6 +167,9 @@ impl<'a> Resolver<'a> {
 
     fn in_run(&mut self, root: &str, path: &[Segment]) -> Option<Value> {
         let (start, rest) = match path {
+            [Segment::Key(field), Segment::Key(key), ..] => {
+                (self.scope.field_with(root, field, key), &path[1..])
+            }
             [Segment::Key(field), rest @ ..] => (self.scope.field(root, field), rest),
             _ => (self.scope.whole(root).map(Cow::Owned), path),
         };

@@ -31,8 +31,8 @@ pub fn complete_input(input: &mut Map<String, Value>) -> Result<(), String> {
 }
 
 /// A served agent's caller gives only a message. The rest would let it choose what the functions trust.
-pub fn check_callers_input(input: &Map<String, Value>) -> Result<(), String> {
-    match ["context", "prompt", "media", "session_id"].iter().find(|key| input.contains_key(**key))
+pub fn check_callers_input(input: &Value) -> Result<(), String> {
+    match ["context", "prompt", "media", "session_id"].iter().find(|key| input.get(**key).is_some())
     {
         Some(key) => Err(format!("`{key}` is for the agent's own program: send only a message")),
         None => Ok(()),
@@ -40,8 +40,8 @@ pub fn check_callers_input(input: &Map<String, Value>) -> Result<(), String> {
 }
 
 /// The name of the thread that the input asks for.
-pub fn session(plan: &Plan, input: &Map<String, Value>) -> Result<Option<String>, String> {
-    match input.get("session_id").and_then(Value::as_str).filter(|it| plan.is_sdk_agent && !it.is_empty()) {
+pub fn session(plan: &Plan, input: &Value) -> Result<Option<String>, String> {
+    match input.get("session_id").and_then(Value::as_str).filter(|it| !it.is_empty()) {
         Some(_) if !plan.has_memory() => Err(
             "`sessionId` is not supported by Convoke for a sequential or parallel agent, or beside `memory`: leave one out".to_owned(),
         ),

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use convoke_engine::{
-    Decision, Json, KeptResults, OwnRules, RunId, Start, TaskId, ThreadLink, ThreadName, Trace,
+    Decision, Input, Json, KeptResults, OwnRules, RunId, Start, TaskId, ThreadLink, ThreadName,
+    Trace,
 };
-use convoke_expr::snug_copy;
 use convoke_plan::{Plan, sdk};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::lineage::{Lineage, root_inheritance};
 use super::request::{OnRepeat, StartRequest};
@@ -109,7 +109,9 @@ impl Launcher {
             .inheritance
             .map_or_else(|| root_inheritance(request, &plan, &self.caller), Ok)?;
         let thread = match &request.thread {
-            None if is_root => sdk::session(&plan, &request.input).map_err(Error::Invalid)?,
+            None if is_root && plan.is_sdk_agent => {
+                sdk::session(&plan, &request.input).map_err(Error::Invalid)?
+            }
             named => named.clone(),
         };
         self.budgets.check_prices(&plan, &inheritance.context.namespace)?;
@@ -119,10 +121,7 @@ impl Launcher {
             definition,
             source: request.workflow_def.clone().map(Json::new),
             release: release.hash.clone(),
-            input: self.checked_input(
-                &plan,
-                request.input.iter().map(|(key, it)| (key.clone(), snug_copy(it))).collect(),
-            )?,
+            input: self.checked_input(&plan, &request.input)?,
             variables: Json::new(plan.variables.clone().into()),
             timeout: request.timeout.or(plan.timeout),
             correlation_id: request.correlation_id.clone().or_else(|| thread.clone()),
@@ -222,7 +221,17 @@ impl Launcher {
         traces.then(|| traceparent.and_then(Trace::from_header).unwrap_or_else(fresh))
     }
 
-    pub fn checked_input(&self, plan: &Plan, mut input: Map<String, Value>) -> Result<Json, Error> {
+    pub fn checked_input(&self, plan: &Plan, given: &Input) -> Result<Input, Error> {
+        let is_complete =
+            !plan.is_sdk_agent && plan.input_template.keys().all(|key| given.has(key));
+        if let Some(text) = given.as_text().filter(|_| is_complete && plan.input_schema.is_none()) {
+            self.settings
+                .limits
+                .check_payload_text("the run's input", text)
+                .map_err(Error::Invalid)?;
+            return Ok(given.clone());
+        }
+        let mut input = given.to_map();
         for (key, default) in &plan.input_template {
             input.entry(key).or_insert_with(|| default.clone());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use convoke_engine::Millis;
+use convoke_engine::{Input, Millis};
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
@@ -19,8 +19,8 @@ pub struct StartRequest {
     /// The latest if it is absent or 0.
     #[serde(deserialize_with = "scalar")]
     pub version: Option<u32>,
-    #[serde(deserialize_with = "or_default")]
-    pub input: Map<String, Value>,
+    #[schemars(with = "Map<String, Value>")]
+    pub input: Input,
     #[serde(deserialize_with = "scalar")]
     pub correlation_id: Option<String>,
     /// From 0 to 99.

@@ -109,7 +109,7 @@ impl Permits {
     /// permit, just before.
     pub(crate) async fn release_if_ended(&self, permit: &Permit) -> Result<(), Error> {
         let TaskId { run, task } = permit.holder;
-        if self.runs.find(run, |run, _| run.tasks[task].is_open()).await? == Some(true) {
+        if self.runs.try_glance(run, |run, _| run.tasks[task].is_open()).await? == Some(true) {
             return Ok(());
         }
         self.release(&permit.name, permit.holder).await

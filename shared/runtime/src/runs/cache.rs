@@ -132,7 +132,10 @@ impl Cache {
             let remembered = journal.run.memory.0.as_ref().map_or(0, |memory| memory.bytes);
             // A run that only waits can be evicted.
             let footprint = if is_busy { journal.footprint } else { 0 };
-            let size = Size { weight: (journal.bytes + remembered).max(LEAST_WEIGHT), footprint };
+            let size = Size {
+                weight: (journal.bytes - journal.unloaded_bytes + remembered).max(LEAST_WEIGHT),
+                footprint,
+            };
             shelves[usize::from(is_idle)].put(run, slot, size);
         }
     }

@@ -113,17 +113,18 @@ impl Runs {
     }
 
     async fn links(&self, id: RunId, reach: Reach) -> Result<Vec<(RunId, Link)>, Error> {
-        let look = |Journal { run, .. }: &Journal| {
-            let children = run.tasks.iter().filter_map(|task| {
+        let mut links = Vec::new();
+        let look = |run: &Run| {
+            let children = run.tasks.loaded().filter_map(|(_, task)| {
                 let is_started = task.kind() == TaskKind::StartWorkflow;
                 Some((
                     run.possible_child(task)?,
                     if is_started { Link::Started } else { Link::Awaited },
                 ))
             });
-            Vec::from_iter(children.chain(run.failure_runs().map(|id| (id, Link::Failure))))
+            links.extend(children.chain(run.failure_runs().map(|id| (id, Link::Failure))));
         };
-        let mut links = self.peek(id, look).await?;
+        self.go_through(id, look).await?;
         if reach.forks {
             links.extend(self.shared.forks.of(id).await?.into_iter().map(|id| (id, Link::Fork)));
         }

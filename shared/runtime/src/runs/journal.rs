@@ -6,6 +6,7 @@ use convoke_engine::{Event, Millis, Run, RunId, upgrade_format_1};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::snapshots::SPACING;
 use crate::base::{COMMIT_FORMAT, Error, decode, encode};
 use crate::ports::{Log, Written};
 
@@ -22,7 +23,7 @@ pub struct Commit<'a, E: Clone = Event> {
     rests: bool,
     /// A tombstone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    removes: bool,
+    pub(super) removes: bool,
     /// Freezes the run, or thaws it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     freezes: Option<bool>,
@@ -83,6 +84,10 @@ pub struct Journal {
     /// The number of commits, and so the number of the next.
     pub seq: u64,
     pub bytes: usize,
+    /// Those of `bytes` that are history which `run` has not loaded.
+    pub(super) unloaded_bytes: usize,
+    /// The size at which the log is due for a snapshot.
+    pub(super) snapshot_due: usize,
     /// The memory that its first commit may take, if that is large. It holds the input.
     pub(super) footprint: usize,
     pub is_resting: bool,
@@ -97,6 +102,8 @@ impl Journal {
             run: Run::new(id),
             seq: 0,
             bytes: 0,
+            unloaded_bytes: 0,
+            snapshot_due: 2 * SPACING,
             footprint: 0,
             is_resting: true,
             is_removed: false,
@@ -106,11 +113,6 @@ impl Journal {
 
     pub fn exists(&self) -> bool {
         self.run.is_started() && !self.is_removed
-    }
-
-    /// Folds in the commits that others have made. After an error the journal must be dropped.
-    pub(super) async fn catch_up(&mut self, log: &dyn Log) -> Result<(), Error> {
-        log.read(self.run.id, self.seq).await?.iter().try_for_each(|body| self.fold(body))
     }
 
     /// Folds in the next commit, as it is stored.

@@ -8,9 +8,11 @@ mod doubt;
 mod group_commit;
 mod journal;
 mod listing;
+mod loading;
 mod outbox;
 mod read;
 mod removal;
+mod snapshots;
 mod transaction;
 mod transfer;
 mod tree;
@@ -30,6 +32,7 @@ pub use self::descent::{Descent, Reach};
 pub use self::journal::{Commit, Journal};
 use self::outbox::Sender;
 pub use self::outbox::parent_notice;
+use self::snapshots::Snapshots;
 pub use self::transaction::Purpose;
 pub use self::transfer::{Imported, Presence, another_writer};
 pub use self::waiting::Watch;
@@ -62,6 +65,7 @@ struct Shared {
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
     forks: Forks,
+    snapshots: Snapshots,
     threads: Threads,
     relay: Option<Arc<dyn Relay>>,
     decider: Decider,
@@ -88,6 +92,7 @@ impl Runs {
             pushes: PushConfigs::new(backend.documents.clone()),
             mcp_sessions: McpSessions::new(backend.documents.clone()),
             forks: Forks::new(backend.documents.clone()),
+            snapshots: Snapshots::new(backend.documents.clone(), backend.log.clone()),
             relay: backend.relay.clone(),
             threads: Threads::new(backend.log.clone(), clock.clone()),
             sender: Sender::new(backend, offers),

@@ -1,4 +1,4 @@
-//! Loading runs.
+//! Looking at runs.
 
 use std::sync::Arc;
 
@@ -9,7 +9,9 @@ use tokio::sync::futures::Notified;
 use super::Runs;
 use super::cache::Slot;
 use super::journal::Journal;
+use super::loading::Extent;
 use crate::base::Error;
+use crate::ports::LogPage;
 
 /// Keeps a run in the cache, so that a kill in this process reaches its holder.
 pub(crate) struct KillWatch(Arc<Slot>);
@@ -20,25 +22,14 @@ impl KillWatch {
     }
 }
 
-impl Runs {
-    /// The run as it stands now, from what is cached and the commits since.
-    pub(super) async fn caught_up(
-        &self,
-        id: RunId,
-        cached: Option<Journal>,
-    ) -> Result<Journal, Error> {
-        let mut journal = cached.unwrap_or_else(|| Journal::new(id));
-        let known = journal.seq;
-        journal.catch_up(&*self.shared.log).await?;
-        if journal.run.start.thread.is_some() {
-            Box::pin(self.recall(&mut journal.run)).await?;
-        }
-        if journal.seq > known {
-            self.shared.cache.reweigh(&journal);
-        }
-        Ok(journal)
+fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::NotFound(_)) => Ok(None),
+        other => other.map(Some),
     }
+}
 
+impl Runs {
     /// Looks at a run's present state, and its plan.
     pub async fn read<T>(
         &self,
@@ -47,7 +38,7 @@ impl Runs {
     ) -> Result<T, Error> {
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
-        let journal = self.caught_up(id, cached.take()).await?;
+        let journal = self.caught_up(id, cached.take(), Extent::Whole).await?;
         let run = self.visible(cached.insert(journal))?;
         Ok(look(run, &*self.shared.catalog.plan_of(&run.start).await?))
     }
@@ -58,53 +49,93 @@ impl Runs {
         id: RunId,
         look: impl FnOnce(&Run, &Plan) -> T,
     ) -> Result<Option<T>, Error> {
-        match self.read(id, look).await {
-            Err(Error::NotFound(_)) => Ok(None),
-            other => other.map(Some),
-        }
+        if_found(self.read(id, look).await)
     }
 
-    /// As `find`, but a frozen run gives `None` too, since this deployment must do no work for it.
+    /// As `read`, but a long run's history is loaded only if `look` asks for it, which then runs again.
+    /// It must take a task's output from `Run::output_of`, unless that task is no loop.
+    pub async fn glance<T>(
+        &self,
+        id: RunId,
+        mut look: impl FnMut(&Run, &Plan) -> T,
+    ) -> Result<T, Error> {
+        self.glance_at_journal(id, |it, plan| look(&it.run, plan)).await
+    }
+
+    /// As `glance`, but a run that does not exist gives `None`.
+    pub async fn try_glance<T>(
+        &self,
+        id: RunId,
+        look: impl FnMut(&Run, &Plan) -> T,
+    ) -> Result<Option<T>, Error> {
+        if_found(self.glance(id, look).await)
+    }
+
+    /// As `try_glance`, but a frozen run gives `None` too, since this deployment must do no work for it.
     pub async fn find_unfrozen<T>(
         &self,
         id: RunId,
-        look: impl FnOnce(&Run, &Plan) -> T,
+        mut look: impl FnMut(&Run, &Plan) -> T,
     ) -> Result<Option<T>, Error> {
-        let slot = self.shared.cache.slot(id);
-        let mut cached = slot.journal.lock().await;
-        let journal = self.caught_up(id, cached.take()).await?;
-        let journal = cached.insert(journal);
-        match self.visible(journal) {
-            Ok(run) if !journal.is_frozen => {
-                Ok(Some(look(run, &*self.shared.catalog.plan_of(&run.start).await?)))
-            }
-            _ => Ok(None),
-        }
+        let look = |it: &Journal, plan: &Plan| (!it.is_frozen).then(|| look(&it.run, plan));
+        Ok(if_found(self.glance_at_journal(id, look).await)?.flatten())
     }
 
-    /// Reads a journal without checking the run's namespace, or that the run exists.
-    pub(crate) async fn peek<T>(
+    async fn glance_at_journal<T>(
         &self,
         id: RunId,
-        look: impl FnOnce(&Journal) -> T,
+        mut look: impl FnMut(&Journal, &Plan) -> T,
     ) -> Result<T, Error> {
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
-        let journal = self.caught_up(id, cached.take()).await?;
-        Ok(look(cached.insert(journal)))
+        let journal = self.caught_up(id, cached.take(), Extent::Present).await?;
+        let journal = cached.insert(journal);
+        let plan = self.shared.catalog.plan_of(&self.visible(journal)?.start).await?;
+        self.look_at(journal, |it| look(it, &plan)).await
+    }
+
+    /// As `glance`, but it checks neither the run's namespace, nor that the run exists.
+    pub(crate) async fn peek<T>(
+        &self,
+        id: RunId,
+        look: impl FnMut(&Journal) -> T,
+    ) -> Result<T, Error> {
+        let slot = self.shared.cache.slot(id);
+        let mut cached = slot.journal.lock().await;
+        let journal = self.caught_up(id, cached.take(), Extent::Present).await?;
+        self.look_at(cached.insert(journal), look).await
+    }
+
+    /// After a miss, it loads the whole run and looks again.
+    pub(super) async fn look_at<T>(
+        &self,
+        journal: &mut Journal,
+        mut look: impl FnMut(&Journal) -> T,
+    ) -> Result<T, Error> {
+        if let Some(seen) = Some(look(journal)).filter(|_| !journal.run.tasks.has_missed()) {
+            return Ok(seen);
+        }
+        *journal = Box::pin(self.caught_up(journal.run.id, None, Extent::Whole)).await?;
+        Ok(look(journal))
     }
 
     /// Reads this process's cached journal of a run, unless that is locked. It loads nothing.
     pub fn cached<T>(&self, id: RunId, look: impl FnOnce(&Journal) -> T) -> Option<T> {
         let slot = self.shared.cache.slot(id);
         let cached = slot.journal.try_lock().ok()?;
-        cached.as_ref().filter(|journal| !journal.exists() || self.sees(&journal.run)).map(look)
+        let journal = cached.as_ref().filter(|it| !it.exists() || self.sees(&it.run))?;
+        Some(look(journal)).filter(|_| !journal.run.tasks.has_missed())
     }
 
-    /// The run's commits as they are stored, from number `from` on.
-    pub async fn stored_commits(&self, id: RunId, from: u64) -> Result<Vec<Vec<u8>>, Error> {
-        self.read(id, |_, _| ()).await?;
-        Ok(self.shared.log.read(id, from).await?)
+    /// A page of the run's commits as they are stored, from number `from` on.
+    pub async fn stored_commits(
+        &self,
+        id: RunId,
+        from: u64,
+        most_bytes: usize,
+    ) -> Result<LogPage, Error> {
+        self.glance(id, |_, _| ()).await?;
+        Ok(self.shared.log.read_page(id, from, most_bytes).await?)
     }
 
     pub(crate) fn watch_for_kill(&self, id: RunId) -> KillWatch {

@@ -4,6 +4,7 @@ use convoke_engine::{Run, RunId};
 
 use super::Runs;
 use super::journal::{Commit, Journal};
+use super::loading::Extent;
 use super::wake::GRACE;
 use crate::base::Error;
 use crate::ports::Written;
@@ -20,10 +21,12 @@ impl Runs {
     ) -> Result<bool, Error> {
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
-        let mut journal = self.caught_up(id, cached.take()).await?;
+        let mut journal = self.caught_up(id, cached.take(), Extent::Present).await?;
         let (log, now) = (&*self.shared.log, self.shared.clock.now());
         self.visible(&journal)?;
-        if !may_erase(&journal) {
+        let look = |it: &Journal| (may_erase(it), summary(&it.run, it.seq));
+        let (may, last_summary) = self.look_at(&mut journal, look).await?;
+        if !may {
             return Ok(false);
         }
         if !all_turns {
@@ -31,7 +34,7 @@ impl Runs {
         }
         // Its last summary may not have been stored, and its costs must be in the totals.
         if !journal.run.spending.is_empty() {
-            self.shared.index.put(summary(&journal.run, journal.seq)).await?;
+            self.shared.index.put(last_summary).await?;
             self.shared.index.flush().await?;
         }
         if journal.append(log, Commit::tombstone(now), now + GRACE).await? == Written::Conflict {
@@ -53,6 +56,7 @@ impl Runs {
         shared.pushes.clear(id).await?;
         shared.mcp_sessions.clear(id).await?;
         shared.forks.clear(id).await?;
+        shared.snapshots.clear(id).await?;
         shared.sender.erase(run).await?;
         if let Some(relay) = &shared.relay {
             relay.erase(id).await?;
@@ -65,7 +69,7 @@ impl Runs {
     pub(crate) async fn forget_absent(&self, id: RunId) -> Result<(), Error> {
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
-        let mut journal = self.caught_up(id, cached.take()).await?;
+        let mut journal = self.caught_up(id, cached.take(), Extent::Present).await?;
         let (log, now) = (&*self.shared.log, self.shared.clock.now());
         // The empty commit fences off a start that is still on its way.
         if journal.exists()
@@ -81,7 +85,7 @@ impl Runs {
 
     /// Clears the wake record that an interrupted freeze left.
     pub(crate) async fn forget_frozen(&self, id: RunId) -> Result<(), Error> {
-        let journal = self.caught_up(id, None).await?;
+        let journal = self.caught_up(id, None, Extent::Present).await?;
         if journal.is_frozen {
             self.shared.wake.set(id, journal.seq, None).await?;
         }

@@ -8,6 +8,7 @@ use convoke_plan::Plan;
 
 use super::Runs;
 use super::journal::{Commit, Journal};
+use super::loading::Extent;
 use super::outbox::Outbox;
 use super::wake::{GRACE, OVERDUE, may_rest};
 use crate::base::Error;
@@ -46,6 +47,17 @@ impl Purpose {
     }
 }
 
+/// Whether the decision, or anything that might be sent after it, meets a miss. After the commit
+/// that would be too late.
+fn needs_history(journal: &Journal, decided: &Decided, at: Millis) -> bool {
+    let run = &journal.run;
+    if !run.tasks.is_whole() && !run.tasks.has_missed() {
+        may_rest(run, at);
+        Outbox::new(journal, run.with_all_owed(decided.effects.clone(), Millis::MAX), at);
+    }
+    run.tasks.has_missed()
+}
+
 impl Runs {
     /// Lets `change` give the run a signal or a command, moves the run on, and returns once that is durable.
     /// `change` runs again if another writer commits first.
@@ -77,10 +89,11 @@ impl Runs {
         let is_report = matches!(purpose, Purpose::Report);
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
+        let mut extent = Extent::Present;
         for conflicts in 0..MOST_CONFLICTS {
             let mut journal = match purpose {
                 Purpose::Start { is_fresh: true, .. } if conflicts == 0 => Journal::new(id),
-                _ => self.caught_up(id, cached.take()).await?,
+                _ => self.caught_up(id, cached.take(), extent).await?,
             };
             if journal.is_frozen && (!journal.exists() || self.sees(&journal.run)) {
                 return Err(Error::Frozen(id));
@@ -99,6 +112,10 @@ impl Runs {
                 self.shared.decider.advance(&mut decision).await;
             }
             let (at, decided) = (decision.now(), decision.finish());
+            if needs_history(&journal, &decided, at) {
+                extent = Extent::Whole;
+                continue;
+            }
             let result = match result {
                 Ok(result) => result,
                 Err(refusal) => {
@@ -150,9 +167,15 @@ impl Runs {
         // writer that has set the wake record and is yet to append.
         let appends = !events.is_empty() || is_nudge && rests;
         if appends {
-            let commit = Commit::new(at, &events, rests);
+            let stored = journal.run.to_store(&events);
+            let commit = Commit::new(at, &stored, rests);
             if journal.append(&*self.shared.log, commit, now + GRACE).await? == Written::Conflict {
                 return Ok(None);
+            }
+            if journal.bytes >= journal.snapshot_due
+                && let Err(error) = Box::pin(self.shared.snapshots.take(journal)).await
+            {
+                tracing::warn!(run = %journal.run.id, %error, "a snapshot was not stored");
             }
             if let Some(observer) = &self.shared.observer {
                 observer.committed(&journal.run, plan, &events);

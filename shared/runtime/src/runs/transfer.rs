@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::Runs;
 use super::journal::{Commit, Journal};
+use super::loading::Extent;
 use super::wake::GRACE;
 use crate::base::{Error, encode};
 use crate::ports::Written;
@@ -88,7 +89,7 @@ impl Runs {
     ) -> Result<Option<T>, Error> {
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
-        let mut journal = self.caught_up(id, cached.take()).await?;
+        let mut journal = self.caught_up(id, cached.take(), Extent::Whole).await?;
         let (run, now) = (self.visible(&journal)?, self.shared.clock.now());
         let seen = look(run);
         if !journal.is_frozen {

@@ -15,8 +15,8 @@ const READ_AT_ONCE: usize = 16;
 impl Runs {
     /// The run that started this one, if it is still there.
     pub async fn origin(&self, id: RunId) -> Result<Option<RunId>, Error> {
-        match self.read(id, |run, _| run.start.origin).await? {
-            Some(origin) => self.find(origin.run, |run, _| run.id).await,
+        match self.glance(id, |run, _| run.start.origin).await? {
+            Some(origin) => self.try_glance(origin.run, |run, _| run.id).await,
             None => Ok(None),
         }
     }
@@ -69,10 +69,10 @@ impl Runs {
 
     /// The run, then the one that waits or waited for it, and so on upwards.
     pub async fn line_of_waiters(&self, id: RunId) -> Result<Vec<RunId>, Error> {
-        let (mut line, mut next) = (vec![id], self.read(id, |run, _| run.tie()).await?);
+        let (mut line, mut next) = (vec![id], self.glance(id, |run, _| run.tie()).await?);
         while let Some(tie) = next {
             let look = |run: &Run, _: &Plan| run.waiter(&tie).map(|_| run.tie());
-            let Some(above) = self.find(tie.parent, look).await?.flatten() else { break };
+            let Some(above) = self.try_glance(tie.parent, look).await?.flatten() else { break };
             line.push(tie.parent);
             next = above;
         }
@@ -81,13 +81,15 @@ impl Runs {
 
     /// The highest run that needs this one's result, and that was cancelled or killed.
     pub async fn stopped_ancestor(&self, id: RunId) -> Result<Option<RunId>, Error> {
-        let (mut next, mut stopped) = (self.read(id, |run, _| run.tie()).await?, None);
+        let (mut next, mut stopped) = (self.glance(id, |run, _| run.tie()).await?, None);
         while let Some(tie) = next {
             let look = |run: &Run, _: &Plan| {
                 run.waiter(&tie).filter(|task| !task.dropped && !task.status.is_successful())?;
                 Some((run.was_stopped().then_some(run.id), run.tie()))
             };
-            let Some((found, above)) = self.find(tie.parent, look).await?.flatten() else { break };
+            let Some((found, above)) = self.try_glance(tie.parent, look).await?.flatten() else {
+                break;
+            };
             (stopped, next) = (found.or(stopped), above);
         }
         Ok(stopped)

@@ -6,7 +6,7 @@ use convoke_engine::{Decision, Memory, Recalled, Run, RunId, TurnState};
 use convoke_plan::Plan;
 
 use super::Runs;
-use super::journal::Journal;
+use super::loading::Extent;
 use super::transaction::Purpose;
 use crate::base::Error;
 use crate::stores::{Asker, Thread, ThreadEvent, Threads};
@@ -148,9 +148,7 @@ impl Runs {
         let thread = self.threads().read(id).await?;
         for run in thread.runs().into_iter().rev().filter(|run| *run != removed.id) {
             // It takes no lock, since `removed` is locked.
-            let mut journal = Journal::new(run);
-            journal.catch_up(&*self.shared.log).await?;
-            if journal.exists() {
+            if Box::pin(self.caught_up(run, None, Extent::Present)).await?.exists() {
                 let is_forgotten =
                     thread.events().any(|it| *it == ThreadEvent::Forgot { run: removed.id });
                 return if is_forgotten { self.threads().purge(id, &thread).await } else { Ok(()) };

@@ -76,7 +76,7 @@ impl Runs {
         mut is_ready: impl FnMut(&Run) -> bool,
     ) -> Result<bool, Error> {
         let (mut watch, started) = (self.watch(id), Instant::now());
-        while !self.read(id, |run, _| is_ready(run)).await? {
+        while !self.glance(id, |run, _| is_ready(run)).await? {
             let waited = started.elapsed();
             if waited >= longest || self.drain().is_over() {
                 return Ok(false);

@@ -71,7 +71,7 @@ impl Offers {
         if run.start.task_to_domain.is_empty() {
             return Ok(());
         }
-        let offered = run.known_tasks().filter(|(_, task)| task.kind() == TaskKind::Simple);
+        let offered = run.tasks.loaded().filter(|(_, task)| task.kind() == TaskKind::Simple);
         for queue in BTreeSet::from_iter(offered.flat_map(|(it, _)| Route::of(run, it).queues())) {
             self.takers.forget(&queue, run.id).await?;
             self.domains.forget_if_idle(&queue, self.clock.now()).await?;

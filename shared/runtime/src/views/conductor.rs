@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use convoke_engine::{Cause, Json, Millis, Run, Task, TaskNo};
+use convoke_engine::{Cause, Input, Json, Millis, Run, Task, TaskNo};
 use convoke_plan::{Plan, TaskKind, workflow_with_defaults};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -16,7 +16,8 @@ pub struct RunView {
     pub workflow_name: String,
     pub workflow_version: u32,
     pub status: &'static str,
-    pub input: Json,
+    #[schemars(with = "Json")]
+    pub input: Input,
     pub output: Json,
     pub variables: Json,
     /// Every attempt, in scheduling order.
@@ -160,7 +161,7 @@ impl TaskView {
             reference_task_name: run.full_reference(task),
             status: task.status.as_str(),
             input_data: as_object(&task.spec.input),
-            output_data: as_object(&task.output),
+            output_data: as_object(run.output_of(task)),
             late_output_data: task.late_output.clone(),
             reason_for_incompletion: task.reason.clone(),
             seq: number + 1,
@@ -192,7 +193,8 @@ impl TaskView {
 pub(crate) fn failed(run: &Run) -> impl Iterator<Item = &Task> {
     use convoke_engine::TaskStatus::{Failed, FailedWithTerminalError};
     run.tasks
-        .iter()
+        .loaded()
+        .map(|(_, task)| task)
         .filter(|task| !task.dropped && matches!(task.status, Failed | FailedWithTerminalError))
 }
 

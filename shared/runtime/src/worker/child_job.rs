@@ -73,7 +73,7 @@ pub(super) fn failure_request(
     name: &str,
     version: Option<u32>,
 ) -> StartRequest {
-    let mut input = run.start.input.as_object().cloned().unwrap_or_default();
+    let mut input = run.start.input.to_map();
     let about = [
         ("workflowId", json!(run.id)),
         ("reason", json!(run.reason)),
@@ -85,7 +85,7 @@ pub(super) fn failure_request(
     StartRequest {
         name: name.to_owned(),
         version,
-        input,
+        input: input.into(),
         correlation_id: run.start.correlation_id.clone(),
         task_to_domain: run.start.task_to_domain.clone(),
         ..StartRequest::default()

@@ -70,9 +70,9 @@ async fn order(
 ) -> Result<(), Error> {
     // Read the child before the parent, so that an order which overtakes this one is seen in one or
     // the other.
-    let last_order = runs.read(id, |run, _| run.steered).await?;
+    let last_order = runs.glance(id, |run, _| run.steered).await?;
     let is_wanted = |parent: &Run, _: &Plan| parent.calls.contains_key(&job.call);
-    if runs.find(job.task.run, is_wanted).await? != Some(true) {
+    if runs.try_glance(job.task.run, is_wanted).await? != Some(true) {
         return Ok(());
     }
     let give_if_newest = |decision: &mut Decision| {

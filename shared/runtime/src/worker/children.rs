@@ -55,7 +55,7 @@ impl Children {
             Intent::RetryChild => retry_child(&self.runs, child, job).await?,
             _ => {}
         }
-        let parent = self.runs.read(child, |run, _| run.start.parent).await?;
+        let parent = self.runs.glance(child, |run, _| run.start.parent).await?;
         if parent != Some(job.task) && !matches!(job.intent, Intent::Poll { .. }) {
             let watch = |decision: &mut Decision| {
                 decision.watch(job.task);
@@ -63,11 +63,11 @@ impl Children {
             };
             self.runs.transact(child, Purpose::Command, watch).await?;
         }
-        self.runs.read(child, |run, _| child_outcome(run, job.task)).await
+        self.runs.glance(child, |run, _| child_outcome(run, job.task)).await
     }
 
     async fn start_child(&self, job: &ChildJob) -> Result<RunId, Error> {
-        if !job.is_keyed && self.runs.find(job.derived_id, |_, _| ()).await?.is_some() {
+        if !job.is_keyed && self.runs.try_glance(job.derived_id, |_, _| ()).await?.is_some() {
             return Ok(job.derived_id);
         }
         let parent = job.cancel_reason().is_none().then_some(job.task);
@@ -171,8 +171,10 @@ impl Children {
         let mut request = request.clone();
         // `failedWorkflow` holds the whole run, and may exceed the limit on inputs. Starting the
         // failure workflow without it is better than not starting it.
-        if self.settings.limits.check_payload("the input", &request.input.clone().into()).is_err() {
-            request.input.shift_remove("failedWorkflow");
+        if self.settings.limits.check_payload("the input", &request.input).is_err() {
+            let mut input = request.input.to_map();
+            input.shift_remove("failedWorkflow");
+            request.input = input.into();
         }
         let launch = self.launcher.prepare(&request, lineage.clone()).await?;
         self.launcher.launch_as_asked(&request, &launch, Some(id)).await?;

@@ -75,7 +75,8 @@ async fn settled_stance(runs: &Runs, tie: &Tie) -> Result<Stance, Error> {
 
 /// That of the nearest run above that does not simply wait, and how many runs lie between.
 async fn first_stance(runs: &Runs, tie: &Tie) -> Result<(Stance, usize), Error> {
-    let look = async |tie: &Tie| runs.find(tie.parent, |run, _| (run.stance(tie), run.tie())).await;
+    let look =
+        async |tie: &Tie| runs.try_glance(tie.parent, |run, _| (run.stance(tie), run.tie())).await;
     let (mut found, mut level) = (look(tie).await?, 0);
     while let Some((Stance::Waiting, Some(above))) = &found {
         (found, level) = (look(above).await?, level + 1);

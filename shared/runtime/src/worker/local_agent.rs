@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use convoke_engine::{
     Decision, Failure, Follow, Intent, Outcome, QUESTION, Refusal, Run, RunId, RunStatus, as_count,
-    text_input,
+    overlay, text_input,
 };
 use serde_json::{Map, Value, json};
 
@@ -133,9 +133,7 @@ impl LocalAgents {
         let hash = &release.entry(&request.name, request.wanted_version())?.hash;
         let plan = self.catalog.plan(hash, &release.hash).await?;
         if plan.is_flow {
-            request
-                .input
-                .extend(text_input(&input["prompt"]).as_object().cloned().unwrap_or_default());
+            request.input = overlay(&request.input, &text_input(&input["prompt"])).into();
         }
         if let Some(model) = input["model"].as_str().filter(|model| !model.is_empty()) {
             let (provider, model) = model.split_once('/').filter(|_| !plan.is_flow).ok_or_else(|| {

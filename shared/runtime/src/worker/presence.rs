@@ -36,7 +36,7 @@ impl Presence {
                         || self.clock.now() < task.updated + BETWEEN_TASKS
                 })
             };
-            if self.runs.within(namespace).find(id.run, is_at_work).await? == Some(true) {
+            if self.runs.within(namespace).try_glance(id.run, is_at_work).await? == Some(true) {
                 return Ok(Outcome::Completed(true.into()));
             }
         }

@@ -252,7 +252,7 @@ impl Sender {
             Box::pin(async move {
                 loop {
                     tokio::time::sleep(CHECK_FOR_KILL).await;
-                    if let Ok(true) = Box::pin(self.runs.read(id, |run, _| run.is_killed)).await {
+                    if let Ok(true) = Box::pin(self.runs.glance(id, |run, _| run.is_killed)).await {
                         return;
                     }
                 }
@@ -273,7 +273,7 @@ impl Sender {
             loop {
                 tokio::time::sleep(wait).await;
                 let look = |run: &Run, _: &_| (run.cancels_mcp_call(task), run.next_deadline());
-                let deadline = match Box::pin(self.runs.read(id, look)).await {
+                let deadline = match Box::pin(self.runs.glance(id, look)).await {
                     Ok((true, _)) => return,
                     Ok((false, deadline)) => deadline,
                     Err(_) => None,

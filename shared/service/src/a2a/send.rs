@@ -78,7 +78,7 @@ impl Exchange {
             name: self.agent.plan.name.clone(),
             correlation_id: message.context_id.clone(),
             thread: message.context_id.clone().filter(|_| self.agent.plan.has_memory()),
-            input: input(&self.agent, &message)?,
+            input: input(&self.agent, &message)?.into(),
             traceparent: self.peer.traceparent.clone(),
             ..StartRequest::default()
         };

@@ -114,7 +114,7 @@ impl Controls {
             return Err(Error::Conflict(why.to_owned()));
         }
         let (purpose, start) = if uses_latest {
-            let input = start.input.as_object().cloned().unwrap_or_default();
+            let input = start.input.clone();
             let request =
                 StartRequest { name: start.name.clone(), input, ..StartRequest::default() };
             let latest = self.launcher.prepare(&request, Lineage::default()).await?;
@@ -163,9 +163,9 @@ impl Controls {
         input: Option<Map<String, Value>>,
         correlation_id: Option<String>,
     ) -> Result<(), Error> {
-        let checked = self
-            .runs
-            .read(id, |_, plan| input.map(|input| self.launcher.checked_input(plan, input)));
+        let checked = self.runs.read(id, |_, plan| {
+            input.map(|input| self.launcher.checked_input(plan, &input.into()))
+        });
         let input = checked.await?.transpose()?;
         if let Some(foreign) = from.filter(|from| from.run != id) {
             return Err(Error::Invalid(format!(

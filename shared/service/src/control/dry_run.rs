@@ -23,6 +23,9 @@ const LONGEST: Duration = Duration::from_secs(20);
 pub struct TestRequest {
     #[serde(flatten)]
     start: StartRequest,
+    /// That of `start`, which cannot be read through `flatten`.
+    #[serde(deserialize_with = "or_default")]
+    input: Map<String, Value>,
     /// For each task reference, the results of its attempts in order.
     #[serde(deserialize_with = "or_default")]
     task_ref_to_mock_output: BTreeMap<String, VecDeque<Mock>>,
@@ -89,7 +92,10 @@ impl<'a> DryRun<'a> {
     ) -> Result<Self, Error> {
         let (launch, _) = runner
             .launcher
-            .prepare_alone(&test.start, Lineage { depth, ..Lineage::default() })
+            .prepare_alone(
+                &StartRequest { input: test.input.clone().into(), ..test.start.clone() },
+                Lineage { depth, ..Lineage::default() },
+            )
             .await?;
         let (run, start) = (Run::new(uuid::Uuid::now_v7().into()), launch.start.clone());
         let mut this = Self { runner, launch, run, now: runner.clock.now(), deadline };
@@ -157,7 +163,7 @@ impl<'a> DryRun<'a> {
                 test.sub_workflow_test_request.get(plain).cloned().zip(call)
             {
                 let input = &task.spec.input;
-                child.start.input = input["workflowInput"].as_object().cloned().unwrap_or_default();
+                child.input = input["workflowInput"].as_object().cloned().unwrap_or_default();
                 if child.start.name.is_empty() {
                     child.start.name =
                         input["subWorkflowName"].as_str().unwrap_or_default().to_owned();

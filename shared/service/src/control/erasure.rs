@@ -164,9 +164,7 @@ impl Erasures {
 
     async fn wind_down(&self, id: RunId) -> Result<(), Error> {
         let terminate = |decision: &mut Decision| {
-            // A run that has completed refuses this, which is fine.
-            let _ = decision.terminate(Some(REMOVED.to_owned()));
-            decision.drop_notices();
+            decision.discard(REMOVED);
             Ok(())
         };
         match self.runs.command(id, terminate).await {
@@ -177,7 +175,7 @@ impl Erasures {
         self.runs.wait(id, WINDING_DOWN, Run::is_over).await?;
         self.collect_bills(id).await?;
         let if_over = |run: &Run| parent_notice(run, None).filter(|_| run.is_over());
-        if let Some((parent, signal)) = self.runs.read(id, |run, _| if_over(run)).await? {
+        if let Some((parent, signal)) = self.runs.glance(id, |run, _| if_over(run)).await? {
             Orchestrator::new(self.runs.clone()).orchestrate(parent, vec![signal]).await?;
         }
         Ok(())

@@ -100,7 +100,7 @@ impl Forks {
         let Original { start: old, created, target, step, kept } =
             self.runs.read(id, |run, plan| self.original(run, plan, &request)).await??;
         check_earlier_approvals(&self.caller, &self.runs, target).await?;
-        let input = request.input.or_else(|| old.input.as_object().cloned()).unwrap_or_default();
+        let input = request.input.map_or_else(|| old.input.clone(), Into::into);
         let key = request.idempotency_key.as_deref().filter(|key| !key.is_empty());
         let keyed = key.map(|key| RunId::derive(&["fork", &id.to_string(), key]));
         let fork = keyed.unwrap_or_else(|| uuid::Uuid::now_v7().into());
@@ -119,7 +119,7 @@ impl Forks {
         } else {
             let plan = self.catalog.plan_of(&old).await?;
             self.budgets.check_prices(&plan, &inheritance.context.namespace)?;
-            let input = self.launcher.checked_input(&plan, input)?;
+            let input = self.launcher.checked_input(&plan, &input)?;
             (plan, Start { input, inheritance, ..old.clone() })
         };
         if let Some(step) = step.filter(|step| plan.find(step).is_none()) {

@@ -62,17 +62,16 @@ impl Starts {
         let Some(Asker { run, question }) = self.runs.route(thread, own_turn).await? else {
             return Ok(None);
         };
-        let input = request.input.clone().into();
-        Ok(self.runs.answer_with(run, &key, Some(&question), &input).await?.is_ok().then_some(run))
+        let input = &request.input;
+        Ok(self.runs.answer_with(run, &key, Some(&question), input).await?.is_ok().then_some(run))
     }
 }
 
 /// Python's SDK sends the `idempotency_key` of a start by name as its correlation id. Others send
 /// that as a mere label, so only the same input makes a repeat.
 fn with_sdks_key(request: &StartRequest) -> Option<StartRequest> {
-    let is_sdks = ["prompt", "media", "session_id", "context"]
-        .iter()
-        .all(|key| request.input.contains_key(*key));
+    let is_sdks =
+        ["prompt", "media", "session_id", "context"].iter().all(|key| request.input.has(key));
     let label =
         request.correlation_id.as_ref().filter(|_| is_sdks && request.idempotency_key.is_none())?;
     let key = hash(json!([label, request.input]).to_string().as_bytes());

@@ -105,6 +105,11 @@ impl Tool {
                 input.entry(key).or_insert_with(|| value.clone());
             }
         }
-        Ok(StartRequest { name: self.plan.name.clone(), input, thread, ..StartRequest::default() })
+        Ok(StartRequest {
+            name: self.plan.name.clone(),
+            input: input.into(),
+            thread,
+            ..StartRequest::default()
+        })
     }
 }

@@ -35,20 +35,26 @@ impl CommitView {
 pub(super) async fn commit_page(
     runs: &Runs,
     id: RunId,
-    from: u64,
+    mut from: u64,
     most: usize,
 ) -> Result<Vec<CommitView>, Error> {
     let (mut page, mut bytes) = (Vec::new(), 0);
-    for (body, number) in runs.stored_commits(id, from).await?.iter().zip(from..=u64::MAX) {
-        bytes += body.len();
-        if page.len() >= most || bytes > PAGE_BYTES && !page.is_empty() {
-            break;
+    loop {
+        let stored = runs.stored_commits(id, from, PAGE_BYTES).await?;
+        for body in &stored.bodies {
+            bytes += body.len();
+            if page.len() >= most || bytes > PAGE_BYTES && !page.is_empty() {
+                return Ok(page);
+            }
+            let commit = Commit::read(id, body)?;
+            if !commit.events.is_empty() {
+                let events = commit.events.iter().map(|event| json!(event)).collect();
+                page.push(CommitView { number: from, at: commit.at, events });
+            }
+            from += 1;
         }
-        let commit = Commit::read(id, body)?;
-        if !commit.events.is_empty() {
-            let events = commit.events.iter().map(|event| json!(event)).collect();
-            page.push(CommitView { number, at: commit.at, events });
+        if !stored.has_more {
+            return Ok(page);
         }
     }
-    Ok(page)
 }

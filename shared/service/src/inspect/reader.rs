@@ -32,6 +32,15 @@ impl Reader {
         self.runs.read(id, look).await
     }
 
+    /// As `read`, but see `Runs::glance`.
+    pub async fn glance<T>(
+        &self,
+        id: RunId,
+        look: impl FnMut(&Run, &Plan) -> T,
+    ) -> Result<T, Error> {
+        self.runs.glance(id, look).await
+    }
+
     /// Waits until `is_ready` holds or the time is up, and returns whether it held.
     pub async fn wait(
         &self,

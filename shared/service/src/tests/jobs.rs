@@ -97,7 +97,7 @@ impl Job {
             Self::Say(text) => {
                 let request = StartRequest {
                     thread: Some(THREAD.to_owned()),
-                    input: [("message".to_owned(), json!(text))].into_iter().collect(),
+                    input: json!({ "message": text }).into(),
                     ..keyed_start("main", &text)
                 };
                 process.session.starts().start(&request).await.map(drop)

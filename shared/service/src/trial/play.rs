@@ -91,7 +91,7 @@ impl Trials {
             Inheritance { context, accounts: Vec::from_iter(limit), ..Inheritance::default() };
         let request = StartRequest {
             name: start.name.clone(),
-            input: start.input.as_object().cloned().unwrap_or_default(),
+            input: start.input.clone(),
             correlation_id: start.correlation_id.clone(),
             ..StartRequest::default()
         };

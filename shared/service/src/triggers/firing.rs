@@ -29,7 +29,7 @@ impl Firing {
         let session = sessions.open(Identity::new(&format!("{table}.{name}"), namespace.clone()));
         let request = StartRequest {
             name: workflow.to_owned(),
-            input,
+            input: input.into(),
             correlation_id: Some(event.to_owned()),
             context: Map::from_iter([("event".to_owned(), event.into())]),
             ..StartRequest::default()

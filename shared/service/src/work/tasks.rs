@@ -49,7 +49,7 @@ impl Tasks {
             let permit = permit_of(run, plan, id.task).filter(|_| run.tasks[id.task].is_open());
             (TaskView::of(run, plan, id.task), permit)
         };
-        let (view, permit) = self.runs.read(id.run, look).await?;
+        let (view, permit) = self.runs.glance(id.run, look).await?;
         if let Some(permit) = permit {
             self.permits.renew(&permit).await?;
         }
@@ -95,7 +95,7 @@ impl Tasks {
             Some((TaskView::of(run, plan, id.task), task.logs.clone()))
         };
         self.runs
-            .read(id.run, look)
+            .glance(id.run, look)
             .await?
             .ok_or_else(|| Error::NotFound(format!("there is no task {id}")))
     }

@@ -23,7 +23,7 @@ fn parts(run: &Run, task: Option<TaskNo>) -> Vec<(&'static str, &'static str, Js
     let Some(task) = task.map(|number| &run.tasks[number]) else {
         return vec![
             ("output", "Output", run.output.clone()),
-            ("input", "Input", run.start.input.clone()),
+            ("input", "Input", run.start.input.to_json()),
             ("variables", "Variables", run.variables.clone()),
         ];
     };

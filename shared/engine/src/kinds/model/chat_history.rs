@@ -63,7 +63,7 @@ impl Run {
     /// Providers' chat APIs keep no conversation, so the run supplies what `previousResponseId` names.
     fn continued_exchanges(&self, chat: &Task) -> Vec<(Json, Value)> {
         let mut exchanges = Vec::new();
-        let mut earlier = self.tasks[..chat.first_attempt].iter().rev();
+        let mut earlier = (0..chat.first_attempt).rev().map(|it| &self.tasks[it]);
         let mut latest = chat;
         while let Some(id) =
             latest.spec.input["previousResponseId"].as_str().filter(|id| !id.is_empty())

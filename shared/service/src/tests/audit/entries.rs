@@ -157,7 +157,7 @@ impl Audit {
 
     pub fn check_totals(&mut self, totals: &[Cost]) {
         let sum = |each: Vec<Usage>| each.into_iter().fold(Usage::default(), Usage::plus);
-        let tasks = self.replicas.values().flat_map(|it| &it.journal.run.tasks);
+        let tasks = self.replicas.values().flat_map(|it| it.journal.run.tasks.iter());
         let spent = sum(tasks.filter_map(|task| task.usage).collect());
         let counted = sum(totals.iter().map(|cost| cost.usage).collect());
         require!(self, TOTALS, spent == counted, "{spent:?} was spent, and {counted:?} counted");
