@@ -10,7 +10,7 @@ usage: bench/run.sh [ENGINE... | growth | limits | aws]
   ENGINE...  the same work on each of direct, restate, dbos, temporal and convoke; by default, restate and convoke.
              It gives the median of 5 rounds, or of $ROUNDS
   growth     how Convoke's cost grows with the size of a run and the number of runs
-  limits     a budget's CPU, the memory of 10,000 calls at once, fan-outs, a rehearsal, and streams
+  limits     a budget's CPU, the memory of 10,000 calls at once, fan-outs, a rehearsal, streams, long runs and large data
   aws        the AWS requests of one run on LocalStack, and their price
 
 It needs Linux, Node.js 20, unshare and ip; for DBOS and Temporal, also micromamba. Use an idle machine.

@@ -15,7 +15,7 @@ RESULTS, RESULT_BYTES = 20, 20_000
 
 
 def cold_step(passes: int) -> float:
-    """Seconds from a start of the server to the answer of a loop's question, and its next question."""
+    """Seconds that a server which has just started takes over the answer to a loop's question."""
     ask = {"true": [step("HUMAN", "ask")]}
     gate = step("SWITCH", "gate", {"n": "${loop.output.iteration}"}, decisionCases=ask)
     gate |= {"evaluatorType": "javascript", "expression": f"$.n > {passes}"}
@@ -25,7 +25,9 @@ def cold_step(passes: int) -> float:
         run = server.client.start(define(server.client, loop))
 
         def answer() -> bool:
-            return server.client.request("POST", f"/api/tasks/{run}/ask/COMPLETED", {}).status == 200
+            return (
+                server.client.request("POST", f"/api/tasks/{run}/ask/COMPLETED", {}).status == 200
+            )
 
         eventually(answer, "the passes", seconds=900)
         # A run that rests is not loaded as the server starts.
@@ -44,7 +46,9 @@ def large_input() -> float:
     body = json.dumps({"order": 7, "rows": rows}, separators=(",", ":")).encode()
     assert len(body) > 19e6
     with serving("", 0, Model(1)) as server:
-        name = define(server.client, step("NOOP", "idle"), output={"order": "${workflow.input.order}"})
+        name = define(
+            server.client, step("NOOP", "idle"), output={"order": "${workflow.input.order}"}
+        )
         run = server.client.ended(server.client.api("POST", f"/workflow/{name}", body))
         assert run["input"]["rows"] == rows and run["output"] == {"order": 7}
         return peak_mebibytes(server)
@@ -69,7 +73,9 @@ def agent(mock: Mock) -> tuple[float, float]:
 def main() -> None:
     print(f"a 20 MB input: {statistics.median(large_input() for _ in range(REPEATS)):.0f} MiB")
     with Mock() as mock:
-        plain, stored = map(statistics.median, zip(*(agent(mock) for _ in range(REPEATS)), strict=True))
+        plain, stored = map(
+            statistics.median, zip(*(agent(mock) for _ in range(REPEATS)), strict=True)
+        )
     print(f"an agent's log: {plain:.2f} times its tools' results, and {stored:.2f} as it is stored")
     for passes in (1000, 100_000):
         print(f"a cold step after {passes} passes: {cold_step(passes) * 1000:.1f} ms")

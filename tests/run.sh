@@ -13,7 +13,7 @@ usage: tests/run.sh [local | localstack | deploy | model | hosted | cost | limit
   model       real tool calls against a small local model; needs llama-server on the PATH
   hosted      paid calls to each model provider whose key is set
   cost        no test, but the benchmark of what a run costs on AWS
-  limits      no test, but the benchmarks of budgets, calls in flight, fan-outs and streams, on CONVOKE_BIN
+  limits      no test, but the benchmarks of budgets, calls in flight, fan-outs, streams and sizes, on CONVOKE_BIN
 
 Tools go in ${XDG_CACHE_HOME:-~/.cache}/convoke.
 CONVOKE_LOCALSTACK_URL=http://127.0.0.1:PORT uses a LocalStack that is already running.

@@ -56,4 +56,6 @@ def test_an_agent_stores_each_result_once(convoke, mock, serve, tmp_path, as_jso
     assert file.stat().st_size < 1.2 * sum(map(len, texts))
     assert elsewhere.read(run["workflowId"])["output"] == run["output"]
     kept = [it["content"] for it in run["output"]["messages"] if it["role"] == "tool"]
-    assert kept == [it["content"] for it in model.calls[-1].json()["messages"] if it["role"] == "tool"]
+    assert kept == [
+        it["content"] for it in model.calls[-1].json()["messages"] if it["role"] == "tool"
+    ]
