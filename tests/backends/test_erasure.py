@@ -15,6 +15,7 @@ from support.definitions import define, post, step, unique
 from support.stored import decoded, in_files
 
 MODEL = "openai/gpt-4o-mini"
+TALK = {"id": "talk", "type": "agent", "goal": "{{trigger.message}}", "memory": True}
 
 
 @pytest.fixture
@@ -97,6 +98,37 @@ def test_remove_takes_what_a_run_waits_for_and_leaves_what_it_only_started(convo
 
     assert readable(convoke, root, child) == [False, False]
     assert convoke.status(started) == "RUNNING"
+    assert as_json(convoke, "erase", root, "--yes") == {"runs": 1}
+    assert "no run" in command(convoke, "erase", root, "--yes", status=2)
+
+
+def test_erase_reaches_the_runs_beyond_one_that_was_removed(convoke, places):
+    line = [convoke.start(define(convoke, step("NOOP", "idle")), {"said": (text := private())})]
+    for _ in range(3):
+        convoke.ended(line[-1])
+        line.append(as_json(convoke, "fork", line[-1], "--from", "idle", "--yes")["workflowId"])
+    for run in line[1:3]:
+        convoke.api("DELETE", f"/workflow/{run}/remove")
+
+    assert as_json(convoke, "erase", line[0], "--yes") == {"runs": 2}
+
+    gone(places, text)
+    gone(places, f"survivors/{line[1]}")
+
+
+def test_a_deleted_thread_leaves_no_name_and_no_fork_of_a_removed_turn(convoke, mock, places):
+    mock.model(openai("Noted."))
+    put_flow(convoke, name := unique("talk"), {"model": MODEL, "steps": [TALK], **SERVED})
+    turn = say(convoke, name, "One.", thread := private())["id"]
+    convoke.ended(fork := as_json(convoke, "fork", turn, "--from", "talk", "--yes")["workflowId"])
+    say(convoke, name, "Two.", thread)
+    removal = ("DELETE", f"/api/workflow/{turn}/remove")
+    eventually(lambda: convoke.request(*removal).status < 300, "the second turn to be recorded")
+
+    convoke.api("DELETE", f"/threads/{name}/{thread}")
+
+    assert readable(convoke, fork) == [False]
+    gone(places, thread)
 
 
 def test_a_label_goes_from_the_runs_the_totals_and_the_audit_log(convoke, mock, places):
@@ -142,8 +174,7 @@ def test_an_erased_turn_leaves_its_thread_and_later_models(convoke, mock, places
         return openai(recital(it[:5] for it in said))
 
     mock.model(reply)
-    talk = {"id": "talk", "type": "agent", "goal": "{{trigger.message}}", "memory": True}
-    put_flow(convoke, name := unique("talk"), {"model": MODEL, "steps": [talk], **SERVED})
+    put_flow(convoke, name := unique("talk"), {"model": MODEL, "steps": [TALK], **SERVED})
     text = private()
     say(convoke, name, "One.", "t")
     turn = say(convoke, name, text, "t")["id"]

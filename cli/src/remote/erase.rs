@@ -40,13 +40,19 @@ pub async fn erase(server: &Remote, args: &EraseArgs) -> Result<(), Stop> {
     if args.dry_run {
         let doomed = Vec::from_iter(doomed(server, args).await?);
         say::list(&doomed, RunId::to_string)?;
-        say::note(format_args!("it would erase {}", count(doomed.len(), "run")));
+        say::note(format_args!(
+            "it would erase {}. Any that is open first undoes its steps",
+            count(doomed.len(), "run")
+        ));
         return Ok(());
     }
     if !args.yes {
         let runs = count(doomed(server, args).await?.len(), "run");
         let unasked = || Stop::Refused(format!("this would erase {runs} for good: add --yes"));
-        let agrees = say::ask(&format!("Really erase {runs}, for good?")).ok_or_else(unasked)??;
+        let agrees = say::ask(&format!(
+            "Really erase {runs}, for good? Any that is open first undoes its steps."
+        ))
+        .ok_or_else(unasked)??;
         agrees.then_some(()).ok_or_else(|| Stop::Failed("nothing was changed".to_owned()))?;
     }
     let mut erased = 0;

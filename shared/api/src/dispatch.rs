@@ -147,7 +147,12 @@ impl Api {
             connection,
         };
         let query = request.uri.query().unwrap_or_default().to_owned();
-        let line = route.is_audited.then(|| format!("{} {path}", request.method));
+        // A thread's name may be a person's, and must not outlast the thread.
+        let shown = match path.rsplit_once('/').filter(|_| route.path.ends_with("{thread}")) {
+            Some((flow, _)) => &format!("{flow}/[erased]"),
+            None => &*path,
+        };
+        let line = route.is_audited.then(|| format!("{} {shown}", request.method));
         let (session, noted) = (cx.session.clone(), Arc::clone(&cx.noted));
         let handler = (route.handler)(cx, query, body);
         carry_out(session, line, noted, Box::pin(handler.inspect(move |_| drop(memory)))).await

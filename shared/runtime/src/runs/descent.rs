@@ -28,10 +28,15 @@ impl Reach {
 }
 
 pub struct Descent<T> {
-    /// The root alone, then its children, and so on.
+    /// The root alone, unless it has been removed. Then its children, and so on.
     pub levels: Vec<Vec<(RunId, T)>>,
     /// The budgets that these runs set, and that no other run may be under.
     pub accounts: Vec<AccountId>,
+    root: RunId,
+    /// The nearest that come from the root, and do not count.
+    survivors: Vec<RunId>,
+    /// Those on the way that were removed earlier.
+    removed: Vec<RunId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +45,8 @@ enum Link {
     Started,
     Failure,
     Fork,
+    /// From a removed run.
+    Survivor,
 }
 
 /// A run that another names.
@@ -63,7 +70,7 @@ impl Runs {
     /// Call it before the fork starts.
     pub async fn note_fork(&self, original: RunId, fork: RunId) -> Result<(), Error> {
         if self.peek(original, |it| !it.is_removed).await? {
-            self.shared.forks.add(original, fork).await?;
+            self.shared.forks.add(original, &[fork]).await?;
         }
         Ok(())
     }
@@ -75,15 +82,21 @@ impl Runs {
         reach: Reach,
         look: impl Fn(&Journal) -> T,
     ) -> Result<Descent<T>, Error> {
-        let of_root = |it: &Journal| self.visible(it).map(|run| (look(it), accounts_of(run)));
+        let of_root = |it: &Journal| match it.is_removed {
+            true => Ok((None, Vec::new())),
+            false => self.visible(it).map(|run| (Some(look(it)), accounts_of(run))),
+        };
         let (first, accounts) = self.peek(root, of_root).await??;
-        let (mut levels, mut seen) = (vec![vec![(root, first)]], HashSet::from([root]));
+        let (mut survivors, mut removed) =
+            (Vec::new(), Vec::from_iter(first.is_none().then_some(root)));
+        let (mut levels, mut seen) =
+            (Vec::from_iter(first.map(|it| vec![(root, it)])), HashSet::from([root]));
         let (mut set, mut in_use) = (BTreeSet::from_iter(accounts.clone()), BTreeSet::new());
         let mut parents = vec![(root, accounts)];
         while !parents.is_empty() {
             let (mut level, mut next) = (Vec::new(), Vec::new());
             for (parent, above) in parents {
-                let mut links = self.links(parent, reach).await?;
+                let mut links = self.links(parent).await?;
                 let mut named = HashSet::new();
                 links.retain(|(id, _)| !seen.contains(id) && named.insert(*id));
                 for group in links.chunks(READ_AT_ONCE) {
@@ -91,9 +104,19 @@ impl Runs {
                     let found = try_join_all(Vec::from_iter(group.iter().map(follow))).await?;
                     for (&(id, link), found) in group.iter().zip(found) {
                         match found {
-                            Found::Erased if link != Link::Awaited => in_use.extend(above.clone()),
-                            Found::Stranger | Found::Erased => {}
-                            Found::Outside(accounts) => in_use.extend(accounts),
+                            Found::Stranger => {}
+                            Found::Erased => {
+                                if link != Link::Awaited && link != Link::Fork {
+                                    in_use.extend(above.clone());
+                                }
+                                seen.insert(id);
+                                removed.push(id);
+                                next.push((id, above.clone()));
+                            }
+                            Found::Outside(accounts) => {
+                                in_use.extend(accounts);
+                                survivors.push(id);
+                            }
                             Found::Inside { seen: sight, accounts } => {
                                 seen.insert(id);
                                 set.extend(accounts.clone());
@@ -107,12 +130,38 @@ impl Runs {
             levels.extend(Some(level).filter(|it| !it.is_empty()));
             parents = next;
         }
-        let members = HashSet::<_>::from_iter(levels.iter().flatten().map(|(id, _)| *id));
+        if levels.is_empty() {
+            return Err(Error::NotFound(format!("there is no run {root}")));
+        }
+        let members =
+            HashSet::<_>::from_iter(levels.iter().flatten().map(|(id, _)| id).chain(&removed));
         let is_ours = |account: &&AccountId| account.run().is_some_and(|it| members.contains(&it));
-        Ok(Descent { accounts: set.difference(&in_use).filter(is_ours).cloned().collect(), levels })
+        let accounts = set.difference(&in_use).filter(is_ours).cloned().collect();
+        Ok(Descent { levels, accounts, root, survivors, removed })
     }
 
-    async fn links(&self, id: RunId, reach: Reach) -> Result<Vec<(RunId, Link)>, Error> {
+    /// Call it before the runs are erased, so that a later erasure of the root finds those that live on.
+    pub async fn note_survivors<T>(&self, tree: &Descent<T>) -> Result<(), Error> {
+        if tree.survivors.is_empty() {
+            return Ok(());
+        }
+        self.shared.survivors.add(tree.root, &tree.survivors).await
+    }
+
+    /// Call it after the runs are erased.
+    pub async fn forget_survivors<T>(&self, tree: &Descent<T>) -> Result<(), Error> {
+        for &run in tree.removed.iter().filter(|_| tree.survivors.is_empty()) {
+            self.shared.survivors.clear(run).await?;
+        }
+        Ok(())
+    }
+
+    async fn links(&self, id: RunId) -> Result<Vec<(RunId, Link)>, Error> {
+        if self.peek(id, |it| it.is_removed).await? {
+            return Ok(Vec::from_iter(
+                self.shared.survivors.of(id).await?.into_iter().map(|id| (id, Link::Survivor)),
+            ));
+        }
         let mut links = Vec::new();
         let look = |run: &Run| {
             let children = run.tasks.loaded().filter_map(|(_, task)| {
@@ -125,9 +174,7 @@ impl Runs {
             links.extend(children.chain(run.failure_runs().map(|id| (id, Link::Failure))));
         };
         self.go_through(id, look).await?;
-        if reach.forks {
-            links.extend(self.shared.forks.of(id).await?.into_iter().map(|id| (id, Link::Fork)));
-        }
+        links.extend(self.shared.forks.of(id).await?.into_iter().map(|id| (id, Link::Fork)));
         Ok(links)
     }
 
@@ -150,7 +197,9 @@ impl Runs {
                 }
                 Link::Started => (run.start.origin.map(|it| it.run), reach.started),
                 Link::Failure => (Some(parent), reach.sequels),
-                Link::Fork => (run.start.forked_from.map(|it| it.run), true),
+                Link::Fork => (run.start.forked_from.map(|it| it.run), reach.forks),
+                Link::Survivor if run.start.forked_from.is_some() => (Some(parent), reach.forks),
+                Link::Survivor => (Some(parent), reach.started && reach.sequels),
             };
             match (source == Some(parent), counts) {
                 (false, _) => Found::Stranger,

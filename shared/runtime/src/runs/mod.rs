@@ -40,7 +40,7 @@ pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Drain, Error};
 use crate::ports::{Backend, Index, Log, Observer, Relay, Wake};
-use crate::stores::{Catalog, Forks, McpSessions, Offers, PushConfigs, Threads};
+use crate::stores::{Catalog, McpSessions, Offers, PushConfigs, Relatives, Threads};
 
 /// A handle on the runs of one namespace. To it, those of any other do not exist.
 #[derive(Clone)]
@@ -64,7 +64,8 @@ struct Shared {
     catalog: Arc<Catalog>,
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
-    forks: Forks,
+    forks: Relatives,
+    survivors: Relatives,
     snapshots: Snapshots,
     threads: Threads,
     relay: Option<Arc<dyn Relay>>,
@@ -91,7 +92,8 @@ impl Runs {
             cache: Cache::default(),
             pushes: PushConfigs::new(backend.documents.clone()),
             mcp_sessions: McpSessions::new(backend.documents.clone()),
-            forks: Forks::new(backend.documents.clone()),
+            forks: Relatives::forks(backend.documents.clone()),
+            survivors: Relatives::survivors(backend.documents.clone()),
             snapshots: Snapshots::new(backend.documents.clone(), backend.log.clone()),
             relay: backend.relay.clone(),
             threads: Threads::new(backend.log.clone(), clock.clone()),

@@ -12,7 +12,7 @@ use crate::base::{Clock, Error};
 use crate::config::Settings;
 use crate::limits::Budgets;
 use crate::ports::Index;
-use crate::runs::{Descent, Journal, Reach, Runs};
+use crate::runs::{Journal, Reach, Runs};
 use crate::stores::Ledger;
 
 const KEY: &str = "retention";
@@ -103,16 +103,16 @@ impl Retention {
             return Ok(());
         }
         let reach = Reach { started: true, ..Reach::AWAITED };
-        let Descent { levels, accounts } =
-            match self.runs.descent(root, reach, |it| is_old(&it.run)).await {
-                // The run has just been removed with the tree that it belongs to.
-                Err(Error::NotFound(_)) => return Ok(()),
-                other => other?,
-            };
-        if !levels.iter().flatten().all(|(_, is_old)| *is_old) {
+        let tree = match self.runs.descent(root, reach, |it| is_old(&it.run)).await {
+            // The run has just been removed with the tree that it belongs to.
+            Err(Error::NotFound(_)) => return Ok(()),
+            other => other?,
+        };
+        if !tree.levels.iter().flatten().all(|(_, is_old)| *is_old) {
             return Ok(());
         }
-        for (id, _) in levels.into_iter().flatten() {
+        self.runs.note_survivors(&tree).await?;
+        for &(id, _) in tree.levels.iter().flatten() {
             match self.runs.erase_if(id, false, |journal| is_old(&journal.run)).await {
                 Ok(true) | Err(Error::NotFound(_)) if Instant::now() < deadline => {}
                 // The conflict is with an open turn of its thread.
@@ -120,6 +120,6 @@ impl Retention {
                 Err(error) => return Err(error),
             }
         }
-        self.budgets.close(&accounts).await
+        self.budgets.close(&tree.accounts).await
     }
 }

@@ -55,7 +55,13 @@ impl Children {
             Intent::RetryChild => retry_child(&self.runs, child, job).await?,
             _ => {}
         }
-        let parent = self.runs.glance(child, |run, _| run.start.parent).await?;
+        let erased = || {
+            let cure =
+                if job.is_keyed { ", and its idempotencyKey stays used: give another" } else { "" };
+            Error::NotFound(format!("its child, run {child}, has been erased{cure}"))
+        };
+        let parent =
+            self.runs.try_glance(child, |run, _| run.start.parent).await?.ok_or_else(erased)?;
         if parent != Some(job.task) && !matches!(job.intent, Intent::Poll { .. }) {
             let watch = |decision: &mut Decision| {
                 decision.watch(job.task);

@@ -62,13 +62,14 @@ impl Erasures {
 
     /// The run, and all that it waited for.
     pub async fn remove(&self, id: RunId) -> Result<(), Error> {
+        self.runs.glance(id, |_, _| ()).await?;
         self.erase_tree(id, Reach::AWAITED, false).await.map(drop)
     }
 
     /// The runs that `erase` would take.
     pub async fn reach(&self, id: RunId) -> Result<Vec<RunId>, Error> {
-        let top = self.top(id).await?;
-        if top != id {
+        // A run that was removed may have left others that hold its data.
+        if let Some(top) = unless_gone(self.top(id).await.map(Some))?.filter(|top| *top != id) {
             let why = format!("run {id} was started under run {top}, which holds its data too");
             return Err(Error::Conflict(format!("{why}: erase that one")));
         }
@@ -130,9 +131,9 @@ impl Erasures {
         reach: Reach,
         all_turns: bool,
     ) -> Result<usize, Error> {
-        self.wind_down(root).await?;
+        unless_gone(self.wind_down(root).await)?;
         let mut ended = HashSet::from([root]);
-        let Descent { levels, accounts } = loop {
+        let tree = loop {
             let tree = self.runs.descent(root, reach, is_done).await?;
             let open = |level: &Vec<(RunId, bool)>| {
                 let open = level.iter().filter(|(id, is_done)| !is_done && !ended.contains(id));
@@ -143,14 +144,16 @@ impl Erasures {
             all.into_iter().try_for_each(unless_gone)?;
             ended.extend(open);
         };
-        for group in levels.iter().rev().flat_map(|level| level.chunks(AT_ONCE)) {
+        self.runs.note_survivors(&tree).await?;
+        for group in tree.levels.iter().rev().flat_map(|level| level.chunks(AT_ONCE)) {
             try_join_all(Vec::from_iter(
                 group.iter().map(|&(id, _)| self.erase_one(id, all_turns)),
             ))
             .await?;
         }
-        self.budgets.close(&accounts).await?;
-        Ok(levels.iter().map(Vec::len).sum())
+        self.runs.forget_survivors(&tree).await?;
+        self.budgets.close(&tree.accounts).await?;
+        Ok(tree.levels.iter().map(Vec::len).sum())
     }
 
     async fn erase_one(&self, id: RunId, all_turns: bool) -> Result<(), Error> {
