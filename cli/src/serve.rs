@@ -89,9 +89,11 @@ pub fn serve(args: &ServeArgs) -> Result<(), Stop> {
         let agents: Vec<String> = names.iter().map(|name| link(&base, &[name])).collect();
         let listed: String = agents.iter().map(|url| format!("\nA2A agent: {url}")).collect();
         let has_tools = !server.session.agents().tools(|_| true).await?.is_empty();
-        let tools = has_tools
-            .then(|| format!("\nMCP server: {}", link(root, &["mcp"])))
-            .unwrap_or_default();
+        let tools = if has_tools {
+            format!("\nMCP server: {}", link(root, &["mcp"]))
+        } else {
+            String::new()
+        };
         let text = format!("Convoke is listening at {}{listed}{tools}", server.url);
         say::report(json!({ "url": server.url, "agents": agents }), text)?;
         tokio::select! {

@@ -90,7 +90,9 @@ def test_remove_takes_what_a_run_waits_for_and_leaves_what_it_only_started(convo
     on = step("START_WORKFLOW", "on", {"startWorkflow": {"name": waiting}})
     sub = step("SUB_WORKFLOW", "sub", subWorkflowParam={"name": waiting})
     root = convoke.start(define(convoke, on, sub))
-    child = eventually(lambda: convoke.reached(root, "sub", "IN_PROGRESS").get("subWorkflowId"), "it")
+    child = eventually(
+        lambda: convoke.reached(root, "sub", "IN_PROGRESS").get("subWorkflowId"), "it"
+    )
     started = convoke.reached(root, "on", "COMPLETED")["outputData"]["workflowId"]
     convoke.reached(child, "ask", "IN_PROGRESS")
 

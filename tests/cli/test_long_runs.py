@@ -77,3 +77,23 @@ def test_a_long_run_loads_its_history_when_that_is_needed(server, run):
         assert len(loop) == PASSES + 3 and ended["output"] == {"first": loop["1"]["gate"]}
     else:
         assert loop["passes"] == PASSES + 2
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_huge_run_is_killed_and_erased_with_the_children_in_its_history(server, has_snapshot):
+    client, passes = server.client, 36
+    child = {"name": define(client, step("NOOP", "idle"))}
+    body = [step("SUB_WORKFLOW", "sub", subWorkflowParam=child)]
+    body.append(step("NOOP", "idle", {"filler": "${workflow.input.filler}"}))
+    loop = step("DO_WHILE", "loop", loopOver=body, loopCondition=f"$.loop.iteration < {passes}")
+    run = client.start(define(client, loop, step("HUMAN", "ask")), {"filler": "x" * 2**20})
+    eventually(lambda: run in client.request("GET", "/inbox").text, "the question")
+    server.kill()
+    assert server.sql("SELECT key FROM documents WHERE key = ?", f"snapshot/{run}")
+    if not has_snapshot:
+        server.sql("DELETE FROM documents WHERE key = ?", f"snapshot/{run}")
+    server.restart()
+
+    command(client, "kill", run)
+
+    assert f"erased {passes + 1} runs" in command(client, "erase", run, "--yes")

@@ -150,7 +150,7 @@ impl Api {
         // A thread's name may be a person's, and must not outlast the thread.
         let shown = match path.rsplit_once('/').filter(|_| route.path.ends_with("{thread}")) {
             Some((flow, _)) => &format!("{flow}/[erased]"),
-            None => &*path,
+            None => path,
         };
         let line = route.is_audited.then(|| format!("{} {shown}", request.method));
         let (session, noted) = (cx.session.clone(), Arc::clone(&cx.noted));

@@ -13,6 +13,8 @@ use super::journal::Journal;
 /// little, as few are needed again soon. Each shelf keeps its newest run however large that is.
 const BUSY_BYTES: usize = 64 << 20;
 const IDLE_BYTES: usize = 256 << 10;
+/// The sooner a run that has ended is dropped, the likelier its memory is still in the CPU's cache for the next.
+const ENDED_BYTES: usize = 32 << 10;
 const LEAST_WEIGHT: usize = 1 << 10;
 /// A run this large is slow to load again, so it counts as busy while it is open.
 const HEAVY_BYTES: usize = 32 << 10;
@@ -88,14 +90,18 @@ impl Shelf {
     }
 }
 
+// The places of the shelves.
+const BUSY: usize = 0;
+const IDLE: usize = 1;
+const ENDED: usize = 2;
+
 pub(super) struct Cache {
-    /// The shelf of busy runs, then the shelf of idle ones.
-    shelves: Mutex<[Shelf; 2]>,
+    shelves: Mutex<[Shelf; 3]>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { shelves: Mutex::new([Shelf::new(BUSY_BYTES), Shelf::new(IDLE_BYTES)]) }
+        Self { shelves: Mutex::new([BUSY_BYTES, IDLE_BYTES, ENDED_BYTES].map(Shelf::new)) }
     }
 }
 
@@ -113,13 +119,13 @@ impl Cache {
             reported: Notify::new(),
             reporter: ().into(),
         });
-        shelves[1].put(run, Arc::clone(&slot), Size { weight: LEAST_WEIGHT, footprint: 0 });
+        shelves[IDLE].put(run, Arc::clone(&slot), Size { weight: LEAST_WEIGHT, footprint: 0 });
         slot
     }
 
     /// The sum of the busy runs' footprints.
     pub fn footprint(&self) -> usize {
-        self.shelves.lock()[0].footprint
+        self.shelves.lock()[BUSY].footprint
     }
 
     /// Moves the journal's slot to the right shelf, and records its present size.
@@ -128,7 +134,12 @@ impl Cache {
         if let Some(slot) = shelves.iter_mut().find_map(|shelf| shelf.take(run)) {
             let is_heavy = journal.bytes >= HEAVY_BYTES && !journal.is_resting;
             let is_busy = journal.run.is_busy() && !journal.is_removed && !journal.is_frozen;
-            let is_idle = !is_heavy && !is_busy;
+            let shelf = match is_heavy || is_busy {
+                true => BUSY,
+                // A large one would stay as the newest there, while another is built.
+                false if journal.run.is_over() && journal.bytes < ENDED_BYTES => ENDED,
+                false => IDLE,
+            };
             let remembered = journal.run.memory.0.as_ref().map_or(0, |memory| memory.bytes);
             // A run that only waits can be evicted.
             let footprint = if is_busy { journal.footprint } else { 0 };
@@ -136,7 +147,7 @@ impl Cache {
                 weight: (journal.bytes - journal.unloaded_bytes + remembered).max(LEAST_WEIGHT),
                 footprint,
             };
-            shelves[usize::from(is_idle)].put(run, slot, size);
+            shelves[shelf].put(run, slot, size);
         }
     }
 }
