@@ -30,7 +30,7 @@ def fan_out(count: int) -> tuple[float, float]:
             time.sleep(0.01)
         span = time.monotonic() - began
         server.kill()
-        [(size,)] = server.sql("SELECT sum(length(body)) FROM commits")
+        [(size,)] = server.sql("SELECT sum(length(decoded(body))) FROM commits")
     return span / count, size / count
 
 

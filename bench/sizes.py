@@ -11,7 +11,7 @@ from support.agents import calling, put_flow, turn_of
 from support.definitions import define, step
 
 COLD_STEPS = 15
-RESULTS, RESULT_BYTES = 20, 20_000
+RESULTS, RESULT_BYTES = 10, 20_000
 
 
 def cold_step(passes: int) -> float:
@@ -42,7 +42,7 @@ def cold_step(passes: int) -> float:
 
 
 def large_input() -> float:
-    rows = [{"id": n, "name": "a customer"} for n in range(600_000)]
+    rows = [{"id": n, "name": "A customer whose name is fairly long."} for n in range(330_000)]
     body = json.dumps({"order": 7, "rows": rows}, separators=(",", ":")).encode()
     assert len(body) > 19e6
     with serving("", 0, Model(1)) as server:
@@ -63,7 +63,7 @@ def agent(mock: Mock) -> tuple[float, float]:
     with serving("", 0, Model(1)) as server:
         server.env |= mock.model_env
         server.restart()
-        put_flow(server.client, "looker", {"model": "openai/gpt-6-luna", "steps": [work]})
+        put_flow(server.client, "looker", {"model": "openai/gpt-4o-mini", "steps": [work]})
         server.client.ended(server.client.start("looker"))
         [sizes] = server.sql("SELECT sum(length(decoded(body))), sum(length(body)) FROM commits")
     mock.reset()
