@@ -188,3 +188,21 @@ def test_an_erased_turn_leaves_its_thread_and_later_models(convoke, mock, places
     assert transcript(convoke, name, "t")[::2] == ["One.", "Two."]
     assert words_of(say(convoke, name, "End.", "t")) == recital(["One.", "Two.", "End."])
     gone(places, text)
+
+
+def test_a_long_run_goes_on_from_its_snapshot_which_goes_with_it(convoke, places):
+    cases = {"ask": [step("HUMAN", "ask")]}
+    gate = step("SWITCH", "gate", {"item": "${loop.output.loopItem}"}, decisionCases=cases)
+    gate |= {"evaluatorType": "value-param", "expression": "item"}
+    loop = step("DO_WHILE", "loop", loopOver=[gate], items="${workflow.input.items}")
+    name = define(convoke, loop, output={"first": "${loop.output.1.gate.selectedCase}"})
+    run = convoke.start(name, {"items": ["go"] * 2000 + ["ask"] * 2, "said": (text := private())})
+
+    for _ in range(2):
+        answer = ("POST", f"/api/tasks/{run}/ask/COMPLETED", {})
+        eventually(lambda it=answer: convoke.request(*it).status == 200, "the question")
+
+    assert convoke.ended(run)["output"] == {"first": "go"}
+    assert places(f"snapshot/{run}")
+    command(convoke, "erase", run, "--yes")
+    gone(places, text)
