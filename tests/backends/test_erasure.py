@@ -118,6 +118,20 @@ def test_erase_reaches_the_runs_beyond_one_that_was_removed(convoke, places):
     gone(places, f"survivors/{line[1]}")
 
 
+def test_only_the_run_that_started_a_removed_child_reaches_what_that_left(convoke):
+    waiting = define(convoke, step("HUMAN", "ask"))
+    child = define(convoke, step("START_WORKFLOW", "on", {"startWorkflow": {"name": waiting}}))
+    shared = {"name": child, "idempotencyKey": "shared"}
+    parent = define(convoke, step("SUB_WORKFLOW", "sub", subWorkflowParam=shared))
+    starter, sharer = (convoke.ended(convoke.start(parent)) for _ in range(2))
+    [removed] = {it["tasks"][0]["outputData"]["subWorkflowId"] for it in (starter, sharer)}
+    convoke.api("DELETE", f"/workflow/{removed}/remove")
+
+    erased = [as_json(convoke, "erase", it["workflowId"], "--yes") for it in (sharer, starter)]
+
+    assert erased == [{"runs": 1}, {"runs": 2}]
+
+
 def test_a_deleted_thread_leaves_no_name_and_no_fork_of_a_removed_turn(convoke, mock, places):
     mock.model(openai("Noted."))
     put_flow(convoke, name := unique("talk"), {"model": MODEL, "steps": [TALK], **SERVED})

@@ -53,7 +53,8 @@ def test_an_agent_stores_each_result_once(convoke, mock, serve, tmp_path, as_jso
     command(convoke, "export", run["workflowId"], "-o", file := tmp_path / "runs")
     command(elsewhere := serve().client, "import", file)
 
-    assert file.stat().st_size < 1.2 * sum(map(len, texts))
+    commits = convoke.request("GET", f"/api/workflow/{run['workflowId']}/events").text
+    assert 1 < len(commits) / sum(map(len, texts)) < 1.2
     assert elsewhere.read(run["workflowId"])["output"] == run["output"]
     kept = [it["content"] for it in run["output"]["messages"] if it["role"] == "tool"]
     assert kept == [

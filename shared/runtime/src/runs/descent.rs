@@ -33,19 +33,21 @@ pub struct Descent<T> {
     /// The budgets that these runs set, and that no other run may be under.
     pub accounts: Vec<AccountId>,
     root: RunId,
+    /// The run that started the root.
+    origin: Option<RunId>,
     /// The nearest that come from the root, and do not count.
     survivors: Vec<RunId>,
-    /// Those on the way that were removed earlier.
-    removed: Vec<RunId>,
+    /// Those on the way that have a note of survivors.
+    noted: Vec<RunId>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Link {
     Awaited,
     Started,
     Failure,
     Fork,
-    /// From a removed run.
+    /// From a note that a removal left.
     Survivor,
 }
 
@@ -83,12 +85,13 @@ impl Runs {
         look: impl Fn(&Journal) -> T,
     ) -> Result<Descent<T>, Error> {
         let of_root = |it: &Journal| match it.is_removed {
-            true => Ok((None, Vec::new())),
-            false => self.visible(it).map(|run| (Some(look(it)), accounts_of(run))),
+            true => Ok((None, Vec::new(), None)),
+            false => self
+                .visible(it)
+                .map(|run| (Some(look(it)), accounts_of(run), run.start.origin.map(|it| it.run))),
         };
-        let (first, accounts) = self.peek(root, of_root).await??;
-        let (mut survivors, mut removed) =
-            (Vec::new(), Vec::from_iter(first.is_none().then_some(root)));
+        let (first, accounts, origin) = self.peek(root, of_root).await??;
+        let (mut survivors, mut noted) = (Vec::new(), Vec::new());
         let (mut levels, mut seen) =
             (Vec::from_iter(first.map(|it| vec![(root, it)])), HashSet::from([root]));
         let (mut set, mut in_use) = (BTreeSet::from_iter(accounts.clone()), BTreeSet::new());
@@ -98,19 +101,20 @@ impl Runs {
             for (parent, above) in parents {
                 let mut links = self.links(parent).await?;
                 let mut named = HashSet::new();
-                links.retain(|(id, _)| !seen.contains(id) && named.insert(*id));
+                noted.extend(links.iter().find(|it| it.1 == Link::Survivor).map(|_| parent));
+                links.retain(|&(id, link)| !seen.contains(&id) && named.insert((id, link)));
                 for group in links.chunks(READ_AT_ONCE) {
                     let follow = |&(id, link)| self.follow(parent, id, link, reach, &look);
                     let found = try_join_all(Vec::from_iter(group.iter().map(follow))).await?;
                     for (&(id, link), found) in group.iter().zip(found) {
                         match found {
+                            _ if seen.contains(&id) => {}
                             Found::Stranger => {}
+                            // Nothing shows any more that this run started it.
+                            Found::Erased if link == Link::Awaited => {}
+                            Found::Erased if link == Link::Started => in_use.extend(above.clone()),
                             Found::Erased => {
-                                if link != Link::Awaited && link != Link::Fork {
-                                    in_use.extend(above.clone());
-                                }
                                 seen.insert(id);
-                                removed.push(id);
                                 next.push((id, above.clone()));
                             }
                             Found::Outside(accounts) => {
@@ -133,35 +137,31 @@ impl Runs {
         if levels.is_empty() {
             return Err(Error::NotFound(format!("there is no run {root}")));
         }
-        let members =
-            HashSet::<_>::from_iter(levels.iter().flatten().map(|(id, _)| id).chain(&removed));
-        let is_ours = |account: &&AccountId| account.run().is_some_and(|it| members.contains(&it));
+        let is_ours = |account: &&AccountId| account.run().is_some_and(|it| seen.contains(&it));
         let accounts = set.difference(&in_use).filter(is_ours).cloned().collect();
-        Ok(Descent { levels, accounts, root, survivors, removed })
+        Ok(Descent { levels, accounts, root, origin, survivors, noted })
     }
 
-    /// Call it before the runs are erased, so that a later erasure of the root finds those that live on.
+    /// Call it before the runs are erased, so that a later erasure of the root or its origin finds those that live on.
     pub async fn note_survivors<T>(&self, tree: &Descent<T>) -> Result<(), Error> {
         if tree.survivors.is_empty() {
             return Ok(());
+        }
+        if let Some(origin) = tree.origin {
+            self.shared.survivors.add(origin, &[tree.root]).await?;
         }
         self.shared.survivors.add(tree.root, &tree.survivors).await
     }
 
     /// Call it after the runs are erased.
     pub async fn forget_survivors<T>(&self, tree: &Descent<T>) -> Result<(), Error> {
-        for &run in tree.removed.iter().filter(|_| tree.survivors.is_empty()) {
+        for &run in tree.noted.iter().filter(|_| tree.survivors.is_empty()) {
             self.shared.survivors.clear(run).await?;
         }
         Ok(())
     }
 
     async fn links(&self, id: RunId) -> Result<Vec<(RunId, Link)>, Error> {
-        if self.peek(id, |it| it.is_removed).await? {
-            return Ok(Vec::from_iter(
-                self.shared.survivors.of(id).await?.into_iter().map(|id| (id, Link::Survivor)),
-            ));
-        }
         let mut links = Vec::new();
         let look = |run: &Run| {
             let children = run.tasks.loaded().filter_map(|(_, task)| {
@@ -173,8 +173,12 @@ impl Runs {
             });
             links.extend(children.chain(run.failure_runs().map(|id| (id, Link::Failure))));
         };
-        self.go_through(id, look).await?;
+        if !self.peek(id, |it| it.is_removed).await? {
+            self.go_through(id, look).await?;
+        }
         links.extend(self.shared.forks.of(id).await?.into_iter().map(|id| (id, Link::Fork)));
+        links
+            .extend(self.shared.survivors.of(id).await?.into_iter().map(|id| (id, Link::Survivor)));
         Ok(links)
     }
 

@@ -19,7 +19,7 @@ impl Relatives {
         Self { ledger: Ledger::new(documents), kind: "forks" }
     }
 
-    /// Those that live on after a run was removed, and its log with it.
+    /// Those that live on after a run was removed, and its log with it, and removed ones that have such.
     pub fn survivors(documents: Arc<dyn Documents>) -> Self {
         Self { ledger: Ledger::new(documents), kind: "survivors" }
     }
