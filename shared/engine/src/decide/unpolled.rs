@@ -43,8 +43,11 @@ impl Task {
 
 impl Decision<'_> {
     pub(super) fn look_for_worker(&mut self, task: TaskNo) {
+        // After an outage, workers need time to come back.
+        let is_late = self.task(task).deadline.is_some_and(|at| at + BETWEEN_SEARCHES < self.now());
         // Under a rate limit, workers that poll may get nothing for long.
         if self.task(task).lacks_worker()
+            && !is_late
             && self.node(task).is_some_and(|it| it.policy.rate.is_none())
         {
             self.emit(Event::Called(None, Intent::FindWorker { task }));

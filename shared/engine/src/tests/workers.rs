@@ -82,3 +82,14 @@ fn a_late_result_spares_the_next_attempt() {
     assert_eq!(story.results(), [r#"{"paid":true}"#]);
     assert_eq!(story.run.tasks[story.tool_call()].poll_count, 0);
 }
+
+#[test]
+fn after_an_outage_workers_get_time_to_come_back() {
+    let mut story = calling(FLOW);
+    story.wait(5);
+    story.wait(600);
+    assert!(story.search_for_worker().is_none());
+    story.wait(303);
+    story.finds_worker(false);
+    story.has_ended(RunStatus::TimedOut, "no worker polls");
+}
