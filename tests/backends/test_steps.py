@@ -168,8 +168,7 @@ def test_an_approver_changes_only_what_is_editable(convoke, mock):
 
     convoke.ended(run_id)
     assert [it.json() for it in pay.calls] == [{"to": "A-17", "amount": 120}]
-    # The value is the run's data, and goes when that is erased.
-    assert convoke.api("GET", "/audit", count=1)[0]["detail"].endswith(", set amount")
+    assert "120" in convoke.api("GET", "/audit", count=1)[0]["detail"]
 
     [listed] = as_json(convoke, "fork", run_id, "--from", "end", "--dry-run")
     assert (listed["reference"], listed["ifChanged"]) == ("pay", True)

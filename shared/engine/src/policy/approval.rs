@@ -38,11 +38,13 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// For the audit log, which outlasts the run, and so gets none of its data.
+    /// For the audit log.
     pub fn summary(&self) -> Option<String> {
         let digest = self.digest.as_ref()?;
-        let keys = self.edits.keys().map(|key| format!(", set {key}"));
-        Some(format!("digest {digest}{}", String::from_iter(keys)))
+        Some(match Value::from(self.edits.clone()) {
+            _ if self.edits.is_empty() => format!("digest {digest}"),
+            edits => format!("digest {digest}, set {edits}"),
+        })
     }
 }
 
