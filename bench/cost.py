@@ -4,39 +4,40 @@ import json
 import re
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from urllib.request import urlopen
 
 from meter import Meter
 from support import eventually
 from support.server import free_port
-from support.stack import Stack, aws
+from support.stack import FUNCTIONS, Stack, aws
 
 HERE = Path(__file__).parent
-RUNS = 20
-# Dollars for a million, from the list prices of us-east-1. A run's SQS requests are all priced as
-# FIFO, the dearer kind.
+Units = dict[str, float]
+# Dollars for a million, from the list prices of us-east-1, on x86-64.
 PRICES = {
     "gateway requests": 3.50,
     "invocations": 0.20,
     "GB-seconds": 16.6667,
     "write units": 0.625,
     "read units": 0.125,
-    "sqs requests": 0.50,
-    "standard sqs requests": 0.40,
+    "sqs requests": 0.40,
+    "FIFO sqs requests": 0.50,
+    "state transitions": 25.00,
     "s3 requests": 5.00,
     "secretsmanager requests": 5.00,
     "KB of logs": 0.50,
 }
 # Dollars a month for one. An account's first 10 alarm metrics and 3 dashboards are free.
 RENTS = {"secrets": 0.40, "alarm metrics": 0.10, "dashboards": 3.00}
-STEP_FUNCTIONS = 9 * 25.0
+AGENT_SECONDS, MODEL_SECONDS = 30, 10
 MINUTES_IN_A_MONTH = 730 * 60
-# Lambda keeps five long polls of 20 s open on a capped queue. One is FIFO, and three are standard.
-IDLE_POLLS_IN_A_MINUTE = {"sqs requests": 5 * 3, "standard sqs requests": 3 * 5 * 3}
+# Lambda keeps five long polls of 20 s open on a capped queue. One is FIFO, and five are standard.
+IDLE_POLLS_IN_A_MINUTE = {"FIFO sqs requests": 5 * 3, "sqs requests": 5 * 5 * 3}
 # START, END and a full REPORT, as Lambda writes them.
 LOG_KB_OF_AN_INVOCATION = 0.3
 REPORT = re.compile(r"Billed Duration: (\d+) ms\sMemory Size: (\d+) MB")
@@ -56,9 +57,9 @@ def invocations(stack: Stack, function: str) -> list[Invocation]:
 
 
 @contextmanager
-def mock(port: int, model_delay_ms: int) -> Iterator[str]:
+def mock(port: int, *delays_in_seconds: int) -> Iterator[str]:
     url = f"http://127.0.0.1:{port}"
-    delay = [str(model_delay_ms)] if model_delay_ms else []
+    delay = [str(it * 1000) for it in delays_in_seconds]
     with subprocess.Popen(["node", HERE / "mock.mjs", str(port), "salt", *delay]) as process:
 
         def is_up() -> bool:
@@ -74,42 +75,60 @@ def mock(port: int, model_delay_ms: int) -> Iterator[str]:
             process.kill()
 
 
-def review(stack: Stack, url: str, runs: int) -> list[str]:
-    """Starts them one after another. It does not ask how they are doing, as that would count."""
-    ids = []
-    for _ in range(runs):
-        job = f"job-{time.time_ns()}"
-        agents = {"riskAgentUrl": f"{url}/agents/risk", "costAgentUrl": f"{url}/agents/cost"}
-        proposal = f"Migrate the billing service to a new payments provider in Q3 ({job})."
-        ids.append(stack.client.start("review", {"proposal": proposal, "requestId": job, **agents}))
-        time.sleep(1)
-        eventually(lambda: not stack.awake() and not stack.depth("CallsQueue"), "the run to end")
-    return ids
+def review_input(url: str) -> dict[str, str]:
+    job = f"job-{time.time_ns()}"
+    agents = {"riskAgentUrl": f"{url}/agents/risk", "costAgentUrl": f"{url}/agents/cost"}
+    proposal = f"Migrate the billing service to a new payments provider in Q3 ({job})."
+    return {"proposal": proposal, "requestId": job, **agents}
 
 
-def usage(stack: Stack, meter: Meter, url: str, runs: int) -> dict[str, float]:
-    """Of one run, on average. It prints the requests and the invocations."""
+def instant_review(stack: Stack, url: str) -> None:
+    """Its one request waits for the result."""
+    run = stack.client.api("POST", "/workflow/execute/review/1", {"input": review_input(url)})
+    assert run["status"] == "COMPLETED", run
+
+
+def realistic_review(stack: Stack, url: str) -> None:
+    """Its caller reads the result once, as one that is sent a notice would."""
+    run = stack.client.start("review", review_input(url))
+    time.sleep(AGENT_SECONDS + MODEL_SECONDS)
+    eventually(lambda: not stack.awake(), "the run to end")
+    assert stack.client.status(run) == "COMPLETED"
+
+
+def usage(stack: Stack, meter: Meter, times: int, act: Callable[[], object]) -> Units:
+    """The median of each unit. It prints the last time's requests and invocations."""
     time.sleep(2)  # Logs come a little after their invocations.
-    before = {name: len(invocations(stack, name)) for name in ("Gateway", "Orchestrator", "Worker")}
-    meter.reset()
-    ids = review(stack, url, runs)
-    time.sleep(2)
-    billed = [each for name, count in before.items() for each in invocations(stack, name)[count:]]
-    units, requests = dict(meter.units), dict(meter.requests)
-    for run in ids:
-        stack.client.ended(run)
-    print(*(f"{name} {count / runs:g}" for name, count in sorted(requests.items())), sep="; ")
-    for function in sorted({each.function for each in billed}):
-        own = [each for each in billed if each.function == function]
-        millis, memory = sum(each.seconds for each in own) / len(own) * 1000, own[0].gigabytes
-        print(f"{function}: {len(own) / runs:g} invocations of {millis:.0f} ms at {memory:g} GB")
-    # Lambda receives and deletes each message. Batches would share those two requests.
-    units["sqs requests"] = units.get("sqs requests", 0) + 2 * units.pop("messages", 0)
-    units |= {"gateway requests": runs} | of_invocations(billed)
-    return {name: amount / runs for name, amount in units.items()}
+    seen, samples = {name: len(invocations(stack, name)) for name in FUNCTIONS}, []
+    for _ in range(times):
+        meter.reset()
+        act()
+        time.sleep(2)
+        new = {name: invocations(stack, name)[count:] for name, count in seen.items()}
+        seen = {name: count + len(new[name]) for name, count in seen.items()}
+        billed = [each for own in new.values() for each in own]
+        samples.append(meter.units | {"gateway requests": len(new["Gateway"])} | of_invocations(billed))
+    print("\n" + "; ".join(f"{name} {count}" for name, count in sorted(meter.requests.items())))
+    for name, own in filter(lambda it: it[1], new.items()):
+        millis = sum(each.seconds for each in own) * 1000
+        print(f"{name}: {len(own)} invocations, {millis:.0f} ms in all, at {own[0].gigabytes:g} GB")
+    return {name: median(it.get(name, 0) for it in samples) for name in PRICES if name in samples[-1]}
 
 
-def of_invocations(billed: list[Invocation]) -> dict[str, float]:
+def step_functions(polls: int, waiting_seconds: int) -> Units:
+    """The same work as a Standard workflow, whose calls are functions of 256 MB that take 50 ms.
+
+    A poll is a Wait, a Task and a Choice.
+    """
+    calls = 4 + polls
+    return {
+        "state transitions": 9 + 3 * polls,
+        "invocations": calls,
+        "GB-seconds": (calls * 0.05 + waiting_seconds) / 4,
+    }
+
+
+def of_invocations(billed: list[Invocation]) -> Units:
     return {
         "invocations": len(billed),
         "GB-seconds": sum(each.seconds * each.gigabytes for each in billed),
@@ -117,17 +136,7 @@ def of_invocations(billed: list[Invocation]) -> dict[str, float]:
     }
 
 
-def idle_minute(stack: Stack, meter: Meter) -> dict[str, float]:
-    stack.invoke("Sweeper", {})
-    meter.reset()
-    stack.invoke("Sweeper", {})
-    units = dict(meter.units)
-    time.sleep(2)
-    sweep = invocations(stack, "Sweeper")[-1:]
-    return units | of_invocations(sweep) | IDLE_POLLS_IN_A_MINUTE
-
-
-def rented(stack: Stack) -> dict[str, float]:
+def rented(stack: Stack) -> Units:
     """What is billed for being there."""
     resources = aws("cloudformation").describe_stack_resources(StackName=stack.name)
     kinds = [each["ResourceType"] for each in resources["StackResources"]]
@@ -141,11 +150,11 @@ def rented(stack: Stack) -> dict[str, float]:
     }
 
 
-def price(title: str, units: dict[str, float], times: float) -> float:
+def price(title: str, units: Units, times: float) -> float:
     return bill(title, units, {name: each * times / 1e6 for name, each in PRICES.items()})
 
 
-def bill(title: str, units: dict[str, float], prices: dict[str, float]) -> float:
+def bill(title: str, units: Units, prices: Units) -> float:
     print(f"\n{title}")
     dollars = {name: amount * prices[name] for name, amount in units.items()}
     for name, amount in units.items():
@@ -161,22 +170,27 @@ def main() -> None:
         stack.add_secret("OPENAI_API_KEY", "unused")
         stack.configure("[network]\nallow_private = true")
         # Its requests belong to the idle stack.
-        aws("events").disable_rule(Name=stack.resources["SweeperEachMinute"].rpartition("/")[2])
+        stack.stop_sweeping()
         stack.client.register(json.loads((HERE / "review.json").read_text()))
-        with mock(port, 0) as url:
-            review(stack, url, 5)
-            quick = usage(stack, meter, url, RUNS)
-        total = price("Each run, and a million of them", quick, 1e6)
-        print(
-            f"  Step Functions: ${STEP_FUNCTIONS:.0f}, or {STEP_FUNCTIONS / total:.1f} times that\n"
-        )
-        with mock(port, 1000) as url:
-            waiting = usage(stack, meter, url, RUNS // 4)["GB-seconds"] - quick["GB-seconds"]
-        price("More, for a model that takes a second", {"GB-seconds": waiting}, 1e6)
-        minute = idle_minute(stack, meter)
-        idle = price("Each idle minute, and a month of them", minute, MINUTES_IN_A_MONTH)
+        with mock(port) as url:
+            for _ in range(5):
+                instant_review(stack, url)
+            units = usage(stack, meter, 15, lambda: instant_review(stack, url))
+        instant = price("The instant review, and a million of them", units, 1e6)
+        price("The same on Step Functions", step_functions(0, 0), 1e6)
+        with mock(port, MODEL_SECONDS, AGENT_SECONDS) as url:
+            units = usage(stack, meter, 5, lambda: realistic_review(stack, url))
+        realistic = price("The realistic review, and a million of them", units, 1e6)
+        price("The same on Step Functions", step_functions(2 * AGENT_SECONDS // 5, MODEL_SECONDS), 1e6)
+        units = usage(stack, meter, 5, lambda: stack.client.api("GET", "/tasks/poll/batch/none"))
+        price("An empty poll, and a month of one a second", units, 60 * MINUTES_IN_A_MONTH)
+        units = usage(stack, meter, 5, lambda: stack.invoke("Sweeper", {})) | IDLE_POLLS_IN_A_MINUTE
+        # The sweeper reads its configuration again after a minute, which has not passed.
+        units["secretsmanager requests"] = 1
+        idle = price("Each idle minute, and a month of them", units, MINUTES_IN_A_MONTH)
         idle += bill("What the stack holds, for a month", rented(stack), RENTS)
-        print(f"\nAn idle month, with no free tier: ${idle:.2f}")
+        dollars = {"instant": instant, "realistic": realistic, "idle": idle}
+        print("\n" + json.dumps({name: round(it, 2) for name, it in dollars.items()}))
     finally:
         stack.delete()
 

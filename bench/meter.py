@@ -29,15 +29,17 @@ class Meter(ThreadingHTTPServer):
         self.requests, self.units = Counter(), {}
 
     def count(self, service: str, action: str, asked: Json, answer: Json) -> None:
-        unit, amount = f"{service} requests", 1.0
+        is_fifo = asked.get("QueueUrl", "").endswith(".fifo")
+        unit, amount = "FIFO sqs requests" if is_fifo else f"{service} requests", 1.0
         if service == "dynamodb":
             unit = "read units" if action in READS else "write units"
             amount = capacity(asked, answer)
+        elif action == "SendMessageBatch":
+            # Lambda receives and deletes each message. Batches would share those two requests.
+            amount += 2 * len(asked["Entries"])
         with self.lock:
             self.requests[f"{service} {action}"] += 1
             self.units[unit] = self.units.get(unit, 0) + amount
-            if action == "SendMessageBatch":
-                self.units["messages"] = self.units.get("messages", 0) + len(asked["Entries"])
 
 
 def capacity(asked: Json, answer: Json) -> float:

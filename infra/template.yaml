@@ -25,7 +25,17 @@ Parameters:
   BedrockModelArns:
     Type: String
     Default: ""
-    Description: The Bedrock models and inference profiles that runs may call, with commas between.
+    Description: >-
+      The Bedrock models and inference profiles that runs may call, with commas between. A profile
+      needs its model too, in each of its regions.
+  FunctionArns:
+    Type: String
+    Default: ""
+    Description: The Lambda functions that flows may invoke, with commas between.
+  WorkerPolicyArns:
+    Type: String
+    Default: ""
+    Description: Further managed policies for the workers' role, with commas between.
   EventQueueArns:
     Type: String
     Default: ""
@@ -74,6 +84,77 @@ Parameters:
     AllowedPattern: "^([2-9]|[1-9][0-9]{1,2}|1000)?$"
     ConstraintDescription: must be empty, or from 2 to 1000
     Description: How many invocations each queue drives at once. Empty lifts the cap.
+  GatewayMemory:
+    Type: Number
+    Default: 512
+    MinValue: 256
+    MaxValue: 10240
+    Description: The MB of the functions that answer requests.
+  WorkerMemory:
+    Type: Number
+    Default: 256
+    MinValue: 256
+    MaxValue: 10240
+    Description: The MB of the function that waits for models and agents. A reply may be a 32nd of it.
+  LargeMemory:
+    Type: Number
+    Default: 2048
+    MinValue: 1024
+    MaxValue: 10240
+    Description: The MB of the other functions. An expression may take half of it, up to 1 GiB.
+  RateLimit:
+    Type: String
+    Default: ""
+    AllowedPattern: "^[0-9]*$"
+    Description: A caller's most requests in a minute, or 0 for any. Leave it empty for 30000.
+  A2a:
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "off"]
+    Description: Whether any workflow is served as an agent.
+  A2aServe:
+    Type: String
+    Default: ""
+    Description: Workflows to serve although they do not opt in, with commas between, or * for all.
+  A2aPath:
+    Type: String
+    Default: ""
+    Description: The base path in agents' URLs. Leave it empty for /a2a, the only one that streams.
+  MaxPayloadBytes:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: The largest input or output. Leave it empty for the usual limit.
+  MaxVariablesBytes:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: The most bytes of a run's variables. Leave it empty for the usual limit.
+  MaxHistoryBytes:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: The most bytes of a run's log. Leave it empty for the usual limit.
+  MaxForkWidth:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: The most branches of a fork. Leave it empty for the usual limit.
+  MaxLoopPasses:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: The most passes of a loop. Leave it empty for the usual limit.
+  MaxNesting:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: How deeply tasks may nest. Leave it empty for the usual limit.
+  MaxDepth:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([1-9][0-9]*)?$"
+    Description: How deeply runs may start runs. Leave it empty for the usual limit.
   RetentionDays:
     Type: String
     Default: ""
@@ -124,6 +205,8 @@ Rules:
 
 Conditions:
   HasBedrockModels: !Not [!Equals [!Ref BedrockModelArns, ""]]
+  HasFunctions: !Not [!Equals [!Ref FunctionArns, ""]]
+  HasWorkerPolicies: !Not [!Equals [!Ref WorkerPolicyArns, ""]]
   HasEventQueues: !Not [!Equals [!Ref EventQueueArns, ""]]
   HasConnectionRoles: !Not [!Equals [!Ref ConnectionRoleArns, ""]]
   HasEventSources: !Not [!Equals [!Ref EventSources, ""]]
@@ -142,8 +225,7 @@ Globals:
     Runtime: provided.al2023
     Handler: bootstrap
     Architectures: [!Ref Architecture]
-    # An expression may take 1 GiB before it is stopped, and must not take its function with it.
-    MemorySize: 2048
+    MemorySize: !Ref LargeMemory
     # A run is a long chain of functions and queues, which Lambda would cut after about 16 hops.
     RecursiveLoop: Allow
     LoggingConfig:
@@ -160,9 +242,23 @@ Globals:
         CONVOKE_RESULTS_QUEUE: !Ref ResultsQueue
         CONVOKE_TIMERS_QUEUE: !Ref TimersQueue
         CONVOKE_CALLS_QUEUE: !Ref CallsQueue
+        CONVOKE_QUICK_QUEUE: !Ref QuickQueue
+        CONVOKE_HEAVY_QUEUE: !Ref HeavyQueue
+        CONVOKE_QUEUE_CAP: !Ref MaxConcurrency
         CONVOKE_EVENTS_QUEUE: !Ref EventsQueue
         CONVOKE_MODEL: !Ref Model
         CONVOKE_ALLOWED_ORIGINS: !Ref AllowedOrigins
+        CONVOKE_RATE_LIMIT: !Ref RateLimit
+        CONVOKE_A2A: !Ref A2a
+        CONVOKE_A2A_SERVE: !Ref A2aServe
+        CONVOKE_A2A_PATH: !Ref A2aPath
+        CONVOKE_MAX_PAYLOAD_BYTES: !Ref MaxPayloadBytes
+        CONVOKE_MAX_VARIABLES_BYTES: !Ref MaxVariablesBytes
+        CONVOKE_MAX_HISTORY_BYTES: !Ref MaxHistoryBytes
+        CONVOKE_MAX_FORK_WIDTH: !Ref MaxForkWidth
+        CONVOKE_MAX_LOOP_PASSES: !Ref MaxLoopPasses
+        CONVOKE_MAX_NESTING: !Ref MaxNesting
+        CONVOKE_MAX_DEPTH: !Ref MaxDepth
         CONVOKE_SECRETS_PREFIX: !Ref AWS::StackName
         OTEL_EXPORTER_OTLP_ENDPOINT: !If [HasCollector, !Ref OtlpEndpoint, !Ref AWS::NoValue]
 
@@ -262,6 +358,7 @@ Resources:
     Properties:
       CodeUri: ../functions
       Role: !GetAtt GatewayRole.Arn
+      MemorySize: !Ref GatewayMemory
       Timeout: 29
 
   GatewayPermission:
@@ -272,7 +369,7 @@ Resources:
       Principal: apigateway.amazonaws.com
       SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
 
-  # The gateway again, for replies that are streamed. It mostly waits, so it is smaller.
+  # The gateway again, for replies that are streamed.
   Streamer:
     Type: AWS::Serverless::Function
     Condition: Streams
@@ -280,7 +377,7 @@ Resources:
     Properties:
       CodeUri: ../functions
       Role: !GetAtt GatewayRole.Arn
-      MemorySize: 1536
+      MemorySize: !Ref GatewayMemory
       Timeout: 900
       Environment:
         Variables:
@@ -318,7 +415,31 @@ Resources:
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: !If [HasCap, {MaximumConcurrency: !Ref MaxConcurrency}, !Ref AWS::NoValue]
 
+  # It waits for models and agents, and is billed as it does, so it is small.
   Worker:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: worker}}
+    Properties:
+      CodeUri: ../functions
+      Role: !GetAtt WorkerRole.Arn
+      MemorySize: !Ref WorkerMemory
+      Timeout: 900
+      Environment:
+        Variables:
+          CONVOKE_IS_SMALL: "true"
+          OPENAI_BASE_URL: !Ref OpenAiBaseUrl
+          ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
+      Events:
+        Calls:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt CallsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: !If [HasCap, {MaximumConcurrency: !Ref MaxConcurrency}, !Ref AWS::NoValue]
+
+  # HTTP and MCP calls, and whatever is too large for Worker.
+  HeavyWorker:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: worker}}
     Properties:
@@ -333,7 +454,28 @@ Resources:
         Calls:
           Type: SQS
           Properties:
-            Queue: !GetAtt CallsQueue.Arn
+            Queue: !GetAtt HeavyQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: !If [HasCap, {MaximumConcurrency: !Ref MaxConcurrency}, !Ref AWS::NoValue]
+
+  # Polls, orders, notices and events, none of which may wait behind a slow call.
+  QuickWorker:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: rust-cargolambda, BuildProperties: {Binary: worker}}
+    Properties:
+      CodeUri: ../functions
+      Role: !GetAtt WorkerRole.Arn
+      Timeout: 80
+      Environment:
+        Variables:
+          OPENAI_BASE_URL: !Ref OpenAiBaseUrl
+          ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
+      Events:
+        Calls:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt QuickQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: !If [HasCap, {MaximumConcurrency: !Ref MaxConcurrency}, !Ref AWS::NoValue]
@@ -441,8 +583,8 @@ Resources:
             Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
             Condition: {Bool: {"aws:SecureTransport": "false"}}
 
-  # Queues. A visibility timeout is just above its function's timeout: it matters only after a
-  # crash, when it holds up the run. A function that reports a failure sets a shorter one.
+  # Queues. A visibility timeout is just above its function's timeout, as Lambda requires. It
+  # matters only after a crash, so the slow workers set a shorter one, and keep renewing it.
 
   ResultsQueue:
     Type: AWS::SQS::Queue
@@ -471,13 +613,29 @@ Resources:
       KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
 
+  HeavyQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 960
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadCalls.Arn, maxReceiveCount: 6}
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+
+  QuickQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 85
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadCalls.Arn, maxReceiveCount: 6}
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+
   # Other people's messages, which start runs. Unlike the rest, no log could give them back.
   EventsQueue:
     Type: AWS::SQS::Queue
     DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
-      VisibilityTimeout: 960
+      VisibilityTimeout: 85
       MessageRetentionPeriod: 1209600
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadEvents.Arn, maxReceiveCount: 6}
       KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
@@ -565,6 +723,8 @@ Resources:
         - !Ref ResultsQueue
         - !Ref TimersQueue
         - !Ref CallsQueue
+        - !Ref HeavyQueue
+        - !Ref QuickQueue
         - !Ref DeadResults
         - !Ref DeadTimers
         - !Ref DeadCalls
@@ -619,7 +779,7 @@ Resources:
 
   # Permissions. The roles that SAM would make can read every queue in the account.
 
-  # What all four need: to log, and to load, step and erase a run.
+  # What all need: to log, and to load, step and erase a run.
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -644,7 +804,12 @@ Resources:
           - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
           - Effect: Allow
             Action: sqs:SendMessage
-            Resource: [!GetAtt ResultsQueue.Arn, !GetAtt TimersQueue.Arn, !GetAtt CallsQueue.Arn]
+            Resource:
+              - !GetAtt ResultsQueue.Arn
+              - !GetAtt TimersQueue.Arn
+              - !GetAtt CallsQueue.Arn
+              - !GetAtt HeavyQueue.Arn
+              - !GetAtt QuickQueue.Arn
           - !If
             - HasCollector
             - Effect: Allow
@@ -736,6 +901,8 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/CONVOKE_*
                   - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/CONDUCTOR_SECRET_*
+              # For `convoke doctor`. The action takes no resource.
+              - {Effect: Allow, Action: lambda:GetAccountSettings, Resource: "*"}
               # For `convoke doctor` and `convoke redrive`. SQS moves messages with its caller's rights.
               - Effect: Allow
                 Action: [sqs:GetQueueAttributes, sqs:SendMessage]
@@ -743,6 +910,8 @@ Resources:
                   - !GetAtt ResultsQueue.Arn
                   - !GetAtt TimersQueue.Arn
                   - !GetAtt CallsQueue.Arn
+                  - !GetAtt HeavyQueue.Arn
+                  - !GetAtt QuickQueue.Arn
                   - !GetAtt EventsQueue.Arn
               - Effect: Allow
                 Action:
@@ -786,7 +955,10 @@ Resources:
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
       PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
-      ManagedPolicyArns: [!Ref FunctionPolicy]
+      ManagedPolicyArns: !If
+        - HasWorkerPolicies
+        - !Split [",", !Sub "${FunctionPolicy},${WorkerPolicyArns}"]
+        - [!Ref FunctionPolicy]
       Policies:
         - PolicyName: worker
           PolicyDocument:
@@ -798,7 +970,11 @@ Resources:
                   - sqs:DeleteMessage
                   - sqs:GetQueueAttributes
                   - sqs:ReceiveMessage
-                Resource: [!GetAtt CallsQueue.Arn, !GetAtt EventsQueue.Arn]
+                Resource:
+                  - !GetAtt CallsQueue.Arn
+                  - !GetAtt HeavyQueue.Arn
+                  - !GetAtt QuickQueue.Arn
+                  - !GetAtt EventsQueue.Arn
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/*
@@ -808,6 +984,10 @@ Resources:
                 - Effect: Allow
                   Action: [bedrock:InvokeModel, bedrock:InvokeModelWithResponseStream]
                   Resource: !Split [",", !Ref BedrockModelArns]
+                - !Ref AWS::NoValue
+              - !If
+                - HasFunctions
+                - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !Split [",", !Ref FunctionArns]}
                 - !Ref AWS::NoValue
               - !If
                 - HasEventQueues
@@ -892,6 +1072,130 @@ Resources:
               Namespace: AWS/SQS
               MetricName: ApproximateNumberOfMessagesVisible
               Dimensions: [{Name: QueueName, Value: !GetAtt DeadEvents.QueueName}]
+
+  BacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Messages have been waiting for three minutes. Raise MaxConcurrency, or see the errors.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 10
+      EvaluationPeriods: 3
+      TreatMissingData: notBreaching
+      Metrics:
+        - {Id: total, Expression: MAX(METRICS())}
+        - Id: results
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Minimum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: !GetAtt ResultsQueue.QueueName}]
+        - Id: timers
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Minimum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: !GetAtt TimersQueue.QueueName}]
+        - Id: calls
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Minimum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: !GetAtt CallsQueue.QueueName}]
+        - Id: heavy
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Minimum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: !GetAtt HeavyQueue.QueueName}]
+        - Id: quick
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Minimum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: !GetAtt QuickQueue.QueueName}]
+        - Id: events
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Minimum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions: [{Name: QueueName, Value: !GetAtt EventsQueue.QueueName}]
+
+  ThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda refuses to run a function. Run convoke doctor, which checks the account's quota.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+      TreatMissingData: notBreaching
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - Id: gateway
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref Gateway}]
+        - Id: orchestrator
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref Orchestrator}]
+        - Id: worker
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
+        - Id: heavy
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref HeavyWorker}]
+        - Id: quick
+          ReturnData: false
+          MetricStat:
+            Period: 60
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Throttles
+              Dimensions: [{Name: FunctionName, Value: !Ref QuickWorker}]
 
   ResultsAgeAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1027,6 +1331,24 @@ Resources:
               Namespace: AWS/Lambda
               MetricName: Errors
               Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
+        - Id: heavy
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Errors
+              Dimensions: [{Name: FunctionName, Value: !Ref HeavyWorker}]
+        - Id: quick
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Sum
+            Metric:
+              Namespace: AWS/Lambda
+              MetricName: Errors
+              Dimensions: [{Name: FunctionName, Value: !Ref QuickWorker}]
         - Id: sweeper
           ReturnData: false
           MetricStat:
@@ -1062,7 +1384,7 @@ Resources:
           {"type": "alarm", "width": 24, "height": 2, "properties": {"title": "Alarms", "alarms": [
             "${DeadLettersAlarm.Arn}", "${ErrorsAlarm.Arn}", "${SilentSweeperAlarm.Arn}",
             "${ResultsAgeAlarm.Arn}", "${TimersAgeAlarm.Arn}", "${CallsAgeAlarm.Arn}",
-            "${EventsAgeAlarm.Arn}"]}},
+            "${EventsAgeAlarm.Arn}", "${BacklogAlarm.Arn}", "${ThrottlesAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Runs", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
               ["Convoke", "RunsStarted", "Stack", "${AWS::StackName}"],
@@ -1087,6 +1409,8 @@ Resources:
               ["AWS/Lambda", "Errors", "FunctionName", "${Gateway}", {"label": "gateway"}],
               ["AWS/Lambda", "Errors", "FunctionName", "${Orchestrator}", {"label": "orchestrator"}],
               ["AWS/Lambda", "Errors", "FunctionName", "${Worker}", {"label": "worker"}],
+              ["AWS/Lambda", "Errors", "FunctionName", "${HeavyWorker}", {"label": "heavy"}],
+              ["AWS/Lambda", "Errors", "FunctionName", "${QuickWorker}", {"label": "quick"}],
               ["AWS/Lambda", "Errors", "FunctionName", "${Sweeper}", {"label": "sweeper"}],
               ["Convoke/${AWS::StackName}", "LoggedErrors"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
@@ -1094,12 +1418,16 @@ Resources:
               ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${Gateway}", {"label": "gateway"}],
               ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${Orchestrator}", {"label": "orchestrator"}],
               ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${Worker}", {"label": "worker"}],
+              ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${HeavyWorker}", {"label": "heavy"}],
+              ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${QuickWorker}", {"label": "quick"}],
               ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${Sweeper}", {"label": "sweeper"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Throttled functions", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
               ["AWS/Lambda", "Throttles", "FunctionName", "${Gateway}", {"label": "gateway"}],
               ["AWS/Lambda", "Throttles", "FunctionName", "${Orchestrator}", {"label": "orchestrator"}],
               ["AWS/Lambda", "Throttles", "FunctionName", "${Worker}", {"label": "worker"}],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${HeavyWorker}", {"label": "heavy"}],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${QuickWorker}", {"label": "quick"}],
               ["AWS/Lambda", "Throttles", "FunctionName", "${Sweeper}", {"label": "sweeper"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Throttled table", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
@@ -1110,6 +1438,8 @@ Resources:
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${ResultsQueue.QueueName}", {"label": "results"}],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${TimersQueue.QueueName}", {"label": "timers"}],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${CallsQueue.QueueName}", {"label": "calls"}],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${HeavyQueue.QueueName}", {"label": "heavy"}],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${QuickQueue.QueueName}", {"label": "quick"}],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${EventsQueue.QueueName}", {"label": "events"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Dead letters", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [

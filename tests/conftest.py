@@ -173,6 +173,7 @@ def stack(shared_mock: Mock, recorder: Recorder, receiver: Receiver) -> Iterator
         "OtlpEndpoint": receiver.url,
         "RetentionDays": "3650",
         "EventQueueArns": f"arn:aws:sqs:{ACCOUNT}:orders_*",
+        "FunctionArns": f"arn:aws:lambda:{ACCOUNT}:function:shop_*",
         "ConnectionRoleArns": CALLER_ROLE,
         "EventSources": "shop.orders,shop.stock",
         "NotifyBusArns": f"arn:aws:events:{ACCOUNT}:event-bus/default",

@@ -14,8 +14,8 @@ use secrecy::ExposeSecret;
 use url::{Position, Url};
 
 use crate::Stack;
-use crate::renewed::{API_KEY, CONFIG, PUBLIC_URL, Renewed, SELF_TOKEN};
-use crate::stack::{NoCalls, read_config};
+use crate::renewed::{API_KEY, PUBLIC_URL, Renewed, SELF_TOKEN};
+use crate::stack::NoCalls;
 
 /// API Gateway gives up after 29 s, which must also cover a cold start, the run's first commit and
 /// the reply.
@@ -28,13 +28,13 @@ const LARGEST_REPLY: usize = 6_200_000;
 pub struct Gateway {
     stack: Stack,
     streams: bool,
-    router: Renewed<Router, 4>,
+    router: Renewed<Router, 3>,
 }
 
 impl Gateway {
     /// Fails if the stack has no key.
     pub async fn new(stack: Stack, streams: bool) -> Result<Self, Error> {
-        let router = Renewed::new(stack.secrets(), [API_KEY, SELF_TOKEN, PUBLIC_URL, CONFIG]);
+        let router = stack.renewed([API_KEY, SELF_TOKEN, PUBLIC_URL]);
         let gateway = Self { stack, streams, router };
         gateway.router().await.map(|_| gateway)
     }
@@ -44,8 +44,8 @@ impl Gateway {
     }
 
     async fn router(&self) -> Result<Router, Error> {
-        let router = self.router.get(|[api_key, self_token, public_url, config]| {
-            let runtime = self.stack.runtime_with(Arc::new(NoCalls), read_config(&config)?);
+        let router = self.router.get(|[api_key, self_token, public_url], config| {
+            let runtime = self.stack.runtime_with(Arc::new(NoCalls), config);
             let settings = Settings {
                 api_key: Some(api_key),
                 self_token,

@@ -14,16 +14,17 @@ use convoke_service::Service;
 use convoke_tasks::plain_client;
 use convoke_telemetry::{Metrics, Telemetry};
 use lambda_runtime::{Error, LambdaEvent};
-use secrecy::{ExposeSecret, SecretString};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::renewed::CONFIG;
+use crate::memory::{Kind, Memory};
+use crate::renewed::Renewed;
+use crate::valid_configs::Configured;
 
 /// Runs a function, with one JSON object a line as its log.
 #[tokio::main]
-pub async fn start(function: impl AsyncFnOnce(Stack) -> Result<(), Error>) -> ExitCode {
+pub async fn start(kind: Kind, function: impl AsyncFnOnce(Stack) -> Result<(), Error>) -> ExitCode {
     // Not a setting, because other libraries and levels log requests and replies, secrets included.
     let ours = ["convoke", "lambda_"].map(|prefix| (prefix, Level::INFO));
     let log = tracing_subscriber::fmt().json().with_max_level(Level::INFO);
@@ -32,7 +33,7 @@ pub async fn start(function: impl AsyncFnOnce(Stack) -> Result<(), Error>) -> Ex
         .finish()
         .with(Targets::new().with_targets(ours))
         .init();
-    match async { function(Stack::from_env().await?).await }.await {
+    match async { function(Stack::from_env(kind).await?).await }.await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!(%error, "the function cannot run");
@@ -46,30 +47,48 @@ pub struct Stack {
     /// To be flushed before each invocation answers.
     pub telemetry: Arc<Telemetry>,
     pub(crate) settings: Settings,
+    pub(crate) memory: Memory,
 }
 
 impl Stack {
-    async fn from_env() -> Result<Self, Error> {
-        let aws = Aws::from_env().await?;
+    async fn from_env(kind: Kind) -> Result<Self, Error> {
+        let memory = Memory::from_env(kind);
+        let aws = Aws::from_env(memory.largest_body().unwrap_or(usize::MAX)).await?;
         let metrics = Metrics::CloudWatch(std::env::var("CONVOKE_SECRETS_PREFIX")?);
         let telemetry = Telemetry::from_env(metrics, true, plain_client()?, aws.backend().secrets)?;
-        Ok(Self { aws, telemetry, settings: Settings::from_env()? })
+        Ok(Self {
+            aws,
+            telemetry,
+            memory,
+            settings: Settings { small: memory.small(), ..Settings::from_env()? },
+        })
     }
 
     /// A runtime that makes no outside calls and starts no runs, and so needs no `convoke.toml`.
     pub fn runtime(&self) -> Runtime {
-        self.runtime_with(Arc::new(NoCalls), Config::default())
+        self.runtime_with(Arc::new(NoCalls), Configured { config: Config::default(), fault: None })
     }
 
-    pub(crate) fn runtime_with(&self, executor: Arc<dyn Executor>, config: Config) -> Runtime {
-        let evaluator = Arc::new(HelperProcesses::default());
-        let settings = Settings { config, ..self.settings.clone() };
+    pub(crate) fn runtime_with(
+        &self,
+        executor: Arc<dyn Executor>,
+        Configured { config, fault }: Configured,
+    ) -> Runtime {
+        let evaluator = Arc::new(HelperProcesses::in_function(self.memory.for_expressions()));
+        let settings = Settings { config, config_fault: fault, ..self.settings.clone() };
         let parts = Parts::new(self.aws.backend(), executor, evaluator, settings);
         Runtime::new(Parts { observer: Some(self.telemetry.clone()), ..parts })
     }
 
     pub(crate) fn secrets(&self) -> Arc<dyn Secrets> {
         self.aws.backend().secrets
+    }
+
+    pub(crate) fn renewed<T: Clone, const N: usize>(
+        &self,
+        names: [&'static str; N],
+    ) -> Renewed<T, N> {
+        Renewed::new(self.secrets(), self.aws.backend().documents, names)
     }
 
     /// Handles a batch of messages, and answers before the invocation's deadline.
@@ -86,13 +105,7 @@ impl Stack {
     }
 }
 
-/// Reads the `convoke.toml` that the stack keeps among its secrets.
-pub(crate) fn read_config(stored: &SecretString) -> Result<Config, Error> {
-    Config::parse(stored.expose_secret())
-        .map_err(|why| format!("the secret {CONFIG}: {why}").into())
-}
-
-/// Keeps the clients for agents, models and MCP out of the three functions that never use them.
+/// Keeps the clients for agents, models and MCP out of the functions that never use them.
 pub(crate) struct NoCalls;
 
 #[async_trait]

@@ -7,26 +7,24 @@ use convoke_service::Service;
 use lambda_runtime::Error;
 
 use crate::Stack;
-use crate::renewed::{CONFIG, Renewed};
-use crate::stack::{NoCalls, read_config};
+use crate::renewed::Renewed;
+use crate::stack::NoCalls;
 
 pub struct Sweeper {
     stack: Stack,
-    runtime: Renewed<Runtime, 1>,
+    runtime: Renewed<Runtime, 0>,
 }
 
 impl Sweeper {
     pub fn new(stack: Stack) -> Self {
-        Self { runtime: Renewed::new(stack.secrets(), [CONFIG]), stack }
+        Self { runtime: stack.renewed([]), stack }
     }
 
     pub async fn sweep(&self) -> Result<(), Error> {
-        let build = |[config]: [_; 1]| {
-            Ok(self.stack.runtime_with(Arc::new(NoCalls), read_config(&config)?))
-        };
+        let build = |[]: [_; 0], config| Ok(self.stack.runtime_with(Arc::new(NoCalls), config));
         let swept = match self.runtime.get(build).await {
             Ok(runtime) => sweep_and_fire(runtime).await,
-            // A bad convoke.toml holds up the schedules, and must hold up no run.
+            // With no convoke.toml at all the schedules wait, but no run must.
             Err(error) => {
                 self.stack.runtime().sweeper().sweep().await.map_err(Error::from).and(Err(error))
             }

@@ -1,31 +1,25 @@
 //! The end-to-end tests in tests/localstack cover the rest.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use convoke_runtime::ports::{PortError, PortResult, Secrets};
+use convoke_runtime::ports::{Document, Documents, PortResult, Secrets, Written};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::gateway::without_stage;
-use crate::renewed::{API_KEY, Renewed};
+use crate::renewed::{API_KEY, CONFIG, Renewed};
 
-#[derive(Clone, Copy)]
-enum Stored {
-    Key(&'static str),
-    Nothing,
-    Unreachable,
+#[derive(Default)]
+struct Store {
+    secrets: Mutex<HashMap<&'static str, &'static str>>,
+    document: Mutex<Option<Document>>,
 }
-
-struct Store(Mutex<Stored>);
 
 #[async_trait]
 impl Secrets for Store {
-    async fn get(&self, _: &str) -> PortResult<Option<SecretString>> {
-        match *self.0.lock().unwrap() {
-            Stored::Key(key) => Ok(Some(key.into())),
-            Stored::Nothing => Ok(None),
-            Stored::Unreachable => Err(PortError::new("reading", "no answer")),
-        }
+    async fn get(&self, name: &str) -> PortResult<Option<SecretString>> {
+        Ok(self.secrets.lock().unwrap().get(name).filter(|it| !it.is_empty()).map(|&it| it.into()))
     }
 
     fn cure(&self, _: &str) -> String {
@@ -33,16 +27,33 @@ impl Secrets for Store {
     }
 }
 
-/// What one invocation sees after each change to the store.
-async fn seen_after(changes: &[Stored]) -> Vec<String> {
-    let store = Arc::new(Store(Mutex::new(Stored::Nothing)));
-    let renewed = Renewed::new(store.clone(), [API_KEY]);
-    let (mut seen, mut builds) = (Vec::new(), 0);
-    for &change in changes {
-        *store.0.lock().unwrap() = change;
-        let built = renewed.get(|[key]| {
-            builds += 1;
-            Ok(format!("build {builds} with {}", key.expose_secret()))
+#[async_trait]
+impl Documents for Store {
+    async fn get(&self, _: &str) -> PortResult<Option<Document>> {
+        Ok(self.document.lock().unwrap().clone())
+    }
+
+    async fn put(&self, _: &str, expected: u64, body: Vec<u8>) -> PortResult<Written> {
+        *self.document.lock().unwrap() = Some(Document { version: expected + 1, body });
+        Ok(Written::Done)
+    }
+
+    async fn delete(&self, _: &str) -> PortResult<()> {
+        self.document.lock().unwrap().take();
+        Ok(())
+    }
+}
+
+/// What one function sees after each change to the key and the configuration.
+async fn seen_after(store: &Arc<Store>, changes: &[(&'static str, &'static str)]) -> Vec<String> {
+    let renewed = Renewed::new(store.clone(), store.clone(), [API_KEY]);
+    let (mut seen, builds) = (Vec::new(), Mutex::new(1..));
+    for &(key, config) in changes {
+        *store.secrets.lock().unwrap() = [(API_KEY, key), (CONFIG, config)].into();
+        let built = renewed.get(|[key], it| {
+            let (build, key) = (builds.lock().unwrap().next().unwrap(), key.expose_secret());
+            let stale = if it.fault.is_some() { ", stale" } else { "" };
+            Ok(format!("{build}: {key}, {}{stale}", it.config.network.allow_private_pushes))
         });
         seen.push(built.await.unwrap_or_else(|error| error.to_string()));
     }
@@ -50,18 +61,23 @@ async fn seen_after(changes: &[Stored]) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn only_a_rotated_key_builds_anew() {
-    let seen = seen_after(&[Stored::Key("old"), Stored::Key("old"), Stored::Key("new")]).await;
-    assert_eq!(seen, ["build 1 with old", "build 1 with old", "build 2 with new"]);
+async fn only_a_rotated_key_builds_anew_and_a_deleted_one_is_not_kept() {
+    let seen =
+        seen_after(&Arc::default(), &[("old", "#"), ("old", "#"), ("new", "#"), ("", "#")]).await;
+    let missing = "CONVOKE_API_KEY is missing or empty: create it";
+    assert_eq!(seen, ["1: old, false", "1: old, false", "2: new, false", missing]);
 }
 
 #[tokio::test]
-async fn an_outage_keeps_the_last_key_but_never_one_that_was_deleted() {
-    use Stored::{Key, Nothing, Unreachable};
-
-    let seen = seen_after(&[Unreachable, Key("old"), Unreachable, Nothing, Unreachable]).await;
-    let (down, missing) = ("reading: no answer", "CONVOKE_API_KEY is missing or empty: create it");
-    assert_eq!(seen, [down, "build 1 with old", "build 1 with old", missing, down]);
+async fn an_invalid_configuration_leaves_the_last_valid_one_in_use_even_in_a_new_function() {
+    let (store, valid) = (Arc::default(), "network.allow_private_pushes = true");
+    let seen = seen_after(&store, &[("k", "["), ("k", "#"), ("k", valid), ("k", "[")]).await;
+    assert!(seen[0].starts_with("the secret CONVOKE_CONFIG: "), "{}", seen[0]);
+    assert_eq!(seen[1..], ["1: k, false", "2: k, true", "3: k, true, stale"]);
+    assert_eq!(
+        seen_after(&store, &[("new", "= ="), ("new", "#")]).await,
+        ["1: new, true, stale", "2: new, false"]
+    );
 }
 
 #[test]

@@ -9,22 +9,21 @@ use lambda_runtime::{Error, LambdaEvent};
 use secrecy::ExposeSecret;
 
 use crate::Stack;
-use crate::renewed::{CONFIG, PUBLIC_URL, Renewed, SELF_TOKEN};
-use crate::stack::read_config;
+use crate::renewed::{PUBLIC_URL, Renewed, SELF_TOKEN};
 
 pub struct Worker {
     stack: Stack,
-    runtime: Renewed<Runtime, 3>,
+    runtime: Renewed<Runtime, 2>,
 }
 
 impl Worker {
     pub fn new(stack: Stack) -> Self {
-        Self { runtime: Renewed::new(stack.secrets(), [SELF_TOKEN, PUBLIC_URL, CONFIG]), stack }
+        Self { runtime: stack.renewed([SELF_TOKEN, PUBLIC_URL]), stack }
     }
 
     pub async fn consume(&self, event: LambdaEvent<SqsEvent>) -> Result<SqsBatchResponse, Error> {
-        let runtime = self.runtime.get(|[token, url, config]| {
-            let config = read_config(&config)?;
+        let runtime = self.runtime.get(|[token, url], configured| {
+            let (config, most_reply_bytes) = (&configured.config, self.stack.memory.largest_body());
             let own = Some(OwnServer {
                 urls: vec![url.expose_secret().to_owned()],
                 a2a_path: self.stack.settings.a2a_path.clone(),
@@ -32,10 +31,16 @@ impl Worker {
             });
             let (connections, network) = (config.connections.clone(), config.network);
             let providers = config.providers.clone();
-            let settings =
-                Settings { own, connections, network, providers, ..Settings::from_env() };
+            let settings = Settings {
+                own,
+                connections,
+                network,
+                providers,
+                most_reply_bytes,
+                ..Settings::from_env()
+            };
             let calls = Calls::new(settings, self.stack.secrets())?;
-            Ok(self.stack.runtime_with(Arc::new(calls), config))
+            Ok(self.stack.runtime_with(Arc::new(calls), configured))
         });
         self.stack.consume(&runtime.await?, event).await
     }

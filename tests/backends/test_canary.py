@@ -177,7 +177,7 @@ def on_localstack(stack, sources, start, finish):
         "ResultsQueue",
         *(f"these runs' {it}" for it in ("log items", "claim items", "objects")),
     )
-    named = ("CallsQueue", "these runs' summary items", "the log lines")
+    named = ("HeavyQueue", "these runs' summary items", "the log lines")
     sources.proofs |= dict.fromkeys(echoed, HIDDEN) | dict.fromkeys(named, ids[0].encode())
     sources.proofs["other doc items"] = SECRET.strip("{}").encode()
 

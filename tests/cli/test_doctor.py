@@ -3,6 +3,7 @@
 from support import EXAMPLES, Answer, Client, openai
 from support.agents import put_flow
 from support.commands import as_json, command
+from support.server import free_port
 
 
 def healths(client, *args, status=0):
@@ -14,7 +15,8 @@ def test_each_model_in_use_is_tried_once_and_no_run_is_left(serve, mock):
     models = mock.model(openai("OK"))
     steps = "steps: [{id: a, type: llm_call, prompt: Hi}]"
     put_flow(client, "covered", f"model: [anthropic/first, openai/usual]\n{steps}")
-    sound = {"keys": "ok", "sweeper": "ok", "runs": "ok"}
+    checks = ("keys", "sweeper", "runs", "expressions", "large data", "delegation")
+    sound = dict.fromkeys(checks, "ok")
 
     assert (healths(client, "--skip-models"), models.calls) == (sound, [])
     assert healths(client) == sound | {
@@ -56,3 +58,13 @@ def test_a_notice_that_could_never_be_sent_and_an_event_that_could_never_come_ar
     tables = ("[notify.unsigned]", "[notify.misspelt]", "[notify.sound]", "[events.far]")
     assert [found[it] for it in tables] == ["failed", "failed", "ok", "warning"]
     assert "CONVOKE_NOTIFY_UNSIGNED" in server.log.read_text()
+
+
+def test_a_server_that_cannot_reach_itself_fails_and_only_itself_has_the_probes_agent(serve):
+    client = serve(env={"CONVOKE_PUBLIC_URL": f"http://127.0.0.1:{free_port()}"}).client
+
+    found = healths(client, "--skip-models", status=1)
+
+    assert (found["delegation"], found["expressions"]) == ("failed", "ok")
+    card = "/a2a/convoke_doctor_agent/.well-known/agent-card.json"
+    assert client.request("GET", card).status == 404

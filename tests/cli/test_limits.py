@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from support import Answer, Client, Server, eventually, task
+from support import Answer, Client, Mock, Server, eventually, task
 from support.definitions import define, post, step
 
 MIB = 1 << 20
@@ -147,3 +147,16 @@ def test_an_endless_reply_fails_its_task(client):
     threading.Thread(target=pour, args=(listener,), daemon=True).start()
     run = client.ended(client.start(define(client, post("call", url, {}))), "FAILED")
     assert "67108864 bytes" in run["reasonForIncompletion"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_no_task_reaches_lambdas_runtime_api_although_loopback_is_allowed(serve, mock, host):
+    with Mock() as api:
+        stolen, port = api.http("/next", Answer()), api.server_port
+        client = serve(env={"AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{port}"}).client
+        moved = Answer(status=307, headers={"Location": f"http://{host}:{port}/next"})
+        flow = define(client, post("call", mock.http("/moved", moved).url, method="GET"))
+
+        run = client.ended(client.start(flow), "FAILED")
+
+        assert "runtime API" in run["reasonForIncompletion"] and stolen.calls == []

@@ -24,7 +24,7 @@ def test_a_push_through_api_gateway_wakes_a_waiting_delegation(stack, agent):
     asked.remote()
     # The agent pushed that it is working. That prompts a poll, and the next is an hour away.
     eventually(lambda: "get" in asked.calls(), "the poll after the first push")
-    eventually(lambda: not any(map(stack.depth, ["CallsQueue", "ResultsQueue"])), "the run to rest")
+    eventually(lambda: not any(map(stack.depth, ["QuickQueue", "ResultsQueue"])), "the run to rest")
     assert stack.client.status(asked.run) == "RUNNING"
 
     asked.release()

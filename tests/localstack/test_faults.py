@@ -20,7 +20,7 @@ def test_a_poison_message_is_dead_lettered_and_its_run_can_be_seen_and_retried(s
         run = client.start(flow)
         claim = item_key(f"claim#{run}/0") | {"body": {"B": JUNK}}
         aws("dynamodb").put_item(TableName=stack["Table"], Item=claim)
-        message = relay.fail_for_good("CallsQueue")
+        message = relay.fail_for_good("HeavyQueue")
     [dead] = eventually(lambda: relay.receive("DeadCalls"), "the dead letter")
     relay.delete(dead)
 
@@ -29,7 +29,7 @@ def test_a_poison_message_is_dead_lettered_and_its_run_can_be_seen_and_retried(s
     assert (task(client.read(run), "pay")["status"], pay.calls) == ("IN_PROGRESS", [])
 
     def said():
-        return [json.loads(line) for line in stack.logs("Worker") if run in line]
+        return [json.loads(line) for line in stack.logs("HeavyWorker") if run in line]
 
     assert "a recorded outcome" in eventually(said, "the log to name the run")[0]["error"]
     client.api("DELETE", f"/workflow/{run}")
@@ -62,9 +62,9 @@ def test_the_sweeper_finishes_the_runs_when_every_queue_is_purged(stack, server,
         command(client, "import", age(file, 120), "--resume-copies")
         client.api("POST", f"/tasks/{napper}/ask/COMPLETED", {})
         # The child's call is made, and the notice to its parent is lost with the other run's timer.
-        [call] = eventually(lambda: relay.receive("CallsQueue"), "the child's call")
+        [call] = eventually(lambda: relay.receive("HeavyQueue"), "the child's call")
         relay.deliver(call)
-        eventually(lambda: all(map(stack.depth, CONSUMERS)), "a message on every queue")
+        eventually(lambda: all(map(stack.depth, ["ResultsQueue", "TimersQueue"])), "both messages")
         for queue in CONSUMERS:
             aws("sqs").purge_queue(QueueUrl=stack[queue])
         assert {client.status(run) for run in (parent, napper)} == {"RUNNING"} and not after.calls

@@ -4,11 +4,9 @@ import warnings
 
 import pytest
 
-from support import Answer
-from support.definitions import define, post, step
 from support.recorder import Right
 from support.roles import Role
-from support.stack import ACCOUNT, FUNCTIONS, aws
+from support.stack import ACCOUNT, FUNCTIONS, PROGRAMS, WORKERS, aws
 
 pytestmark = pytest.mark.last
 
@@ -25,12 +23,10 @@ def used_by_lambda(stack, function):
 
 
 @pytest.fixture(scope="module")
-def used(stack, recorder, shared_mock):
-    # So that all four have done something, even if no other test has run.
-    call = post("call", shared_mock.http("/call", Answer()).url)
-    flow = define(stack.client, call, step("WAIT", "pause", {"duration": "1 second"}))
-    stack.client.ended(stack.client.start(flow))
+def used(stack, recorder):
+    # So that all have done something, even if no other test has run.
     stack.invoke("Sweeper", {})
+    stack.client.api("POST", "/doctor", {"callModels": False})
 
     recorded = recorder.used()
     assert set(recorded) == {stack[name] for name in FUNCTIONS}
@@ -49,16 +45,17 @@ def test_a_role_allows_all_that_its_function_did(stack, used, function):
     assert sorted(right for right in used[function] if not role.allows(right)) == []
 
 
-def test_each_function_has_its_own_role_with_no_wildcard_action_or_resource(stack):
+def test_each_program_has_its_own_role_with_no_wildcard_action_or_resource(stack):
     roles = [Role(stack, name) for name in FUNCTIONS]
 
-    assert len({role.name for role in roles}) == len(FUNCTIONS)
+    assert len({role.name for role in roles}) == len(PROGRAMS)
     grants = [grant for role in roles for grant in role.grants]
-    assert [it for it in grants if {"*", "?"} & set(it.action) or it.resource == "*"] == []
+    wide = [it.action for it in grants if {"*", "?"} & set(it.action) or it.resource == "*"]
+    assert wide == ["lambda:GetAccountSettings"]  # It takes no resource.
 
 
 @pytest.mark.parametrize(
-    ("secret", "readers"), [("CONVOKE_API_KEY", ["Gateway"]), ("OPENAI_API_KEY", ["Worker"])]
+    ("secret", "readers"), [("CONVOKE_API_KEY", ["Gateway"]), ("OPENAI_API_KEY", [*WORKERS])]
 )
 def test_a_key_can_be_read_only_by_the_function_that_needs_it(stack, secret, readers):
     arn = f"arn:aws:secretsmanager:{ACCOUNT}:secret:{stack.name}/{secret}"

@@ -7,13 +7,18 @@ from functools import cache
 
 import pytest
 
-from support.stack import ACCOUNT, TEMPLATE, aws
+from support.stack import ACCOUNT, TEMPLATE, aws, uploaded
 
 KEY = f"arn:aws:kms:{ACCOUNT}:key/ours"
 OPTIONS = {
     "AlarmTopicArn": f"arn:aws:sns:{ACCOUNT}:alarms",
     "BedrockModelArns": "arn:aws:bedrock:::foundation-model/a,arn:aws:bedrock:::foundation-model/b",
+    "A2aPath": "/agents",
+    "FunctionArns": f"arn:aws:lambda:{ACCOUNT}:function:shop-*",
     "KmsKeyArn": KEY,
+    "MaxDepth": "9",
+    "RateLimit": "0",
+    "WorkerPolicyArns": "arn:aws:iam::000000000000:policy/a,arn:aws:iam::000000000000:policy/b",
     "LogRetentionDays": "400",
     "MaxConcurrency": "7",
     "MaxRequestsPerSecond": "70",
@@ -33,7 +38,7 @@ def planned(**parameters):
         StackName=NAME,
         ChangeSetName="plan",
         ChangeSetType="CREATE",
-        TemplateBody=TEMPLATE.read_text().replace("../functions", "s3://unread/code"),
+        TemplateURL=uploaded(NAME, TEMPLATE.read_text().replace("../functions", "s3://unread/it")),
         Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
         Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
     )["Id"]
@@ -70,6 +75,9 @@ OTLP = "Environment.Variables.OTEL_EXPORTER_OTLP_ENDPOINT"
         ("Logs::LogGroup", "RetentionInDays", "30", "400"),
         ("Lambda::Function", "VpcConfig", None, VPC),
         ("Lambda::Function", OTLP, None, OPTIONS["OtlpEndpoint"]),
+        ("Lambda::Function", "Environment.Variables.CONVOKE_A2A_PATH", "", "/agents"),
+        ("Lambda::Function", "Environment.Variables.CONVOKE_MAX_DEPTH", "", "9"),
+        ("Lambda::Function", "Environment.Variables.CONVOKE_RATE_LIMIT", "", "0"),
         ("Lambda::EventSourceMapping", "ScalingConfig.MaximumConcurrency", "100", "7"),
         ("ApiGateway::Stage", "MethodSettings.0.ThrottlingRateLimit", "500", "70"),
         ("IAM::Role", "PermissionsBoundary", None, OPTIONS["PermissionsBoundaryArn"]),
@@ -98,6 +106,36 @@ def test_options_add_only_named_actions_and_only_lambda_gets_any_on_every_resour
         at(it, "Condition.StringEquals.kms:ViaService") for it in added if it["Resource"] == KEY
     )
     assert OPTIONS["BedrockModelArns"].split(",") in [it["Resource"] for it in added]
+
+
+def test_only_the_workers_get_further_policies():
+    roles = planned(**OPTIONS)["IAM::Role"]
+    further = {it["Policies"][0]["PolicyName"]: it["ManagedPolicyArns"][1:] for it in roles}
+
+    assert further.pop("worker") == OPTIONS["WorkerPolicyArns"].split(",")
+    assert not any(further.values())
+
+
+def test_a_backlog_and_throttling_raise_an_alarm_within_five_minutes():
+    watched = {
+        (it["MetricStat"]["Metric"]["MetricName"], it["Id"])
+        for alarm in planned()["CloudWatch::Alarm"]
+        for it in alarm.get("Metrics", [])[1:]
+        if it["MetricStat"]["Period"] * alarm["EvaluationPeriods"] <= 180
+    }
+
+    queues = ("results", "timers", "calls", "heavy", "quick", "events")
+    functions = ("gateway", "orchestrator", "worker", "heavy", "quick")
+    assert watched == {("ApproximateNumberOfMessagesVisible", it) for it in queues} | {
+        ("Throttles", it) for it in functions
+    }
+
+
+def test_an_event_comes_again_within_90_seconds_if_its_function_cannot_start(stack):
+    asked = {"QueueUrl": stack["EventsQueue"], "AttributeNames": ["VisibilityTimeout"]}
+    hidden = int(aws("sqs").get_queue_attributes(**asked)["Attributes"]["VisibilityTimeout"])
+
+    assert stack.function("QuickWorker")["Timeout"] <= hidden <= 90
 
 
 def test_every_queue_and_the_bucket_refuse_plain_http(stack):

@@ -1,72 +1,22 @@
 """A stack of its own is updated under open runs, and then deleted.
 
-LocalStack kills the invocations that an update overtakes. Their work is sent again minutes later,
+LocalStack kills the invocations that an update overtakes. Their work is sent again later,
 so the update comes first in the session and its runs are looked at last.
 """
 
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import pairwise
 
 import pytest
 
-from support import Answer, Mock, eventually
-from support.definitions import define, post, step, unique
-from support.stack import FUNCTIONS, Stack, aws
+from support import Mock, eventually
+from support.stack import Stack, aws
+from support.update import CONFIG, Update
 
-# A lost call is overdue after 90 s, and the next nudge and its sweep may each be a minute away.
-RECOVERY_SECONDS = 360
-CONFIG = """
-network.allow_private = true
-schedules.beat = { workflow = "ticker", cron = "*/20 * * * * *", timezone = "America/Lima" }
-"""
-
-
-class Update:
-    """Each run makes a call, waits in a way of its own, and makes another."""
-
-    def __init__(self, stack, mock):
-        self.stack, self.client = stack, stack.client
-        self.before, self.after = mock.http("/before", Answer()), mock.http("/after", Answer())
-        self.held = mock.http("/held", Answer()).hold()
-        define(self.client, step("INLINE", "sum", {"expression": "1 + 1"}), name="ticker")
-        stack.invoke("Sweeper", {})
-        self.began = time.time()
-        kind = unique("work")
-        waits = {
-            "ask": step("HUMAN", "ask"),
-            "work": step("SIMPLE", "work", name=kind),
-            "held": post("held", self.held.url),
-        }
-        self.open = {ref: self.client.start(self.flow(each)) for ref, each in waits.items()}
-        self.client.reached(self.open["ask"], "ask", "IN_PROGRESS")
-        polled = self.client.take(kind)
-        self.held.called()
-
-        self.old = [stack.function(name) for name in FUNCTIONS]
-        self.started_meanwhile = self.update_under_load()
-        self.statuses = [self.client.status(run) for run in self.open.values()]
-
-        self.held.release()
-        self.client.finish(polled, {})
-        self.client.api("POST", f"/tasks/{self.open['ask']}/ask/COMPLETED", {})
-
-    def flow(self, middle):
-        body = {"run": "${workflow.workflowId}"}
-        first, last = post("before", self.before.url, body), post("after", self.after.url, body)
-        return define(self.client, first, middle, last)
-
-    def update_under_load(self):
-        """Returns the runs whose starts were acknowledged."""
-        start = {"name": self.flow(step("WAIT", "nap", {"duration": "2 seconds"}))}
-        replies = [self.client.request("POST", "/api/workflow", start)]
-        with ThreadPoolExecutor(1) as pool:
-            updating = pool.submit(self.stack.update, {"Model": "openai/newer"})
-            while wait([updating], timeout=1).not_done:
-                replies.append(self.client.request("POST", "/api/workflow", start))
-            updating.result()
-        return [reply.text for reply in replies if reply.status == 200]
+# Its message is hidden for up to 85 s more, and a doubt is retried after a few.
+LONGEST_STALL = 100
 
 
 @pytest.fixture(scope="session")
@@ -81,7 +31,7 @@ def update():
 
 @pytest.mark.first
 def test_an_update_brings_new_code_and_a_new_parameter_while_runs_are_open(update):
-    for old, new in zip(update.old, map(update.stack.function, FUNCTIONS), strict=True):
+    for old, new in ((it, update.stack.function(name)) for name, it in update.old.items()):
         assert new["CodeSha256"] != old["CodeSha256"]
         assert [it["Environment"]["Variables"]["CONVOKE_MODEL"] for it in (old, new)] == [
             "",
@@ -93,18 +43,14 @@ def test_an_update_brings_new_code_and_a_new_parameter_while_runs_are_open(updat
 
 @pytest.mark.last
 def test_an_update_loses_no_run_and_repeats_no_finished_call(update):
-    client, runs = update.client, [*update.open.values(), *update.started_meanwhile]
+    update.check_runs()
 
-    def have_ended():
-        return all(client.status(run) != "RUNNING" for run in runs)
 
-    eventually(have_ended, "the runs to end", RECOVERY_SECONDS, longest_pause=3)
+@pytest.mark.last
+def test_a_call_whose_worker_died_is_sent_again_without_waiting_for_the_sweeper(update):
+    eventually(lambda: len(update.held_at) == 2, "the second call", 2 * LONGEST_STALL)
 
-    assert {run: client.status(run) for run in runs} == dict.fromkeys(runs, "COMPLETED")
-    for route in (update.before, update.after):
-        callers = [call.json()["run"] for call in route.calls]
-        assert set(callers) >= set(runs)
-        assert [callers.count(run) for run in update.open.values()] == [1, 1, 1]
+    assert update.held_at[1] - update.updated_at < LONGEST_STALL
 
 
 @pytest.mark.last

@@ -59,6 +59,11 @@ def rights(request: Request) -> set[Right]:
             return {Right(action, f"{arn}:secret:{name}")}
         case "sts", _ if "RoleArn" in (form := parse_qs(request.body.decode())):
             return {Right(f"sts:{form['Action'][0]}", form["RoleArn"][0])}
+        case "lambda", _ if request.target.rstrip("/").endswith("/account-settings"):
+            return {Right("lambda:GetAccountSettings", "*")}
+        case "lambda", _ if request.target.endswith("/invocations"):
+            name = unquote(request.target.split("/")[-2]).rpartition(":function:")[2]
+            return {Right("lambda:InvokeFunction", f"{arn}:function:{name}")}
         case "s3", _ if found := s3_rights(request):
             return found
     return {Right(f"{action}(unknown)", f"{request.method} {request.target}")}

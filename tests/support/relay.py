@@ -9,8 +9,14 @@ from support.stack import Stack, aws
 from support.waiting import eventually
 
 # Of the queues that runs use, and of all.
-CONSUMERS = {"ResultsQueue": "Orchestrator", "TimersQueue": "Orchestrator", "CallsQueue": "Worker"}
-MAPPINGS = CONSUMERS | {"EventsQueue": "Worker"}
+CONSUMERS = {
+    "ResultsQueue": "Orchestrator",
+    "TimersQueue": "Orchestrator",
+    "CallsQueue": "Worker",
+    "HeavyQueue": "HeavyWorker",
+    "QuickQueue": "QuickWorker",
+}
+MAPPINGS = CONSUMERS | {"EventsQueue": "QuickWorker"}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""infra/template.yaml on LocalStack, with the debug builds of the four functions."""
+"""infra/template.yaml on LocalStack, with the debug builds of its functions."""
 
 import io
 import json
@@ -22,7 +22,9 @@ from support.client import Client, Json
 from support.server import ROOT, built
 from support.waiting import PATIENCE, eventually
 
-FUNCTIONS = ("Gateway", "Orchestrator", "Worker", "Sweeper")
+WORKERS = ("Worker", "HeavyWorker", "QuickWorker")
+FUNCTIONS = ("Gateway", "Orchestrator", *WORKERS, "Sweeper")
+PROGRAMS = ("gateway", "orchestrator", "worker", "sweeper")
 TEMPLATE = ROOT / "infra/template.yaml"
 ACCOUNT = "us-east-1:000000000000"  # As ARNs have it, with the region.
 
@@ -66,12 +68,12 @@ def item_key(name: str) -> Json:
 
 
 @cache
-def package(function: str) -> bytes:
+def package(program: Path) -> bytes:
     """Stripped, since LocalStack takes no zip over 50 MB."""
     archive = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:
         stripped = Path(scratch, "bootstrap")
-        subprocess.run(["strip", "-o", stripped, built(function)], check=True)
+        subprocess.run(["strip", "-o", stripped, program], check=True)
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
             zipped.write(stripped, "bootstrap")
     return archive.getvalue()
@@ -85,30 +87,42 @@ def marked(code: bytes, release: str) -> bytes:
     return archive.getvalue()
 
 
-def packaged_template(bucket: str, variables: Mapping[str, str]) -> str:
+def uploaded(bucket: str, template: str) -> str:
+    """Its URL. It is too large to be sent in a request."""
+    aws("s3").create_bucket(Bucket=bucket)
+    key = f"{uuid.uuid4().hex}.yaml"
+    aws("s3").put_object(Bucket=bucket, Key=key, Body=template)
+    return f"{endpoint()}/{bucket}/{key}"
+
+
+def packaged_template(bucket: str, variables: Mapping[str, str], checkout: Path | None) -> str:
     """Does what `sam build` and `sam package` would, with new code each time."""
-    release, names = uuid.uuid4().hex, [name.lower() for name in FUNCTIONS]
+    release = uuid.uuid4().hex
+    programs = [checkout / "target/debug" / it if checkout else built(it) for it in PROGRAMS]
     aws("s3").create_bucket(Bucket=bucket)
     with ThreadPoolExecutor() as pool:
-        for name, code in zip(names, pool.map(package, names), strict=True):
+        for name, code in zip(PROGRAMS, pool.map(package, programs), strict=True):
             aws("s3").put_object(Bucket=bucket, Key=f"{release}/{name}", Body=marked(code, release))
-    source = r"(Binary: (\w+).*?CodeUri: )\S+"
-    uploaded = rf"\1s3://{bucket}/{release}/\2"
-    template = re.sub(source, uploaded, TEMPLATE.read_text(), flags=re.DOTALL)
+    written = (checkout / "infra/template.yaml" if checkout else TEMPLATE).read_text()
+    source, stored = r"(Binary: (\w+).*?CodeUri: )\S+", rf"\1s3://{bucket}/{release}/\2"
     first = "        CONVOKE_TABLE:"
     added = "".join(f"        {name}: {value}\n" for name, value in variables.items())
-    return template.replace(first, added + first)
+    return re.sub(source, stored, written, flags=re.DOTALL).replace(first, added + first)
 
 
 def deploy(
-    name: str, change: str, parameters: Mapping[str, str], variables: Mapping[str, str]
+    name: str,
+    change: str,
+    parameters: Mapping[str, str],
+    variables: Mapping[str, str],
+    checkout: Path | None = None,
 ) -> None:
-    """`change` is CREATE or UPDATE."""
+    """`change` is CREATE or UPDATE. `checkout` holds another version, already built."""
     change_set = aws("cloudformation").create_change_set(
         StackName=name,
         ChangeSetName=f"change-{uuid.uuid4().hex}",
         ChangeSetType=change,
-        TemplateBody=packaged_template(name, variables),
+        TemplateURL=uploaded(name, packaged_template(name, variables, checkout)),
         Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
         Parameters=[
             {"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()
@@ -147,12 +161,13 @@ class Stack:
         parameters: Mapping[str, str],
         variables: Mapping[str, str] | None = None,
         config: str = "",
+        checkout: Path | None = None,
     ) -> Self:
         """Every function also gets `variables`, and `config` as its convoke.toml."""
         name = f"convoke-{uuid.uuid4().hex[:8]}"
         # Each invocation at once is a process on this machine.
         usual = {"MaxConcurrency": "5", "Streaming": "false"}
-        deploy(name, "CREATE", {**usual, **parameters}, variables or {})
+        deploy(name, "CREATE", {**usual, **parameters}, variables or {}, checkout)
         stack = cls(name)
         if config:
             stack.configure(config)
@@ -227,16 +242,20 @@ class Stack:
                 ExpressionAttributeValues={":minute": {"N": "60000"}},
             )
 
+    def stop_sweeping(self) -> Json:
+        """LocalStack fires a disabled rule, so its target goes. Returns that."""
+        [target] = aws("events").list_targets_by_rule(Rule=self["SweeperEachMinute"])["Targets"]
+        aws("events").remove_targets(Rule=self["SweeperEachMinute"], Ids=[target["Id"]])
+        return target
+
     @contextmanager
     def unswept(self) -> Iterator[None]:
-        """Only the test sweeps meanwhile. LocalStack fires a disabled rule, so its target goes."""
-        events, rule = aws("events"), self["SweeperEachMinute"]
-        [target] = events.list_targets_by_rule(Rule=rule)["Targets"]
-        events.remove_targets(Rule=rule, Ids=[target["Id"]])
+        """Only the test sweeps meanwhile."""
+        target = self.stop_sweeping()
         try:
             yield
         finally:
-            events.put_targets(Rule=rule, Targets=[target])
+            aws("events").put_targets(Rule=self["SweeperEachMinute"], Targets=[target])
 
     def logs(self, function: str) -> list[str]:
         """Oldest first. LocalStack ignores the template's log group, and makes one for each."""

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 use convoke_runtime::RunId;
-use convoke_service::control::Erased;
+use convoke_service::control::{Erased, Progress};
 use serde_json::json;
 
-use super::list::{Filter, id_of};
+use super::list::{Filter, Label, id_of};
 use super::{Remote, RemoteArgs};
 use crate::say::{self, count};
 use crate::stop::Stop;
@@ -18,8 +18,8 @@ pub struct EraseArgs {
     #[arg(value_name = "RUN", required_unless_present = "context", conflicts_with = "context")]
     runs: Vec<RunId>,
     /// Every run with this label, and the label itself in the totals and the audit log
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-    context: Option<(String, String)>,
+    #[arg(long, value_name = "KEY=VALUE", value_parser = Label::read)]
+    context: Option<Label>,
     /// Only list the runs
     #[arg(long)]
     dry_run: bool,
@@ -28,12 +28,6 @@ pub struct EraseArgs {
     yes: bool,
     #[command(flatten)]
     pub remote: RemoteArgs,
-}
-
-fn label(written: &str) -> Result<(String, String), &'static str> {
-    let pair = written.split_once('=').filter(|(key, value)| !key.is_empty() && !value.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or("write a key and its value, as in customer=acme")
 }
 
 pub async fn erase(server: &Remote, args: &EraseArgs) -> Result<(), Stop> {
@@ -56,8 +50,8 @@ pub async fn erase(server: &Remote, args: &EraseArgs) -> Result<(), Stop> {
         agrees.then_some(()).ok_or_else(|| Stop::Failed("nothing was changed".to_owned()))?;
     }
     let mut erased = 0;
-    if let Some((key, value)) = &args.context {
-        let mut next = Some(0);
+    if let Some(Label { key, value }) = &args.context {
+        let mut next = Some(Progress::Start);
         while let Some(from) = next {
             let part: Erased = server
                 .post(&["erasures"], json!({ "key": key, "value": value, "from": from }))
@@ -88,15 +82,23 @@ async fn reaches(server: &Remote, runs: &[RunId]) -> Result<Vec<(RunId, Vec<RunI
 }
 
 async fn doomed(server: &Remote, args: &EraseArgs) -> Result<BTreeSet<RunId>, Stop> {
-    let Some((key, value)) = &args.context else {
+    let Some(label) = &args.context else {
         return Ok(reaches(server, &args.runs)
             .await?
             .into_iter()
             .flat_map(|(_, all)| all)
             .collect());
     };
-    let filter =
-        Filter::of_label(&format!("{key}={value}")).map_err(|why| Stop::Refused(why.to_owned()))?;
-    let (found, _) = filter.find(server, &[], "startTime:ASC", usize::MAX).await?;
-    Ok(found.iter().filter_map(id_of).collect())
+    let filter = Filter::of_label(label.clone());
+    let mut doomed = BTreeSet::new();
+    for run in
+        filter.find(server, &[], "startTime:ASC", usize::MAX).await?.0.iter().filter_map(id_of)
+    {
+        if !doomed.contains(&run) {
+            let (path, query) =
+                (["workflow", &run.to_string(), "erasure"], ("asLabelled", "true".into()));
+            doomed.extend(server.get::<Vec<RunId>>(&path, &[query]).await?);
+        }
+    }
+    Ok(doomed)
 }

@@ -22,8 +22,8 @@ pub struct Filter {
     #[arg(long, value_delimiter = ',', value_parser = STATUSES, ignore_case = true)]
     status: Vec<String>,
     /// Only runs with this label in their context; it may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-    context: Vec<String>,
+    #[arg(long, value_name = "KEY=VALUE", value_parser = Label::read)]
+    context: Vec<Label>,
     /// Only runs that match, as in "version = 2 AND startTime > 1767225600000"
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     query: Option<String>,
@@ -50,33 +50,48 @@ fn name(written: &str) -> Result<String, &'static str> {
     Ok(format!("{quote}{written}{quote}"))
 }
 
-/// As a term of the query. `IN` takes no wildcard, so the value is matched as it is.
-fn label(written: &str) -> Result<String, &'static str> {
-    let is_plain =
-        |key: &str| !key.is_empty() && !key.contains([' ', '<', '>', '!', '"', '\'', '{']);
-    let (key, value) = (written.split_once('=').filter(|(key, _)| is_plain(key)))
-        .ok_or("write a key and its value, as in customer=acme")?;
-    Ok(format!("context.{key} IN ({})", name(value)?))
+#[derive(Clone)]
+pub struct Label {
+    pub key: String,
+    pub value: String,
+}
+
+impl Label {
+    pub fn read(written: &str) -> Result<Self, &'static str> {
+        let (key, value) = (written.split_once('=').filter(|(key, _)| !key.is_empty()))
+            .ok_or("write a key and its value, as in customer=acme")?;
+        Ok(Self { key: key.to_owned(), value: value.to_owned() })
+    }
+
+    /// `IN` takes no wildcard, so the value is matched as it is.
+    fn term(&self) -> Result<String, &'static str> {
+        if self.key.contains([' ', '<', '>', '!', '"', '\'', '{']) {
+            return Err(
+                "a label's key cannot be searched for if it has a space or any of < > ! \" ' {",
+            );
+        }
+        Ok(format!("context.{} IN ({})", self.key, name(&self.value)?))
+    }
 }
 
 impl Filter {
-    pub fn of_label(written: &str) -> Result<Self, &'static str> {
-        Ok(Self { context: vec![label(written)?], ..Self::default() })
+    pub fn of_label(label: Label) -> Self {
+        Self { context: vec![label], ..Self::default() }
     }
 
     pub fn names_a_status(&self) -> bool {
         !self.status.is_empty() || self.query.as_ref().is_some_and(|it| it.contains("TERMINATED"))
     }
 
-    /// The summaries of up to `most` runs in this order, and how many match. Only those with one of
-    /// `statuses` are found, unless that is empty.
+    /// The summaries of up to `most` runs in this order, and how many match, unless some were not
+    /// looked at. Only those with one of `statuses` are found, unless that is empty.
     pub async fn find(
         &self,
         server: &Remote,
         statuses: &[&str],
         sort: &str,
         most: usize,
-    ) -> Result<(Vec<Value>, u64), Stop> {
+    ) -> Result<(Vec<Value>, Option<u64>), Stop> {
         let among = |list: String| Some(format!("status IN ({list})")).filter(|_| !list.is_empty());
         let terms = [
             self.query.clone().filter(|query| query.trim() != "*"),
@@ -84,28 +99,31 @@ impl Filter {
             among(self.status.join(",").to_uppercase()),
             among(statuses.join(",")),
         ];
-        let terms = terms
-            .into_iter()
-            .flatten()
-            .chain(self.context.clone())
-            .collect::<Vec<_>>()
-            .join(" AND ");
-        let mut found = Vec::new();
+        let mut terms = Vec::from_iter(terms.into_iter().flatten());
+        for label in &self.context {
+            terms.push(label.term().map_err(|why| Stop::Refused(why.to_owned()))?);
+        }
+        // `earlier` is how many were found before the server last stopped and named the `rest`.
+        let (mut found, mut earlier, mut rest) = (Vec::new(), 0, None);
         loop {
             let size = LISTED_AT_ONCE.min(most - found.len());
             let query = [
-                ("query", terms.clone()),
+                ("query", Vec::from_iter(terms.iter().cloned().chain(rest.clone())).join(" AND ")),
                 ("freeText", self.text.clone().unwrap_or_default()),
                 ("sort", sort.to_owned()),
-                ("start", found.len().to_string()),
+                ("start", (found.len() - earlier).to_string()),
                 ("size", size.to_string()),
             ];
             let mut page: Value = server.get(&["workflow", "search"], &query).await?;
             let before = found.len();
             found.append(page["results"].as_array_mut().unwrap_or(&mut Vec::new()));
-            let total = page["totalHits"].as_u64().unwrap_or(0);
-            if found.len() == before || found.len() >= most.min(total as usize) {
-                return Ok((found, total));
+            let total = earlier as u64 + page["totalHits"].as_u64().unwrap_or(0);
+            let has_all = found.len() == before || found.len() as u64 >= total;
+            match page["unsearched"].as_str() {
+                Some(_) if found.len() >= most => return Ok((found, None)),
+                Some(next) if has_all => (earlier, rest) = (found.len(), Some(next.to_owned())),
+                None if has_all || found.len() >= most => return Ok((found, Some(total))),
+                _ => {}
             }
         }
     }
@@ -115,9 +133,12 @@ pub async fn list(server: &Remote, args: &ListArgs) -> Result<(), Stop> {
     let (runs, total) = args.filter.find(server, &[], "startTime:DESC", args.count).await?;
     say::list(&runs, describe)?;
     match total {
-        0 => say::note("no run matches"),
-        _ if total > runs.len() as u64 => say::note(format_args!("{total} match: raise --count")),
-        _ => {}
+        Some(0) => say::note("no run matches"),
+        Some(total) if total > runs.len() as u64 => {
+            say::note(format_args!("{total} match: raise --count"))
+        }
+        Some(_) => {}
+        None => say::note("older runs may match too: raise --count"),
     }
     Ok(())
 }

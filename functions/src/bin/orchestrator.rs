@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use convoke_functions::start;
+use convoke_functions::{Kind, start};
 use lambda_runtime::{run, service_fn};
 
 fn main() -> ExitCode {
     convoke_runtime::serve_if_helper();
-    start(async |stack| {
+    start(Kind::Large, async |stack| {
         let runtime = stack.runtime();
         run(service_fn(|event| stack.consume(&runtime, event))).await
     })

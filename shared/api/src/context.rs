@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::http::HeaderMap;
 use convoke_runtime::{Error, RunId, TaskId};
+use convoke_service::access::Detail;
 use convoke_service::{Service, Session};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -28,13 +29,13 @@ pub(crate) struct Context {
     pub arrived: Instant,
     /// Closes when the caller hangs up.
     pub connection: watch::Receiver<()>,
-    pub noted: Arc<OnceLock<String>>,
+    pub noted: Arc<OnceLock<Detail>>,
 }
 
 impl Context {
     /// Tells the audit log what the request was about.
-    pub fn note(&self, detail: String) {
-        self.noted.get_or_init(|| detail);
+    pub fn note(&self, detail: impl Into<Detail>) {
+        self.noted.get_or_init(|| detail.into());
     }
 
     /// The path's first parameter: the workflow, run, task or agent that the request is about.

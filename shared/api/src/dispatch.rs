@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use convoke_runtime::A2A_PATH;
+use convoke_service::access::Detail;
 use convoke_service::{Service, Session};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -84,7 +85,7 @@ async fn answer(State(api): State<Arc<Api>>, request: Request) -> Response {
 pub async fn carry_out(
     session: Session,
     line: Option<String>,
-    noted: Arc<OnceLock<String>>,
+    noted: Arc<OnceLock<Detail>>,
     handler: BoxFuture<'static, Answer<Response>>,
 ) -> Answer<Response> {
     let handled = tokio::spawn(async move {
@@ -92,9 +93,7 @@ pub async fn carry_out(
         let id = session.audit().record_request(&line).await?;
         let answer = handler.await;
         let status = answer.as_ref().map_or_else(Fault::status, Response::status).as_u16();
-        if let Err(error) =
-            session.audit().record_result(id, status, noted.get().map(String::as_str)).await
-        {
+        if let Err(error) = session.audit().record_result(id, status, noted.get()).await {
             tracing::warn!(%error, "a request's result is not in the audit log");
         }
         answer
@@ -147,12 +146,7 @@ impl Api {
             connection,
         };
         let query = request.uri.query().unwrap_or_default().to_owned();
-        // A thread's name may be a person's, and must not outlast the thread.
-        let shown = match path.rsplit_once('/').filter(|_| route.path.ends_with("{thread}")) {
-            Some((flow, _)) => &format!("{flow}/[erased]"),
-            None => path,
-        };
-        let line = route.is_audited.then(|| format!("{} {shown}", request.method));
+        let line = route.audit_line(path);
         let (session, noted) = (cx.session.clone(), Arc::clone(&cx.noted));
         let handler = (route.handler)(cx, query, body);
         carry_out(session, line, noted, Box::pin(handler.inspect(move |_| drop(memory)))).await

@@ -28,6 +28,8 @@ pub(crate) struct Route {
     pub summary: &'static str,
     pub access: Access,
     pub is_audited: bool,
+    /// Its last segment may name a person, and so stays out of the audit log.
+    ends_in_a_name: bool,
     /// Whether it may start a run.
     pub adds_work: bool,
     pub intake: Intake,
@@ -70,6 +72,7 @@ impl Route {
             summary,
             access,
             is_audited: false,
+            ends_in_a_name: false,
             adds_work: false,
             intake,
             shapes,
@@ -83,6 +86,17 @@ impl Route {
 
     pub fn audited(self) -> Self {
         Self { is_audited: true, ..self }
+    }
+
+    pub fn audited_without_name(self) -> Self {
+        Self { ends_in_a_name: true, ..self.audited() }
+    }
+
+    pub fn audit_line(&self, path: &str) -> Option<String> {
+        self.is_audited.then(|| match path.rsplit_once('/').filter(|_| self.ends_in_a_name) {
+            Some((start, _)) => format!("{} {start}/[erased]", self.method),
+            None => format!("{} {path}", self.method),
+        })
     }
 
     pub fn adding_work(self) -> Self {

@@ -162,7 +162,7 @@ fn starting() -> Vec<Route> {
 fn conversing() -> Vec<Route> {
     vec![
         Route::new(GET, "/api/threads/{flow}/{thread}", threads::read, "Get the messages of a thread"),
-        Route::new(DELETE, "/api/threads/{flow}/{thread}", threads::erase, "Erase a thread, with its runs").audited(),
+        Route::new(DELETE, "/api/threads/{flow}/{thread}", threads::erase, "Erase a thread, with its runs").audited_without_name(),
     ]
 }
 

@@ -46,8 +46,12 @@ pub(crate) struct Names {
     pub results_queue: String,
     pub timers_queue: String,
     pub calls_queue: String,
+    pub quick_queue: String,
+    pub heavy_queue: String,
     pub events_queue: String,
     pub secrets_prefix: String,
+    /// Of the invocations that each queue drives.
+    pub cap: Option<u32>,
 }
 
 impl Names {
@@ -61,6 +65,9 @@ impl Names {
             results_queue: need("CONVOKE_RESULTS_QUEUE")?,
             timers_queue: need("CONVOKE_TIMERS_QUEUE")?,
             calls_queue: need("CONVOKE_CALLS_QUEUE")?,
+            quick_queue: need("CONVOKE_QUICK_QUEUE")?,
+            heavy_queue: need("CONVOKE_HEAVY_QUEUE")?,
+            cap: variable("CONVOKE_QUEUE_CAP").and_then(|it| it.parse().ok()),
             events_queue: need("CONVOKE_EVENTS_QUEUE")?,
             secrets_prefix: need("CONVOKE_SECRETS_PREFIX")?,
         })
@@ -75,18 +82,20 @@ pub struct Aws {
 
 impl Aws {
     /// Takes the stack's resources from `CONVOKE_*` variables, and the rest as any AWS client does.
-    pub async fn from_env() -> Result<Self, OpenError> {
+    /// Loading a body of more than `largest_body` bytes is an error.
+    pub async fn from_env(largest_body: usize) -> Result<Self, OpenError> {
         let names = Names::read(|name| std::env::var(name).ok())?;
-        let aws = Self::new(&config_loader().load().await, &names);
+        let aws = Self::new(&config_loader().load().await, &names, largest_body);
         aws.table.check_format().await.map(|()| aws)
     }
 
-    pub(crate) fn new(config: &SdkConfig, names: &Names) -> Self {
-        let bodies = Bodies::new(config, &names.bucket);
+    pub(crate) fn new(config: &SdkConfig, names: &Names, largest_body: usize) -> Self {
+        let bodies = Bodies::new(config, &names.bucket, largest_body);
         let table = Arc::new(Table::new(config, &names.table, bodies.clone()));
         let sqs = Arc::new(Sqs::new(config, names, bodies));
         let backend = Backend {
             relay: Some(table.clone()),
+            amendments: Some(table.clone()),
             log: table.clone(),
             wake: table.clone(),
             claims: table.clone(),

@@ -1,5 +1,7 @@
 //! Bodies of any size: compressed, and moved to S3 if they are still large.
 
+use std::io::Read;
+
 use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::operation::get_object::GetObjectError;
@@ -25,11 +27,13 @@ pub(crate) enum Stored {
 pub(crate) struct Bodies {
     s3: Client,
     bucket: String,
+    /// What this process has the memory to load.
+    largest: u64,
 }
 
 impl Bodies {
-    pub fn new(config: &SdkConfig, bucket: &str) -> Self {
-        Self { s3: Client::new(config), bucket: bucket.to_owned() }
+    pub fn new(config: &SdkConfig, bucket: &str, largest: usize) -> Self {
+        Self { s3: Client::new(config), bucket: bucket.to_owned(), largest: largest as u64 }
     }
 
     /// An object's key is `prefix` and a new token, so racing writers never share one.
@@ -47,11 +51,19 @@ impl Bodies {
     /// `None` if its object has been deleted.
     pub async fn try_load(&self, stored: Stored) -> PortResult<Option<Vec<u8>>> {
         let doing = "loading a body";
+        let too_large = || PortError::new(doing, "it needs a function with more memory");
         let compressed = match stored {
             Stored::Inline(compressed) if compressed.is_empty() => return Ok(Some(compressed)),
             Stored::Inline(compressed) => compressed,
             Stored::Object(key) => {
                 match self.s3.get_object().bucket(&self.bucket).key(key).send().await {
+                    Ok(object)
+                        if object
+                            .content_length
+                            .is_some_and(|it| it.unsigned_abs() > self.largest) =>
+                    {
+                        return Err(too_large());
+                    }
                     Ok(object) => object.body.collect().await.map_err(failed(doing))?.to_vec(),
                     Err(error)
                         if error.as_service_error().is_some_and(GetObjectError::is_no_such_key) =>
@@ -62,7 +74,14 @@ impl Bodies {
                 }
             }
         };
-        zstd::decode_all(compressed.as_slice()).map(Some).map_err(failed(doing))
+        let (decoder, mut body) = (zstd::Decoder::with_buffer(compressed.as_slice()), Vec::new());
+        let read =
+            decoder.and_then(|it| it.take(self.largest.saturating_add(1)).read_to_end(&mut body));
+        if read.map_err(failed(doing))? as u64 > self.largest {
+            Err(too_large())
+        } else {
+            Ok(Some(body))
+        }
     }
 
     pub async fn load(&self, stored: Stored) -> PortResult<Vec<u8>> {

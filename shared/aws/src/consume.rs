@@ -1,27 +1,20 @@
-//! Handles the batch of messages that Lambda took from a queue.
+//! Handles a batch of signals or events that Lambda took from a queue.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
-use convoke_runtime::ports::{Envelope, Queues};
-use convoke_runtime::{Dispatch, Message, RunId, Signal};
-use futures_util::future::{join, join_all};
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use tokio::time::{Instant, timeout, timeout_at};
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsMessage};
+use convoke_runtime::{Message, RunId, Signal};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout_at};
 
 use crate::queues::Sqs;
 
 /// Kept back from the invocation's time, so that one slow record cannot fail its whole batch.
-const TIME_TO_REPORT: Duration = Duration::from_secs(4);
-/// Kept back from a call's time, for its outcome to be recorded and sent.
-const TIME_TO_RECORD: Duration = Duration::from_secs(16);
-/// For this long, an invocation itself makes the calls that follow from its own. Later ones go to
-/// the queue, so that each call has most of an invocation's time.
-const TIME_FOR_FOLLOW_UPS: Duration = Duration::from_secs(60);
+pub(crate) const TIME_TO_REPORT: Duration = Duration::from_secs(4);
 const MOST_RETRY_SECONDS: i32 = 120;
 
 /// One run's signals, and their records' positions in the batch.
@@ -32,17 +25,12 @@ struct Group {
 }
 
 impl Sqs {
-    pub(crate) async fn consume<E: Display, O, X>(
+    pub(crate) async fn consume_signals<E: Display, O: Future<Output = Result<(), E>>>(
         &self,
-        SqsEvent { records, .. }: SqsEvent,
+        records: &[SqsMessage],
         time_left: Duration,
         orchestrate: impl Fn(RunId, Vec<Signal>) -> O,
-        execute: impl Fn(Dispatch, Duration) -> X,
-    ) -> SqsBatchResponse
-    where
-        O: Future<Output = Result<(), E>>,
-        X: Future<Output = Result<Vec<Dispatch>, E>>,
-    {
+    ) -> SqsBatchResponse {
         let deadline = Instant::now() + time_left.saturating_sub(TIME_TO_REPORT);
         let bodies = records.iter().map(|record| record.body.as_deref().unwrap_or_default());
         let messages =
@@ -50,7 +38,6 @@ impl Sqs {
 
         let mut failed = BTreeSet::new();
         let mut groups = BTreeMap::<RunId, Group>::new();
-        let mut dispatches = Vec::new();
         for (position, message) in messages.into_iter().enumerate() {
             match message {
                 Some(Message::Signal { run, signal }) => {
@@ -58,8 +45,7 @@ impl Sqs {
                     group.positions.push(position);
                     group.signals.push(signal);
                 }
-                Some(Message::Dispatch(dispatch)) => dispatches.push((position, dispatch)),
-                None => failed.extend([position]),
+                Some(Message::Dispatch(_)) | None => failed.extend([position]),
             }
         }
 
@@ -70,14 +56,9 @@ impl Sqs {
             let transaction = isolate(Some(run), deadline, orchestrate(run, signals));
             transaction.map(|done| done.map_or(positions, |()| Vec::new()))
         });
-        let calls = dispatches.into_iter().map(|(position, dispatch)| {
-            let calls = self.execute_chain(dispatch, deadline, &execute);
-            calls.map(move |is_done| Vec::from_iter((!is_done).then_some(position)))
-        });
-        let (transactions, calls) = join(join_all(transactions), join_all(calls)).await;
-        failed.extend(transactions.into_iter().chain(calls).flatten());
+        failed.extend(join_all(transactions).await.into_iter().flatten());
 
-        self.report(to_redeliver(&records, &failed)).await
+        self.report(to_redeliver(records, &failed)).await
     }
 
     /// For a batch from the events queue. `receive` takes a message's id and its body.
@@ -100,69 +81,35 @@ impl Sqs {
         self.report(failed).await
     }
 
-    /// Makes a call and then those that follow from it. False if its message must come again.
-    async fn execute_chain<E: Display, X: Future<Output = Result<Vec<Dispatch>, E>>>(
-        &self,
-        first: Dispatch,
-        deadline: Instant,
-        execute: &impl Fn(Dispatch, Duration) -> X,
-    ) -> bool {
-        let (run, last_start) = (Some(first.run), Instant::now() + TIME_FOR_FOLLOW_UPS);
-        let call = |dispatch| {
-            let time = deadline.duration_since(Instant::now()).saturating_sub(TIME_TO_RECORD);
-            isolate(run, deadline, execute(dispatch, time)).map(move |next| (dispatch, next))
-        };
-        let (mut calls, mut is_done) = (FuturesUnordered::from_iter([call(first)]), true);
-        let mut sends = FuturesUnordered::new();
-        loop {
-            let for_the_queue = tokio::select! {
-                Some(called) = calls.next() => match called {
-                    (_, Some(next)) if Instant::now() < last_start => {
-                        calls.extend(next.into_iter().map(call));
-                        continue;
-                    }
-                    (_, Some(next)) => next,
-                    (failed, None) if failed == first => return false,
-                    // A follow-up call has no message that could be redelivered, so it gets one.
-                    (failed, None) => vec![failed],
-                },
-                Some(sent) = sends.next() => {
-                    is_done &= Option::is_some(&sent);
-                    continue;
-                }
-                else => return is_done,
-            };
-            let envelope = |dispatch| Envelope { message: Message::Dispatch(dispatch), delay: 0 };
-            let envelopes = for_the_queue.into_iter().map(envelope).collect();
-            sends.push(isolate(run, deadline, self.send(envelopes)));
-        }
-    }
-
     async fn report(&self, failed: Vec<&SqsMessage>) -> SqsBatchResponse {
-        let retries = join_all(failed.iter().map(|record| self.retry_soon(record)));
-        if timeout(TIME_TO_REPORT / 2, retries).await.is_err() {
-            tracing::warn!("some messages wait out their visibility timeout");
-        }
-        let mut response = SqsBatchResponse::default();
-        for record in failed {
-            // Lambda takes an empty id to mean that the whole batch failed.
-            response.add_failure(record.message_id.clone().unwrap_or_default());
-        }
-        response
+        self.retry_soon(&failed).await;
+        response(failed)
     }
 
     /// On the FIFO queue a failed message holds up its whole run, so it must not wait for long.
-    async fn retry_soon(&self, record: &SqsMessage) {
-        let seconds = 2_i32.saturating_pow(deliveries(record)).min(MOST_RETRY_SECONDS);
-        let queue = record.event_source_arn.as_deref().unwrap_or_default();
-        let receipt = record.receipt_handle.as_deref().unwrap_or_default();
-        if let Err(error) = self.retry_in(queue, receipt, seconds).await {
-            tracing::warn!(%error, "a message waits out its visibility timeout");
+    pub(crate) async fn retry_soon(&self, records: &[&SqsMessage]) {
+        let seconds = |it| 2_i32.saturating_pow(deliveries(it)).min(MOST_RETRY_SECONDS);
+        let delays = Vec::from_iter(records.iter().map(|&it| (it, seconds(it))));
+        self.hide_or_warn(&delays, TIME_TO_REPORT / 2).await;
+    }
+
+    pub(crate) async fn hide_or_warn(&self, records: &[(&SqsMessage, i32)], longest: Duration) {
+        if let Err(error) = attempt(Instant::now() + longest, self.hide(records).boxed()).await {
+            tracing::warn!(error, "a message keeps its visibility timeout");
         }
     }
 }
 
-fn deliveries(record: &SqsMessage) -> u32 {
+pub(crate) fn response<'a>(failed: impl IntoIterator<Item = &'a SqsMessage>) -> SqsBatchResponse {
+    let mut response = SqsBatchResponse::default();
+    for record in failed {
+        // Lambda takes an empty id to mean that the whole batch failed.
+        response.add_failure(record.message_id.clone().unwrap_or_default());
+    }
+    response
+}
+
+pub(crate) fn deliveries(record: &SqsMessage) -> u32 {
     let count = record.attributes.get("ApproximateReceiveCount");
     count.and_then(|count| count.parse().ok()).unwrap_or(1)
 }
@@ -181,22 +128,27 @@ fn to_redeliver<'a>(records: &'a [SqsMessage], failed: &BTreeSet<usize>) -> Vec<
     again.map(|(_, record)| record).collect()
 }
 
-/// Turns an error, a panic or a missed deadline into a logged `None`, so that the batch goes on.
-async fn isolate<T, E: Display>(
+/// Turns a panic or a missed deadline into an error, so that the batch goes on.
+pub(crate) async fn attempt<T, E: Display>(
+    deadline: Instant,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, String> {
+    match timeout_at(deadline, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(result)) => result.map_err(|error| error.to_string()),
+        Ok(Err(_)) => Err("the handler panicked".into()),
+        Err(_) => Err("it ran out of time".into()),
+    }
+}
+
+/// As `attempt`, but an error is logged.
+pub(crate) async fn isolate<T, E: Display>(
     run: Option<RunId>,
     deadline: Instant,
     work: impl Future<Output = Result<T, E>>,
 ) -> Option<T> {
-    let error = match timeout_at(deadline, AssertUnwindSafe(work).catch_unwind()).await {
-        Ok(Ok(Ok(value))) => return Some(value),
-        Ok(Ok(Err(error))) => error.to_string(),
-        Ok(Err(_)) => "the handler panicked".into(),
-        Err(_) => "the invocation ran out of time".into(),
+    let log = |error: String| {
+        let run = run.map(|run| run.to_string());
+        tracing::error!(run, error, "a message failed, and will come again");
     };
-    tracing::error!(
-        run = run.map(|run| run.to_string()),
-        error,
-        "a message failed, and will come again"
-    );
-    None
+    attempt(deadline, work).await.map_err(log).ok()
 }

@@ -9,7 +9,7 @@ use aws_sdk_sqs::types::QueueAttributeName::{
 use convoke_runtime::ports::{Backlog, PortError, PortResult};
 use serde_json::Value;
 
-use crate::queues::Sqs;
+use crate::queues::{HEAVY, QUICK, Sqs};
 use crate::requests::failed;
 
 const READING: &str = "reading a queue's attributes";
@@ -67,6 +67,11 @@ fn backlog(queue: &'static str, live: &Attributes, dead: &Attributes) -> Backlog
         queue,
         waiting: live.count(&ApproximateNumberOfMessages),
         in_flight: live.count(&ApproximateNumberOfMessagesNotVisible),
-        dead: dead.count(&ApproximateNumberOfMessages),
+        // All pools share the dead letters of `calls`, whose worker passes on what is not for it.
+        dead: if [QUICK, HEAVY].contains(&queue) {
+            0
+        } else {
+            dead.count(&ApproximateNumberOfMessages)
+        },
     }
 }

@@ -2,16 +2,13 @@
 //! filter, sort and count by; whole summaries are fetched for the page, or for a search by text or label.
 //! Runs that wait for a person have shards of their own, so that the inbox reads no others.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::{Range, RangeInclusive};
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder as Query;
 use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, ReturnValue};
-use convoke_runtime::ports::{
-    Comparison, Cost, Field, Index, Page, PortResult, Search, Summary, Term,
-};
-use convoke_runtime::views::Asks;
+use convoke_runtime::ports::{Cost, Index, Page, PortResult, Search, Summary};
 use convoke_runtime::{Millis, RunId};
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -20,19 +17,17 @@ use crate::item::{
     Item, number, read, require_body, run_of, shard, singleton_key, take_body, text,
 };
 use crate::requests::{concurrently, failed, in_batches};
-use crate::table::{Table, Updated, all_pages, send_update};
+use crate::table::{Table, Updated, send_update};
 use crate::totals::COUNTED;
 
 const KIND: &str = "summary";
 const ASKING: &str = "asking";
 /// Few, because every search reads them too. It may grow up to `SHARDS`, and never shrink.
 const ASKING_SHARDS: u8 = 4;
-const SEARCHING: &str = "searching runs";
+pub(crate) const SEARCHING: &str = "searching runs";
 /// Longer facts are stored as empty text, so that an index entry stays within one write unit.
 const MOST_FACT_BYTES: usize = 700;
 const MOST_READS_IN_A_BATCH: usize = 100;
-/// Bounds the memory of a free-text search.
-const MOST_FETCHED_AT_ONCE: usize = 1600;
 
 #[async_trait]
 impl Index for Table {
@@ -87,22 +82,7 @@ impl Index for Table {
     }
 
     async fn search(&self, search: &Search) -> PortResult<Page> {
-        let (mut matches, undecided) = match named_runs(search) {
-            Some(runs) => (Vec::new(), runs),
-            None => self.filter_by_index(search).await?,
-        };
-        for runs in undecided.chunks(MOST_FETCHED_AT_ONCE) {
-            let found = self.summaries(runs).await?.into_values().filter(|it| search.matches(it));
-            matches.extend(found.map(|it| Summary {
-                input: String::new(),
-                output: String::new(),
-                ..it
-            }));
-        }
-        let Page { total, runs } = search.page(matches);
-        let runs: Vec<_> = runs.iter().map(|summary| summary.run).collect();
-        let mut whole = self.summaries(&runs).await?;
-        Ok(Page { total, runs: runs.iter().filter_map(|run| whole.remove(run)).collect() })
+        self.find(search).await
     }
 
     async fn oldest(
@@ -133,7 +113,7 @@ impl Index for Table {
 }
 
 impl Table {
-    fn summary_shards(
+    pub(crate) fn summary_shards(
         &self,
         started: RangeInclusive<Millis>,
         only_asking: bool,
@@ -143,32 +123,8 @@ impl Table {
         asking.chain(others.into_iter().flatten()).collect::<Vec<_>>().into_iter()
     }
 
-    /// The matches that the index alone shows, and the runs whose whole summary must be checked.
-    async fn filter_by_index(&self, search: &Search) -> PortResult<(Vec<Summary>, Vec<RunId>)> {
-        let (mut matches, mut undecided) = (Vec::new(), Vec::new());
-        let Some(started) = start_times(search) else { return Ok((matches, undecided)) };
-        let mut by_terms = Search { text: None, ..search.clone() };
-        by_terms.terms.retain(|term| !matches!(term.field, Field::Label(_)));
-        let facts_suffice = by_terms.terms.len() == search.terms.len();
-        let shards = self.summary_shards(started, search.terms.iter().any(wants_only_asking));
-        let entries = concurrently(shards.map(|query| all_pages(SEARCHING, query))).await?;
-        let mut seen = BTreeSet::new();
-        for entry in entries.into_iter().flatten() {
-            // The index may show a run in both shards while it moves between them.
-            if !seen.insert(run_of(&entry)?) {
-                continue;
-            }
-            match partial_summary(&entry)? {
-                Some(summary) if !by_terms.matches(&summary) => {}
-                Some(summary) if facts_suffice && search.matches(&summary) => matches.push(summary),
-                _ => undecided.push(run_of(&entry)?),
-            }
-        }
-        Ok((matches, undecided))
-    }
-
     /// Leaves out runs that have no summary.
-    async fn summaries(&self, runs: &[RunId]) -> PortResult<HashMap<RunId, Summary>> {
+    pub(crate) async fn summaries(&self, runs: &[RunId]) -> PortResult<HashMap<RunId, Summary>> {
         let items = &Mutex::new(Vec::new());
         let keys = runs.iter().map(|run| singleton_key(KIND, run)).collect();
         in_batches(SEARCHING, keys, MOST_READS_IN_A_BATCH, |keys| async move {
@@ -201,7 +157,7 @@ impl Table {
     }
 }
 
-fn shard_of(summary: &Summary) -> AttributeValue {
+pub(crate) fn shard_of(summary: &Summary) -> AttributeValue {
     let [.., last] = summary.run.as_bytes();
     match summary.asks {
         Some(_) => text(format!("{ASKING}#{}", last % ASKING_SHARDS)),
@@ -209,13 +165,7 @@ fn shard_of(summary: &Summary) -> AttributeValue {
     }
 }
 
-fn wants_only_asking(term: &Term) -> bool {
-    let is_asking = |option: &String| Asks::ANYTHING.contains(&option.as_str());
-    matches!(term, Term { field: Field::Asks, comparison: Comparison::OneOf(options) }
-        if options.iter().all(is_asking))
-}
-
-fn facts(summary: &Summary) -> AttributeValue {
+pub(crate) fn facts(summary: &Summary) -> AttributeValue {
     let Summary { name, version, status, correlation_id, parent, updated, ended, .. } = summary;
     let task = (&summary.client, &summary.state, summary.changed, &summary.namespace);
     let facts =
@@ -225,7 +175,7 @@ fn facts(summary: &Summary) -> AttributeValue {
 }
 
 /// Has only the fields that terms and sorting use. `None` if its facts were too long to store.
-fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
+pub(crate) fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
     let facts: String = read(entry, "facts")?;
     let Ok((name, version, status, correlation_id, parent, updated, ended, task, asks)) =
         serde_json::from_str(&facts)
@@ -257,28 +207,4 @@ fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
         labels: BTreeMap::new(),
         costs: Vec::new(),
     }))
-}
-
-/// The only runs that can match, if a term lists them.
-fn named_runs(search: &Search) -> Option<Vec<RunId>> {
-    search.terms.iter().find_map(|term| match term {
-        Term { field: Field::Run, comparison: Comparison::OneOf(ids) } => {
-            let runs: BTreeSet<RunId> = ids.iter().filter_map(|id| id.parse().ok()).collect();
-            Some(runs.into_iter().collect())
-        }
-        _ => None,
-    })
-}
-
-/// The start times that can match, if any can.
-fn start_times(search: &Search) -> Option<RangeInclusive<Millis>> {
-    let (mut first, mut last) = (0, Millis::MAX);
-    for term in search.terms.iter().filter(|term| term.field == Field::Started) {
-        match term.comparison {
-            Comparison::Above(bound) => first = first.max(bound.checked_add(1)?),
-            Comparison::Below(bound) => last = last.min(bound.checked_sub(1)?),
-            Comparison::OneOf(_) | Comparison::Like(_) => {}
-        }
-    }
-    (first <= last).then_some(first..=last)
 }

@@ -1,10 +1,13 @@
 //! The ports on DynamoDB, SQS, S3 and Secrets Manager.
 
+mod amendments;
 mod aws;
 mod board;
 mod bodies;
 mod claims;
+mod concurrency;
 mod consume;
+mod consume_calls;
 mod dead_letters;
 mod documents;
 mod format;
@@ -14,6 +17,8 @@ mod log;
 mod queues;
 mod relay;
 mod requests;
+mod scan;
+mod search;
 mod secrets;
 mod table;
 #[cfg(test)]

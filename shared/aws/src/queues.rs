@@ -1,20 +1,27 @@
-//! Messages on SQS: signals on a FIFO queue grouped by run, delayed signals and dispatches on two
-//! standard queues. A fourth queue holds events from outside Convoke.
+//! Messages on SQS: signals on a FIFO queue grouped by run, delayed signals on a standard queue, and
+//! dispatches on one for each pool. Another holds events from outside Convoke.
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
+use aws_lambda_events::sqs::SqsMessage;
 use aws_sdk_sqs::Client;
-use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
+use aws_sdk_sqs::types::{
+    ChangeMessageVisibilityBatchRequestEntry as Hiding, SendMessageBatchRequestEntry as Entry,
+};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use convoke_runtime::ports::{Backlog, Envelope, PortError, PortResult, Queues};
-use convoke_runtime::{Dispatch, Message, Signal};
+use convoke_runtime::ports::{Backlog, Concurrency, Envelope, PortError, PortResult, Queues};
+use convoke_runtime::{Dispatch, Message, Pool, Signal};
 
 use crate::aws::Names;
 use crate::bodies::{Bodies, Stored, TRANSIENT};
+use crate::concurrency::Quota;
 use crate::requests::{concurrently, failed, in_batches, token};
 
+pub(crate) const CALLS: &str = "calls";
+pub(crate) const QUICK: &str = "quick";
+pub(crate) const HEAVY: &str = "heavy";
 pub(crate) const EVENTS: &str = "events";
 const SENDING: &str = "sending messages";
 const MOST_IN_A_BATCH: usize = 10;
@@ -27,7 +34,10 @@ pub(crate) struct Sqs {
     results: String,
     timers: String,
     calls: String,
+    quick: String,
+    heavy: String,
     events: String,
+    quota: Quota,
 }
 
 impl Sqs {
@@ -38,22 +48,29 @@ impl Sqs {
             results: names.results_queue.clone(),
             timers: names.timers_queue.clone(),
             calls: names.calls_queue.clone(),
+            quick: names.quick_queue.clone(),
+            heavy: names.heavy_queue.clone(),
+            quota: Quota::new(config, names.cap),
             events: names.events_queue.clone(),
         }
     }
 
     /// Each queue's name for people, and its URL.
-    pub fn all(&self) -> [(&'static str, &str); 4] {
+    pub fn all(&self) -> [(&'static str, &str); 6] {
         [
             ("results", &self.results),
             ("timers", &self.timers),
-            ("calls", &self.calls),
+            (CALLS, &self.calls),
+            (QUICK, &self.quick),
+            (HEAVY, &self.heavy),
             (EVENTS, &self.events),
         ]
     }
 
-    pub fn with_arn(&self, arn: &str) -> Option<(&'static str, &str)> {
-        self.all().into_iter().find(|(_, url)| url.rsplit('/').next() == arn.rsplit(':').next())
+    /// The queue that a record came from.
+    pub fn source(&self, record: &SqsMessage) -> Option<(&'static str, &str)> {
+        let name = record.event_source_arn.as_deref()?.rsplit(':').next();
+        self.all().into_iter().find(|(_, url)| url.rsplit('/').next() == name)
     }
 
     /// Compressed JSON in Base64, since SQS refuses some characters.
@@ -92,7 +109,14 @@ impl Sqs {
                 entry.message_group_id(run.to_string()).message_deduplication_id(id),
             ),
             Message::Signal { .. } => (&self.timers, entry.delay_seconds(seconds)),
-            Message::Dispatch(_) => (&self.calls, entry.delay_seconds(seconds)),
+            Message::Dispatch(Dispatch { pool, .. }) => {
+                let queue = match pool {
+                    Pool::Quick => &self.quick,
+                    Pool::Light => &self.calls,
+                    Pool::Heavy => &self.heavy,
+                };
+                (queue, entry.delay_seconds(seconds))
+            }
         };
         Ok((queue, entry.build().map_err(failed(SENDING))?))
     }
@@ -110,15 +134,22 @@ impl Sqs {
         Ok(entries)
     }
 
-    /// Redelivers a received message after `seconds`, not after its queue's visibility timeout.
-    pub async fn retry_in(&self, queue_arn: &str, receipt: &str, seconds: i32) -> PortResult<()> {
+    /// Has records of one batch come again after so many seconds each, unless they are deleted first.
+    pub async fn hide(&self, records: &[(&SqsMessage, i32)]) -> PortResult<()> {
         let doing = "scheduling a message's next delivery";
-        let queue = self.with_arn(queue_arn);
-        let (_, queue) =
-            queue.ok_or_else(|| PortError::new(doing, "its queue is not the stack's"))?;
-        let change = self.client.change_message_visibility().queue_url(queue);
-        let change = change.receipt_handle(receipt).visibility_timeout(seconds);
-        change.send().await.map(drop).map_err(failed(doing))
+        let Some((first, _)) = records.first() else { return Ok(()) };
+        let foreign = || PortError::new(doing, "its queue is not the stack's");
+        let (_, queue) = self.source(first).ok_or_else(foreign)?;
+        let mut change = self.client.change_message_visibility_batch().queue_url(queue);
+        for (record, seconds) in records {
+            let entry = Hiding::builder().id(token()).visibility_timeout(*seconds);
+            let entry = entry.set_receipt_handle(record.receipt_handle.clone()).build();
+            change = change.entries(entry.map_err(failed(doing))?);
+        }
+        match change.send().await.map_err(failed(doing))?.failed.first() {
+            Some(fault) => Err(PortError::new(doing, &fault.code)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -141,6 +172,10 @@ impl Queues for Sqs {
 
     async fn backlogs(&self) -> PortResult<Vec<Backlog>> {
         concurrently(self.all().map(|(name, url)| self.backlog(name, url))).await
+    }
+
+    async fn concurrency(&self) -> PortResult<Option<Concurrency>> {
+        self.quota.read(self.all().len() as u32).await.map(Some)
     }
 
     async fn redrive(&self) -> PortResult<Vec<Backlog>> {

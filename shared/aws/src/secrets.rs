@@ -1,6 +1,6 @@
 //! Secrets from Secrets Manager, each named `PREFIX/NAME`.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,22 +8,27 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::operation::get_secret_value::GetSecretValueError;
-use convoke_runtime::ports::{PortResult, Secrets};
+use convoke_runtime::ports::{PortError, PortResult, Secrets};
+use lru::LruCache;
 use secrecy::SecretString;
-use tokio::sync::{Mutex, OnceCell};
-use tokio::time::Instant;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
 
 use crate::requests::failed;
 
 pub(crate) const VALUE_TTL: Duration = Duration::from_secs(60);
 pub(crate) const ABSENCE_TTL: Duration = Duration::from_secs(5);
+/// With a value in hand, no request waits longer than this for a new one.
+pub(crate) const LONGEST_REFRESH: Duration = Duration::from_secs(2);
+const OUTAGE_TTL: Duration = Duration::from_secs(30);
+const REMEMBERED: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
 const MOST_NAME_CHARACTERS: usize = 512;
 
 pub(crate) struct SecretsManager {
     client: Client,
     prefix: String,
     /// Callers that need one secret share one fetch, and wait for no other secret's.
-    cache: Mutex<HashMap<String, Arc<OnceCell<Cached>>>>,
+    cache: Mutex<LruCache<String, Arc<Mutex<Option<Cached>>>>>,
 }
 
 struct Cached {
@@ -33,17 +38,11 @@ struct Cached {
 
 impl SecretsManager {
     pub fn new(config: &SdkConfig, prefix: &str) -> Self {
-        Self { client: Client::new(config), prefix: prefix.to_owned(), cache: Mutex::default() }
-    }
-
-    /// Also evicts the cells that have expired, and the empty ones that nobody is filling.
-    async fn cell(&self, name: &str) -> Arc<OnceCell<Cached>> {
-        let (mut cache, now) = (self.cache.lock().await, Instant::now());
-        cache.retain(|_, cell| match cell.get() {
-            Some(cached) => now < cached.expires,
-            None => Arc::strong_count(cell) > 1,
-        });
-        cache.entry(name.to_owned()).or_default().clone()
+        Self {
+            client: Client::new(config),
+            prefix: prefix.to_owned(),
+            cache: LruCache::new(REMEMBERED).into(),
+        }
     }
 
     async fn fetch(&self, name: &str) -> PortResult<Option<SecretString>> {
@@ -73,12 +72,24 @@ impl SecretsManager {
 #[async_trait]
 impl Secrets for SecretsManager {
     async fn get(&self, name: &str) -> PortResult<Option<SecretString>> {
-        let fetch = || async {
-            let value = self.fetch(name).await?;
-            let ttl = if value.is_some() { VALUE_TTL } else { ABSENCE_TTL };
-            PortResult::Ok(Cached { value, expires: Instant::now() + ttl })
+        let cell = self.cache.lock().await.get_or_insert_ref(name, Arc::default).clone();
+        let mut cached = cell.lock().await;
+        let fetched = match &*cached {
+            Some(it) if Instant::now() < it.expires => return Ok(it.value.clone()),
+            Some(_) => (timeout(LONGEST_REFRESH, self.fetch(name)).await)
+                .unwrap_or_else(|why| Err(PortError::new("reading a secret", why))),
+            None => self.fetch(name).await,
         };
-        Ok(self.cell(name).await.get_or_try_init(fetch).await?.value.clone())
+        let (value, ttl) = match (fetched, cached.take()) {
+            (Ok(None), _) => (None, ABSENCE_TTL),
+            (Ok(value), _) => (value, VALUE_TTL),
+            (Err(error), None) => return Err(error),
+            (Err(error), Some(last)) => {
+                tracing::error!(name, %error, "a secret keeps the value that was last read");
+                (last.value, OUTAGE_TTL)
+            }
+        };
+        Ok(cached.insert(Cached { value, expires: Instant::now() + ttl }).value.clone())
     }
 
     fn cure(&self, name: &str) -> String {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use convoke_runtime::Runtime;
+use convoke_runtime::{Pool, Runtime};
 use convoke_service::triggers::Events;
 
-use crate::queues::EVENTS;
+use crate::queues::{CALLS, EVENTS, HEAVY, QUICK};
 use crate::{Aws, SqsBatchResponse, SqsEvent};
 
 impl Aws {
@@ -18,14 +18,23 @@ impl Aws {
         event: SqsEvent,
         time_left: Duration,
     ) -> SqsBatchResponse {
-        let source = event.records.first().and_then(|it| it.event_source_arn.as_deref());
-        if let Some((EVENTS, _)) = source.and_then(|arn| self.sqs.with_arn(arn)) {
-            let receive = |id, body| events.receive(id, body);
-            return self.sqs.consume_events(&event.records, time_left, receive).await;
-        }
-        let (orchestrator, worker) = (runtime.orchestrator(), runtime.worker());
-        let orchestrate = |run, signals| orchestrator.orchestrate(run, signals);
+        let records = &event.records;
+        let pool = match records.first().and_then(|it| self.sqs.source(it)) {
+            Some((EVENTS, _)) => {
+                let receive = |id, body| events.receive(id, body);
+                return self.sqs.consume_events(records, time_left, receive).await;
+            }
+            Some((QUICK, _)) => Pool::Quick,
+            Some((CALLS, _)) => Pool::Light,
+            Some((HEAVY, _)) => Pool::Heavy,
+            _ => {
+                let orchestrator = runtime.orchestrator();
+                let orchestrate = |run, signals| orchestrator.orchestrate(run, signals);
+                return self.sqs.consume_signals(records, time_left, orchestrate).await;
+            }
+        };
+        let worker = runtime.worker();
         let execute = |dispatch, time_left| worker.execute(dispatch, time_left);
-        self.sqs.consume(event, time_left, orchestrate, execute).await
+        self.sqs.consume_calls(records, pool, time_left, execute).await
     }
 }

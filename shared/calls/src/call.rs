@@ -2,6 +2,7 @@
 
 use crate::agent::{Address, AgentCall, CancelAgent};
 use crate::event::{BusEvent, SqsMessage};
+use crate::function::Invocation;
 use crate::http::HttpCall;
 use crate::mcp::{McpServer, McpToolCall, SessionAction};
 use crate::model::ModelCall;
@@ -20,6 +21,7 @@ pub enum Call {
     SqsMessage(SqsMessage),
     Webhook(Webhook),
     BusEvent(BusEvent),
+    Invoke(Invocation),
 }
 
 impl Call {
@@ -37,6 +39,7 @@ impl Call {
             | Self::McpSession(server, _) => vec![&server.address],
             Self::Webhook(Webhook { url, is_callers: false, .. }) => vec![url],
             Self::Webhook(_) | Self::Model(_) | Self::SqsMessage(_) | Self::BusEvent(_) => vec![],
+            Self::Invoke(_) => vec![],
         }
     }
 
@@ -57,7 +60,7 @@ impl Call {
             Self::Http(_) | Self::ListMcpTools(_) | Self::CallMcpTool(_) | Self::McpSession(..) => {
                 None
             }
-            Self::SqsMessage(_) | Self::Webhook(_) | Self::BusEvent(_) => None,
+            Self::SqsMessage(_) | Self::Webhook(_) | Self::BusEvent(_) | Self::Invoke(_) => None,
         }
     }
 }

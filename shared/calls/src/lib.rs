@@ -11,6 +11,7 @@ pub mod connection;
 pub mod event;
 mod executor;
 mod file;
+pub mod function;
 pub mod http;
 mod id;
 mod input;

@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
 use convoke_runtime::{Budget, RunId, Scope, StartRequest, TaskStatus, check_value_count};
+use convoke_service::access::Detail;
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
@@ -121,7 +122,7 @@ async fn give_verdict(visit: &Visit, approves: bool) -> Answer<()> {
         }
     }
     let answer = convoke_runtime::Answer { approves, digest, comment, edits, is_feedback: false };
-    answer.summary().into_iter().for_each(|summary| visit.note(summary));
+    Detail::of_answer(task.run, &answer).into_iter().for_each(|it| visit.note(it));
     Ok(approvals.answer(task, answer).await?)
 }
 

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use convoke_api::gate::{Answer, Fault, authority, header};
 use convoke_runtime::{Identity, Millis, Namespace, RunId, Scope, TaskId};
 use convoke_service::Session;
+use convoke_service::access::Detail;
 use form_urlencoded::Serializer;
 use url::{Position, Url};
 
@@ -25,7 +26,7 @@ pub(crate) struct Visit {
     pub query: Fields,
     pub form: Fields,
     /// What the audit log is told besides the path.
-    pub noted: Arc<OnceLock<String>>,
+    pub noted: Arc<OnceLock<Detail>>,
     /// What leads from this page to the console's root, with no slash at the end.
     root: String,
 }
@@ -87,8 +88,8 @@ impl Visit {
         run_id(&self.subject)
     }
 
-    pub fn note(&self, detail: String) {
-        self.noted.get_or_init(|| detail);
+    pub fn note(&self, detail: impl Into<Detail>) {
+        self.noted.get_or_init(|| detail.into());
     }
 
     pub fn is_https(&self) -> bool {

@@ -31,6 +31,7 @@ impl Embedded {
         let (outbox, inbox) = queues::channel();
         let backend = Backend {
             relay: None,
+            amendments: None,
             board: Arc::new(board.map_err(|cause| OpenError::unusable(dir, cause))?),
             claims: Arc::new(claims.map_err(|cause| OpenError::unusable(dir, cause))?),
             log: Arc::new(LocalLog::new(database.clone())),

@@ -55,7 +55,7 @@ impl Index for Database {
                 sql.query_row(&count, params_from_iter(&values), |row| number(row, "total"))?;
             let mut select = sql.prepare(&page)?;
             let runs = select.query_map(params_from_iter(&values), summary)?;
-            Ok(Page { total, runs: runs.collect::<rusqlite::Result<_>>()? })
+            Ok(Page { total, rest: None, runs: runs.collect::<rusqlite::Result<_>>()? })
         })
         .await
     }

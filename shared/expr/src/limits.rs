@@ -36,6 +36,11 @@ impl Default for SandboxLimits {
 }
 
 impl SandboxLimits {
+    /// It is beside `memory_bytes`.
+    pub(crate) fn stack_bytes(&self) -> usize {
+        (self.memory_bytes as usize / 2).clamp(2 * SCRIPT_STACK_BYTES, STACK_BYTES)
+    }
+
     pub(crate) fn time_exceeded(&self) -> Fault {
         exceeded("time", &format!("{} s", self.time.as_secs_f64()))
     }

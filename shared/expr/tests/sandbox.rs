@@ -40,6 +40,7 @@ fn run_tests() {
         hungry_recursive_and_wordy_jobs_fail_alone,
         an_input_of_30_mib_fits,
         a_crowd_shares_a_bounded_number_of_helpers,
+        in_a_function_all_jobs_share_one_helper_which_stays_in_its_group,
         endless_jobs_leave_room_and_a_killed_helper_fails_only_its_job,
         a_helper_that_died_while_idle_is_replaced,
         a_helper_ends_after_its_parent_is_killed,
@@ -161,7 +162,7 @@ fn hungry_recursive_and_wordy_jobs_fail_alone() {
         (Jq, ".list[1e18] = 1", memory),
         (Script, "const all = []; for (;;) all.push('x'.repeat(1e6) + all.length)", memory),
         (Script, "let list; for (;;) list = {list}", memory),
-        (Jq, "def f: [f]; f", "stack limit of 128 MiB"),
+        (Jq, "def f: [f]; f", "stack limit of 32 MiB"),
         (Script, "(function f() { f(); })()", "stack limit of 8 MiB"),
         (Jq, "repeat(1)", "output size limit of 1000 bytes"),
         (Script, "'x'.repeat(1000)", "output size limit of 1000 bytes"),
@@ -194,6 +195,18 @@ fn a_crowd_shares_a_bounded_number_of_helpers() {
         }
     });
     assert!(children(std::process::id()).len() <= most);
+}
+
+fn in_a_function_all_jobs_share_one_helper_which_stays_in_its_group() {
+    let sandbox = &Sandbox::in_function(64 << 20);
+    thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| assert_works(sandbox))));
+    assert!(children(std::process::id()).len() <= 1);
+    let group = |process: u32| {
+        let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+        stat.rsplit_once(") ").unwrap().1.split(' ').nth(2).unwrap().to_owned()
+    };
+    assert_eq!(group(idle_helper(sandbox)), group(std::process::id()));
+    assert_limit(sandbox.evaluate(&job(Jq, r#""a" * 100000000"#)), "memory limit of 64 MiB");
 }
 
 fn endless_jobs_leave_room_and_a_killed_helper_fails_only_its_job() {

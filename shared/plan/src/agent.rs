@@ -52,6 +52,8 @@ pub enum ToolSource {
     Http {
         placed: Vec<String>,
     },
+    /// The node's input gains `payload`.
+    Lambda,
     /// `ask_user`.
     Ask,
     /// The arguments are the whole input: a jq function, arithmetic, or a worker's task.

@@ -67,6 +67,8 @@ pub enum CallKind {
     Http,
     ListMcpTools,
     CallMcpTool,
+    /// A flow's call of a Lambda function.
+    Invoke,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -164,6 +166,7 @@ impl TaskKind {
             Self::Call(Http)         => ("HTTP",              Request,    Free,    task,  Never,    Sent,   Reuse,        Check),
             Self::Call(ListMcpTools) => ("LIST_MCP_TOOLS",    Request,    Free,    task,  Quick,    Sent,   Reuse,        Check),
             Self::Call(CallMcpTool)  => ("CALL_MCP_TOOL",     Request,    Free,    task,  Quick,    Sent,   Reuse,        Check),
+            Self::Call(Invoke)       => ("INVOKE_LAMBDA",     Request,    Free,    task,  Never,    Sent,   Reuse,        Check),
             Self::Simple             => ("SIMPLE",            Polled,     Free,    task,  Standard, Sent,   Reuse,        Check),
             Self::SubWorkflow        => ("SUB_WORKFLOW",      Delegation, Free,    spawn, Never,    Barred, Reuse,        Check),
             Self::StartWorkflow      => ("START_WORKFLOW",    Plain,      Free,    spawn, Never,    Barred, Reuse,        Take),
@@ -223,6 +226,6 @@ impl TaskKind {
 impl CallKind {
     /// Those that a definition can name as a task's type.
     pub(crate) fn written() -> impl Iterator<Item = Self> {
-        Self::iter().filter(|kind| *kind != Self::Model)
+        Self::iter().filter(|kind| !matches!(kind, Self::Model | Self::Invoke))
     }
 }

@@ -49,7 +49,7 @@ pub use convoke_plan::{
 pub use convoke_plan::{sdk, span};
 pub use launch::StartRequest;
 pub use orchestrator::Orchestrator;
-pub use ports::{Dispatch, Message, Signal};
+pub use ports::{Dispatch, Message, Pool, Signal};
 pub use runtime::{Parts, Runtime};
 pub use stores::Record;
 pub use sweeper::{LastSweep, Sweeper};

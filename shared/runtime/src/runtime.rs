@@ -10,7 +10,10 @@ use crate::limits::{Budgets, Memory, Permits, Shares};
 use crate::orchestrator::Orchestrator;
 use crate::ports::{Backend, Claims, Documents, Evaluator, Executor, Observer, Queues};
 use crate::runs::{Decider, Runs};
-use crate::stores::{Catalog, Ledger, LiveTexts, McpSessions, Offers, PushConfigs, SecretStore};
+use crate::stores::{
+    AuditedValues, BusyLedger, Catalog, Ledger, LiveTexts, McpSessions, Offers, PushConfigs,
+    SecretStore,
+};
 use crate::sweeper::{LastSweep, Relisting, Retention, Sweeper};
 use crate::worker::{
     ClaimedCalls, LocalCalls, McpCalls, Notifier, Outside, Performer, Presence, Pusher, Reporter,
@@ -51,6 +54,7 @@ struct Wiring {
     settings: Arc<Settings>,
     clock: Clock,
     ledger: Arc<Ledger>,
+    busy_ledger: Arc<BusyLedger>,
     catalog: Arc<Catalog>,
     offers: Arc<Offers>,
     texts: Arc<LiveTexts>,
@@ -77,11 +81,13 @@ impl Runtime {
             decider.clone(),
             observer.clone(),
             clock.clone(),
+            settings.small,
         );
         Self(Arc::new(Wiring {
             shares: Shares::new(settings.most_calls),
             memory: Memory::new(settings.most_memory, all_runs.clone()),
             texts: Arc::new(LiveTexts::new(backend.relay.clone())),
+            busy_ledger: Arc::new(BusyLedger::new(ledger.clone(), backend.amendments.clone())),
             backend,
             executor,
             observer,
@@ -102,7 +108,7 @@ impl Runtime {
 
     pub fn worker(&self) -> Worker {
         let runs = || self.0.all_runs.clone();
-        let permits = Permits::new(runs(), self.ledger(), self.clock());
+        let permits = Permits::new(runs(), self.busy_ledger(), self.clock());
         let outside = Outside::new(
             self.0.executor.clone(),
             self.secrets(),
@@ -118,7 +124,13 @@ impl Runtime {
             self.settings(),
             self.clock(),
         );
-        let rounds = Arc::new(Rounds::new(permits, self.queues(), performer.clone(), self.clock()));
+        let rounds = Arc::new(Rounds::new(
+            permits,
+            self.queues(),
+            performer.clone(),
+            self.settings(),
+            self.clock(),
+        ));
         let sender = Sender::new(
             runs(),
             room,
@@ -195,11 +207,11 @@ impl Runtime {
     }
 
     pub fn permits(&self, namespace: &Namespace) -> Permits {
-        Permits::new(self.runs(namespace), self.ledger(), self.clock())
+        Permits::new(self.runs(namespace), self.busy_ledger(), self.clock())
     }
 
     pub fn budgets(&self) -> Budgets {
-        Budgets::new(self.ledger(), self.0.executor.clone(), self.settings(), self.clock())
+        Budgets::new(self.busy_ledger(), self.0.executor.clone(), self.settings(), self.clock())
     }
 
     pub fn shares(&self) -> Shares {
@@ -233,6 +245,14 @@ impl Runtime {
 
     pub fn ledger(&self) -> Arc<Ledger> {
         self.0.ledger.clone()
+    }
+
+    pub fn busy_ledger(&self) -> Arc<BusyLedger> {
+        self.0.busy_ledger.clone()
+    }
+
+    pub fn audited_values(&self) -> AuditedValues {
+        AuditedValues::new(self.documents())
     }
 
     pub fn offers(&self) -> Arc<Offers> {

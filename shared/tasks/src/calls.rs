@@ -7,11 +7,11 @@ use convoke_calls::{Call, Executor, Failure, Outcome, Reply, Request, Secrets};
 use serde_json::Value;
 
 use crate::agent::Agents;
+use crate::aws_services::AwsServices;
 use crate::connections::Connections;
-use crate::event::Brokers;
 use crate::mcp::Mcp;
 use crate::model::Models;
-use crate::net::{Clients, Net};
+use crate::net::{Clients, Net, ReplyLimit};
 use crate::settings::CONFINED;
 use crate::{Confinement, Settings, SetupError, http, webhook};
 
@@ -21,8 +21,9 @@ pub struct Calls {
     agents: Agents,
     mcp: Mcp,
     models: Models,
-    brokers: Brokers,
+    aws: AwsServices,
     confinement: Confinement,
+    most_reply_bytes: Option<usize>,
 }
 
 impl Calls {
@@ -41,8 +42,9 @@ impl Calls {
             mcp: Mcp::new(settings.is_long_lived.then_some(settings.mcp), secrets.clone()),
             agents: Agents::new(settings.own, settings.is_long_lived)?,
             models,
-            brokers: Brokers::default(),
+            aws: AwsServices::default(),
             confinement: settings.confinement,
+            most_reply_bytes: settings.most_reply_bytes,
         })
     }
 }
@@ -53,7 +55,8 @@ impl Executor for Calls {
         if !self.confinement.allows(&request.call) {
             return Reply::not_called(Failure::terminal(CONFINED));
         }
-        let mut net = Net::new(&self.clients, request.reply_limit).within(request.trace);
+        let limit = ReplyLimit::new(request.reply_limit, self.most_reply_bytes);
+        let mut net = Net::new(&self.clients, limit).within(request.trace);
         net.stays_local =
             self.confinement != Confinement::None && !matches!(request.call, Call::Model(_));
         let net = &net;
@@ -79,11 +82,14 @@ impl Executor for Calls {
             Call::McpSession(server, action) => {
                 Box::pin(self.mcp.manage(link, server, action, &request.namespace)).await
             }
-            Call::SqsMessage(message) => done(Box::pin(self.brokers.send(message, request)).await),
+            Call::SqsMessage(message) => done(Box::pin(self.aws.send(message, request)).await),
             Call::Webhook(call) => {
                 done(Box::pin(webhook::post(link, call, &request.idempotency_key)).await)
             }
-            Call::BusEvent(event) => done(Box::pin(self.brokers.put(event)).await),
+            Call::Invoke(call) => {
+                done(Box::pin(self.aws.invoke(call, &request.idempotency_key, limit)).await)
+            }
+            Call::BusEvent(event) => done(Box::pin(self.aws.put(event)).await),
         };
         let outcome = match link.hide_credentials(outcome) {
             Outcome::Failed(failure) => net.censor(failure).into(),

@@ -3,9 +3,9 @@
 mod agent;
 #[cfg(feature = "aws")]
 mod aws;
+mod aws_services;
 mod calls;
 mod connections;
-mod event;
 mod http;
 mod mcp;
 mod model;

@@ -25,6 +25,8 @@ pub struct Settings {
     /// Answers every model call in place of its provider.
     pub script: Option<ModelScript>,
     pub confinement: Confinement,
+    /// Set in a worker that has too little memory for the largest replies.
+    pub most_reply_bytes: Option<usize>,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// The providers' settings that are not secret, by variable: `OPENAI_BASE_URL` and the like.
     pub model_variables: BTreeMap<String, String>,
@@ -50,7 +52,7 @@ impl Confinement {
         match call {
             _ if self == Self::None => true,
             Call::Model(_) => true,
-            Call::SqsMessage(_) | Call::BusEvent(_) => false,
+            Call::SqsMessage(_) | Call::BusEvent(_) | Call::Invoke(_) => false,
             Call::Webhook(webhook) => is_near(&webhook.url),
             other => other.urls().into_iter().all(is_near),
         }

@@ -53,7 +53,7 @@ impl Signer {
         sign_as(self.credentials(region).await?, outgoing, service, region, SystemTime::now())
     }
 
-    async fn credentials(&self, region: &str) -> Result<Credentials, Failure> {
+    pub async fn credentials(&self, region: &str) -> Result<Credentials, Failure> {
         let mut cached = self.cached.lock().await;
         let lasts =
             |it: &&Credentials| it.expiry().is_none_or(|at| at > SystemTime::now() + MARGIN);

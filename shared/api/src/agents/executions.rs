@@ -88,5 +88,5 @@ pub(crate) async fn search(
         token_usage: None,
         run: summary.into(),
     });
-    Ok(Json(Hits { total_hits: page.total, results: results.collect() }))
+    Ok(Json(Hits::new(page.total, page.rest, results.collect())))
 }

@@ -138,11 +138,8 @@ pub(crate) async fn respond(cx: Context, _: NoQuery, Object(it): Object<Response
         is_feedback,
     };
     let given = attention.answer_approval(id, answer).await?;
-    cx.note(format!(
-        "{}, {}",
-        if approves { "yes" } else { "no" },
-        given.summary().unwrap_or_default()
-    ));
+    let digest = given.digest.map(|it| format!("digest {it}")).unwrap_or_default();
+    cx.note(format!("{}, {digest}", if approves { "yes" } else { "no" }));
     Ok(())
 }
 

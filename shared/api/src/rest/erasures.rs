@@ -1,23 +1,29 @@
 //! Erasing runs.
 
-use convoke_service::control::Erased;
+use convoke_service::control::{Erased, Progress};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::body::{NoBody, Object};
 use crate::context::Context;
 use crate::fault::{Answer, Fault};
-use crate::query::NoQuery;
+use crate::query::{Flag, NoQuery};
 use crate::reply::Json;
 
 pub(crate) async fn remove(cx: Context, _: NoQuery, _: NoBody) -> Answer<()> {
     Ok(cx.session.erasures().remove(cx.run()?).await?)
 }
 
-pub(crate) async fn reach(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Vec<String>>> {
-    Ok(Json(
-        cx.session.erasures().reach(cx.run()?).await?.iter().map(ToString::to_string).collect(),
-    ))
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Reach {
+    /// What the erasure of one of the run's labels would take, which begins at its root.
+    as_labelled: Flag,
+}
+
+pub(crate) async fn reach(cx: Context, query: Reach, _: NoBody) -> Answer<Json<Vec<String>>> {
+    let runs = cx.session.erasures().reach(cx.run()?, query.as_labelled.0).await?;
+    Ok(Json(runs.iter().map(ToString::to_string).collect()))
 }
 
 pub(crate) async fn erase(cx: Context, _: NoQuery, _: NoBody) -> Answer<Json<Erased>> {
@@ -32,7 +38,7 @@ pub(crate) struct Label {
     value: String,
     /// The `next` of the reply before.
     #[serde(default)]
-    from: u64,
+    from: Progress,
 }
 
 pub(crate) async fn erase_label(

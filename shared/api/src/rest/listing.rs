@@ -109,12 +109,12 @@ pub(crate) async fn summaries(
 ) -> Answer<Json<Hits<WorkflowSummary>>> {
     let page = cx.session.reader().search(&wanted.search()?).await?;
     let results = page.runs.into_iter().map(WorkflowSummary::from).collect();
-    Ok(Json(Hits { total_hits: page.total, results }))
+    Ok(Json(Hits::new(page.total, page.rest, results)))
 }
 
 pub(crate) async fn runs(cx: Context, wanted: Wanted, _: NoBody) -> Answer<Json<Hits<RunView>>> {
     let page = cx.session.reader().search(&wanted.search()?).await?;
-    Ok(Json(Hits { total_hits: page.total, results: load(&cx, page.runs, false).await? }))
+    Ok(Json(Hits::new(page.total, page.rest, load(&cx, page.runs, false).await?)))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -222,7 +222,7 @@ async fn all_of(cx: &Context, names: &[String], mut terms: Vec<Term>) -> Answer<
     terms.push(Term::one_of(Field::Name, names));
     let (sort, most) = (Field::Started, usize::MAX);
     let search = Search { terms, text: None, sort, descending: false, skip: 0, most };
-    Ok(cx.session.reader().search(&search).await?.runs)
+    Ok(cx.session.reader().search_all(&search).await?.runs)
 }
 
 /// Leaves out the runs that were removed after the index listed them.

@@ -21,6 +21,7 @@ pub(crate) mod upkeep;
 pub(crate) mod webhooks;
 pub(crate) mod workers;
 
+use convoke_runtime::ports::Comparison;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -31,7 +32,21 @@ type Data = serde_json::Map<String, serde_json::Value>;
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "{T}Page")]
 pub(crate) struct Hits<T> {
-    /// On all pages together.
-    pub total_hits: u64,
-    pub results: Vec<T>,
+    /// On all pages together, without the runs that are `unsearched`.
+    total_hits: u64,
+    results: Vec<T>,
+    /// Set if a search on AWS stopped early. Add this term to the query to search the other runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unsearched: Option<String>,
+}
+
+impl<T> Hits<T> {
+    pub fn new(total_hits: u64, rest: Option<Comparison>, results: Vec<T>) -> Self {
+        let unsearched = match rest {
+            Some(Comparison::Above(time)) => Some(format!("startTime > {time}")),
+            Some(Comparison::Below(time)) => Some(format!("startTime < {time}")),
+            _ => None,
+        };
+        Self { total_hits, results, unsearched }
+    }
 }

@@ -86,10 +86,8 @@ pub(crate) async fn tasks(cx: Context, query: Paging, _: NoBody) -> Answer<Json<
             run.shown_tasks().filter(|(_, task)| wanted.is_empty() || wanted.contains(&task.status))
         };
         let page = matching().skip(query.start).take(query.count.unwrap_or(USUAL_PAGE));
-        Hits {
-            total_hits: matching().count() as u64,
-            results: page.map(|(number, _)| TaskView::of(run, plan, number)).collect(),
-        }
+        let results = page.map(|(number, _)| TaskView::of(run, plan, number)).collect();
+        Hits::new(matching().count() as u64, None, results)
     };
     Ok(Json(cx.session.reader().read(cx.run()?, look).await?))
 }

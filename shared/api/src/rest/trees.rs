@@ -1,6 +1,7 @@
 //! Questions about a run and all the runs under it, and answers to its approvals.
 
 use convoke_runtime::ApprovalView;
+use convoke_service::access::Detail;
 use convoke_service::inspect::UsageView;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -72,6 +73,6 @@ async fn answer(
 ) -> Answer<()> {
     let answer =
         convoke_runtime::Answer { approves, digest, comment, edits: set, is_feedback: false };
-    answer.summary().into_iter().for_each(|summary| cx.note(summary));
+    Detail::of_answer(cx.task()?.run, &answer).into_iter().for_each(|it| cx.note(it));
     Ok(cx.session.approvals().answer(cx.task()?, answer).await?)
 }

@@ -10,7 +10,7 @@ use crate::table::Table;
 #[ignore = "needs LocalStack: run tests/run.sh localstack"]
 async fn a_new_table_is_marked_and_an_older_or_newer_one_is_refused_with_its_cure() {
     let Sandbox { config, names, .. } = Sandbox::new().await;
-    let table = Table::new(&config, &names.table, Bodies::new(&config, &names.bucket));
+    let table = Table::new(&config, &names.table, Bodies::new(&config, &names.bucket, usize::MAX));
     for _ in 0..2 {
         table.check_format().await.unwrap();
     }

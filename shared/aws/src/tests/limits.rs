@@ -4,7 +4,7 @@ use convoke_runtime::contract::index::summary;
 use convoke_runtime::contract::{Dice, run};
 use convoke_runtime::ports::Written::{Conflict, Done};
 use convoke_runtime::ports::{Backend, Claim, Envelope, PortResult, Summary};
-use convoke_runtime::{Dispatch, Message, Outcome, Signal};
+use convoke_runtime::{Dispatch, Message, Outcome, Pool, Signal};
 
 use super::sandbox::Sandbox;
 use crate::bodies::TRANSIENT;
@@ -61,11 +61,13 @@ async fn each_kind_of_message_takes_its_own_queue() -> PortResult<()> {
     let sandbox = Sandbox::new().await;
     let names = &sandbox.names;
     let signal = |number: u8| Message::Signal { run: run(number), signal: Signal::Resend };
-    let dispatch = Message::Dispatch(Dispatch { run: run(3), call: 1, tries: 0 });
+    let dispatch = |pool| Message::Dispatch(Dispatch { run: run(3), call: 1, tries: 0, pool });
     let routes = [
         (signal(1), 0, &names.results_queue, Some(run(1).to_string())),
         (signal(2), 1, &names.timers_queue, None),
-        (dispatch, 0, &names.calls_queue, None),
+        (dispatch(Pool::Light), 0, &names.calls_queue, None),
+        (dispatch(Pool::Quick), 0, &names.quick_queue, None),
+        (dispatch(Pool::Heavy), 0, &names.heavy_queue, None),
     ];
     let envelopes = routes.clone().map(|(message, delay, ..)| Envelope { message, delay });
     sandbox.aws.backend().queues.send(envelopes.into()).await?;

@@ -18,7 +18,7 @@ async fn losing_the_reply<T>(
     meanwhile: impl Future<Output = ()>,
 ) -> PortResult<T> {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let aws = Aws::new(&config(listener.local_addr().unwrap()).await, &sandbox.names);
+    let aws = Aws::new(&config(listener.local_addr().unwrap()).await, &sandbox.names, usize::MAX);
     let accept = async || listener.accept().await.unwrap().0;
     let mut lost = false;
     let proxy = async {

@@ -1,8 +1,10 @@
 mod consume;
+mod contention;
 mod format;
 mod limits;
 mod lost_replies;
 mod sandbox;
+mod search;
 mod secrets;
 
 use std::time::Duration;
@@ -42,10 +44,10 @@ convoke_runtime::storage_contract!(
 #[ignore = "needs LocalStack: run tests/run.sh localstack"]
 async fn the_queues_keep_the_contract() -> PortResult<()> {
     let sandbox = Sandbox::new().await;
-    let Names { results_queue, timers_queue, calls_queue, .. } = &sandbox.names;
+    let Names { results_queue, timers_queue, heavy_queue, .. } = &sandbox.names;
     let receive = async || {
         let mut messages = Vec::new();
-        for queue in [results_queue, timers_queue, calls_queue] {
+        for queue in [results_queue, timers_queue, heavy_queue] {
             for record in sandbox.receive(queue).await {
                 sandbox.acknowledge(queue, &record).await;
                 messages.push(sandbox.aws.sqs.decode(&record.body.unwrap()).await.unwrap());

@@ -65,16 +65,19 @@ impl Sandbox {
             results_queue: queue("results.fifo").await,
             timers_queue: queue("timers").await,
             calls_queue: queue("calls").await,
+            quick_queue: queue("quick").await,
+            heavy_queue: queue("heavy").await,
+            cap: None,
             events_queue: queue("events").await,
             table: name.clone(),
             bucket: name.clone(),
             secrets_prefix: name,
         };
-        Self { aws: Aws::new(&config, &names), config, names, sqs }
+        Self { aws: Aws::new(&config, &names, usize::MAX), config, names, sqs }
     }
 
     pub async fn objects(&self) -> Vec<String> {
-        Bodies::new(&self.config, &self.names.bucket).keys_under("").await.unwrap()
+        Bodies::new(&self.config, &self.names.bucket, usize::MAX).keys_under("").await.unwrap()
     }
 
     /// One batch, maybe empty, in the shape that Lambda gives it.

@@ -1,6 +1,9 @@
 //! The replies of Secrets Manager, as its service model gives them.
 
+use std::time::Duration;
+
 use convoke_runtime::ports::{PortResult, Secrets};
+use futures_util::FutureExt;
 use futures_util::future::{join, try_join_all};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -9,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::sandbox::config;
 use super::with_clock_stopped;
-use crate::secrets::SecretsManager;
+use crate::secrets::{LONGEST_REFRESH, SecretsManager, VALUE_TTL};
 
 async fn mock() -> (TcpListener, SecretsManager) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -73,4 +76,24 @@ async fn a_secret_that_is_scheduled_for_deletion_is_gone_and_no_outage() {
 async fn a_secret_that_was_stored_as_binary_is_read_as_text() {
     let found = read_from(200, json!({"SecretBinary": "a2V5"})).await.unwrap();
     assert_eq!(found.as_deref(), Some("key"));
+}
+
+#[tokio::test]
+async fn while_the_service_hangs_the_last_value_serves_and_is_not_asked_for_at_each_use() {
+    let (listener, secrets) = mock().await;
+    let serve =
+        async { reply(next_request(&listener).await.0, 200, json!({"SecretString": "old"})).await };
+    with_clock_stopped(async {
+        join(get(&secrets, "KEY"), serve).await.0.unwrap();
+        tokio::time::advance(VALUE_TTL).await;
+        let hang = async {
+            let unanswered = next_request(&listener).await;
+            tokio::time::advance(LONGEST_REFRESH + Duration::from_millis(1)).await;
+            unanswered
+        };
+        let (found, _unanswered) = join(get(&secrets, "KEY"), hang).await;
+        assert_eq!(found.unwrap().as_deref(), Some("old"));
+        assert_eq!(get(&secrets, "KEY").now_or_never().unwrap().unwrap().as_deref(), Some("old"));
+    })
+    .await;
 }

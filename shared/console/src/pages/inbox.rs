@@ -31,7 +31,7 @@ async fn of_namespace(visit: &Visit, only_approvals: bool) -> Answer<Page> {
         InboxQuery { only_approvals, workflow, skip: paging.skip, most: PAGE, most_of_each: 3 };
     let inbox = visit.session.inbox().page(&query).await?;
     let body = html! {
-        header #title.title { h1 { "Inbox" } span.muted { (count(inbox.total, "run")) " waiting, the longest first" } }
+        header #title.title { h1 { "Inbox" } span.muted { @if inbox.has_more { "at least " } (count(inbox.total, "run")) " waiting, the longest first" } }
         form #filters.filters role="search" action=(visit.url("/inbox", &[])) {
             (forms::line("Workflow", "workflow", query.workflow.as_deref().unwrap_or_default()))
             @if visit.may(Scope::Read) { (forms::choice("Show", "only", KINDS, visit.query.get("only"))) }

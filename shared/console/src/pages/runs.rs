@@ -35,6 +35,10 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         visit.session.definitions().versions().await?,
     );
     let (query, total) = (&visit.query, found.total as usize);
+    let older = match found.rest {
+        Some(Comparison::Below(time)) => Some(time),
+        _ => None,
+    };
     let unregistered = query
         .get("workflow")
         .filter(|name| !registered.keys().take(MOST_NAMES).any(|it| it == name));
@@ -43,7 +47,7 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
     let names = [("", "Any")].into_iter().chain(names.map(|name| (name, name)));
     let body = html! {
         header #title.title {
-            h1 { "Runs" } span.muted { (count(total, "run")) }
+            h1 { "Runs" } span.muted { @if older.is_some() { "at least " } (count(total, "run")) }
             a.button.end href=(visit.url("/definitions", &[])) { "Start a run" }
         }
         form #filters.filters role="search" action=(visit.url("/", &[])) {
@@ -59,7 +63,8 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         }
         @if found.runs.is_empty() {
             p #none.card.empty {
-                @if search.terms.is_empty() && search.text.is_none() && total == 0 { "Nothing has run yet." }
+                @if search.terms.is_empty() && search.text.is_none() && total == 0 && older.is_none() { "Nothing has run yet." }
+                @else if older.is_some() { "None of the newer runs matches." }
                 @else { "No run matches." }
             }
         } @else {
@@ -69,6 +74,12 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
             }
         }
         (paging.links(visit, total, "run"))
+        @if let Some(time) = older.filter(|_| paging.skip + paging.most >= total) {
+            p #older.muted {
+                "The search stopped at runs that started " (moment(time)) ". "
+                a href=(visit.vary(&[("before", &time.to_string()), ("page", "1")])) { "Search older runs" }
+            }
+        }
     };
     Page::listing(visit, "Runs", body).show(visit)
 }
@@ -87,6 +98,9 @@ fn search(visit: &Visit, paging: Paging) -> Answer<Search> {
         query.get("status").map(|list| Term::one_of(Field::Status, statuses(list))),
         query.get("children").map(|_| Term::one_of(Field::Parent, [""])),
         query.number("hours")?.map(since),
+        query
+            .number("before")?
+            .map(|it| Term { field: Field::Started, comparison: Comparison::Below(it) }),
     ];
     Ok(Search {
         terms: terms.into_iter().flatten().collect(),

@@ -155,7 +155,7 @@ async fn a_batch_that_fails_and_panics_is_repeated_with_resend_and_then_given_up
 }
 
 fn dispatch(call: usize) -> Dispatch {
-    Dispatch { run: run("a"), call: call as CallNo, tries: 0 }
+    Dispatch { run: run("a"), call: call as CallNo, tries: 0, pool: Default::default() }
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,6 +3,7 @@
 use convoke_calls::Failure;
 use convoke_calls::agent::{Action, Address, AgentCall, CancelAgent};
 use convoke_calls::event::SqsMessage;
+use convoke_calls::function::Invocation;
 use convoke_calls::http::HttpCall;
 use convoke_calls::json::overlay;
 use convoke_calls::mcp::{McpServer, McpToolCall, SessionAction};
@@ -110,6 +111,7 @@ impl Run {
             {
                 Box::new(|input| Ok(Call::McpSession(McpServer::read(input)?, SessionAction::End)))
             }
+            CallKind::Invoke => Box::new(|input| Invocation::read(input).map(Call::Invoke)),
             CallKind::ListMcpTools => {
                 Box::new(|input| McpServer::read(input).map(Call::ListMcpTools))
             }

@@ -37,17 +37,6 @@ pub struct Answer {
     pub is_feedback: bool,
 }
 
-impl Answer {
-    /// For the audit log.
-    pub fn summary(&self) -> Option<String> {
-        let digest = self.digest.as_ref()?;
-        Some(match Value::from(self.edits.clone()) {
-            _ if self.edits.is_empty() => format!("digest {digest}"),
-            edits => format!("digest {digest}, set {edits}"),
-        })
-    }
-}
-
 pub struct Approver<'a> {
     pub actor: &'a str,
     pub groups: &'a [String],

@@ -156,8 +156,10 @@ impl<'de> Deserialize<'de> for Input {
         {
             return Ok(Self(Form::Text(text.into())));
         }
-        let value = serde_json::from_str::<Value>(written.get()).map_err(D::Error::custom)?;
-        let map = serde_json::from_value::<Option<Map<_, _>>>(value).map_err(D::Error::custom)?;
+        let map = match serde_json::from_str(written.get()).map_err(D::Error::custom)? {
+            Value::Object(map) => Some(map),
+            other => serde_json::from_value(other).map_err(D::Error::custom)?,
+        };
         Ok(map.unwrap_or_default().into())
     }
 }

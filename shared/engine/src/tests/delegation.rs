@@ -156,6 +156,24 @@ fn a_prompt_brings_the_poll_forward_even_if_it_comes_early() {
 }
 
 #[test]
+fn polls_slow_down_while_nothing_changes_unless_their_interval_is_written() {
+    let interval_after = |seconds, keys| {
+        let mut story = Story::of([agent("a", keys)]);
+        story.answer("a", working("r1"));
+        story.wait(seconds);
+        story.answer("a", Outcome::Unchanged);
+        match story.run.tasks[0].hold {
+            Hold::Alarm(at) => at - story.run.updated,
+            _ if let Intent::Poll { every, .. } = story.call("a").1 => every,
+            _ => 0,
+        }
+    };
+    let usual = [30, 200, 1_000, 80_000].map(|it| interval_after(it, json!({})));
+    assert_eq!(usual, [5_000, 20_000, 100_000, 300_000]);
+    assert_eq!(interval_after(80_000, json!({ "pollIntervalSeconds": 5 })), 5_000);
+}
+
+#[test]
 fn a_child_whose_start_is_in_doubt_is_still_called_off() {
     let mut story =
         Story::of([task("a", "SUB_WORKFLOW", json!({ "subWorkflowParam": { "name": "child" } }))]);

@@ -8,8 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::{serve, wire};
-use crate::limits::{self, STACK_BYTES};
-use crate::{Fault, Job, SandboxLimits};
+use crate::{Fault, Job, SandboxLimits, limits};
 
 /// A helper keeps its own time. The parent steps in only if it is this much later still.
 const GRACE: Duration = Duration::from_secs(2);
@@ -29,12 +28,12 @@ pub(super) enum Death {
 }
 
 impl Helper {
-    pub(super) fn start(limits: &SandboxLimits) -> Result<Self, Fault> {
-        Self::spawn(limits)
+    pub(super) fn start(limits: &SandboxLimits, has_own_group: bool) -> Result<Self, Fault> {
+        Self::spawn(limits, has_own_group)
             .map_err(|error| Fault::Limit(format!("the evaluator could not start: {error}")))
     }
 
-    fn spawn(limits: &SandboxLimits) -> io::Result<Self> {
+    fn spawn(limits: &SandboxLimits, has_own_group: bool) -> io::Result<Self> {
         if !serve::is_installed() {
             // The copy would run the whole program again instead of serving.
             return Err(io::Error::other("`main` must call `serve_if_helper` first"));
@@ -49,7 +48,12 @@ impl Helper {
         } else {
             std::env::current_exe()?
         };
-        let process = Command::new(program)
+        let mut command = Command::new(program);
+        // Ctrl-C goes to the terminal's whole group, and must not fail the job in hand.
+        if has_own_group {
+            command.process_group(0);
+        }
+        let process = command
             .arg0("convoke-evaluator")
             .env_clear()
             .env(wire::MARKER, serde_json::to_string(limits)?)
@@ -58,8 +62,6 @@ impl Helper {
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
             .stderr(Stdio::piped())
-            // Ctrl-C goes to the terminal's whole group, and must not fail the job in hand.
-            .process_group(0)
             .spawn()?;
         Ok(Self { process, channel: BufReader::new(ours), last_job: Duration::ZERO })
     }
@@ -89,7 +91,7 @@ impl Helper {
         } else if said("memory allocation of") || said("capacity overflow") {
             Death::AtLimit(limits.memory_exceeded())
         } else if said("overflowed its stack") {
-            Death::AtLimit(limits::stack_exceeded(STACK_BYTES))
+            Death::AtLimit(limits::stack_exceeded(limits.stack_bytes()))
         } else {
             let how = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             Death::Unexplained(Fault::Limit(format!("the evaluator died ({how})")))

@@ -20,7 +20,8 @@ const SPARE_HELPERS: usize = 8;
 /// A pool of reusable helper processes, each a copy of this executable started when first needed.
 pub struct Sandbox {
     limits: SandboxLimits,
-    cores: usize,
+    most_helpers: usize,
+    helpers_have_own_group: bool,
     pool: Mutex<Pool>,
     freed: Condvar,
 }
@@ -40,7 +41,15 @@ struct Turn<'a> {
 impl Sandbox {
     pub fn new(limits: SandboxLimits) -> Self {
         let cores = available_parallelism().map_or(1, usize::from);
-        Self { limits, cores, pool: Mutex::default(), freed: Condvar::new() }
+        let (most_helpers, pool, freed) = (cores + SPARE_HELPERS, Mutex::default(), Condvar::new());
+        Self { limits, most_helpers, helpers_have_own_group: true, pool, freed }
+    }
+
+    /// For Lambda, which may refuse `setpgid`. It has one helper, so `memory` bounds all jobs together.
+    pub fn in_function(memory: u64) -> Self {
+        let usual = SandboxLimits::default();
+        let limits = SandboxLimits { memory_bytes: memory.min(usual.memory_bytes), ..usual };
+        Self { most_helpers: 1, helpers_have_own_group: false, ..Self::new(limits) }
     }
 
     /// Blocks until the job has a result or has passed a limit.
@@ -51,9 +60,8 @@ impl Sandbox {
     }
 
     fn wait_for_turn(&self) -> Turn<'_> {
-        let most = self.cores + SPARE_HELPERS;
         let mut pool = self.pool.lock();
-        self.freed.wait_while(&mut pool, |pool| pool.busy >= most);
+        self.freed.wait_while(&mut pool, |pool| pool.busy >= self.most_helpers);
         pool.busy += 1;
         Turn { sandbox: self, helper: pool.idle.pop() }
     }
@@ -63,7 +71,8 @@ impl Turn<'_> {
     fn run(&mut self, job: &Job, input: &[u8]) -> Result<Vec<u8>, Fault> {
         let limits = &self.sandbox.limits;
         let is_reused = self.helper.is_some();
-        let mut helper = self.helper.take().map_or_else(|| Helper::start(limits), Ok)?;
+        let start = || Helper::start(limits, self.sandbox.helpers_have_own_group);
+        let mut helper = self.helper.take().map_or_else(start, Ok)?;
         match helper.ask(job, input) {
             Ok(reply) => {
                 self.helper = helper.is_worth_keeping().then_some(helper);

@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use rlimit::Resource;
 
 use super::wire;
-use crate::limits::STACK_BYTES;
 use crate::{Language, SandboxLimits, job};
 
 static INSTALLED: AtomicBool = AtomicBool::new(false);
@@ -38,7 +37,7 @@ fn serve(limits: &str) -> io::Result<i32> {
     restrict(&limits)?;
     let (deadline, keeper) = (Arc::new(Mutex::new(None)), thread::current());
     let shared = Arc::clone(&deadline);
-    thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+    thread::Builder::new().stack_size(limits.stack_bytes()).spawn(move || {
         let note = |deadline: Option<Instant>| {
             *shared.lock() = deadline;
             deadline.inspect(|_| keeper.unpark());
@@ -78,7 +77,7 @@ fn restrict(limits: &SandboxLimits) -> io::Result<()> {
     Resource::CORE.set(0, 0)?;
     // Elsewhere this limit does not cover mapped memory, which is where large values go.
     if cfg!(target_os = "linux") {
-        let wanted = limits.memory_bytes.saturating_add(STACK_BYTES as u64);
+        let wanted = limits.memory_bytes.saturating_add(limits.stack_bytes() as u64);
         let most = wanted.min(Resource::DATA.get_hard()?);
         Resource::DATA.set(most, most)?;
     }

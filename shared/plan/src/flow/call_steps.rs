@@ -1,10 +1,10 @@
-//! The nodes of the steps `a2a`, `ask`, `http` and `wait`, each of which runs one of Conductor's task types.
+//! The nodes of the steps `a2a`, `ask`, `http`, `lambda` and `wait`, each of which is one plain task.
 
 use serde_json::{Value, json};
 
 use super::nodes::{Reach, as_literal};
 use super::steps::Builder;
-use super::written::{A2aStep, HttpStep, Number, Text, WaitStep};
+use super::written::{A2aStep, HttpStep, LambdaStep, Number, Text, WaitStep};
 use crate::problem::join;
 use crate::{CallKind, Kind, Node, StepType, WaitFor};
 
@@ -72,6 +72,11 @@ impl Builder<'_> {
         let mut node = self.new_node(id, Kind::Call(CallKind::Http), &input, place, Reach::Secrets);
         node.step.written_as = Some(StepType::Http);
         node
+    }
+
+    pub fn lambda(&self, id: &str, step: &LambdaStep, place: &str) -> Node {
+        let input = json!({ "function": step.function, "payload": step.payload });
+        self.new_node(id, Kind::Call(CallKind::Invoke), &input, place, Reach::Secrets)
     }
 
     pub fn wait(&self, id: &str, step: &WaitStep, place: &str) -> Node {

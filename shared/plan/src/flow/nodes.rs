@@ -58,6 +58,7 @@ impl Builder<'_> {
             }
             Step::A2a(step) => self.a2a(id, step, place),
             Step::Ask(step) => self.ask(id, Some(&step.prompt), place),
+            Step::Lambda(step) => self.lambda(id, step, place),
             Step::Http(step) => self.http(id, step, place),
             Step::Wait(step) => self.wait(id, step, place),
             Step::Jq(step) => {

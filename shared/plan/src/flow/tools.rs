@@ -158,15 +158,15 @@ impl Builder<'_> {
 
     fn function(&self, it: FunctionTool, place: &str) -> Option<Tool> {
         let node = |name: &str, kind| self.new_node(name, kind, &json!({}), place, Reach::Run);
-        let (source, node) = match (it.jq, it.http, it.worker) {
-            (Some(written::Text(program)), None, None) => {
+        let (source, node) = match (it.jq, it.http, it.lambda, it.worker) {
+            (Some(written::Text(program)), None, None, None) => {
                 if let Err(why) = check_syntax(Language::Jq, &program) {
                     self.refusals
                         .add(Problem::new(join(place, "jq"), format!("does not compile: {why}")));
                 }
                 (ToolSource::Function, node(&it.name, Kind::Function(Function::Jq(program))))
             }
-            (None, Some(request), None) => {
+            (None, Some(request), None, None) => {
                 let (kind, place) = (Kind::Call(CallKind::Http), join(place, "http"));
                 let node = self.new_node(
                     &it.name,
@@ -182,11 +182,15 @@ impl Builder<'_> {
                 let placed = node.input.references().into_iter().filter_map(name).collect();
                 (ToolSource::Http { placed }, node)
             }
-            (None, None, Some(queue)) => (ToolSource::Function, node(&queue, Kind::Simple)),
+            (None, None, Some(function), None) => {
+                let (kind, input) = (Kind::Call(CallKind::Invoke), json!({ "function": function }));
+                (ToolSource::Lambda, self.new_node(&it.name, kind, &input, place, Reach::Secrets))
+            }
+            (None, None, None, Some(queue)) => (ToolSource::Function, node(&queue, Kind::Simple)),
             _ => {
                 self.refuse(
                     place,
-                    "needs exactly one of `agent`, `a2a`, `mcp`, `jq`, `http` and `worker`",
+                    "needs exactly one of `agent`, `a2a`, `mcp`, `jq`, `http`, `lambda` and `worker`",
                 );
                 return None;
             }

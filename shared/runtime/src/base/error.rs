@@ -44,6 +44,13 @@ impl Error {
     }
 }
 
+pub fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::NotFound(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 impl From<PortError> for Error {
     fn from(error: PortError) -> Self {
         Self::Unavailable(error.to_string())

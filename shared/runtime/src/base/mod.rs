@@ -9,7 +9,7 @@ mod stored;
 
 pub use clock::Clock;
 pub use drain::Drain;
-pub use error::Error;
+pub use error::{Error, if_found};
 pub use identity::{Identity, Scope};
 pub use labels::check_label;
 pub(crate) use stored::COMMIT_FORMAT;

@@ -21,7 +21,7 @@ use serde::Deserialize;
 pub use self::issuer::Issuer;
 pub use self::notify::{Destination, Notify};
 pub use self::schedule::Schedule;
-pub use self::settings::Settings;
+pub use self::settings::{Settings, Small};
 pub use self::triggers::{EventRule, Scheme, Trigger, Webhook};
 
 const LONGEST_NAME: usize = 64;

@@ -33,8 +33,21 @@ pub struct Settings {
     pub most_calls: usize,
     /// The bytes that one process may spend on large requests, and on the inputs of busy runs.
     pub most_memory: usize,
+    /// Set in a function that is too small for some work.
+    pub small: Option<Small>,
     pub config: Config,
+    /// Why `config` is an earlier one, if it is.
+    pub config_fault: Option<String>,
     pub stand_in: Option<Arc<dyn StandIn>>,
+}
+
+/// Such a function leaves an expression that passes its limits to the orchestrator.
+#[derive(Clone, Copy, Debug)]
+pub struct Small {
+    /// In bytes of log, as is `largest_run`.
+    pub cached_bytes: usize,
+    /// Loading a larger one is an error.
+    pub largest_run: usize,
 }
 
 const USUAL_MOST_CALLS: usize = 12_000;
@@ -74,6 +87,8 @@ impl Default for Settings {
             most_memory: USUAL_MOST_MEMORY,
             config,
             stand_in: None,
+            small: None,
+            config_fault: None,
         }
     }
 }
@@ -115,6 +130,8 @@ impl Settings {
             most_memory: limit("CONVOKE_MAX_MEMORY_BYTES", USUAL_MOST_MEMORY)?,
             config: Config::default(),
             stand_in: None,
+            small: None,
+            config_fault: None,
             a2a_path: base_path(
                 &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),
             )?,

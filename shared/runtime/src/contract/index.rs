@@ -126,7 +126,10 @@ pub async fn the_latest_summary_stands_until_it_is_removed(backend: &Backend) ->
     let at = |seq, number| Summary { run: run("a"), seq, ..summary(number) };
     for (put, stands) in [(at(9, 1), at(9, 1)), (at(10, 2), at(10, 2)), (at(9, 3), at(10, 2))] {
         index.put(put).await?;
-        assert_eq!(index.search(&everything()).await?, Page { total: 1, runs: vec![stands] });
+        assert_eq!(
+            index.search(&everything()).await?,
+            Page { total: 1, rest: None, runs: vec![stands] }
+        );
     }
     index.put(at(10, 4)).await?;
     assert_eq!(index.search(&everything()).await?.runs, [at(10, 4)]);
@@ -137,7 +140,10 @@ pub async fn the_latest_summary_stands_until_it_is_removed(backend: &Backend) ->
     index.remove(run("a")).await?;
     index.remove(run("unknown")).await?;
     index.put(at(11, 6)).await?;
-    assert_eq!(index.search(&everything()).await?, Page { total: 1, runs: vec![summary(5)] });
+    assert_eq!(
+        index.search(&everything()).await?,
+        Page { total: 1, rest: None, runs: vec![summary(5)] }
+    );
     let by_id = vec![Term::one_of(Field::Run, [run("a").to_string().as_str()])];
     assert_eq!(index.search(&Search { terms: by_id, ..everything() }).await?.total, 0);
     Ok(())

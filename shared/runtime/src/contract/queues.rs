@@ -16,7 +16,7 @@ fn outcome(call: CallNo, output: Value) -> Message {
 }
 
 fn dispatch(call: CallNo) -> Message {
-    Message::Dispatch(Dispatch { run: run(call % 3), call, tries: 2 })
+    Message::Dispatch(Dispatch { run: run(call % 3), call, tries: 2, pool: Default::default() })
 }
 
 /// With nothing failing, each message comes exactly once and none before its time.

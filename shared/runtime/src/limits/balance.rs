@@ -7,7 +7,7 @@ use convoke_plan::Budget;
 use serde::{Deserialize, Serialize};
 
 use super::HOLD_LIFE;
-use super::charge::{Payer, Quote};
+use super::charge::{Holder, Quote};
 
 /// OpenAI refuses a lower output limit, and no answer would fit in one.
 const LEAST_OUTPUT: u64 = 16;
@@ -66,7 +66,7 @@ impl From<[u64; 6]> for Reservation {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Admission {
+pub enum Admission {
     /// With its output limit lowered, if need be.
     Reserved(Quote),
     /// Calls in flight hold what it needs, and may give it back.
@@ -77,13 +77,13 @@ pub(super) enum Admission {
 impl Balance {
     pub(super) fn reserve(
         &mut self,
-        payer: &Payer,
+        holder: &Holder,
         quote: Quote,
         budget: &Budget,
         now: Millis,
     ) -> Admission {
-        self.release(payer);
-        if self.take_open(payer) {
+        self.release(holder);
+        if self.take_open(holder) {
             self.model_calls = self.model_calls.saturating_sub(quote.most().model_calls);
         }
         let held = self.held;
@@ -92,7 +92,7 @@ impl Balance {
             Ok(fitted) if fitted == quote || !may_get_more => {
                 let reservation = Reservation { most: fitted.most(), until: now + HOLD_LIFE };
                 self.held = held.plus(reservation.most);
-                self.reserved.insert(payer.key.clone(), reservation);
+                self.reserved.insert(holder.key.clone(), reservation);
                 Admission::Reserved(fitted)
             }
             _ => {
@@ -106,27 +106,27 @@ impl Balance {
         }
     }
 
-    fn take_open(&mut self, payer: &Payer) -> bool {
-        !self.open.is_empty() && self.open.remove(&payer.task.to_string())
+    fn take_open(&mut self, holder: &Holder) -> bool {
+        !self.open.is_empty() && self.open.remove(&holder.task.to_string())
     }
 
     /// False if it held nothing.
-    pub(super) fn release(&mut self, payer: &Payer) -> bool {
-        let reservation = self.reserved.remove(&payer.key);
+    pub(super) fn release(&mut self, holder: &Holder) -> bool {
+        let reservation = self.reserved.remove(&holder.key);
         reservation.map(|it| self.held = self.held.minus(it.most)).is_some()
     }
 
-    pub(super) fn reservation(&self, payer: &Payer) -> Option<Usage> {
-        self.reserved.get(&payer.key).map(|it| it.most)
+    pub(super) fn reservation(&self, holder: &Holder) -> Option<Usage> {
+        self.reserved.get(&holder.key).map(|it| it.most)
     }
 
-    pub(super) fn settle(&mut self, payer: &Payer, mut usage: Usage) {
+    pub(super) fn settle(&mut self, holder: &Holder, mut usage: Usage) {
         // It had reserved nothing when it was priced. A worker that had only stalled may have done so since.
         if usage == Usage::doubt() {
-            usage = self.reservation(payer).unwrap_or(usage);
+            usage = self.reservation(holder).unwrap_or(usage);
         }
-        let is_counted = self.take_open(payer);
-        if self.release(payer) || is_counted {
+        let is_counted = self.take_open(holder);
+        if self.release(holder) || is_counted {
             self.model_calls += if is_counted { 0 } else { usage.model_calls };
             self.tokens = self.tokens.saturating_add(usage.tokens());
             self.nanos = self.nanos.saturating_add(usage.nanos);
@@ -168,7 +168,6 @@ impl Balance {
 #[cfg(test)]
 mod tests {
     use convoke_engine::{RunId, TaskId};
-    use convoke_plan::Payment;
     use serde_json::json;
 
     use super::*;
@@ -179,15 +178,8 @@ mod tests {
         Quote { fixed, output, nanos_per_output: 1000 }
     }
 
-    fn payer(call: u64) -> Payer {
-        let task = TaskId { run: RunId::derive(&["run"]), task: 0 };
-        Payer {
-            task,
-            key: call.to_string(),
-            payment: Payment::ByToken,
-            accounts: vec![],
-            deadline: None,
-        }
+    fn holder(call: u64) -> Holder {
+        Holder { task: TaskId { run: RunId::derive(&["run"]), task: 0 }, key: call.to_string() }
     }
 
     #[test]
@@ -195,15 +187,15 @@ mod tests {
         let tokens = Budget { tokens: Some(1700), ..Budget::default() };
         for budget in [tokens, Budget { usd: Some(0.0015), ..Budget::default() }] {
             let mut balance = Balance::default();
-            let mut reserve = |call| balance.reserve(&payer(call), quote(1000), &budget, 0);
+            let mut reserve = |call| balance.reserve(&holder(call), quote(1000), &budget, 0);
             assert_eq!([reserve(1), reserve(1)], [1000, 1000].map(quote).map(Admission::Reserved));
             assert!(matches!(reserve(2), Admission::Wait(_)));
-            (0..2).for_each(|_| balance.settle(&payer(1), quote(900).most()));
-            let curbed = balance.reserve(&payer(2), quote(1000), &budget, 0);
+            (0..2).for_each(|_| balance.settle(&holder(1), quote(900).most()));
+            let curbed = balance.reserve(&holder(2), quote(1000), &budget, 0);
             assert_eq!(curbed, Admission::Reserved(quote(600)));
-            balance.settle(&payer(2), quote(590).most());
+            balance.settle(&holder(2), quote(590).most());
             assert!(matches!(
-                balance.reserve(&payer(3), quote(1000), &budget, 0),
+                balance.reserve(&holder(3), quote(1000), &budget, 0),
                 Admission::Refused(_)
             ));
         }
@@ -213,12 +205,15 @@ mod tests {
     fn a_refusal_gives_its_call_back_and_an_old_reservation_is_not_waited_for() {
         let (mut balance, budget) =
             (Balance::default(), Budget { model_calls: Some(1), ..Budget::default() });
-        balance.reserve(&payer(1), quote(1), &budget, 0);
-        assert!(matches!(balance.reserve(&payer(2), quote(1), &budget, 0), Admission::Wait(_)));
-        balance.settle(&payer(1), Usage::default());
-        assert_eq!(balance.reserve(&payer(2), quote(1), &budget, 0), Admission::Reserved(quote(1)));
+        balance.reserve(&holder(1), quote(1), &budget, 0);
+        assert!(matches!(balance.reserve(&holder(2), quote(1), &budget, 0), Admission::Wait(_)));
+        balance.settle(&holder(1), Usage::default());
+        assert_eq!(
+            balance.reserve(&holder(2), quote(1), &budget, 0),
+            Admission::Reserved(quote(1))
+        );
         assert!(matches!(
-            balance.reserve(&payer(3), quote(1), &budget, HOLD_LIFE),
+            balance.reserve(&holder(3), quote(1), &budget, HOLD_LIFE),
             Admission::Refused(_)
         ));
     }
@@ -226,25 +221,25 @@ mod tests {
     #[test]
     fn what_a_stalled_worker_reserves_after_its_call_was_priced_is_charged() {
         let mut balance = Balance::default();
-        balance.reserve(&payer(1), quote(5), &Budget::default(), 0);
-        balance.settle(&payer(1), Usage::doubt());
+        balance.reserve(&holder(1), quote(5), &Budget::default(), 0);
+        balance.settle(&holder(1), Usage::doubt());
         assert_eq!((balance.model_calls, balance.tokens, balance.held), (1, 105, Usage::default()));
     }
 
     #[test]
     fn a_call_that_the_first_release_let_in_is_counted_once() {
         let stored =
-            json!({ "model_calls": 1, "is_unknown": false, "open": [payer(1).task.to_string()] });
+            json!({ "model_calls": 1, "is_unknown": false, "open": [holder(1).task.to_string()] });
         let mut answered: Balance = serde_json::from_value(stored).unwrap();
         let mut repeated = answered.clone();
         repeated.reserve(
-            &payer(1),
+            &holder(1),
             quote(5),
             &Budget { model_calls: Some(1), ..Budget::default() },
             0,
         );
         for balance in [&mut answered, &mut repeated] {
-            balance.settle(&payer(1), quote(5).most());
+            balance.settle(&holder(1), quote(5).most());
             assert_eq!((balance.model_calls, balance.tokens), (1, 105));
         }
     }

@@ -10,11 +10,12 @@ use convoke_plan::models::Price;
 use convoke_plan::{Budget, Payment, Plan};
 
 use super::balance::{Admission, Balance};
-use super::charge::{Payer, Quote, Tariff};
+use super::balance_changes::{BalanceChange, Reserve};
+use super::charge::{Holder, Payer, Quote, Tariff};
 use crate::base::{Clock, Error, hash};
 use crate::config::Settings;
 use crate::ports::Executor;
-use crate::stores::Ledger;
+use crate::stores::BusyLedger;
 
 fn unpriced(model: &str) -> String {
     format!(
@@ -36,7 +37,7 @@ pub(crate) struct Reserved {
 
 #[derive(Clone)]
 pub struct Budgets {
-    ledger: Arc<Ledger>,
+    ledger: Arc<BusyLedger>,
     executor: Arc<dyn Executor>,
     settings: Arc<Settings>,
     clock: Clock,
@@ -44,7 +45,7 @@ pub struct Budgets {
 
 impl Budgets {
     pub(crate) fn new(
-        ledger: Arc<Ledger>,
+        ledger: Arc<BusyLedger>,
         executor: Arc<dyn Executor>,
         settings: Arc<Settings>,
         clock: Clock,
@@ -66,9 +67,9 @@ impl Budgets {
         let accounts = inheritance.accounts.iter().rev().chain(&daily);
         let accounts = Vec::from_iter(accounts.map(|account| (account.clone(), key(&account.id))));
         let task = run.task_id(task);
+        let key = if accounts.is_empty() { String::new() } else { format!("{task}#{call}") };
         Some(Payer {
-            task,
-            key: if accounts.is_empty() { String::new() } else { format!("{task}#{call}") },
+            holder: Holder { task, key },
             payment,
             accounts,
             deadline: inheritance.deadline,
@@ -129,8 +130,8 @@ impl Budgets {
     ) -> Result<Result<Reserved, Failure>, Error> {
         let (now, mut curbed_by) = (self.clock.now(), None);
         for (entered, (Account { id, budget }, key)) in payer.accounts.iter().enumerate() {
-            let reserve = |balance: &mut Balance| balance.reserve(payer, quote, budget, now);
-            let failure = match self.ledger.revise(key, reserve).await? {
+            let reserve = Reserve { holder: payer.holder.clone(), quote, budget: *budget, now };
+            let failure = match self.ledger.change(key, reserve).await? {
                 Admission::Reserved(fitted) if fitted == quote => continue,
                 Admission::Reserved(fitted) => {
                     (quote, curbed_by) = (fitted, Some(payer.level(entered)));
@@ -141,7 +142,11 @@ impl Budgets {
                     Failure::over_budget(payer.level(entered), &format!("{id} {why}"))
                 }
             };
-            self.revise_all(&payer.accounts[..entered], |it| _ = it.release(payer)).await?;
+            self.change_all(
+                &payer.accounts[..entered],
+                BalanceChange::Release(payer.holder.clone()),
+            )
+            .await?;
             return Ok(Err(failure));
         }
         Ok(Ok(Reserved { quote, curbed_by }))
@@ -151,27 +156,28 @@ impl Budgets {
     /// if the call has no budget.
     pub(crate) async fn reservation(&self, payer: &Payer) -> Result<Option<Usage>, Error> {
         let Some((outermost, _)) = payer.accounts.last() else { return Ok(None) };
-        Ok(Some(self.balance(&outermost.id).await?.reservation(payer).unwrap_or_default()))
+        Ok(Some(self.balance(&outermost.id).await?.reservation(&payer.holder).unwrap_or_default()))
     }
 
     /// Charges what the call used, and gives the rest of its reservation back.
     pub(crate) async fn settle(&self, payer: &Payer, usage: Option<Usage>) -> Result<(), Error> {
-        self.revise_all(&payer.accounts, |it| it.settle(payer, usage.unwrap_or_default())).await
+        let settle = BalanceChange::Settle(payer.holder.clone(), usage.unwrap_or_default());
+        self.change_all(&payer.accounts, settle).await
     }
 
-    async fn revise_all(
+    async fn change_all(
         &self,
         accounts: &[(Account, String)],
-        change: impl Fn(&mut Balance),
+        change: BalanceChange,
     ) -> Result<(), Error> {
         for (_, key) in accounts {
-            self.ledger.revise(key, &change).await?;
+            self.ledger.change(key, change.clone()).await?;
         }
         Ok(())
     }
 
     pub async fn balance(&self, account: &AccountId) -> Result<Balance, Error> {
-        self.ledger.revise(&key(account), |balance: &mut Balance| balance.clone()).await
+        self.ledger.read(&key(account)).await
     }
 
     /// For accounts that no run is under any more.
@@ -183,6 +189,6 @@ impl Budgets {
     }
 
     pub async fn set_balance(&self, account: &AccountId, to: &Balance) -> Result<(), Error> {
-        self.ledger.revise(&key(account), |balance: &mut Balance| balance.clone_from(to)).await
+        self.ledger.change(&key(account), BalanceChange::Set(to.clone())).await
     }
 }

@@ -5,16 +5,22 @@ use convoke_calls::{BudgetLevel, Spent, Tokens, Unknown};
 use convoke_engine::{Account, Millis, TaskId, Usage};
 use convoke_plan::Payment;
 use convoke_plan::models::Price;
+use serde::{Deserialize, Serialize};
 
 /// What the run says of a paid call.
 pub(crate) struct Payer {
-    pub(super) task: TaskId,
-    /// What its reservations are kept under.
-    pub(super) key: String,
+    pub(super) holder: Holder,
     pub(super) payment: Payment,
     /// Innermost first, each with the key of its document.
     pub(super) accounts: Vec<(Account, String)>,
     pub(super) deadline: Option<Millis>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Holder {
+    pub(super) task: TaskId,
+    /// What its reservations are kept under.
+    pub(super) key: String,
 }
 
 impl Payer {
@@ -34,8 +40,8 @@ impl Payer {
 }
 
 /// The most that a call can use. Only its output can be lowered.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Quote {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Quote {
     pub(super) fixed: Usage,
     pub output: u64,
     pub(super) nanos_per_output: u64,

@@ -1,6 +1,7 @@
 //! Budgets, permits, and shares of a process and its memory, which hold across runs.
 
 mod balance;
+mod balance_changes;
 mod budgets;
 mod charge;
 mod memory;

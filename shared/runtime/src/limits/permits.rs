@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Clock, Error, hash};
 use crate::runs::Runs;
-use crate::stores::Ledger;
+use crate::stores::{Amendable, BusyLedger, Change};
 
 /// What a task asks of the ledger.
 #[derive(Clone, Debug)]
@@ -39,70 +39,97 @@ struct Holders {
     started: BTreeMap<String, Millis>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+struct Request {
+    now: Millis,
+    holder: String,
+    action: Action,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    /// `rate` is the most starts, and their window.
+    Acquire {
+        life: Millis,
+        concurrency: Option<u32>,
+        rate: Option<(u32, Millis)>,
+    },
+    Renew {
+        life: Millis,
+    },
+    Release,
+}
+
+impl Amendable for Holders {
+    type Change = Request;
+}
+
+impl Change<Holders> for Request {
+    /// False if there was no room.
+    type Answer = bool;
+
+    fn apply(&self, Holders { running, started }: &mut Holders) -> bool {
+        let Self { now, holder, action } = self;
+        running.retain(|_, until| *until > *now);
+        started.retain(|_, until| *until > *now);
+        let has_room = |entries: &BTreeMap<String, Millis>, limit: Option<u32>| {
+            entries.contains_key(holder) || limit.is_none_or(|limit| entries.len() < limit as usize)
+        };
+        match *action {
+            Action::Acquire { life, concurrency, rate } => {
+                if !has_room(running, concurrency) || !has_room(started, rate.map(|it| it.0)) {
+                    return false;
+                }
+                if concurrency.is_some() {
+                    let until = running.entry(holder.clone()).or_default();
+                    *until = (now + life).max(*until);
+                }
+                if let Some((_, window)) = rate {
+                    started.entry(holder.clone()).or_insert(now + window);
+                }
+            }
+            Action::Renew { life } => {
+                running.get_mut(holder).into_iter().for_each(|until| *until = now + life)
+            }
+            Action::Release => _ = running.remove(holder),
+        }
+        true
+    }
+}
+
 #[derive(Clone)]
 pub struct Permits {
     runs: Runs,
-    ledger: Arc<Ledger>,
+    ledger: Arc<BusyLedger>,
     clock: Clock,
 }
 
 impl Permits {
-    pub(crate) fn new(runs: Runs, ledger: Arc<Ledger>, clock: Clock) -> Self {
+    pub(crate) fn new(runs: Runs, ledger: Arc<BusyLedger>, clock: Clock) -> Self {
         Self { runs, ledger, clock }
     }
 
     /// Whether the task may start now. Asking again for a permit that is held takes no more room.
     pub async fn acquire(&self, permit: &Permit) -> Result<bool, Error> {
-        let now = self.clock.now();
-        let holder = permit.holder.to_string();
-        let has_room = |entries: &BTreeMap<String, Millis>, limit: Option<u32>| {
-            entries.contains_key(&holder)
-                || limit.is_none_or(|limit| entries.len() < limit as usize)
-        };
-        self.change(&permit.name, now, |holders| {
-            let is_granted = has_room(&holders.running, permit.concurrency)
-                && has_room(&holders.started, permit.rate.map(|rate| rate.starts));
-            if is_granted && permit.concurrency.is_some() {
-                let until = holders.running.entry(holder.clone()).or_default();
-                *until = (now + permit.life).max(*until);
-            }
-            if let Some(rate) = permit.rate.filter(|_| is_granted) {
-                holders.started.entry(holder.clone()).or_insert(now + rate.window);
-            }
-            is_granted
-        })
-        .await
+        let &Permit { life, concurrency, rate, .. } = permit;
+        let rate = rate.map(|it| (it.starts, it.window));
+        self.ask(&permit.name, permit.holder, Action::Acquire { life, concurrency, rate }).await
     }
 
     /// Keeps a place that is held from lapsing.
     pub async fn renew(&self, permit: &Permit) -> Result<(), Error> {
-        let now = self.clock.now();
-        self.change(&permit.name, now, |holders| {
-            let held = holders.running.get_mut(&permit.holder.to_string());
-            held.into_iter().for_each(|until| *until = now + permit.life);
-        })
-        .await?;
+        self.ask(&permit.name, permit.holder, Action::Renew { life: permit.life }).await?;
         self.release_if_ended(permit).await
     }
 
     pub async fn release(&self, name: &str, holder: TaskId) -> Result<(), Error> {
-        self.change(name, self.clock.now(), |holders| holders.running.remove(&holder.to_string()))
-            .await
-            .map(drop)
+        self.ask(name, holder, Action::Release).await.map(drop)
     }
 
-    async fn change<T>(
-        &self,
-        name: &str,
-        now: Millis,
-        change: impl Fn(&mut Holders) -> T,
-    ) -> Result<T, Error> {
-        let among_live = |holders: &mut Holders| {
-            holders.running.retain(|_, until| *until > now);
-            holders.started.retain(|_, until| *until > now);
-            change(holders)
-        };
-        self.ledger.revise(&format!("permits/{}", hash(name.as_bytes())), among_live).await
+    async fn ask(&self, name: &str, holder: TaskId, action: Action) -> Result<bool, Error> {
+        let request = Request { now: self.clock.now(), holder: holder.to_string(), action };
+        self.ledger.change(&format!("permits/{}", hash(name.as_bytes())), request).await
     }
 
     /// Call this after taking or renewing a permit: the task may have ended, and released the

@@ -35,15 +35,24 @@ struct Line {
 
 impl Default for HelperProcesses {
     fn default() -> Self {
-        Self {
-            sandbox: Arc::new(Sandbox::new(SandboxLimits::default())),
-            line: Arc::default(),
-            usual_threads: available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)),
-        }
+        Self::of(Sandbox::new(SandboxLimits::default()))
     }
 }
 
 impl HelperProcesses {
+    /// For a Lambda function, in which all expressions together may take this many bytes.
+    pub fn in_function(memory: u64) -> Self {
+        Self::of(Sandbox::in_function(memory))
+    }
+
+    fn of(sandbox: Sandbox) -> Self {
+        Self {
+            sandbox: Arc::new(sandbox),
+            line: Arc::default(),
+            usual_threads: available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)),
+        }
+    }
+
     fn add_thread_if(&self, is_needed: impl FnOnce(&Line) -> bool) {
         let mut now = self.line.lock();
         if !is_needed(&now) {

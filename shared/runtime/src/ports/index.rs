@@ -32,7 +32,7 @@ pub trait Index: Send + Sync {
     /// Takes a label out of a namespace's totals. What was spent under it is then under none.
     async fn drop_label(&self, namespace: &str, key: &str, value: &str) -> PortResult<()>;
 
-    /// May lag behind writes on AWS.
+    /// On AWS it may lag behind writes, and stop early: see `Page::rest`.
     async fn search(&self, search: &Search) -> PortResult<Page>;
 
     /// The first `most` runs of any namespace that started within `started`, oldest first, each
@@ -156,6 +156,9 @@ pub struct Page {
     /// Matches in all, whatever `skip` and `most` are.
     pub total: u64,
     pub runs: Vec<Summary>,
+    /// The start times of the runs that were not looked at, if the search stopped early. That is at
+    /// its bound, or, in the order of start times, once it had a match beyond the page.
+    pub rest: Option<Comparison>,
 }
 
 impl Summary {
@@ -214,7 +217,15 @@ impl Search {
             matches.reverse();
         }
         let total = matches.len() as u64;
-        Page { total, runs: matches.into_iter().skip(self.skip).take(self.most).collect() }
+        let runs = matches.into_iter().skip(self.skip).take(self.most).collect();
+        Page { total, runs, rest: None }
+    }
+
+    /// The same search, among the runs with these start times.
+    pub fn among(&self, started: Option<Comparison>) -> Self {
+        let mut search = self.clone();
+        search.terms.extend(started.map(|comparison| Term { field: Field::Started, comparison }));
+        search
     }
 }
 

@@ -55,6 +55,20 @@ pub struct Dispatch {
     /// How many earlier tries found the remote task unchanged, or no permit free.
     #[serde(rename = "looks")]
     pub tries: u32,
+    #[serde(default)]
+    pub pool: Pool,
+}
+
+/// Which workers are to make a call, where there are several kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pool {
+    /// Polls, orders and the like, which must not wait behind slow calls.
+    Quick,
+    /// A call that may wait for long, and needs little memory.
+    Light,
+    #[default]
+    Heavy,
 }
 
 impl Signal {

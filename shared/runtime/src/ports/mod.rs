@@ -1,5 +1,6 @@
 //! What the handlers need from the world. Each back end implements these, and passes `contract`.
 
+mod amendments;
 mod cost;
 mod evaluator;
 mod index;
@@ -11,13 +12,14 @@ mod store;
 
 use std::sync::Arc;
 
+pub use amendments::{Amended, Amendments};
 pub use convoke_calls::{Executor, PortError, PortResult, Secrets};
 pub use cost::{Cost, CostGroup};
 pub use evaluator::{Evaluator, HelperProcesses};
 pub use index::{Comparison, Field, Index, Page, Search, Summary, Term};
-pub use message::{Dispatch, Message, Signal};
+pub use message::{Dispatch, Message, Pool, Signal};
 pub use observer::Observer;
-pub use queues::{Backlog, Envelope, Queues};
+pub use queues::{Backlog, Concurrency, Envelope, Queues};
 pub use relay::Relay;
 pub use store::{
     Board, Claim, Claims, Document, Documents, Log, LogPage, Offer, Wake, Written, claim_key,
@@ -36,4 +38,6 @@ pub struct Backend {
     pub secrets: Arc<dyn Secrets>,
     /// `None` where one process has all the workers and listeners.
     pub relay: Option<Arc<dyn Relay>>,
+    /// `None` where one process makes all changes, and can gather them itself.
+    pub amendments: Option<Arc<dyn Amendments>>,
 }

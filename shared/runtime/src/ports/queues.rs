@@ -23,6 +23,18 @@ pub struct Backlog {
     pub dead: u64,
 }
 
+/// How many functions can run at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Concurrency {
+    /// What the account has, and has not reserved for others.
+    pub quota: u32,
+    /// The most that each queue drives.
+    pub cap: Option<u32>,
+    pub queues: u32,
+    /// Those of `queues` whose invocations may last for minutes.
+    pub slow_queues: u32,
+}
+
 #[async_trait]
 pub trait Queues: Send + Sync {
     /// Signals go to `Orchestrator::orchestrate`, grouped by run where possible, and dispatches to
@@ -32,6 +44,11 @@ pub trait Queues: Send + Sync {
     /// Of the queues that outlive a process.
     async fn backlogs(&self) -> PortResult<Vec<Backlog>> {
         Ok(Vec::new())
+    }
+
+    /// `None` where no functions consume them.
+    async fn concurrency(&self) -> PortResult<Option<Concurrency>> {
+        Ok(None)
     }
 
     /// Begins to move dead letters back to their queues, and gives those queues' backlogs.

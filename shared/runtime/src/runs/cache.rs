@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::journal::Journal;
+use crate::config::Small;
 
 /// Cache sizes in bytes of log; a folded run takes several times that in memory. Idle runs get
 /// little, as few are needed again soon. Each shelf keeps its newest run however large that is.
@@ -99,13 +100,12 @@ pub(super) struct Cache {
     shelves: Mutex<[Shelf; 3]>,
 }
 
-impl Default for Cache {
-    fn default() -> Self {
-        Self { shelves: Mutex::new([BUSY_BYTES, IDLE_BYTES, ENDED_BYTES].map(Shelf::new)) }
-    }
-}
-
 impl Cache {
+    pub fn new(small: Option<Small>) -> Self {
+        let busy = small.map_or(BUSY_BYTES, |it| it.cached_bytes.min(BUSY_BYTES));
+        Self { shelves: Mutex::new([busy, IDLE_BYTES, ENDED_BYTES].map(Shelf::new)) }
+    }
+
     pub fn slot(&self, run: RunId) -> Arc<Slot> {
         let mut shelves = self.shelves.lock();
         if let Some((slot, _)) = shelves.iter_mut().find_map(|shelf| shelf.slots.get(&run)) {
@@ -140,13 +140,9 @@ impl Cache {
                 false if journal.run.is_over() && journal.bytes < ENDED_BYTES => ENDED,
                 false => IDLE,
             };
-            let remembered = journal.run.memory.0.as_ref().map_or(0, |memory| memory.bytes);
             // A run that only waits can be evicted.
             let footprint = if is_busy { journal.footprint } else { 0 };
-            let size = Size {
-                weight: (journal.bytes - journal.unloaded_bytes + remembered).max(LEAST_WEIGHT),
-                footprint,
-            };
+            let size = Size { weight: journal.loaded_bytes().max(LEAST_WEIGHT), footprint };
             shelves[shelf].put(run, slot, size);
         }
     }

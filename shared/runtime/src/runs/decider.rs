@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoke_engine::{Context, Decision, Millis};
+use convoke_expr::Fault;
 use convoke_plan::Plan;
 use tokio::time::Instant;
 
@@ -31,9 +32,21 @@ impl Decider {
 
     /// Moves the run on until it waits, or the fuel is used up.
     pub async fn advance(&self, decision: &mut Decision<'_>) {
+        self.advance_or_leave(decision, false).await;
+    }
+
+    /// For a run that is stored, and so can be left to the orchestrator.
+    pub(super) async fn advance_stored(&self, decision: &mut Decision<'_>) {
+        self.advance_or_leave(decision, self.settings.small.is_some()).await;
+    }
+
+    async fn advance_or_leave(&self, decision: &mut Decision<'_>, leaves_heavy: bool) {
         let started = Instant::now();
         while let Some(wanted) = decision.advance() {
             let answer = self.evaluator.evaluate(wanted.job).await;
+            if leaves_heavy && matches!(answer, Err(Fault::Limit(_))) {
+                return;
+            }
             decision.answer(wanted.task, answer);
             if started.elapsed() >= EVALUATION_FUEL {
                 // Advance as far as possible without evaluating another expression.

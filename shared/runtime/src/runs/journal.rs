@@ -115,6 +115,11 @@ impl Journal {
         self.run.is_started() && !self.is_removed
     }
 
+    /// The bytes of log that are in memory, with those of the thread that it remembers.
+    pub(super) fn loaded_bytes(&self) -> usize {
+        self.bytes - self.unloaded_bytes + self.run.memory.0.as_ref().map_or(0, |it| it.bytes)
+    }
+
     /// Folds in the next commit, as it is stored.
     pub fn fold(&mut self, body: &[u8]) -> Result<(), Error> {
         self.fold_commit(&Commit::read(self.run.id, body)?, body)

@@ -1,14 +1,19 @@
 //! Finding runs, and the totals of their costs, through the index.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use convoke_engine::RunId;
+use tokio::time::Instant;
 
 use super::journal::Journal;
 use super::{Runs, Visibility};
 use crate::base::Error;
 use crate::ports::{Cost, Field, Page, Search, Summary, Term};
 use crate::views::summary;
+
+/// API Gateway gives up after 29 s.
+const LONGEST_SEARCH: Duration = Duration::from_secs(15);
 
 impl Runs {
     pub async fn search(&self, search: &Search) -> Result<Page, Error> {
@@ -17,6 +22,31 @@ impl Runs {
             search.terms.push(Term::one_of(Field::Namespace, [namespace.as_str()]));
         }
         Ok(self.shared.index.search(&search).await?)
+    }
+
+    /// For a reply that cannot say that it is partial: it looks at every run, or fails.
+    pub async fn search_all(&self, search: &Search) -> Result<Page, Error> {
+        let until = Instant::now() + LONGEST_SEARCH;
+        let first = self.search(search).await?;
+        if first.rest.is_none() {
+            return Ok(first);
+        }
+        let most = search.skip.saturating_add(search.most);
+        let from_top = Search { skip: 0, most, ..search.clone() };
+        let mut all = if search.skip == 0 { first } else { self.search(&from_top).await? };
+        while let Some(rest) = all.rest {
+            if Instant::now() >= until {
+                return Err(Error::Invalid(format!(
+                    "there are more runs than can be looked through in {} s: use \
+                     /api/workflow/search, which goes on where it stopped, or set a retention",
+                    LONGEST_SEARCH.as_secs()
+                )));
+            }
+            let next = self.search(&from_top.among(Some(rest))).await?;
+            let runs = from_top.page([all.runs, next.runs].concat()).runs;
+            all = Page { total: all.total + next.total, runs, rest: next.rest };
+        }
+        Ok(Page { total: all.total, ..search.page(all.runs) })
     }
 
     /// Brings a summary into line with its run's log.

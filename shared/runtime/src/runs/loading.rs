@@ -42,6 +42,7 @@ impl Runs {
         if journal.run.start.thread.is_some() {
             Box::pin(self.recall(&mut journal.run)).await?;
         }
+        self.check_room(&journal, 0)?;
         if journal.seq > known {
             self.shared.cache.reweigh(&journal);
         }
@@ -57,6 +58,7 @@ impl Runs {
             return Ok((journal, true));
         }
         let mut journal = Journal::new(id);
+        self.check_room(&journal, page.bodies.iter().map(Vec::len).sum())?;
         page.bodies.iter().try_for_each(|body| journal.fold(body))?;
         Ok((journal, page.has_more))
     }
@@ -68,15 +70,17 @@ impl Runs {
         extent: Extent,
         mut last_look: impl FnMut(&Run),
     ) -> Result<(), Error> {
+        let most_held = self.shared.small.map_or(MOST_HELD_BYTES, |it| it.cached_bytes);
         let mut held = 0;
         loop {
             let page = self.shared.log.read_page(journal.run.id, journal.seq, PAGE_BYTES).await?;
             for body in page.bodies {
-                if extent == Extent::Present && held >= MOST_HELD_BYTES {
+                if extent == Extent::Present && held >= most_held.min(MOST_HELD_BYTES) {
                     last_look(&journal.run);
                     journal.run = journal.run.without_history();
                     journal.unloaded_bytes += std::mem::take(&mut held);
                 }
+                self.check_room(journal, body.len())?;
                 let folded = journal.fold(&body);
                 if journal.run.tasks.has_missed() {
                     return Ok(());
@@ -87,6 +91,14 @@ impl Runs {
                 return Ok(());
             }
         }
+    }
+
+    fn check_room(&self, journal: &Journal, more: usize) -> Result<(), Error> {
+        if self.shared.small.is_some_and(|it| journal.loaded_bytes() + more > it.largest_run) {
+            let id = journal.run.id;
+            return Err(Error::Unavailable(format!("run {id} needs a function with more memory")));
+        }
+        Ok(())
     }
 
     /// Shows `look` the run at several times, so that each task has been loaded in its last state.

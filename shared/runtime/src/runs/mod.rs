@@ -10,6 +10,7 @@ mod journal;
 mod listing;
 mod loading;
 mod outbox;
+mod pools;
 mod read;
 mod removal;
 mod snapshots;
@@ -39,8 +40,9 @@ pub use self::waiting::Watch;
 pub use self::wake::GRACE;
 pub(crate) use self::wake::HORIZON;
 use crate::base::{Clock, Drain, Error};
+use crate::config::Small;
 use crate::ports::{Backend, Index, Log, Observer, Relay, Wake};
-use crate::stores::{Catalog, McpSessions, Offers, PushConfigs, Relatives, Threads};
+use crate::stores::{AuditedValues, Catalog, McpSessions, Offers, PushConfigs, Relatives, Threads};
 
 /// A handle on the runs of one namespace. To it, those of any other do not exist.
 #[derive(Clone)]
@@ -64,6 +66,7 @@ struct Shared {
     catalog: Arc<Catalog>,
     pushes: PushConfigs,
     mcp_sessions: McpSessions,
+    audited_values: AuditedValues,
     forks: Relatives,
     survivors: Relatives,
     snapshots: Snapshots,
@@ -74,6 +77,7 @@ struct Shared {
     observer: Option<Arc<dyn Observer>>,
     clock: Clock,
     drain: Drain,
+    small: Option<Small>,
 }
 
 impl Runs {
@@ -84,14 +88,16 @@ impl Runs {
         decider: Decider,
         observer: Option<Arc<dyn Observer>>,
         clock: Clock,
+        small: Option<Small>,
     ) -> Self {
         let shared = Shared {
             log: backend.log.clone(),
             wake: backend.wake.clone(),
             index: backend.index.clone(),
-            cache: Cache::default(),
+            cache: Cache::new(small),
             pushes: PushConfigs::new(backend.documents.clone()),
             mcp_sessions: McpSessions::new(backend.documents.clone()),
+            audited_values: AuditedValues::new(backend.documents.clone()),
             forks: Relatives::forks(backend.documents.clone()),
             survivors: Relatives::survivors(backend.documents.clone()),
             snapshots: Snapshots::new(backend.documents.clone(), backend.log.clone()),
@@ -103,6 +109,7 @@ impl Runs {
             observer,
             clock,
             drain: Drain::default(),
+            small,
         };
         Self { shared: Arc::new(shared), visibility: Visibility::EveryNamespace }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use convoke_engine::{CallNo, Effect, Intent, Millis, PendingCall, Run, RunId};
 
 use super::journal::Journal;
+use super::pools::pool;
 use super::wake::{HORIZON, LEAD};
 use crate::base::Error;
 use crate::ports::{
@@ -44,7 +45,7 @@ impl Outbox {
         };
         for effect in effects {
             match effect {
-                Effect::Call(number) => outbox.call(run, number, now),
+                Effect::Call(number) => outbox.call(journal, number, now),
                 Effect::Close(number, call) => outbox.close(run, number, &call),
                 Effect::Timer(at) if at > now + HORIZON => {}
                 Effect::Timer(at) => {
@@ -62,9 +63,10 @@ impl Outbox {
         outbox
     }
 
-    fn call(&mut self, run: &Run, number: CallNo, now: Millis) {
+    fn call(&mut self, journal: &Journal, number: CallNo, now: Millis) {
+        let run = &journal.run;
         let Some(call) = run.calls.get(&number) else { return };
-        let dispatch = Dispatch { run: run.id, call: number, tries: 0 };
+        let dispatch = Dispatch { run: run.id, call: number, tries: 0, pool: pool(journal, call) };
         match (&call.intent, call.task) {
             (Intent::Offer, Some(task)) => {
                 self.offers.push((Route::of(run, task), call.since, number))

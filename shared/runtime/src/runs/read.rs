@@ -10,7 +10,7 @@ use super::Runs;
 use super::cache::Slot;
 use super::journal::Journal;
 use super::loading::Extent;
-use crate::base::Error;
+use crate::base::{Error, if_found};
 use crate::ports::LogPage;
 
 /// Keeps a run in the cache, so that a kill in this process reaches its holder.
@@ -19,13 +19,6 @@ pub(crate) struct KillWatch(Arc<Slot>);
 impl KillWatch {
     pub fn killed(&self) -> Notified<'_> {
         self.0.killed.notified()
-    }
-}
-
-fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(Error::NotFound(_)) => Ok(None),
-        other => other.map(Some),
     }
 }
 

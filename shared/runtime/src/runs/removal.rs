@@ -24,7 +24,9 @@ impl Runs {
         let mut journal = self.caught_up(id, cached.take(), Extent::Present).await?;
         let (log, now) = (&*self.shared.log, self.shared.clock.now());
         self.visible(&journal)?;
-        let look = |it: &Journal| (may_erase(it), summary(&it.run, it.seq));
+        let look = |it: &Journal| {
+            (may_erase(it), (!it.run.spending.is_empty()).then(|| summary(&it.run, it.seq)))
+        };
         let (may, last_summary) = self.look_at(&mut journal, look).await?;
         if !may {
             return Ok(false);
@@ -33,7 +35,7 @@ impl Runs {
             self.forget_turn(&journal.run).await?;
         }
         // Its last summary may not have been stored, and its costs must be in the totals.
-        if !journal.run.spending.is_empty() {
+        if let Some(last_summary) = last_summary {
             self.shared.index.put(last_summary).await?;
             self.shared.index.flush().await?;
         }
@@ -55,6 +57,7 @@ impl Runs {
         self.erase_from_thread(run).await?;
         shared.pushes.clear(id).await?;
         shared.mcp_sessions.clear(id).await?;
+        shared.audited_values.clear(id).await?;
         shared.forks.clear(id).await?;
         shared.snapshots.clear(id).await?;
         shared.sender.erase(run).await?;

@@ -12,7 +12,7 @@ use crate::ports::{Documents, Log};
 
 /// Raise it when a field of `Run` changes its meaning. Snapshots of another format are ignored.
 const FORMAT: u32 = 1;
-/// The least bytes of log between two snapshots, and before the first.
+/// The least bytes of log between two snapshots. The first comes after twice that.
 pub(super) const SPACING: usize = 128 << 10;
 /// A snapshot must be this many times smaller than the log that it saves reading.
 const GAIN: usize = 4;

@@ -109,7 +109,7 @@ impl Runs {
             let mut decision = Decision::new(&mut journal.run, cx);
             let result = change(&mut decision);
             if result.is_ok() {
-                self.shared.decider.advance(&mut decision).await;
+                self.shared.decider.advance_stored(&mut decision).await;
             }
             let (at, decided) = (decision.now(), decision.finish());
             if needs_history(&journal, &decided, at) {

@@ -113,9 +113,7 @@ impl Ledger {
                 Some(Fate::Failed(why)) => return Err(Error::Unavailable(why.clone())),
             }
         }
-        Err(Error::Unavailable(
-            "too many tasks want one permit, budget or MCP session at once".to_owned(),
-        ))
+        Err(Error::Unavailable("too many writers want one document at once; try again".to_owned()))
     }
 
     pub(crate) async fn delete(&self, key: &str) -> Result<(), Error> {

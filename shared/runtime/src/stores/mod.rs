@@ -1,5 +1,7 @@
 //! State that spans runs, each kind behind a type of its own.
 
+mod audited_values;
+mod busy_ledger;
 mod catalog;
 mod domains;
 mod ledger;
@@ -15,6 +17,8 @@ mod takers;
 mod thread;
 mod threads;
 
+pub use audited_values::AuditedValues;
+pub use busy_ledger::{Amendable, BusyLedger, Change};
 pub use catalog::{Catalog, Entry, Record, Release};
 pub(crate) use domains::Route;
 pub use domains::queue_name;

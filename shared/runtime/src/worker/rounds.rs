@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::job::{Poll, Work};
 use super::performer::Performer;
 use crate::base::{Clock, Error};
+use crate::config::Settings;
 use crate::limits::{Permit, Permits};
 use crate::ports::{Dispatch, Queues};
 
@@ -21,6 +22,7 @@ pub(crate) struct Rounds {
     permits: Permits,
     queues: Arc<dyn Queues>,
     performer: Arc<Performer>,
+    settings: Arc<Settings>,
     clock: Clock,
 }
 
@@ -29,9 +31,10 @@ impl Rounds {
         permits: Permits,
         queues: Arc<dyn Queues>,
         performer: Arc<Performer>,
+        settings: Arc<Settings>,
         clock: Clock,
     ) -> Self {
-        Self { permits, queues, performer, clock }
+        Self { permits, queues, performer, settings, clock }
     }
 
     pub(super) async fn watch(
@@ -49,6 +52,14 @@ impl Rounds {
             Outcome::Working { output, .. } if known.as_deref() == Some(&output) => {
                 let first = if first == 0 { every } else { first };
                 self.try_again(dispatch, self.next_wait(dispatch, since, first, every)).await
+            }
+            // The reply may only be too large for this worker.
+            Outcome::Failed(failure)
+                if self.settings.small.is_some()
+                    && !failure.is_transient()
+                    && !failure.confirmed =>
+            {
+                Err(Error::Unavailable(format!("a larger worker is to poll: {}", failure.reason)))
             }
             changed => Ok(Some(changed)),
         }

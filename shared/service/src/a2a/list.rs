@@ -53,14 +53,14 @@ impl Exchange {
     ) -> Result<(u64, Vec<Place>), convoke_runtime::Error> {
         let mut total = None;
         if let Some((at, _)) = after {
-            total = Some(self.runs.search(&search).await?.total);
+            total = Some(self.runs.search_all(&search).await?.total);
             search.terms.push(changed(Comparison::Below(at.saturating_add(1))));
         }
         // The last page's last task matches again, and so may others of the same millisecond.
         search.most = wanted + 1;
         let mut places = Vec::new();
         loop {
-            let page = self.runs.search(&search).await?;
+            let page = self.runs.search_all(&search).await?;
             let total = *total.get_or_insert(page.total);
             let found = page.runs.iter().map(|it| (it.changed, it.run));
             places.extend(found.filter(|&place| after.is_none_or(|after| place < after)));

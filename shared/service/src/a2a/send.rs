@@ -76,6 +76,7 @@ impl Exchange {
         let (client, watcher) = (self.client(), self.peer.watcher);
         let request = StartRequest {
             name: self.agent.plan.name.clone(),
+            workflow_def: self.agent.built_in.clone(),
             correlation_id: message.context_id.clone(),
             thread: message.context_id.clone().filter(|_| self.agent.plan.has_memory()),
             input: input(&self.agent, &message)?.into(),

@@ -5,7 +5,7 @@ mod authority;
 mod keys;
 mod rate;
 
-pub use audit::{AuditEntry, AuditLog, RequestId};
+pub use audit::{AuditEntry, AuditLog, Detail, RequestId};
 pub(crate) use authority::{
     check_earlier_approvals, check_rerun, check_restart, check_skip, check_update,
 };

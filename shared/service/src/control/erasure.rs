@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Decision, Run, RunId};
+use convoke_engine::{Decision, Millis, Run, RunId};
 use convoke_plan::Payment;
+use convoke_runtime::base::if_found;
 use convoke_runtime::limits::Budgets;
-use convoke_runtime::ports::{Field, Search, Term};
+use convoke_runtime::ports::{Comparison, Field, Search, Term};
 use convoke_runtime::runs::{Descent, Journal, Reach, Runs, parent_notice};
 use convoke_runtime::{Error, Identity, Orchestrator, Runtime};
 use futures_util::future::{join_all, try_join_all};
@@ -34,7 +35,19 @@ pub struct Erased {
     /// How many runs this request erased.
     pub runs: usize,
     /// If it is set, there is more to do: send the request again with this as `from`.
-    pub next: Option<u64>,
+    pub next: Option<Progress>,
+}
+
+/// How far the erasure of a label has come.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    #[default]
+    Start,
+    /// The runs that started at this time or later are done.
+    Runs(Millis),
+    /// All runs are done, and the entries of the audit log before this one.
+    Audit(u64),
 }
 
 pub struct Erasures {
@@ -48,10 +61,7 @@ fn is_done(journal: &Journal) -> bool {
 }
 
 pub(super) fn unless_gone<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
-    match result {
-        Err(Error::NotFound(_)) => Ok(T::default()),
-        other => other,
-    }
+    if_found(result).map(Option::unwrap_or_default)
 }
 
 impl Erasures {
@@ -66,48 +76,66 @@ impl Erasures {
         self.erase_tree(id, Reach::AWAITED, false).await.map(drop)
     }
 
-    /// The runs that `erase` would take.
-    pub async fn reach(&self, id: RunId) -> Result<Vec<RunId>, Error> {
-        // A run that was removed may have left others that hold its data.
-        if let Some(top) = unless_gone(self.top(id).await.map(Some))?.filter(|top| *top != id) {
-            let why = format!("run {id} was started under run {top}, which holds its data too");
-            return Err(Error::Conflict(format!("{why}: erase that one")));
-        }
-        let Descent { levels, .. } = self.runs.descent(id, Reach::ALL, |_| ()).await?;
+    /// The runs that `erase` would take. With `as_labelled`, those that a label of this run would.
+    pub async fn reach(&self, id: RunId, as_labelled: bool) -> Result<Vec<RunId>, Error> {
+        let root = if as_labelled { self.top(id).await? } else { self.check_is_top(id).await? };
+        let Descent { levels, .. } = self.runs.descent(root, Reach::ALL, |_| ()).await?;
         Ok(levels.into_iter().flatten().map(|(id, ())| id).collect())
     }
 
     /// The run, and every run that holds its data.
     pub async fn erase(&self, id: RunId) -> Result<Erased, Error> {
-        self.reach(id).await?;
-        Ok(Erased { runs: self.erase_tree(id, Reach::ALL, false).await?, next: None })
+        let root = self.check_is_top(id).await?;
+        Ok(Erased { runs: self.erase_tree(root, Reach::ALL, false).await?, next: None })
     }
 
-    /// Every run with the label, and then the label itself. `from` is a page of the audit log.
-    pub async fn erase_label(&self, key: &str, value: &str, from: u64) -> Result<Erased, Error> {
+    async fn check_is_top(&self, id: RunId) -> Result<RunId, Error> {
+        // A run that was removed may have left others that hold its data.
+        let Some(top) = if_found(self.top(id).await)?.filter(|top| *top != id) else {
+            return Ok(id);
+        };
+        let why = format!("run {id} was started under run {top}, which holds its data too");
+        Err(Error::Conflict(format!("{why}: erase that one")))
+    }
+
+    /// Every run with the label, and then the label itself.
+    pub async fn erase_label(
+        &self,
+        key: &str,
+        value: &str,
+        mut progress: Progress,
+    ) -> Result<Erased, Error> {
         let (until, mut runs) = (Instant::now() + LONGEST_REQUEST, 0);
         let terms = vec![Term::one_of(Field::Label(key.to_owned()), [value])];
         // The newest first, since an open turn keeps the earlier ones of its thread.
         let (sort, most) = (Field::Started, LISTED_AT_ONCE);
         let search = Search { terms, text: None, sort, descending: true, skip: 0, most };
-        loop {
-            let found = self.runs.search(&search).await?.runs;
-            if found.is_empty() {
-                break;
-            }
+        let from = loop {
+            let started = match progress {
+                Progress::Audit(from) => break from,
+                _ if Instant::now() >= until => return Ok(Erased { runs, next: Some(progress) }),
+                Progress::Start => None,
+                Progress::Runs(before) => Some(Comparison::Below(before)),
+            };
+            let found = self.runs.search(&search.among(started)).await?;
+            progress = match found.rest {
+                _ if !found.runs.is_empty() => progress,
+                Some(Comparison::Below(before)) => Progress::Runs(before),
+                _ => Progress::Audit(0),
+            };
             let mut tops = HashSet::new();
-            for summary in &found {
+            for summary in &found.runs {
                 match self.top(summary.run).await {
                     Err(Error::NotFound(_)) => self.runs.correct_summary(summary).await?,
                     Ok(top) if !tops.insert(top) => {}
                     top => runs += unless_gone(self.erase_tree(top?, Reach::ALL, false).await)?,
                 }
                 if Instant::now() >= until {
-                    return Ok(Erased { runs, next: Some(0) });
+                    break;
                 }
             }
-        }
-        let next = self.audit.mask(value, from, until).await?;
+        };
+        let next = self.audit.mask(value, from, until).await?.map(Progress::Audit);
         if next.is_none() {
             self.runs.drop_label(key, value).await?;
         }

@@ -14,7 +14,7 @@ pub use approvals::Approvals;
 pub use attention::{Attention, Waiting};
 pub use commands::Controls;
 pub use dry_run::{DryRuns, TestRequest};
-pub use erasure::{Erased, Erasures};
+pub use erasure::{Erased, Erasures, Progress};
 pub use forks::{ForkRequest, Forks, RepeatedCall};
 pub use starts::Starts;
 pub use threads::{Owner, ThreadView, Threads};

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use convoke_a2a::Dialect;
 use convoke_engine::Millis;
-use convoke_plan::{Plan, Problem};
-use serde_json::Value;
+use convoke_plan::{Plan, Problem, Problems};
+use serde_json::{Value, json};
+
+/// What `convoke doctor` delegates to. Only the deployment itself can.
+pub(crate) const PROBE_AGENT: &str = "convoke_doctor_agent";
 
 pub struct Agent {
     /// The latest version.
@@ -15,6 +18,8 @@ pub struct Agent {
     /// The media types that it takes, if it does not take all.
     pub input_modes: Option<Vec<String>>,
     pub(crate) deduplicates: bool,
+    /// The definition of the one agent that is not registered.
+    pub(crate) built_in: Option<Value>,
 }
 
 impl Agent {
@@ -29,8 +34,16 @@ impl Agent {
             input_modes: modes,
             deduplicates: flag != Some(vec![false]),
             registered: 0,
+            built_in: None,
             plan,
         })
+    }
+
+    pub(crate) fn probe() -> Result<Self, Problems> {
+        let task = json!({ "name": "answer", "taskReferenceName": "answer", "type": "NOOP" });
+        let written = json!({ "name": PROBE_AGENT, "tasks": [task] });
+        let agent = Self::of(Plan::load(&written, &Arc::default())?.into())?;
+        Ok(Self { built_in: Some(written), ..agent })
     }
 
     pub(crate) fn takes(&self, media_type: &str) -> bool {

@@ -7,6 +7,7 @@ mod served;
 mod tool;
 
 pub use agent::Agent;
+pub(crate) use agent::PROBE_AGENT;
 pub use registration::{Checked, Definitions, Version, check_definition};
 pub use releases::{Application, Change, Difference, Releases, Rollback};
 pub use served::Agents;

@@ -8,7 +8,7 @@ use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::{Catalog, Entry, Release};
 use convoke_runtime::{Error, Identity, Runtime, Settings};
 
-use super::agent::Agent;
+use super::agent::{Agent, PROBE_AGENT};
 use super::tool::Tool;
 
 pub struct Agents {
@@ -29,6 +29,9 @@ impl Agents {
     }
 
     pub async fn agent(&self, name: &str) -> Result<Agent, Error> {
+        if name == PROBE_AGENT && self.caller.actor == "self" && self.settings.serves_agents {
+            return Ok(Agent::probe()?);
+        }
         let (plan, registered) = self.served(name).await?;
         Ok(Agent { registered, ..Agent::of(plan).map_err(Problems::from)? })
     }

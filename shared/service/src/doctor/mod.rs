@@ -1,5 +1,6 @@
 //! Checks that a deployment works, by reading its state and by starting small probe runs.
 
+mod concurrency;
 mod finding;
 mod probes;
 
@@ -11,7 +12,7 @@ use convoke_engine::Millis;
 use convoke_runtime::base::Clock;
 use convoke_runtime::ports::{Backlog, Queues};
 use convoke_runtime::{Error, Identity, LastSweep, Runtime};
-use futures_util::future::try_join;
+use futures_util::future::join;
 
 pub use self::finding::{Finding, Health};
 use self::probes::Probes;
@@ -27,6 +28,7 @@ pub struct Doctor {
     last_sweep: LastSweep,
     queues: Arc<dyn Queues>,
     clock: Clock,
+    config_fault: Option<String>,
     keys: Keys,
     triggers: TriggerCheck,
     probes: Probes,
@@ -44,6 +46,7 @@ impl Doctor {
             last_sweep: runtime.last_sweep(),
             queues: runtime.queues(),
             clock: runtime.clock(),
+            config_fault: runtime.settings().config_fault.clone(),
             keys,
             triggers,
             probes: Probes::new(runtime, caller),
@@ -60,6 +63,10 @@ impl Doctor {
         let mut findings = vec![self.examine_keys().await?, self.examine_sweeper().await?];
         let backlogs = self.queues.backlogs().await?;
         findings.extend(backlogs.iter().map(examine_queue));
+        findings.extend(self.queues.concurrency().await.transpose().map(concurrency::examine));
+        findings.extend(self.config_fault.iter().map(|why| {
+            Finding::new("config", Health::Failed, format!("the last valid one is in use: {why}"))
+        }));
         findings.extend(self.triggers.faults().await?.into_iter().map(
             |(table, fault)| match fault {
                 Some(why) => Finding::new(table, Health::Failed, why),
@@ -72,8 +79,8 @@ impl Doctor {
         let models = async {
             if calls_models { self.probes.probe_models(patience).await } else { Ok(Vec::new()) }
         };
-        let (runs, models) = try_join(self.probes.probe_runs(patience), models).await?;
-        findings.extend([runs].into_iter().chain(models));
+        let (runs, models) = join(self.probes.probe_runs(patience), models).await;
+        findings.extend(runs.into_iter().chain(models?));
         Ok(findings)
     }
 

@@ -8,13 +8,16 @@ use convoke_engine::{Run, RunId, RunStatus};
 use convoke_runtime::launch::{Launcher, Lineage};
 use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::Catalog;
-use convoke_runtime::{Error, Identity, Model, Runtime, Settings, StartRequest};
-use futures_util::future::try_join_all;
+use convoke_runtime::{A2A_PATH, Error, Identity, Model, Runtime, Settings, StartRequest};
+use futures_util::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Health};
 use crate::control::{Controls, Erasures};
+use crate::definitions::PROBE_AGENT;
 
+/// On AWS, so much goes through the bucket, and to the large worker.
+const LARGE_BYTES: usize = 600 << 10;
 const MOST_MODELS: usize = 20;
 /// It leaves room for a model that thinks first.
 const TOKENS: u32 = 2048;
@@ -50,15 +53,42 @@ impl Probes {
         }
     }
 
-    /// The worker starts a child, a timer ends it, and its end comes back through the results queue.
-    pub(super) async fn probe_runs(&self, patience: Duration) -> Result<Finding, Error> {
-        let timer = json!({ "type": "WAIT", "inputParameters": { "duration": "1s" } });
+    /// Between them they use every function, every queue of runs, the table and the bucket.
+    pub(super) async fn probe_runs(&self, patience: Duration) -> Vec<Finding> {
+        let task = |kind, input| json!({ "type": kind, "inputParameters": input });
+        let timer = task("WAIT", json!({ "duration": "1s" }));
         let child = json!({ "name": "convoke_doctor", "workflowDefinition": definition(timer) });
-        let task = json!({ "type": "SUB_WORKFLOW", "subWorkflowParam": child });
-        Ok(match self.probe(task, patience).await? {
-            Ok(()) => Finding::new("runs", Health::Ok, "one with a child and a timer completed"),
-            Err(why) => Finding::new("runs", Health::Failed, why),
-        })
+        let sum = task("JSON_JQ_TRANSFORM", json!({ "queryExpression": "1 + 1" }));
+        let own = format!("{A2A_PATH}/{PROBE_AGENT}");
+        let ask = |text| task("AGENT", json!({ "agentUrl": own, "text": text }));
+        let noise = (0..LARGE_BYTES.min(self.settings.limits.payload_bytes / 8) / 32)
+            .map(|_| uuid::Uuid::new_v4().simple().to_string());
+        let large = match self.settings.serves_agents {
+            true => ask(noise.collect()),
+            false => task("NOOP", json!({ "text": noise.collect::<String>() })),
+        };
+        let mut probes = vec![
+            (
+                "runs",
+                "one with a child and a timer completed",
+                json!({ "type": "SUB_WORKFLOW", "subWorkflowParam": child }),
+            ),
+            ("expressions", "a jq program ran", sum),
+            ("large data", "a run stored it, and read it back", large),
+        ];
+        if self.settings.serves_agents {
+            probes.push(("delegation", "one of its own agents answered", ask("Hello".to_owned())));
+        }
+        let mut findings = Vec::new();
+        for (check, if_well, task) in probes {
+            findings.push(async move {
+                match self.probe(task, patience).await.unwrap_or_else(|why| Err(why.to_string())) {
+                    Ok(()) => Finding::new(check, Health::Ok, if_well),
+                    Err(why) => Finding::new(check, Health::Failed, why),
+                }
+            });
+        }
+        join_all(findings).await
     }
 
     pub(super) async fn probe_models(&self, patience: Duration) -> Result<Vec<Finding>, Error> {
@@ -154,7 +184,7 @@ impl Probes {
             (_, task) => Err(task.map_or("it did not begin", |task| task.why()).to_owned()),
         };
         let verdict = self.runs.read(id, |run, _| verdict(run)).await?;
-        self.erasures.remove(id).await?;
+        self.erasures.erase(id).await?;
         Ok(verdict)
     }
 }

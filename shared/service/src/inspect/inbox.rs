@@ -47,6 +47,8 @@ pub struct InboxPage {
     /// Those that have waited longest come first.
     pub runs: Vec<Waiting>,
     pub total: u64,
+    /// The search met its bound, so runs that started later are not counted.
+    pub has_more: bool,
 }
 
 pub struct Inbox {
@@ -119,7 +121,7 @@ impl Inbox {
         }
         let runs: Vec<_> = try_join_all(reads).await?.into_iter().flatten().collect();
         let total = page.total.saturating_sub((page.runs.len() - runs.len()) as u64);
-        Ok(InboxPage { runs, total })
+        Ok(InboxPage { runs, total, has_more: page.rest.is_some() })
     }
 
     async fn still_waiting(

@@ -60,6 +60,11 @@ impl Reader {
         self.runs.search(search).await
     }
 
+    /// See `Runs::search_all`.
+    pub async fn search_all(&self, search: &Search) -> Result<Page, Error> {
+        self.runs.search_all(search).await
+    }
+
     /// The run that started this one, if it is still there.
     pub async fn origin(&self, id: RunId) -> Result<Option<RunId>, Error> {
         self.runs.origin(id).await

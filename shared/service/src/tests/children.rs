@@ -56,7 +56,7 @@ async fn cancelled_parent_and_child() -> (World, RunId, RunId) {
 
 async fn last_call(world: &World, run: RunId) -> Dispatch {
     let call = world.run(run).await.calls.into_keys().next_back().unwrap();
-    Dispatch { run, call, tries: 0 }
+    Dispatch { run, call, tries: 0, pool: Default::default() }
 }
 
 #[tokio::test(start_paused = true)]
@@ -115,7 +115,7 @@ async fn a_childs_late_word_of_its_retry_does_not_undo_a_later_cancel_of_its_par
 
     tokio::time::advance(std::time::Duration::from_secs(1)).await;
     world.session().controls().cancel(parent, None).await.unwrap();
-    let late = Dispatch { run: child, call: word, tries: 0 };
+    let late = Dispatch { run: child, call: word, tries: 0, pool: Default::default() };
     world.process().worker.execute(late, TIME_LEFT).await.unwrap();
     world.play(HOUR).await;
     assert_eq!(statuses(&world).await, [RunStatus::Terminated; 2]);

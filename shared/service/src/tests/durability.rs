@@ -51,8 +51,11 @@ async fn calls_that_begin_and_end_together_share_a_commit() {
     let process = &world.processes[0];
     let run = process.session.starts().start(&jobs::keyed_start("w", "k")).await.unwrap();
     let calls = world.run(run).await.calls.into_keys();
-    let made =
-        calls.map(|call| process.worker.execute(Dispatch { run, call, tries: 0 }, TIME_LEFT));
+    let made = calls.map(|call| {
+        process
+            .worker
+            .execute(Dispatch { run, call, tries: 0, pool: Default::default() }, TIME_LEFT)
+    });
     futures_util::future::try_join_all(made).await.unwrap();
     assert_eq!(world.run(run).await.status, RunStatus::Completed);
     assert_eq!(world.memory.state().logs[&run].len(), 2);

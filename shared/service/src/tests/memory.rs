@@ -65,6 +65,7 @@ impl Memory {
     pub fn backend(self: &Arc<Self>) -> Backend {
         Backend {
             relay: None,
+            amendments: None,
             log: self.clone(),
             wake: self.clone(),
             claims: self.clone(),

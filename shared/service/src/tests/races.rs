@@ -105,7 +105,8 @@ async fn a_poll_and_a_renewal_that_both_stall_past_the_end_of_their_task_leave_n
 async fn an_admission_that_stalls_past_the_end_of_its_task_leaves_no_permit() {
     let (mut world, run) = limited("LLM_CHAT_COMPLETE").await;
     let call = world.run(run).await.calls.into_keys().next().unwrap();
-    let (process, dispatch) = (spare_process(&world), Dispatch { run, call, tries: 0 });
+    let (process, dispatch) =
+        (spare_process(&world), Dispatch { run, call, tries: 0, pool: Default::default() });
     let mut acquiring = world.memory.stalls.before(Read::Permits);
     let admission = tokio::spawn(async move { process.worker.execute(dispatch, TIME_LEFT).await });
     acquiring.reached().await;

@@ -30,7 +30,12 @@ async fn named(world: &World, name: &str) -> Run {
 /// Makes the run's newest call, ahead of all that is queued.
 async fn execute_last(world: &World, name: &str) {
     let run = named(world, name).await;
-    let dispatch = Dispatch { run: run.id, call: *run.calls.keys().next_back().unwrap(), tries: 0 };
+    let dispatch = Dispatch {
+        run: run.id,
+        call: *run.calls.keys().next_back().unwrap(),
+        tries: 0,
+        pool: Default::default(),
+    };
     world.process().worker.execute(dispatch, TIME_LEFT).await.unwrap();
 }
 

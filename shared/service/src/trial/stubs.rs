@@ -125,6 +125,7 @@ fn is_written(plan: &Plan, name: &str) -> bool {
 fn output_of(tool: &Tool, result: &Value) -> Value {
     match tool.source {
         ToolSource::Http { .. } => json!({ "response": { "statusCode": 200, "body": result } }),
+        ToolSource::Lambda => json!({ "result": result }),
         ToolSource::A2a => json!({ "state": "completed", "text": as_text(result) }),
         ToolSource::Mcp { .. } => {
             json!({ "content": [{ "type": "text", "text": as_text(result) }] })

@@ -18,7 +18,9 @@ use tokio::time::Instant;
 
 /// How long a taken offer stays hidden if the poll that took it dies before it commits.
 const HIDDEN_FOR: Millis = 30_000;
-const BETWEEN_CHECKS: Duration = Duration::from_millis(250);
+/// The wait between checks grows from the one to the other, since on AWS each is paid for.
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const MOST_PER_POLL: usize = 1_000;
 
 #[derive(Clone, Debug)]
@@ -135,10 +137,11 @@ impl Polling {
                 return Ok(tasks);
             }
             if !found_stale {
+                let wait = started.elapsed().clamp(FIRST_WAIT, LONGEST_WAIT);
                 tokio::select! {
                     biased;
                     () = self.runs.drain().until_over() => return Ok(tasks),
-                    _ = tokio::time::timeout(left.min(BETWEEN_CHECKS), posted) => {}
+                    _ = tokio::time::timeout(left.min(wait), posted) => {}
                 }
             }
         }

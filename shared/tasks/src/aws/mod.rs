@@ -1,12 +1,14 @@
-//! Publishing to SQS and EventBridge, with the process's own AWS credentials.
+//! Calls to SQS, EventBridge and Lambda, with the process's own AWS credentials.
 
 mod eventbridge;
+mod lambda;
 mod sqs;
 
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use convoke_calls::Failure;
 
 pub(crate) use self::eventbridge::Buses;
+pub(crate) use self::lambda::Functions;
 pub(crate) use self::sqs::Sqs;
 use crate::net::causes;
 

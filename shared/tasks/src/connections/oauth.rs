@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use url::{Url, form_urlencoded};
 
 use super::credential::Secret;
-use crate::net::{Clients, Net, Outgoing, origin, parse_url, secret_header};
+use crate::net::{Clients, Net, Outgoing, ReplyLimit, origin, parse_url, secret_header};
 use convoke_calls::Input;
 
 const LARGEST_REPLY: usize = 64 * 1024;
@@ -66,7 +66,7 @@ impl Tokens {
     }
 
     async fn ask(&self, secret: &str) -> Result<(SecretString, Duration), Failure> {
-        let net = Net::new(&self.clients, LARGEST_REPLY);
+        let net = Net::new(&self.clients, ReplyLimit::new(LARGEST_REPLY, None));
         let silence = || Failure::retryable(format!("{} gave no token in time", origin(&self.url)));
         let answer = tokio::time::timeout(LONGEST_WAIT, net.fetch(self.request(secret)?)).await;
         let answer = answer.map_err(|_| silence())??;

@@ -79,13 +79,15 @@ impl Mcp {
         let transport = match StdioServer::is_name(&server.address) {
             true => self
                 .stdio
-                .start(server, namespace, link.net.reply_limit)
+                .start(server, namespace, link.net.reply_limit.bytes)
                 .await
                 .map(Transport::Stdio),
             false => Endpoint::new(link, server).map(Transport::Http),
         };
         let mut client = match transport {
-            Ok(transport) => Client::new(transport, server.session.clone(), link.net.reply_limit),
+            Ok(transport) => {
+                Client::new(transport, server.session.clone(), link.net.reply_limit.bytes)
+            }
             Err(failure) => return Reply::not_called(failure),
         };
         let opened = client.shake_hands().await;
@@ -109,7 +111,7 @@ impl Mcp {
             true => Transport::Stdio(self.stdio.find(&server.session).ok_or(Fault::SessionGone)?),
             false => Transport::Http(Endpoint::new(link, server)?),
         };
-        Ok(Client::new(transport, server.session.clone(), link.net.reply_limit))
+        Ok(Client::new(transport, server.session.clone(), link.net.reply_limit.bytes))
     }
 }
 

@@ -17,13 +17,17 @@ pub(super) enum Barred {
         "its address is private; to call it from a task, give it a connection with `allow_private = true`"
     )]
     Private,
+    #[error("tasks may not call Lambda's runtime API")]
+    RuntimeApi,
 }
 
-/// Neither includes link-local addresses.
+/// None includes link-local addresses.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
     Public,
     AlsoPrivate,
+    /// As `AlsoPrivate`, at the port on which Lambda's runtime API listens on this machine.
+    NotThisMachine,
 }
 
 /// `source` names where the text came from.
@@ -88,7 +92,8 @@ fn check_resolved(found: Vec<SocketAddr>, reach: Reach) -> Result<Addrs, Barred>
 }
 
 fn check(address: IpAddr, reach: Reach) -> Result<(), Barred> {
-    let (is_link_local, is_private) = match address.to_canonical() {
+    let address = address.to_canonical();
+    let (is_link_local, is_private) = match address {
         IpAddr::V4(v4) => {
             // "This network", and the block that carriers and clusters share.
             let is_reserved = matches!(v4.octets(), [0, ..] | [100, 64..128, ..]);
@@ -110,6 +115,9 @@ fn check(address: IpAddr, reach: Reach) -> Result<(), Barred> {
     match reach {
         _ if is_link_local => Err(Barred::LinkLocal),
         Reach::Public if is_private => Err(Barred::Private),
+        Reach::NotThisMachine if address.is_loopback() || address.is_unspecified() => {
+            Err(Barred::RuntimeApi)
+        }
         _ => Ok(()),
     }
 }

@@ -22,10 +22,12 @@ const MOST_IDLE: usize = 512;
 #[derive(Clone)]
 pub(crate) struct Clients {
     /// Follows no redirect.
-    pub(super) direct: Client,
+    direct: Client,
     /// Follows redirects within an origin, as from `/mcp` to `/mcp/`.
-    pub(super) redirected: Client,
-    pub(super) reach: Reach,
+    redirected: Client,
+    reach: Reach,
+    /// The port of Lambda's runtime API, which hands out invocations, and the client for that port.
+    runtime_api: Option<(u16, Client)>,
 }
 
 impl Clients {
@@ -37,7 +39,8 @@ impl Clients {
     pub fn proxied() -> Result<Self, SetupError> {
         let reach = Reach::AlsoPrivate;
         let direct = builder(&tls::config()?, reach).redirect(Policy::none()).build()?;
-        Ok(Self { redirected: direct.clone(), direct, reach })
+        Self { redirected: direct.clone(), direct, reach, runtime_api: None }
+            .barring(runtime_api_port())
     }
 
     /// `may_follow` narrows the redirects that are followed.
@@ -54,8 +57,31 @@ impl Clients {
                 && before.iter().all(|url| url.origin() == attempt.url().origin());
             if stays && before.len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
         });
-        Ok(Self { direct: build(Policy::none())?, redirected: build(within_origin)?, reach })
+        let (direct, redirected) = (build(Policy::none())?, build(within_origin)?);
+        Self { direct, redirected, reach, runtime_api: None }.barring(runtime_api_port())
     }
+
+    fn barring(mut self, port: Option<u16>) -> Result<Self, SetupError> {
+        if let Some(port) = port.filter(|_| self.reach == Reach::AlsoPrivate) {
+            let client = builder(&tls::config()?, Reach::NotThisMachine).no_proxy();
+            self.runtime_api = Some((port, client.redirect(Policy::none()).build()?));
+        }
+        Ok(self)
+    }
+
+    pub(super) fn for_url(&self, url: &Url, follows_redirects: bool) -> (&Client, Reach) {
+        match &self.runtime_api {
+            Some((port, client)) if url.port_or_known_default() == Some(*port) => {
+                (client, Reach::NotThisMachine)
+            }
+            _ if follows_redirects => (&self.redirected, self.reach),
+            _ => (&self.direct, self.reach),
+        }
+    }
+}
+
+fn runtime_api_port() -> Option<u16> {
+    std::env::var("AWS_LAMBDA_RUNTIME_API").ok()?.rsplit_once(':')?.1.parse().ok()
 }
 
 fn builder(tls: &rustls::ClientConfig, reach: Reach) -> ClientBuilder {

@@ -6,6 +6,7 @@ mod answer;
 mod clients;
 mod opened;
 mod plain;
+mod reply_limit;
 mod tls;
 
 use std::error::Error;
@@ -26,6 +27,7 @@ pub(crate) use answer::delay;
 pub(crate) use clients::{Clients, MOST_REDIRECTS};
 pub(crate) use opened::Opened;
 pub use plain::plain_client;
+pub(crate) use reply_limit::ReplyLimit;
 
 const LONGEST_REASON: usize = 2000;
 /// Hiding a shorter header value would garble reasons and protect nothing.
@@ -33,7 +35,7 @@ const SHORTEST_CREDENTIAL: usize = 6;
 
 pub(crate) struct Net<'a> {
     pub clients: &'a Clients,
-    pub reply_limit: usize,
+    pub reply_limit: ReplyLimit,
     /// No redirect or card may lead off this machine.
     pub stays_local: bool,
     traceparent: Option<HeaderValue>,
@@ -79,7 +81,7 @@ impl Outgoing {
 }
 
 impl<'a> Net<'a> {
-    pub fn new(clients: &'a Clients, reply_limit: usize) -> Self {
+    pub fn new(clients: &'a Clients, reply_limit: ReplyLimit) -> Self {
         Self {
             clients,
             reply_limit,
@@ -110,8 +112,8 @@ impl<'a> Net<'a> {
     pub async fn open(&self, clients: &Clients, outgoing: Outgoing) -> Result<Opened, Failure> {
         let Outgoing { method, url, headers, body, head_timeout, read_timeout, follows_redirects } =
             outgoing;
-        self.admit(clients, &url, &headers)?;
-        let client = if follows_redirects { &clients.redirected } else { &clients.direct };
+        let (client, reach) = clients.for_url(&url, follows_redirects);
+        self.admit(reach, &url, &headers)?;
         let mut request = client.request(method, url.clone()).headers(self.traced(headers));
         if let Some(body) = body {
             request = request.body(body);
@@ -131,12 +133,11 @@ impl<'a> Net<'a> {
         failure
     }
 
-    fn admit(&self, clients: &Clients, url: &Url, headers: &HeaderMap) -> Result<(), Failure> {
+    fn admit(&self, reach: Reach, url: &Url, headers: &HeaderMap) -> Result<(), Failure> {
         if self.stays_local && !is_local(url) {
             return Err(Failure::terminal(CONFINED));
         }
-        address::check_literal(url, clients.reach)
-            .map_err(|refusal| transport_failure(url, &refusal))?;
+        address::check_literal(url, reach).map_err(|refusal| transport_failure(url, &refusal))?;
         let sent = (headers.values().filter(|value| value.is_sensitive()))
             .filter_map(|value| value.to_str().ok())
             .map(|value| value.split_once(' ').map_or(value, |(_scheme, token)| token))
@@ -147,14 +148,6 @@ impl<'a> Net<'a> {
         credentials.extend(sent.map(str::to_owned));
         Ok(())
     }
-}
-
-fn too_large(url: &Url, limit: usize) -> Failure {
-    Failure::terminal(format!(
-        "the reply from {} is over the limit of {limit} bytes; ask for less, or for a link",
-        origin(url)
-    ))
-    .lost()
 }
 
 /// `source` names where the value came from.

@@ -16,13 +16,13 @@ use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
-use super::{Answer, causes, origin, too_large, within};
+use super::{Answer, ReplyLimit, causes, origin, within};
 
 pub(crate) struct Opened {
     response: Response,
     url: Url,
     read_timeout: Duration,
-    limit: usize,
+    limit: ReplyLimit,
     read: usize,
 }
 
@@ -32,7 +32,12 @@ pub(crate) struct Opened {
 struct Broken(Failure);
 
 impl Opened {
-    pub(super) fn new(response: Response, url: Url, read_timeout: Duration, limit: usize) -> Self {
+    pub(super) fn new(
+        response: Response,
+        url: Url,
+        read_timeout: Duration,
+        limit: ReplyLimit,
+    ) -> Self {
         Self { response, url, read_timeout, limit, read: 0 }
     }
 
@@ -65,7 +70,7 @@ impl Opened {
     }
 
     pub fn with_limit_times(self, factor: usize) -> Self {
-        Self { limit: self.limit.saturating_mul(factor), ..self }
+        Self { limit: self.limit.times(factor), ..self }
     }
 
     /// Each frame as JSON text: `{TYPE: payload}`, where an exception's type is `error`.
@@ -110,10 +115,9 @@ impl Opened {
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(chunk.as_ref());
         }
-        let what = format!("the reply from {}", origin(&self.url));
         let (status, headers) = (self.status(), std::mem::take(self.response.headers_mut()));
         let answer = Answer::new(self.url, status, headers, body);
-        check_value_count(&what, answer.body.as_bytes(), self.limit).map_err(Failure::terminal)?;
+        self.limit.check_whole(&origin(&answer.url), answer.body.as_bytes())?;
         Ok(answer)
     }
 
@@ -125,7 +129,7 @@ impl Opened {
 
     /// The limit on a reply holds for all of them together.
     pub fn whole_events(self) -> BoxStream<'static, Result<Sse, Failure>> {
-        let (origin, limit) = (origin(&self.url), self.limit);
+        let (origin, limit) = (origin(&self.url), self.limit.bytes);
         // A stream is always UTF-8, and its bad bytes are to be replaced. The parser refuses them.
         let decoder = UTF_8.new_decoder_with_bom_removal();
         let chunks = stream::try_unfold((self, decoder), |(mut opened, mut decoder)| async move {
@@ -168,6 +172,10 @@ impl Opened {
             )));
         }
         self.read += chunk.as_ref().map_or(0, |chunk| chunk.len());
-        if self.read > self.limit { Err(too_large(&self.url, self.limit)) } else { Ok(chunk) }
+        if self.read > self.limit.bytes {
+            Err(self.limit.exceeded(&origin(&self.url)))
+        } else {
+            Ok(chunk)
+        }
     }
 }

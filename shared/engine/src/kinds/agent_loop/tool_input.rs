@@ -36,6 +36,7 @@ impl Decision<'_> {
             ToolSource::SdkAgent { name, handoff } => {
                 json!({ "subWorkflowName": name, "workflowInput": self.agent_input(offered.owner, *handoff, args) })
             }
+            ToolSource::Lambda => json!({ "payload": args }),
             ToolSource::Ask => json!({ QUESTION: args["question"] }),
             ToolSource::A2a => {
                 overlay(&json!({ "text": args["message"] }), &self.run.conversation(offered))

@@ -21,6 +21,7 @@ impl Run {
                 output.get("data").unwrap_or(&output["text"])
             }
             Some(ToolSource::Mcp { .. }) if output["isError"] != true => &output["content"],
+            Some(ToolSource::Lambda) => &output["result"],
             Some(ToolSource::Http { .. }) => &output["response"]["body"],
             Some(ToolSource::Flow(_) | ToolSource::SdkAgent { .. }) => &output["content"],
             Some(ToolSource::Function | ToolSource::SdkWorker { .. }) => output,
@@ -64,6 +65,7 @@ pub(super) fn read(tool: &Tool, output: &Value) -> ToolOutput {
         }
         ToolSource::Mcp { .. } => mcp::tool_output(output),
         ToolSource::Http { .. } => http::tool_output(output),
+        ToolSource::Lambda => whole(&output["result"]),
         ToolSource::SdkAgent { .. } => whole(&output["content"]),
         ToolSource::Flow(_) if !output["content"].is_null() => whole(&output["content"]),
         ToolSource::Flow(_) | ToolSource::Spawn => whole(&without_transcripts(output)),

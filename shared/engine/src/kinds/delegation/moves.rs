@@ -11,6 +11,7 @@ use crate::log::{Ended, Event};
 use crate::state::{Delegation, Hold, Intent, Order, Task};
 
 const FIRST_POLL: Millis = 250;
+const LONGEST_USUAL_POLL: Millis = 300_000;
 const LONGEST_BACKSTOP: Millis = 6 * 3_600_000;
 
 impl Task {
@@ -20,11 +21,12 @@ impl Task {
 
     fn poll_interval(&self, now: Millis) -> Millis {
         if self.kind() != TaskKind::SubWorkflow {
+            // Unless the interval is written, a change is seen within a tenth of the silence before it.
+            let grown = (now.saturating_sub(self.updated) / 10).min(LONGEST_USUAL_POLL) / 1000;
+            let interval = |least| self.setting("pollIntervalSeconds", grown.max(least));
             let seconds = match self.delegation.as_ref().and_then(|d| d.follow) {
-                Some(Follow::Push) => {
-                    self.setting("pushBackstopPollSeconds", self.setting("pollIntervalSeconds", 60))
-                }
-                _ => self.setting("pollIntervalSeconds", 5),
+                Some(Follow::Push) => self.setting("pushBackstopPollSeconds", interval(60)),
+                _ => interval(5),
             };
             return seconds.saturating_mul(1000);
         }

@@ -229,6 +229,13 @@ steps! {
         pub headers: BTreeMap<String, Text>,
         pub body: Option<Value>,
     }),
+    /// Invokes an AWS Lambda function, and gives what it returns as `result`.
+    "lambda" => Lambda(LambdaStep {
+        /// Its name or ARN.
+        pub function: Text,
+        /// Its event. By default, `{}`.
+        pub payload: Option<Value>,
+    }),
     /// Computes `result` from `{trigger, steps, context, item, index, previous}`.
     "jq" => Jq(JqStep {
         pub program: Text,

@@ -113,7 +113,7 @@ tools! {
         /// The only ones to offer.
         pub only: Option<Vec<String>>,
     }
-    /// A function. It needs one of `jq`, `http` and `worker`.
+    /// A function. It needs one of `jq`, `http`, `lambda` and `worker`.
     FunctionTool {
         pub name: String,
         /// A JSON Schema that the arguments must match.
@@ -121,6 +121,8 @@ tools! {
         /// A program, whose input is the arguments.
         pub jq: Option<Text>,
         pub http: Option<Request>,
+        /// The name or ARN of an AWS Lambda function, whose event is the arguments.
+        pub lambda: Option<String>,
         /// The queue that workers poll.
         pub worker: Option<String>,
     }
