@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from urllib.request import urlopen
 
 from meter import Meter
@@ -97,7 +96,7 @@ def realistic_review(stack: Stack, url: str) -> None:
 
 
 def usage(stack: Stack, meter: Meter, times: int, act: Callable[[], object]) -> Units:
-    """The median of each unit. It prints the last time's requests and invocations."""
+    """Of the time whose price is the median. It prints the last time's requests and invocations."""
     time.sleep(2)  # Logs come a little after their invocations.
     seen, samples = {name: len(invocations(stack, name)) for name in FUNCTIONS}, []
     for _ in range(times):
@@ -107,12 +106,15 @@ def usage(stack: Stack, meter: Meter, times: int, act: Callable[[], object]) -> 
         new = {name: invocations(stack, name)[count:] for name, count in seen.items()}
         seen = {name: count + len(new[name]) for name, count in seen.items()}
         billed = [each for own in new.values() for each in own]
-        samples.append(meter.units | {"gateway requests": len(new["Gateway"])} | of_invocations(billed))
+        samples.append(
+            meter.units | {"gateway requests": len(new["Gateway"])} | of_invocations(billed)
+        )
     print("\n" + "; ".join(f"{name} {count}" for name, count in sorted(meter.requests.items())))
     for name, own in filter(lambda it: it[1], new.items()):
         millis = sum(each.seconds for each in own) * 1000
         print(f"{name}: {len(own)} invocations, {millis:.0f} ms in all, at {own[0].gigabytes:g} GB")
-    return {name: median(it.get(name, 0) for it in samples) for name in PRICES if name in samples[-1]}
+    samples.sort(key=lambda units: sum(PRICES[name] * it for name, it in units.items()))
+    return {name: it for name, it in samples[times // 2].items() if it}
 
 
 def step_functions(polls: int, waiting_seconds: int) -> Units:
@@ -181,7 +183,9 @@ def main() -> None:
         with mock(port, MODEL_SECONDS, AGENT_SECONDS) as url:
             units = usage(stack, meter, 5, lambda: realistic_review(stack, url))
         realistic = price("The realistic review, and a million of them", units, 1e6)
-        price("The same on Step Functions", step_functions(2 * AGENT_SECONDS // 5, MODEL_SECONDS), 1e6)
+        price(
+            "The same on Step Functions", step_functions(2 * AGENT_SECONDS // 5, MODEL_SECONDS), 1e6
+        )
         units = usage(stack, meter, 5, lambda: stack.client.api("GET", "/tasks/poll/batch/none"))
         price("An empty poll, and a month of one a second", units, 60 * MINUTES_IN_A_MONTH)
         units = usage(stack, meter, 5, lambda: stack.invoke("Sweeper", {})) | IDLE_POLLS_IN_A_MINUTE

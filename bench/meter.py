@@ -3,6 +3,7 @@
 import json
 import math
 import threading
+import time
 from collections import Counter
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -59,7 +60,7 @@ class Forwarder(BaseHTTPRequestHandler):
 
     def setup(self) -> None:
         super().setup()
-        self.upstream = HTTPConnection(urlsplit(endpoint()).netloc)
+        self.upstream, self.used_at = HTTPConnection(urlsplit(endpoint()).netloc), 0.0
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -70,6 +71,10 @@ class Forwarder(BaseHTTPRequestHandler):
         if service == "dynamodb":
             body = json.dumps(asked | {"ReturnConsumedCapacity": "INDEXES"}).encode()
         headers = {name.lower(): value for name, value in self.headers.items()}
+        # LocalStack closes an idle connection.
+        if time.monotonic() > self.used_at + 1:
+            self.upstream.close()
+        self.used_at = time.monotonic()
         self.upstream.request(
             self.command, self.path, body, headers | {"content-length": str(len(body))}
         )

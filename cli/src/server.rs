@@ -119,7 +119,7 @@ impl Server {
         let own = Some(OwnServer {
             urls,
             a2a_path: settings.a2a_path.clone(),
-            token: self_token.clone(),
+            token: Some(self_token.clone()),
         });
         let calls = convoke_tasks::Settings {
             own,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::response::Response;
 use convoke_api::{Oidc, Settings};
+use convoke_aws::PUBLIC_URL;
 use convoke_service::Service;
 use lambda_http::request::RequestContext;
 use lambda_http::tower::ServiceExt;
@@ -14,7 +15,7 @@ use secrecy::ExposeSecret;
 use url::{Position, Url};
 
 use crate::Stack;
-use crate::renewed::{API_KEY, PUBLIC_URL, Renewed, SELF_TOKEN};
+use crate::renewed::{API_KEY, Renewed, SELF_TOKEN};
 use crate::stack::NoCalls;
 
 /// API Gateway gives up after 29 s, which must also cover a cold start, the run's first commit and

@@ -16,7 +16,6 @@ use crate::valid_configs::{Configured, ValidConfigs};
 pub(crate) const API_KEY: &str = "CONVOKE_API_KEY";
 pub(crate) const CONFIG: &str = "CONVOKE_CONFIG";
 pub(crate) const SELF_TOKEN: &str = "CONVOKE_SELF_TOKEN";
-pub(crate) const PUBLIC_URL: &str = "CONVOKE_PUBLIC_URL";
 /// Often enough to keep the alarm on errors firing.
 const FAULT_LOGGED_EVERY: Duration = Duration::from_secs(30);
 

@@ -223,7 +223,13 @@ def test_a_long_run_goes_on_from_its_snapshot_which_goes_with_it(convoke, places
 
 
 def test_what_an_approver_changed_is_in_the_audit_log_until_its_run_is_erased(convoke, places):
-    ask = {"id": "ok", "type": "approval", "prompt": "Pay?", "args": {"to": "x"}, "editable": ["to"]}
+    ask = {
+        "id": "ok",
+        "type": "approval",
+        "prompt": "Pay?",
+        "args": {"to": "x"},
+        "editable": ["to"],
+    }
     put_flow(convoke, name := unique("paying"), {"steps": [ask | {"approvers": ["api"]}]})
     run, payee = convoke.start(name), private()
     [asked] = eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the approval")
@@ -231,7 +237,11 @@ def test_what_an_approver_changed_is_in_the_audit_log_until_its_run_is_erased(co
     convoke.ended(run)
 
     def detail():
-        return next(it["detail"] for it in convoke.api("GET", "/audit") if run in it["request"] and it["detail"])
+        return next(
+            it["detail"]
+            for it in convoke.api("GET", "/audit")
+            if run in it["request"] and it["detail"]
+        )
 
     assert detail().endswith(f'set {{"to":"{payee}"}}')
     command(convoke, "erase", run, "--yes")

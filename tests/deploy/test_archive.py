@@ -22,7 +22,9 @@ def test_it_deploys_with_no_rust_and_passes_the_doctors_checks(tmp_path):
     architecture = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
     with_tools = os.environ | {"PATH": f"{home}/bin:{os.environ['PATH']}"}
     script = [ROOT / "scripts/aws_archive.sh", architecture]
-    with tarfile.open(subprocess.check_output(script, env=with_tools, text=True).strip()) as archive:
+    with tarfile.open(
+        subprocess.check_output(script, env=with_tools, text=True).strip()
+    ) as archive:
         archive.extractall(tmp_path, filter="data")
     [unpacked] = tmp_path.iterdir()
     name, path = f"convoke-{uuid.uuid4().hex[:8]}", "/usr/bin:/bin"

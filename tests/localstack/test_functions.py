@@ -65,7 +65,9 @@ def test_a_step_gives_what_the_function_returns_or_says_why_it_failed(client, fu
     assert "FunctionArns" in failure_of(client, invoke(f"{function}_not_there"))
 
 
-def test_a_tool_sends_its_arguments_and_the_model_cannot_choose_the_function(client, function, mock):
+def test_a_tool_sends_its_arguments_and_the_model_cannot_choose_the_function(
+    client, function, mock
+):
     arguments = {"function": "another", "id": "A-17"}
     turns = [calling(("stock", arguments)), openai("Done.")]
     model = mock.model(lambda call: turns[turn_of(call)])

@@ -44,7 +44,9 @@ def test_an_expression_too_large_for_the_gateway_and_the_worker_runs_all_the_sam
     first, second = (step("JSON_JQ_TRANSFORM", ref, program) for ref in ("first", "second"))
     agent = mock.agent("/agent", agent_task("completed"))
 
-    run = stack.client.ended(stack.client.start(define(stack.client, first, ask("a", agent), second)))
+    run = stack.client.ended(
+        stack.client.start(define(stack.client, first, ask("a", agent), second))
+    )
 
     assert [task(run, it)["outputData"]["result"] for it in ("first", "second")] == [200000000] * 2
 

@@ -35,18 +35,22 @@ impl Index for Table {
         let doing = "storing a run's summary";
         let body = serde_json::to_vec(&summary).map_err(failed(doing))?;
         let stored = self.bodies.store("summaries/", &body).await?;
-        let put = self.update(
+        let (key, change, is_newer) = (
             singleton_key(KIND, summary.run),
             "SET seq = :seq, time_shard = :shard, time_ms = :started, facts = :facts, body = :body",
             "attribute_not_exists(pk) OR seq <= :seq",
-            [
-                (":seq", number(summary.seq)),
-                (":shard", shard_of(&summary)),
-                (":started", number(summary.started)),
-                (":facts", facts(&summary)),
-                (":body", stored.clone().into()),
-            ],
         );
+        let values = [
+            (":seq", number(summary.seq)),
+            (":shard", shard_of(&summary)),
+            (":started", number(summary.started)),
+            (":facts", facts(&summary)),
+            (":body", stored.clone().into()),
+        ];
+        let put = self.update(key.clone(), change, is_newer, values);
+        if self.list_with_first_costs(&summary, &put).await? {
+            return Ok(());
+        }
         let (unused, old) = match send_update(doing, put.return_values(ReturnValue::AllOld)).await?
         {
             // If the SDK retried this write, the old body is the new one, and must be kept.
@@ -54,7 +58,7 @@ impl Index for Table {
             Updated::Refused(newer) => (Some(stored), newer),
         };
         self.bodies.discard(unused).await;
-        self.count_costs(&summary, singleton_key(KIND, summary.run), old).await
+        self.count_costs(&summary, key, old).await
     }
 
     async fn totals(&self, namespace: &str, days: RangeInclusive<u64>) -> PortResult<Vec<Cost>> {

@@ -29,3 +29,4 @@ mod wiring;
 
 pub use aws::{Aws, OpenError};
 pub use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+pub use secrets::PUBLIC_URL;

@@ -17,6 +17,9 @@ use tokio::time::{Instant, timeout};
 use crate::requests::failed;
 
 pub(crate) const VALUE_TTL: Duration = Duration::from_secs(60);
+/// The stack's address is no key, and each read is paid for.
+pub const PUBLIC_URL: &str = "CONVOKE_PUBLIC_URL";
+const URL_TTL: Duration = Duration::from_secs(600);
 pub(crate) const ABSENCE_TTL: Duration = Duration::from_secs(5);
 /// With a value in hand, no request waits longer than this for a new one.
 pub(crate) const LONGEST_REFRESH: Duration = Duration::from_secs(2);
@@ -82,6 +85,7 @@ impl Secrets for SecretsManager {
         };
         let (value, ttl) = match (fetched, cached.take()) {
             (Ok(None), _) => (None, ABSENCE_TTL),
+            (Ok(value), _) if name == PUBLIC_URL => (value, URL_TTL),
             (Ok(value), _) => (value, VALUE_TTL),
             (Err(error), None) => return Err(error),
             (Err(error), Some(last)) => {

@@ -4,9 +4,11 @@
 use std::ops::RangeInclusive;
 
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
+use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::{AttributeValue, Delete, TransactWriteItem, Update};
 use backon::BackoffBuilder;
+use convoke_runtime::Millis;
 use convoke_runtime::base::hash;
 use convoke_runtime::ports::{Cost, PortError, PortResult, Summary};
 use serde_json::{Map, Value, json};
@@ -26,7 +28,42 @@ pub(crate) const COUNTED: &str = "counted_costs";
 /// Begins the name of each attribute that is a field of `Usage`.
 const SUM: &str = "sum_";
 
+/// A run that is over within this has had no nudge, and so most likely has nothing counted yet.
+const SHORT_RUN: Millis = 60_000;
+
 impl Table {
+    /// Makes the summary's `listing` part of the transaction that counts its costs, which saves a
+    /// write. False if that was not tried, or did nothing.
+    pub(crate) async fn list_with_first_costs(
+        &self,
+        summary: &Summary,
+        listing: &UpdateItemFluentBuilder,
+    ) -> PortResult<bool> {
+        let costs = Cost::uncounted(&summary.costs, &[]);
+        let is_short = (summary.started..summary.started + SHORT_RUN).contains(&summary.ended);
+        let (Some(change), Some(condition), true) = (
+            listing.get_update_expression(),
+            listing.get_condition_expression(),
+            is_short && (1..=MOST_AT_ONCE).contains(&costs.len()),
+        ) else {
+            return Ok(false);
+        };
+        // A transaction gives nothing back, so it may replace no body that has an object.
+        let has_no_object = "attribute_not_exists(body) OR attribute_type(body, :binary)";
+        let list = (Update::builder().table_name(&self.name).set_key(listing.get_key().clone()))
+            .update_expression(format!("{change}, {COUNTED} = :counted"))
+            .condition_expression(format!(
+                "({condition}) AND ({has_no_object}) AND attribute_not_exists({COUNTED})"
+            ))
+            .set_expression_attribute_values(listing.get_expression_attribute_values().clone())
+            .expression_attribute_values(":counted", packed(&costs)?)
+            .expression_attribute_values(":binary", text("B"));
+        let partition = partition_of(summary);
+        let additions = Vec::from_iter(costs.iter().map(|it| self.addition(&partition, it)));
+        self.transact([list.build().map_err(failed(COUNTING))].into_iter().chain(additions), None)
+            .await
+    }
+
     /// `listed` is the summary's item as it was last seen, and `summary_key` its key.
     pub(crate) async fn count_costs(
         &self,
@@ -34,9 +71,7 @@ impl Table {
         summary_key: Item,
         mut listed: Item,
     ) -> PortResult<()> {
-        let [.., last] = summary.run.as_bytes();
-        let (partition, mut waits) =
-            (partition_key(&summary.namespace, last % SHARDS), BACKOFF.build());
+        let (partition, mut waits) = (partition_of(summary), BACKOFF.build());
         loop {
             let mut counted = counted_in(&listed)?;
             let mut more = Cost::uncounted(&summary.costs, &counted);
@@ -174,6 +209,11 @@ impl Table {
         };
         Ok(concurrently((0..SHARDS).map(of_shard)).await?.concat())
     }
+}
+
+fn partition_of(summary: &Summary) -> String {
+    let [.., last] = summary.run.as_bytes();
+    partition_key(&summary.namespace, last % SHARDS)
 }
 
 fn partition_key(namespace: &str, shard: u8) -> String {

@@ -40,7 +40,7 @@ impl Calls {
             )?,
             clients,
             mcp: Mcp::new(settings.is_long_lived.then_some(settings.mcp), secrets.clone()),
-            agents: Agents::new(settings.own, settings.is_long_lived)?,
+            agents: Agents::new(settings.own, &secrets, settings.is_long_lived)?,
             models,
             aws: AwsServices::default(),
             confinement: settings.confinement,

@@ -89,7 +89,8 @@ pub struct OwnServer {
     pub urls: Vec<String>,
     /// The base path of its agents, besides the two that always answer.
     pub a2a_path: String,
-    pub token: SecretString,
+    /// With none, the secret `CONVOKE_SELF_TOKEN` is read when a call needs it.
+    pub token: Option<SecretString>,
 }
 
 #[derive(Debug, thiserror::Error)]

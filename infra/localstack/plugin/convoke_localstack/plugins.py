@@ -20,9 +20,9 @@ class SubprocessExecutorPlugin(RuntimeExecutorPlugin):  # type: ignore[misc]
 
 @hooks.on_infra_start(priority=100)  # type: ignore[untyped-decorator]
 def apply_convoke_patches() -> None:
-    from . import dynamodb, loopback, poll_backoff, sqs_concurrency
+    from . import dynamodb, long_polls, loopback, sqs_concurrency
 
     loopback.apply()
     dynamodb.apply()
     sqs_concurrency.apply()
-    poll_backoff.apply()
+    long_polls.apply()

@@ -71,8 +71,7 @@ pub(crate) async fn execute(
 ) -> Answer<Changed<Outcome>> {
     let (name, version) = (cx.subject().to_owned(), Some(cx.version()?));
     let traceparent = cx.traceparent();
-    let id =
-        cx.session.starts().start(&StartRequest { name, version, traceparent, ..request }).await?;
+    let request = StartRequest { name, version, traceparent, ..request };
     // The Python client writes no reference as `None`.
     let references = query.wait_until_task_ref.filter(|written| written != "None");
     let seconds = query.wait_for_seconds.filter(|&seconds| seconds > 0);
@@ -82,7 +81,7 @@ pub(crate) async fn execute(
         strategy: query.return_strategy,
         request_id: query.request_id,
     };
-    wanted.wait(&cx, id).await
+    cx.session.starts().execute(&request, |id| wanted.wait(&cx, id)).await?
 }
 
 pub(crate) async fn test(

@@ -29,6 +29,8 @@ pub struct Launch {
     /// Cancels the run in its first commit, so that a start of the same id that is still on its way
     /// does nothing.
     pub cancel_reason: Option<&'static str>,
+    /// See `Purpose::Start`.
+    pub is_awaited: bool,
 }
 
 /// Checks starts and makes them, for one caller and in its namespace.
@@ -149,7 +151,16 @@ impl Launcher {
             cost_labels: self.settings.config.cost.labels.clone(),
         };
         self.settings.limits.check_variables(&start.variables).map_err(Error::Invalid)?;
-        Ok((Launch { plan, start, kept: KeptResults::new(), cancel_reason: None }, release))
+        Ok((
+            Launch {
+                plan,
+                start,
+                kept: KeptResults::new(),
+                cancel_reason: None,
+                is_awaited: false,
+            },
+            release,
+        ))
     }
 
     fn thread_link(
@@ -311,7 +322,11 @@ impl Launcher {
         watcher: Option<TaskId>,
         also: impl Fn(&mut Decision),
     ) -> Result<Launched, Error> {
-        let purpose = Purpose::Start { plan: Arc::clone(&launch.plan), is_fresh };
+        let purpose = Purpose::Start {
+            plan: Arc::clone(&launch.plan),
+            is_fresh,
+            is_awaited: launch.is_awaited,
+        };
         let thread = launch.start.thread_id();
         let memory = match thread.zip(launch.start.thread.as_ref().and_then(|it| it.recalls)) {
             Some((thread, commits)) => self.runs.memory(thread, commits).await?,

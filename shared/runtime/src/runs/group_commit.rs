@@ -9,13 +9,18 @@ use tokio::sync::oneshot;
 
 use super::Runs;
 use super::cache::{CallResult, Slot};
+use super::journal::Journal;
 use super::transaction::Purpose;
 use crate::ports::Dispatch;
 
 /// With more calls open than this, racing workers would mostly conflict.
 const MOST_OPEN_CALLS: usize = 8;
+/// A wrong guess about a run has it loaded again.
+const QUICK_TO_LOAD: usize = 32 << 10;
 /// How long an outcome waits for those of the calls that began with it, to share their commit.
 const LINGER: Duration = Duration::from_millis(1);
+/// The same where a commit is a request that is paid for, and each worker makes requests of its own.
+const LINGER_ON_AWS: Duration = Duration::from_millis(40);
 
 impl Runs {
     /// Whether workers in many processes would race for the run's log.
@@ -40,19 +45,27 @@ impl Runs {
             Err(oneshot::error::TryRecvError::Closed) => return None,
             Err(oneshot::error::TryRecvError::Empty) => {}
         }
-        wait_for_siblings(&slot, call).await;
+        wait_for_siblings(
+            &slot,
+            call,
+            if self.has_other_writers() { LINGER_ON_AWS } else { LINGER },
+        )
+        .await;
         let (all, workers): (Vec<_>, Vec<_>) =
             std::mem::take(&mut *slot.reports.lock()).into_iter().unzip();
-        let committed = self.transact_keeping_calls(run, Purpose::Report, |decision| {
-            for result in &all {
-                let outcome = match &result.outcome {
-                    Outcome::Completed(output) => Outcome::Completed(snug_copy(output)),
-                    other => other.clone(),
-                };
-                decision.outcome_at_cost(result.call, outcome, result.spent);
-            }
-            Ok(())
-        });
+        let has_all = |it: &Journal| it.run.calls.len() <= all.len() && it.bytes < QUICK_TO_LOAD;
+        let is_alone = self.has_other_writers() && self.cached(run, has_all) == Some(true);
+        let committed =
+            self.transact_keeping_calls(run, Purpose::Report { is_alone }, |decision| {
+                for result in &all {
+                    let outcome = match &result.outcome {
+                        Outcome::Completed(output) => Outcome::Completed(snug_copy(output)),
+                        other => other.clone(),
+                    };
+                    decision.outcome_at_cost(result.call, outcome, result.spent);
+                }
+                Ok(())
+            });
         let ((), calls) = Box::pin(committed).await.ok()?;
         // A worker that is no longer there need not be told.
         workers.into_iter().for_each(|worker| worker.send(()).unwrap_or_default());
@@ -60,20 +73,20 @@ impl Runs {
     }
 }
 
-async fn wait_for_siblings(slot: &Slot, call: CallNo) {
-    let Some(together) = open_with(slot, call) else { return };
+async fn wait_for_siblings(slot: &Slot, call: CallNo, longest: Duration) {
+    let Some(together) = open_with(slot, call).await else { return };
     let all_reported = async {
         while slot.reports.lock().len() < together {
             slot.reported.notified().await;
         }
     };
-    tokio::time::timeout(LINGER, all_reported).await.unwrap_or_default();
+    tokio::time::timeout(longest, all_reported).await.unwrap_or_default();
 }
 
 /// How many open calls began when `call` did. `None` if many are open, as in a wide FORK_JOIN,
 /// whose outcomes are batched without waiting.
-fn open_with(slot: &Slot, call: CallNo) -> Option<usize> {
-    let journal = slot.journal.try_lock().ok()?;
+async fn open_with(slot: &Slot, call: CallNo) -> Option<usize> {
+    let journal = slot.journal.lock().await;
     let calls =
         Some(&journal.as_ref()?.run.calls).filter(|calls| calls.len() <= MOST_OPEN_CALLS)?;
     let since = calls.get(&call)?.since;

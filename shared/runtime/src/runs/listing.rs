@@ -60,6 +60,14 @@ impl Runs {
         }
     }
 
+    /// After a start that was awaited. If this is not reached, the run's first nudge lists it.
+    pub async fn list_if_open(&self, id: RunId) -> Result<(), Error> {
+        match self.cached(id, |it| it.run.status.is_final()) {
+            Some(true) => Ok(()),
+            _ => self.relist(id).await,
+        }
+    }
+
     pub(crate) async fn relist(&self, id: RunId) -> Result<(), Error> {
         let index = &self.shared.index;
         let fresh = |it: &Journal| {

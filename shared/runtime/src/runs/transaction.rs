@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_engine::{Decided, Decision, Millis, Refusal, RunId};
+use convoke_engine::{Decided, Decision, Effect, Millis, Refusal, RunId};
 use convoke_plan::Plan;
 
 use super::Runs;
@@ -19,14 +19,16 @@ const MOST_CONFLICTS: u32 = 40;
 pub enum Purpose {
     /// A caller's request.
     Command,
-    /// The run may not exist yet, and then gets this plan. With `is_fresh` it is known not to.
-    Start { plan: Arc<Plan>, is_fresh: bool },
+    /// The run may not exist yet, and then gets this plan. With `is_fresh` it is known not to. With
+    /// `is_awaited`, the caller is to call `list_if_open` soon.
+    Start { plan: Arc<Plan>, is_fresh: bool, is_awaited: bool },
     /// The run changes to this plan.
     Restart(Arc<Plan>),
     /// Signals from a queue.
     Delivery,
-    /// Outcomes from this process's workers. After a conflict it gives up rather than try again.
-    Report,
+    /// Outcomes from this process's workers. After a conflict it gives up rather than try again. With
+    /// `is_alone`, no other is likely to have written, so the cached run is tried before the log is read.
+    Report { is_alone: bool },
     /// Messages may have been lost, so every effect that the run is owed is sent again.
     Resend,
     /// The run's wake record is due. With `resends` it is also a `Resend`.
@@ -39,7 +41,9 @@ impl Purpose {
     /// effects.
     fn on_send_failure(&self, run: RunId, error: Error) -> Result<(), Error> {
         match self {
-            Self::Delivery | Self::Report | Self::Resend | Self::Nudge { .. } => return Err(error),
+            Self::Delivery | Self::Report { .. } | Self::Resend | Self::Nudge { .. } => {
+                return Err(error);
+            }
             Self::Command | Self::Start { .. } | Self::Restart(_) => {}
         }
         tracing::warn!(%run, %error, "a transaction was committed, and sending is left to the sweeper");
@@ -86,13 +90,17 @@ impl Runs {
         purpose: Purpose,
         mut change: impl FnMut(&mut Decision) -> Result<T, Error>,
     ) -> Result<(T, Vec<Dispatch>), Error> {
-        let is_report = matches!(purpose, Purpose::Report);
+        let is_report = matches!(purpose, Purpose::Report { .. });
         let slot = self.shared.cache.slot(id);
         let mut cached = slot.journal.lock().await;
         let mut extent = Extent::Present;
         for conflicts in 0..MOST_CONFLICTS {
-            let mut journal = match purpose {
-                Purpose::Start { is_fresh: true, .. } if conflicts == 0 => Journal::new(id),
+            let may_guess = conflicts == 0 && matches!(purpose, Purpose::Report { is_alone: true });
+            let guess = cached.take_if(|it| may_guess && !it.is_frozen && it.exists());
+            let is_guess = guess.is_some();
+            let mut journal = match (guess, &purpose) {
+                (Some(guess), _) => guess,
+                (_, Purpose::Start { is_fresh: true, .. }) if conflicts == 0 => Journal::new(id),
                 _ => self.caught_up(id, cached.take(), extent).await?,
             };
             if journal.is_frozen && (!journal.exists() || self.sees(&journal.run)) {
@@ -114,6 +122,10 @@ impl Runs {
             let (at, decided) = (decision.now(), decision.finish());
             if needs_history(&journal, &decided, at) {
                 extent = Extent::Whole;
+                continue;
+            }
+            // Only an append would prove the guess right.
+            if is_guess && decided.events.is_empty() {
                 continue;
             }
             let result = match result {
@@ -141,7 +153,7 @@ impl Runs {
                     .or_else(|error| purpose.on_send_failure(id, error))?;
                 return Ok((result, kept));
             }
-            if is_report {
+            if is_report && !is_guess {
                 break;
             }
             let jitter = fastrand::u64(..256);
@@ -190,6 +202,12 @@ impl Runs {
         };
         if let Some(overdue) = overdue {
             effects = journal.run.with_all_owed(effects, overdue);
+        }
+        // Most such runs end at once, and then pay for one summary and not two.
+        if matches!(purpose, Purpose::Start { is_awaited: true, .. })
+            && !journal.run.status.is_final()
+        {
+            effects.retain(|effect| *effect != Effect::Summarize);
         }
         let mut outbox = Outbox::new(journal, effects, now);
         if rests && journal.is_resting && overdue.is_some() {

@@ -40,7 +40,7 @@ impl Watch {
     /// As `changed`, but the change is left for `take_changed`.
     pub(crate) async fn until_changed(&self, waited: Duration, mut left: Duration) {
         if self.runs.has_other_writers() {
-            left = left.min((waited / 8).clamp(Duration::from_millis(50), Duration::from_secs(1)));
+            left = left.min((waited / 8).clamp(Duration::from_millis(100), Duration::from_secs(1)));
         }
         let copies = self.commits.values().map(|(_, commits)| commits.clone());
         let changes = copies.map(|mut commits| Box::pin(async move { commits.changed().await }));

@@ -57,11 +57,14 @@ impl ClaimedCalls {
         dispatch: Dispatch,
         claimed: Box<ClaimedCall>,
     ) -> Result<Option<Done>, Error> {
-        let ClaimedCall { call, mcp, payer } = *claimed;
+        let ClaimedCall { call, mcp, payer, is_harmless } = *claimed;
         let (key, token) =
             (claim_key(dispatch.run, dispatch.call), uuid::Uuid::new_v4().to_string());
         let now = self.clock.now();
-        let claim = self.claims.take(&key, &token, now, now + LEASE).await?;
+        let claim = match is_harmless {
+            true => Claim::Taken,
+            false => self.claims.take(&key, &token, now, now + LEASE).await?,
+        };
         let is_retaken = match claim {
             Claim::Taken => false,
             Claim::Retaken => true,

@@ -30,6 +30,8 @@ pub(super) struct ClaimedCall {
     pub mcp: Option<McpUse>,
     /// `None` if its kind is free.
     pub payer: Option<Payer>,
+    /// It only reads, so it takes no claim, and nothing about it is in doubt after a crash.
+    pub is_harmless: bool,
 }
 
 pub(super) enum Repeatable {
@@ -98,7 +100,8 @@ impl Job {
         let once = |internal| Repeatable::Once(Work::within(run, internal));
         let claimed = |task, call| {
             let (mcp, payer) = (run.mcp_use(task), payer(task));
-            Some(Self::Claimed(Box::new(ClaimedCall { call, mcp, payer })))
+            let is_harmless = run.tasks[task].kind() == TaskKind::Call(CallKind::AgentCard);
+            Some(Self::Claimed(Box::new(ClaimedCall { call, mcp, payer, is_harmless })))
         };
         let repeatable = match &call.intent {
             Intent::Offer => return None,

@@ -147,7 +147,12 @@ impl Forks {
         };
         self.runs.note_fork(id, fork).await?;
         self.launcher
-            .launch(fork, &Launch { plan, start, kept, cancel_reason: None }, keyed.is_none(), None)
+            .launch(
+                fork,
+                &Launch { plan, start, kept, cancel_reason: None, is_awaited: false },
+                keyed.is_none(),
+                None,
+            )
             .await?;
         Ok(fork)
     }

@@ -1,15 +1,22 @@
 //! Starting a run for a caller.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use convoke_engine::RunId;
 use convoke_runtime::base::hash;
-use convoke_runtime::launch::{Launcher, Lineage};
+use convoke_runtime::launch::{Launch, Launcher, Lineage};
 use convoke_runtime::runs::Runs;
 use convoke_runtime::stores::Asker;
 use convoke_runtime::{Error, Identity, Runtime, Scope, StartRequest};
+use futures_util::FutureExt;
+use futures_util::future::join;
 use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::timeout;
 use uuid::Uuid;
+
+const LONGEST_UNLISTED: Duration = Duration::from_secs(1);
 
 pub struct Starts {
     caller: Arc<Identity>,
@@ -31,16 +38,41 @@ impl Starts {
         self.start_from(request, Lineage::default()).await
     }
 
+    /// Starts a run and has `wait` wait for it. It is listed once that has ended, or soon after it began.
+    pub async fn execute<F: Future>(
+        &self,
+        request: &StartRequest,
+        wait: impl FnOnce(RunId) -> F,
+    ) -> Result<F::Output, Error> {
+        let launch =
+            Launch { is_awaited: true, ..self.prepare(request, Lineage::default()).await? };
+        let (id, has_waited) = (self.launch(request, &launch).await?, Notify::new());
+        let list = async {
+            timeout(LONGEST_UNLISTED, has_waited.notified()).await.unwrap_or_default();
+            if let Err(error) = self.runs.list_if_open(id).await {
+                tracing::warn!(run = %id, %error, "a run is listed later");
+            }
+        };
+        Ok(join(wait(id).inspect(|_| has_waited.notify_one()), list).await.0)
+    }
+
     pub(super) async fn start_from(
         &self,
         request: &StartRequest,
         lineage: Lineage,
     ) -> Result<RunId, Error> {
+        self.launch(request, &self.prepare(request, lineage).await?).await
+    }
+
+    async fn prepare(&self, request: &StartRequest, lineage: Lineage) -> Result<Launch, Error> {
         if request.workflow_def.is_some() && !self.caller.may(Scope::Admin) {
             let why = "a `workflowDef` can read secrets, so it needs the scope admin: start a registered workflow";
             return Err(Error::Forbidden(why.to_owned()));
         }
-        let launch = self.launcher.prepare(request, lineage).await?;
+        self.launcher.prepare(request, lineage).await
+    }
+
+    async fn launch(&self, request: &StartRequest, launch: &Launch) -> Result<RunId, Error> {
         let keyed = launch.plan.is_sdk_agent.then(|| with_sdks_key(request)).flatten();
         let request = keyed.as_ref().unwrap_or(request);
         if let Some(thread) = launch.start.thread_id()
@@ -48,7 +80,7 @@ impl Starts {
         {
             return Ok(asker);
         }
-        self.launcher.launch_as_asked(request, &launch, None).await
+        self.launcher.launch_as_asked(request, launch, None).await
     }
 
     /// In a thread that waits on a question, the input answers that. Gives the run that asked.

@@ -12,11 +12,13 @@ mod send;
 mod stream;
 mod target;
 
+use std::sync::Arc;
+
 use convoke_a2a::Call;
 use convoke_calls::agent::{
     Action, Address, AgentCall, AgentReply, CancelAgent, cancel_output, card_output,
 };
-use convoke_calls::{Failure, Reply, Request, TaskStatus};
+use convoke_calls::{Failure, Reply, Request, Secrets, TaskStatus};
 use serde_json::Value;
 
 use self::directory::Directory;
@@ -35,8 +37,12 @@ pub(crate) struct Agents {
 }
 
 impl Agents {
-    pub fn new(own: Option<OwnServer>, is_long_lived: bool) -> Result<Self, SetupError> {
-        let own = own.map(Own::new).transpose()?;
+    pub fn new(
+        own: Option<OwnServer>,
+        secrets: &Arc<dyn Secrets>,
+        is_long_lived: bool,
+    ) -> Result<Self, SetupError> {
+        let own = own.map(|it| Own::new(it, secrets.clone())).transpose()?;
         Ok(Self { own, directory: Directory::default(), streams: OpenStreams::new(is_long_lived) })
     }
 
@@ -46,7 +52,7 @@ impl Agents {
         address: &Address,
         request: &Request,
     ) -> Result<Value, Failure> {
-        let (link, target) = self.target(link, address, request)?;
+        let (link, target) = self.target(link, address, request).await?;
         card::search(&link, &target).await.map(card_output)
     }
 
@@ -87,8 +93,12 @@ impl Agents {
         let exchange = Exchange { remote, call, request, streams: &self.streams, is_streamed };
         match &call.action {
             Action::Send { message, wants_push } => {
-                let own = self.own.as_ref().filter(|_| *wants_push && may_push);
-                let push = own.and_then(|own| own.inbox(request.task, exchange.remote.url()));
+                let push = match self.own.as_ref().filter(|_| *wants_push && may_push) {
+                    Some(own) => {
+                        own.inbox(request.task, exchange.remote.url(), &own.token().await?)
+                    }
+                    None => None,
+                };
                 exchange.send((**message).clone(), push).await
             }
             Action::Poll { remote } => exchange.poll(remote).await,
@@ -102,17 +112,17 @@ impl Agents {
         address: &Address,
         request: &Request,
     ) -> Result<Remote<'a>, Failure> {
-        let (link, target) = self.target(link, address, request)?;
+        let (link, target) = self.target(link, address, request).await?;
         Remote::locate(link, &self.directory, target, &address.card, request.task).await
     }
 
-    fn target<'a>(
+    async fn target<'a>(
         &'a self,
         link: &Link<'a>,
         address: &Address,
         request: &Request,
     ) -> Result<(Link<'a>, Target<'a>), Failure> {
-        let target = Target::new(address, request.namespace.clone(), self.own.as_ref())?;
+        let target = Target::new(address, request.namespace.clone(), self.own.as_ref()).await?;
         // An endpoint, or a card in the definition, could lead anywhere.
         let stays_here =
             target.is_own(&target.url) && target.endpoint.is_none() && address.card.is_null();

@@ -4,7 +4,7 @@ use convoke_a2a::{NAMESPACE_HEADER, WATCHER_HEADER};
 use convoke_calls::agent::Address;
 use convoke_calls::{Failure, Namespace, RunId};
 use reqwest::header::{AUTHORIZATION, HOST, HeaderMap};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::own::Own;
@@ -16,11 +16,13 @@ pub(super) struct Target<'a> {
     pub endpoint: Option<Url>,
     headers: HeaderMap,
     own: Option<&'a Own>,
+    /// Set if `url` is the deployment's own.
+    own_token: Option<SecretString>,
     namespace: Namespace,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(
+    pub async fn new(
         address: &Address,
         namespace: Namespace,
         own: Option<&'a Own>,
@@ -36,8 +38,14 @@ impl<'a> Target<'a> {
         }
         let endpoint =
             address.endpoint.as_ref().map(|url| parse_url(url, "agentEndpoint")).transpose()?;
+        let url = parse_url(&url, "agentUrl")?;
+        let own_token = match own.filter(|own| own.serves(&url)) {
+            Some(own) => Some(own.token().await?),
+            None => None,
+        };
         Ok(Self {
-            url: parse_url(&url, "agentUrl")?,
+            url,
+            own_token,
             endpoint,
             headers: header_map(&address.headers)?,
             own,
@@ -78,8 +86,8 @@ impl<'a> Target<'a> {
             if self.names_origin(url) { self.headers.clone() } else { HeaderMap::new() };
         // Replace any key that the task gave, which would start the run outside this tree and its
         // limits.
-        if let Some(own) = self.own.filter(|own| own.serves(&self.url) && own.serves(url)) {
-            let bearer = format!("Bearer {}", own.token.expose_secret());
+        if let Some(token) = self.own_token.as_ref().filter(|_| self.is_own(url)) {
+            let bearer = format!("Bearer {}", token.expose_secret());
             headers.insert(AUTHORIZATION, secret_header(&bearer, "the deployment's own token")?);
             // A shared front end could use a Host header to route the token elsewhere.
             headers.remove(HOST);

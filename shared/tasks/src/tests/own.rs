@@ -10,7 +10,7 @@ async fn deployment() -> (Mock, Calls) {
     let own = OwnServer {
         urls: vec![format!("{}/prod/", server.url)],
         a2a_path: "/a2a".into(),
-        token: "own-token".into(),
+        token: Some("own-token".into()),
     };
     (server, calls(Settings { own: Some(own), ..Settings::default() }, &[]))
 }

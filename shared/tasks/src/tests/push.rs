@@ -10,8 +10,11 @@ use crate::OwnServer;
 const BASE: &str = "https://convoke.test/prod";
 
 async fn follow(agent: &Mock, more: Value) -> Follow {
-    let own =
-        OwnServer { urls: vec![BASE.into()], a2a_path: "/a2a".into(), token: "own-token".into() };
+    let own = OwnServer {
+        urls: vec![BASE.into()],
+        a2a_path: "/a2a".into(),
+        token: Some("own-token".into()),
+    };
     let open = configured("network.allow_private = true").unwrap();
     let calls = calls(Settings { own: Some(own), ..open }, &[]);
     match calls.call(send(agent, with(json!({"pushNotification": true}), more))).await {
