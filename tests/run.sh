@@ -155,11 +155,9 @@ pytest() {
     "$cache/tests/bin/python" -m pytest -q "$@"
 }
 
-test_locally() {
-  step "Rust tests"
-  "$cargo" test --workspace --locked -q
-  step "End-to-end tests on the embedded back end"
-  pytest tests/cli tests/clients tests/backends tests/models tests/console
+test_embedded() {
+  pytest -p no:cacheprovider --basetemp "$logs/embedded" \
+    tests/cli tests/clients tests/backends tests/models tests/console
 }
 
 start_localstack() {
@@ -213,11 +211,25 @@ if $wants_localstack && [ -z "$given_port" ]; then in_background install_localst
 wait_for install_python_packages
 wait_for install_node_packages
 
-if $wants_local; then test_locally; fi
+if $wants_local; then
+  step "Rust tests"
+  "$cargo" test --workspace --locked -q
+fi
+# Both suites mostly wait, so they run side by side.
+if $wants_local && $wants_localstack; then in_background test_embedded; fi
 if $wants_localstack; then start_localstack; fi
 if $wants_cost; then PYTHONPATH=tests "$cache/tests/bin/python" bench/cost.py; exit; fi
 if $wants_deploy; then pytest --backend localstack tests/deploy; exit; fi
 if $wants_localstack; then test_on_localstack; fi
+if $wants_local; then
+  step "End-to-end tests on the embedded back end"
+  if $wants_localstack; then
+    wait_for test_embedded
+    cat "$logs/test_embedded"
+  else
+    test_embedded
+  fi
+fi
 if $wants_model; then test_with_a_model; fi
 if $wants_hosted; then pytest tests/hosted; fi
 step "All tests passed"

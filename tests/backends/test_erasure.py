@@ -230,10 +230,10 @@ def test_what_an_approver_changed_is_in_the_audit_log_until_its_run_is_erased(co
         "args": {"to": "x"},
         "editable": ["to"],
     }
-    put_flow(convoke, name := unique("paying"), {"steps": [ask | {"approvers": ["api"]}]})
+    put_flow(convoke, name := unique("paying"), {"steps": [ask | {"allow_self": True}]})
     run, payee = convoke.start(name), private()
     [asked] = eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the approval")
-    command(convoke, "approve", asked["id"], "--set", f"to={payee}")
+    command(convoke, "approve", asked["taskId"], "--set", f"to={payee}")
     convoke.ended(run)
 
     def detail():

@@ -61,7 +61,7 @@ def test_a_notice_that_could_never_be_sent_and_an_event_that_could_never_come_ar
 
 
 def test_a_server_that_cannot_reach_itself_fails_and_only_itself_has_the_probes_agent(serve):
-    client = serve(env={"CONVOKE_PUBLIC_URL": f"http://127.0.0.1:{free_port()}"}).client
+    client = serve("--public-url", f"http://127.0.0.1:{free_port()}").client
 
     found = healths(client, "--skip-models", status=1)
 

@@ -21,6 +21,7 @@ def test_a_poison_message_is_dead_lettered_and_its_run_can_be_seen_and_retried(s
         claim = item_key(f"claim#{run}/0") | {"body": {"B": JUNK}}
         aws("dynamodb").put_item(TableName=stack["Table"], Item=claim)
         message = relay.fail_for_good("HeavyQueue")
+        assert relay.receive("ResultsQueue") == []  # Nothing has it copied.
     [dead] = eventually(lambda: relay.receive("DeadCalls"), "the dead letter")
     relay.delete(dead)
 

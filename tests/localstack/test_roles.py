@@ -37,9 +37,11 @@ def used(stack, recorder):
 def test_a_role_allows_all_that_its_function_did(stack, used, function):
     role = Role(stack, function)
 
-    unused = [it for it in role.grants if not any(map(it.covers, used[function]))]
+    # The workers share a role, whose unused rights are listed once.
+    by_role = set().union(*map(used.get, WORKERS)) if function in WORKERS else used[function]
+    unused = [it for it in role.grants if not any(map(it.covers, by_role))]
     # No failure, since it depends on which tests ran, and on races that they happened to lose.
-    if unused:
+    if unused and function not in WORKERS[1:]:
         listing = "".join(f"\n  {it.action} on {it.resource}" for it in unused)
         warnings.warn(f"{function} never used:{listing}", stacklevel=1)
     assert sorted(right for right in used[function] if not role.allows(right)) == []

@@ -1,6 +1,7 @@
 """Stands in for a stack's event source mappings, so that a test decides what is delivered."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -107,7 +108,9 @@ def switch_mappings(stack: Stack, is_on: bool) -> None:
         return [mapping for each in listed for mapping in each["EventSourceMappings"]]
 
     assert len(mappings()) == len(MAPPINGS)
-    for mapping in mappings():
-        aws("lambda").update_event_source_mapping(UUID=mapping["UUID"], Enabled=is_on)
+    update = aws("lambda").update_event_source_mapping
+    # Each waits for its long poll to end.
+    with ThreadPoolExecutor(len(MAPPINGS)) as pool:
+        list(pool.map(lambda it: update(UUID=it["UUID"], Enabled=is_on), mappings()))
     state = "Enabled" if is_on else "Disabled"
     eventually(lambda: all(it["State"] == state for it in mappings()), f"mappings to be {state}")

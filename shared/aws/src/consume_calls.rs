@@ -102,18 +102,18 @@ where
                     .await;
             }
         };
-        if deliveries(record) > 1 {
-            // A crash may have cut off calls that followed from this one, and that have no message.
-            let resend = self.sqs.send(vec![Signal::Resend.to(first.run)]);
-            isolate(Some(first.run), self.deadline, resend).await?;
-        }
+        let came_before = deliveries(record) > 1;
         match self.pool {
             // It may have run this small function out of memory.
-            Pool::Light if deliveries(record) > 1 || first.pool == Pool::Heavy => {
-                self.send(vec![for_larger(first)]).await
+            Pool::Light if came_before || first.pool == Pool::Heavy => {
+                self.send(vec![for_larger(first)]).await?
             }
-            _ => self.make_chain(first).await,
+            _ => self.make_chain(first).await?,
         }
+        // A crash may have cut off calls that followed from this one, and that have no message. This
+        // comes last, or a call that always fails would be copied at each delivery.
+        let resend = Vec::from_iter(came_before.then(|| Signal::Resend.to(first.run)));
+        isolate(Some(first.run), self.deadline, self.sqs.send(resend)).await
     }
 
     /// Makes a call and then those that follow from it.

@@ -12,13 +12,13 @@ from localstack.services.lambda_.event_source_mapping.pollers.sqs_poller import 
 from localstack.utils.backoff import ExponentialBackoff
 from localstack.utils.patch import Patch, patch
 
-# Turning a mapping off waits for its poll.
 WAIT_SECONDS = 1
 
 
 def apply() -> None:
     Patch(esm_worker, "ExponentialBackoff", _backoff).apply()
     patch(SqsPoller.__init__)(_init_with_long_polls)
+    patch(esm_worker.EsmWorker.stop)(_stop_after_the_poll)
 
 
 def _backoff(initial_interval: float, max_interval: float) -> ExponentialBackoff:
@@ -37,3 +37,10 @@ def _init_with_long_polls(
         return receive(**asked | {"WaitTimeSeconds": max(asked["WaitTimeSeconds"], WAIT_SECONDS)})
 
     poller.source_client.receive_message = receive_or_wait
+
+
+def _stop_after_the_poll(stop: Callable[[Any], None], worker: Any) -> None:
+    """A mapping that is shown as disabled must take no more messages."""
+    stop(worker)
+    if worker._poller_thread:
+        worker._poller_thread.join(5 * WAIT_SECONDS)

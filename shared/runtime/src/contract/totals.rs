@@ -20,7 +20,9 @@ fn spender(number: u64, seq: u64, team: &str, spent: &[u64]) -> Summary {
         usage: Usage { nanos, ..Usage::default() },
     };
     let costs = spent.iter().zip(0..).map(cost).collect();
-    Summary { namespace: "default".into(), seq, costs, ..summary(number) }
+    // A store may take a short cut for a run that ended soon after it began.
+    let (started, ended) = (1_000, if number.is_multiple_of(2) { 0 } else { 2_000 });
+    Summary { namespace: "default".into(), seq, costs, started, ended, ..summary(number) }
 }
 
 async fn total(backend: &Backend, team: &str, days: RangeInclusive<u64>) -> PortResult<u64> {
