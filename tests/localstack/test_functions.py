@@ -9,16 +9,20 @@ import pytest
 from support import openai
 from support.agents import calling, results_in, turn_of
 from support.definitions import unique
-from support.models import agent, failure_of, output_of
+from support.models import agent, failure_of, output_of, start_steps
 from support.stack import aws, endpoint
 
 BOOTSTRAP = """#!/usr/bin/env python3
-import json, os, urllib.request
+import json, os, time, urllib.request
 api = f"http://{os.environ['AWS_LAMBDA_RUNTIME_API']}/2018-06-01/runtime/invocation"
 while True:
     asked = urllib.request.urlopen(f"{api}/next")
     event, request = json.load(asked), asked.headers["Lambda-Runtime-Aws-Request-Id"]
     end, said = "response", {"got": event}
+    if event.get("crashes"):
+        os._exit(1)
+    if event.get("hangs"):
+        time.sleep(60)
     if event.get("fails"):
         end, said = "error", {"errorType": "OutOfStock", "errorMessage": "none is left"}
     urllib.request.urlopen(f"{api}/{request}/{end}", json.dumps(said).encode())
@@ -38,7 +42,7 @@ def function():
         Handler="bootstrap",
         Role="arn:aws:iam::000000000000:role/any",
         Code={"ZipFile": code.getvalue()},
-        Timeout=30,
+        Timeout=5,
     )
     aws("lambda").get_waiter("function_active_v2").wait(FunctionName=name)
     yield name
@@ -63,6 +67,17 @@ def test_a_step_gives_what_the_function_returns_or_says_why_it_failed(client, fu
     assert output_of(client, sent, input={"n": 7}) == {"result": {"got": {"n": 7}}}
     assert "none is left" in failure_of(client, invoke(function, payload={"fails": True}))
     assert "FunctionArns" in failure_of(client, invoke(f"{function}_not_there"))
+    assert "`payload` is null" in failure_of(client, invoke(function, payload="{{trigger.n}}"))
+
+
+@pytest.mark.parametrize("how", ["crashes", "hangs"])
+def test_a_function_that_lambda_ends_is_in_doubt_and_is_not_invoked_again(client, function, how):
+    step = invoke(function, payload={how: True}, on_doubt="fail", retries=2)
+
+    run = client.ended(start_steps(client, step), "FAILED")
+
+    assert run["reasonForIncompletion"].startswith("in_doubt")
+    assert len(run["tasks"]) == 1
 
 
 def test_a_tool_sends_its_arguments_and_the_model_cannot_choose_the_function(

@@ -13,7 +13,8 @@ use crate::body::{self, Yaml, json_content, text_content};
 use crate::fault::{Answer, Fault};
 
 const ASK_FOR_LESS: &str = "read a run with includeTasks=false or at /status, page through its \
-                            /tasks with start and count, and give a list a smaller size or count";
+                            /tasks with start and count, and give a list a smaller size or count; \
+                            convoke export reads a run of any size";
 
 pub(crate) type Rendered = Response<Vec<u8>>;
 

@@ -263,7 +263,6 @@ fn changing() -> Vec<Route> {
         Route::new(DELETE, "/api/workflow/{id}/remove", erasures::remove,
             "Erase a run and the runs that it waited for, terminating those that are open")
             .also_at(&["/api/workflow/{id}/terminate-remove"]),
-        Route::new(GET, "/api/workflow/{id}/erasure", erasures::reach, "List the runs that erasing this one would take"),
         Route::new(POST, "/api/workflow/{id}/erasure", erasures::erase,
             "Erase a run with every run that it started, and their forks"),
         Route::new(POST, "/api/erasures", erasures::erase_label,
@@ -295,6 +294,7 @@ fn changing() -> Vec<Route> {
 fn overseeing() -> Vec<Route> {
     vec![
         Route::new(GET, "/api/keys", keys::list, "List the keys, without their secrets"),
+        Route::new(GET, "/api/workflow/{id}/erasure", erasures::reach, "List the runs that erasing this one would take"),
         Route::new(GET, "/api/workflow/{id}/origin", transfer::origin,
             "Get the id of the run that started this one, or null"),
         Route::new(GET, "/api/workflow/{id}/export", transfer::export,

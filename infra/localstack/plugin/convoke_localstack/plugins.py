@@ -20,9 +20,10 @@ class SubprocessExecutorPlugin(RuntimeExecutorPlugin):  # type: ignore[misc]
 
 @hooks.on_infra_start(priority=100)  # type: ignore[untyped-decorator]
 def apply_convoke_patches() -> None:
-    from . import dynamodb, long_polls, loopback, sqs_concurrency
+    from . import dynamodb, long_polls, loopback, sqs_concurrency, stack_updates
 
     loopback.apply()
     dynamodb.apply()
     sqs_concurrency.apply()
     long_polls.apply()
+    stack_updates.apply()

@@ -35,7 +35,8 @@ pub(crate) struct Hits<T> {
     /// On all pages together, without the runs that are `unsearched`.
     total_hits: u64,
     results: Vec<T>,
-    /// Set if a search on AWS stopped early. Add this term to the query to search the other runs.
+    /// Set if a search on AWS stopped early. After the last page of `totalHits`, add this term to
+    /// the query and page from 0 again.
     #[serde(skip_serializing_if = "Option::is_none")]
     unsearched: Option<String>,
 }

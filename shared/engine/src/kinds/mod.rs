@@ -49,6 +49,10 @@ impl Decision<'_> {
                 Err("`body` is null, so there is nothing to send: check what it refers to"
                     .to_owned())
             }
+            Kind::Call(CallKind::Invoke) if input.get("payload") == Some(&Value::Null) => {
+                Err("`payload` is null, so there is nothing to send: check what it refers to"
+                    .to_owned())
+            }
             Kind::Human if node.step.written_as.is_some() => question::ask_input(&input),
             Kind::AgentLoop(_) => Ok(without_nulls(input)),
             Kind::ForkJoinDynamic => self.list_forked_tasks(node, input),

@@ -75,7 +75,9 @@ impl Builder<'_> {
     }
 
     pub fn lambda(&self, id: &str, step: &LambdaStep, place: &str) -> Node {
-        let input = json!({ "function": step.function, "payload": step.payload });
+        self.check_function(&step.function.0, &join(place, "function"));
+        let payload = step.payload.clone().unwrap_or_else(|| json!({}));
+        let input = json!({ "function": step.function, "payload": payload });
         self.new_node(id, Kind::Call(CallKind::Invoke), &input, place, Reach::Secrets)
     }
 
@@ -94,6 +96,13 @@ impl Builder<'_> {
         let mut node = self.new_node(id, Kind::Wait, &input, place, Reach::Run);
         node.step.written_as = Some(StepType::Wait);
         node
+    }
+
+    pub fn check_function(&self, name: &str, place: &str) {
+        let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-_.:$".contains(it);
+        if name.is_empty() || !(name.contains("{{") || name.chars().all(is_allowed)) {
+            self.refuse(place, "must be a Lambda function's name or ARN, such as shop-order:live");
+        }
     }
 
     fn check_url(&self, url: &str, starts: &[&str], place: &str) {

@@ -55,6 +55,8 @@ fn a_refusal_gives_the_line_the_column_and_the_cure() {
         (tool("sum_number"), (5, 5), "did you mean \"sum_numbers\""),
         (tool("{name: f, jq: '.a +'}"), (5, 15), "does not compile"),
         (tool("{name: f, jq: ., worker: w}"), (5, 5), "exactly one of"),
+        (tool("{name: f, lambda: ''}"), (5, 15), "name or ARN"),
+        (step("lambda", "function: my shop"), (3, 3), "name or ARN"),
         (tool("{name: my tool, jq: .}"), (5, 6), "ASCII letters"),
         (tool("{name: power, jq: .}\n- power"), (6, 5), "another tool is named"),
         (top("budget: {usd: 1, calls: 2}"), (1, 18), "unknown key `calls`"),

@@ -183,6 +183,7 @@ impl Builder<'_> {
                 (ToolSource::Http { placed }, node)
             }
             (None, None, Some(function), None) => {
+                self.check_function(&function, &join(place, "lambda"));
                 let (kind, input) = (Kind::Call(CallKind::Invoke), json!({ "function": function }));
                 (ToolSource::Lambda, self.new_node(&it.name, kind, &input, place, Reach::Secrets))
             }

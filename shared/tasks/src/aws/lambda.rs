@@ -37,9 +37,20 @@ impl Functions {
         if reply.function_error().is_none() {
             return Ok(output);
         }
-        let said = output["result"].get("errorMessage").unwrap_or(&output["result"]);
-        Err(Failure::retryable(format!("{target} failed: {}", as_text(said))).with_output(output))
+        Err(ended_badly(&target, &output["result"]).with_output(output))
     }
+}
+
+/// Lambda reports a timeout, a crash or a reply that it cannot deliver as the function's error,
+/// under a type of its own or none. The function may have done its work by then.
+fn ended_badly(target: &str, error: &Value) -> Failure {
+    let said = as_text(error.get("errorMessage").unwrap_or(error));
+    let is_lambdas =
+        |kind: &str| ["Sandbox.", "Runtime.", "Function."].iter().any(|it| kind.starts_with(it));
+    if error["errorType"].as_str().is_none_or(is_lambdas) {
+        return Failure::retryable(format!("{target} gave no reply: {said}")).lost();
+    }
+    Failure::retryable(format!("{target} threw: {said}"))
 }
 
 /// Later, the SDK would report these as it does a request that was sent and lost.
