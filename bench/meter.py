@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -84,8 +85,10 @@ class Forwarder(BaseHTTPRequestHandler):
         self.send_response_only(reply.status)
         for name, value in reply.getheaders():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(answer)
+        # A function drops a request that it no longer needs, which is still billed.
+        with suppress(BrokenPipeError):
+            self.end_headers()
+            self.wfile.write(answer)
 
     do_GET = do_PUT = do_DELETE = do_POST
 
