@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::decide::{Decision, Viewpoint};
 use crate::log::{Ended, Event};
-use crate::state::{Finish, Intent, Json, empty, failure_run_id};
+use crate::state::{Finish, Intent, Json, Task, empty, failure_run_id};
 
 /// The key of a failed run's output that holds the id of its failure workflow.
 pub const FAILURE_RUN: &str = "conductor.failure_workflow";
@@ -201,7 +201,14 @@ impl Decision<'_> {
                 let last = (0..self.run.tasks.len()).map(|it| self.task(it)).rfind(|task| {
                     !task.dropped && !task.is_in_undo && self.run.scope_of(task).is_none()
                 });
-                last.map(|task| self.run.output_of(task).clone())
+                // All that such a step of a flow holds is its place among its passes.
+                let was_cut_short = |task: &&Task| {
+                    self.cx.plan.is_flow
+                        && task.status == TaskStatus::Canceled
+                        && task.passes.is_some()
+                };
+                last.filter(|task| !was_cut_short(task))
+                    .map(|task| self.run.output_of(task).clone())
                     .filter(|it| !it.is_null())
                     .unwrap_or_else(empty)
             }

@@ -37,6 +37,14 @@ fn a_parallel_step_gives_the_last_output_of_each_branch() {
 }
 
 #[test]
+fn a_flow_that_is_cancelled_in_a_parallel_step_has_no_output() {
+    let mut story = Story::flow(PARALLEL, json!({}));
+    story.decide(|decision| decision.cancel(None)).unwrap();
+    story.has_ended(RunStatus::Terminated, "");
+    assert_eq!(*story.run.output, json!({}));
+}
+
+#[test]
 fn a_failed_branch_stops_the_others_and_goes_to_on_error() {
     let mut story = Story::flow(PARALLEL, json!({}));
     story.fail("a");
