@@ -3,11 +3,14 @@
 //! An order reaches a wide tree one child at a time, so each call asks the runs above it first. A call
 //! that may not begin stays in its run's log: a resume sends it again, and a cancel gives it up.
 
-use convoke_engine::{CallNo, Decision, Run, RunId, RunStatus, Stance, Tie};
+use convoke_engine::{CallNo, Decision, Millis, Run, RunId, RunStatus, Stance, Tie};
 
+use super::rounds::Rounds;
 use crate::base::Error;
 use crate::ports::Dispatch;
 use crate::runs::{Purpose, Runs};
+
+const CANCEL_ARRIVES: Millis = 1000;
 
 /// What the gate needs to know of a call's own run.
 pub(super) struct Entrant {
@@ -28,6 +31,7 @@ impl Entrant {
 /// Whether the call may begin now.
 pub(super) async fn admits(
     runs: &Runs,
+    rounds: &Rounds,
     dispatch: Dispatch,
     entrant: Entrant,
 ) -> Result<bool, Error> {
@@ -37,7 +41,10 @@ pub(super) async fn admits(
         None => Stance::Detached,
     };
     let is_held_back = match stance {
-        Stance::Cancelling => return Ok(false),
+        // Once the cancel has come, a worker must still tell the run that nothing was sent.
+        Stance::Cancelling => {
+            return rounds.send_again(dispatch, CANCEL_ARRIVES).await.map(|()| false);
+        }
         Stance::Paused => true,
         Stance::Detached | Stance::Waiting | Stance::Done => false,
     };

@@ -119,7 +119,9 @@ impl Worker {
         };
         Ok(match self.runs.find_unfrozen(dispatch.run, look).await?.flatten() {
             Some((assignment, Some(entrant))) => {
-                gate::admits(&self.runs, dispatch, entrant).await?.then_some(assignment)
+                gate::admits(&self.runs, &self.rounds, dispatch, entrant)
+                    .await?
+                    .then_some(assignment)
             }
             found => found.map(|(assignment, _)| assignment),
         })
