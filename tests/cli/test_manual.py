@@ -30,6 +30,41 @@ SEEN = {
         "no divergence",
         "at step draft",
     ],
+    "docs/recipes/chat.md": [
+        "For how many?\nYour table for four is booked.\nYou booked for four people.\n",
+        '"role":"user","content":"Four."',
+        '"delta":"Hello! Would you like a table?"',
+    ],
+    "docs/recipes/fan-out.md": [
+        '[{"slogan":"Tea is a minute away.","drafts":2},',
+        ',{"slogan":"Read one more chapter.","drafts":1}]',
+    ],
+    "docs/recipes/production.md": ["Order A-17 has shipped", "COMPLETED", "default       web-app"],
+    "docs/recipes/python-tool.md": ["That line has six words.", "1 case passed"],
+    "docs/recipes/remote-agent.md": [
+        "The warehouse says: We have 12 kettles in stock.",
+        "Yes, we can send you three kettles.",
+    ],
+    "docs/recipes/restart.md": [
+        "2 cases passed",
+        '"delta":"Order A-17 is refunded."',
+        "You are welcome.",
+        "\npayments: 1\n",
+        "this run: 2 model calls, 0 tokens, $0.00000\n",
+    ],
+    "docs/recipes/saga.md": [
+        "completed charge:undo",
+        "completed reserve:undo",
+        "\nThe order was rolled back.",
+        "2 cases passed",
+    ],
+    "docs/recipes/test-and-rehearse.md": [
+        "1 case passed",
+        '+    "queue": "pager"',
+        "of 2 runs, 1 changed and 0 stopped",
+        "diverges at step rate",
+        "from there on, 2 model calls",
+    ],
     "docs/testing.md": ["2 cases passed"],
     "examples/booking/README.md": ["C-Lisbon", "flight:undo", "Nothing stays booked."],
     "examples/research/README.md": ["cost more to install", "3 cases passed"],
@@ -120,6 +155,18 @@ def test_every_test_that_backs_a_guarantee_exists():
     files = [*ROOT.glob("tests/**/*.py"), *ROOT.glob("shared/**/*.rs"), *ROOT.glob("fuzz/src/*.rs")]
     defined = {name for file in files for name in re.findall(r"(?:def|fn) (\w+)", file.read_text())}
     assert named and named - defined == set()
+
+
+def test_every_recipe_is_in_the_readme_and_has_its_output_checked():
+    recipes = {str(it.relative_to(ROOT)) for it in ROOT.glob("docs/recipes/*.md")}
+    linked = set(re.findall(r"\]\(([^)#]*)", (ROOT / "README.md").read_text()))
+    assert recipes and recipes - linked == recipes - set(SEEN) == set()
+
+
+def test_the_manual_installs_the_python_packages_that_its_commands_run_with():
+    text = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"^pip install (\S+==\S+)$", text, re.MULTILINE))
+    assert named and named <= set((ROOT / "tests/clients/requirements.txt").read_text().split())
 
 
 def anchors(page):

@@ -11,7 +11,11 @@ from pathlib import Path
 
 from support.server import ROOT, free_port
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("examples/*/*.md")),
+]
 # A reader sees that a server is listening before typing on.
 UNTIL_LISTENING = "until curl -fs localhost:8080/health >/dev/null; do kill -0 $!; sleep 0.05; done"
 # And is slower than a run is at coming to its approval.
@@ -36,9 +40,10 @@ def blocks(page: Path) -> list[Block]:
 
 
 def type_in(commands: list[Block], folder: Path, env: Mapping[str, str], seconds: float) -> str:
-    """Runs them in one shell, with a free port in place of 8080. Gives all that they said."""
+    """Runs the `sh` blocks in one shell, with a free port in place of 8080. Gives all they said."""
     port, said = free_port(), folder.parent / "said"
-    script = "".join(each.text for each in commands).replace("convoke approve ", "approving ")
+    script = "".join(each.text for each in commands if each.language == "sh")
+    script = script.replace("convoke approve ", "approving ")
     serving = rf"\1 --port {port} &\n{UNTIL_LISTENING}"
     script = re.sub(r"^(convoke serve.*) &$", serving, script, flags=re.MULTILINE)
     script = (APPROVING + script).replace("localhost:8080", f"localhost:{port}")
