@@ -1,6 +1,5 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
-# This includes .cargo/config.toml, which holds SQLite's build flags.
 COPY . .
 # Whoever runs an image cannot turn a feature on.
 RUN cargo build --release --locked --features aws
