@@ -41,7 +41,8 @@ impl Call {
             params["tenant"] = tenant.into();
         }
         // Each request has an HTTP exchange to itself, so a fixed id is enough.
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let mut body = json!({"jsonrpc": "2.0", "id": 1, "method": method});
+        body["params"] = params;
         Encoded { body: Some(body), ..Encoded::default() }
     }
 
@@ -73,7 +74,7 @@ impl Call {
                         push.as_ref().map(|push| push.to_json(dialect)).into(),
                     ),
                 ]);
-                json!({"message": message.to_json(dialect), "configuration": configuration})
+                object([("message", message.to_json(dialect)), ("configuration", configuration)])
             }
             Self::Get { id, history_length } => {
                 object([("id", json!(id)), ("historyLength", json!(history_length))])

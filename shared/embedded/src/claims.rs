@@ -54,6 +54,10 @@ impl LocalClaims {
         })
     }
 
+    pub fn calls_in_flight(&self) -> usize {
+        self.in_flight.lock().count()
+    }
+
     fn outcome(&self, key: &str) -> PortResult<Option<Vec<u8>>> {
         if !self.recorded.lock().contains(key) {
             return Ok(None);
@@ -128,7 +132,7 @@ impl Claims for LocalClaims {
     async fn give_back(&self, key: &str, token: &str) -> PortResult<Written> {
         let freed = self.with_lease(key, token, |lease| {
             lease.until = 0;
-            self.in_flight.lock().remove(key);
+            self.in_flight.lock().remove(&[key]);
         });
         Ok(freed.map_or(Written::Conflict, |()| Written::Done))
     }
@@ -159,9 +163,9 @@ impl Claims for LocalClaims {
 
     fn forget(&self, mut keys: Vec<String>) {
         let (mut leases, mut recorded) = (self.leases.lock(), self.recorded.lock());
+        self.in_flight.lock().remove(&keys);
         keys.retain(|key| {
             leases.remove(key);
-            self.in_flight.lock().remove(key);
             recorded.remove(key)
         });
         if keys.is_empty() {

@@ -28,13 +28,14 @@ impl Embedded {
         let board = LocalBoard::load(database.clone());
         let in_flight = InFlight::load(dir).map_err(|cause| OpenError::unusable(dir, cause))?;
         let claims = LocalClaims::load(database.clone(), in_flight);
+        let claims = Arc::new(claims.map_err(|cause| OpenError::unusable(dir, cause))?);
         let (outbox, inbox) = queues::channel();
         let backend = Backend {
             relay: None,
             amendments: None,
             board: Arc::new(board.map_err(|cause| OpenError::unusable(dir, cause))?),
-            claims: Arc::new(claims.map_err(|cause| OpenError::unusable(dir, cause))?),
-            log: Arc::new(LocalLog::new(database.clone())),
+            log: Arc::new(LocalLog::new(database.clone(), Arc::clone(&claims))),
+            claims,
             wake: Arc::new(database.clone()),
             documents: Arc::new(LocalDocuments::new(database.clone())),
             index: Arc::new(database.clone()),

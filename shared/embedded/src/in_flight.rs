@@ -40,15 +40,21 @@ impl InFlight {
         self.keys.contains(key)
     }
 
+    pub fn count(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn add(&mut self, key: &str) {
         if self.keys.insert(key.to_owned()) {
-            self.append('+', key);
+            self.append(&format!("+{key}\n"), 1);
         }
     }
 
-    pub fn remove(&mut self, key: &str) {
-        if self.keys.remove(key) {
-            self.append('-', key);
+    pub fn remove(&mut self, keys: &[impl AsRef<str>]) {
+        let removed = keys.iter().map(AsRef::as_ref).filter(|key| self.keys.remove(*key));
+        let lines = Vec::from_iter(removed.map(|key| format!("-{key}\n")));
+        if !lines.is_empty() {
+            self.append(&lines.concat(), lines.len());
         }
     }
 
@@ -62,13 +68,12 @@ impl InFlight {
     }
 
     /// A full disk must not stop the calls. One that may not be repeated asks for `file` first.
-    fn append(&mut self, sign: char, key: &str) {
-        let line = format!("{sign}{key}\n");
-        if let Err(error) = self.file().and_then(|file| (&*file).write_all(line.as_bytes())) {
+    fn append(&mut self, text: &str, lines: usize) {
+        if let Err(error) = self.file().and_then(|file| (&*file).write_all(text.as_bytes())) {
             tracing::warn!(%error, "a call in flight was not noted");
             self.file = None;
         }
-        self.lines += 1;
+        self.lines += lines;
     }
 
     fn write_anew(&mut self) -> io::Result<Arc<File>> {
@@ -96,7 +101,7 @@ mod tests {
         before.add("open");
         for key in (0..MOST_STALE_LINES).map(|number| number.to_string()) {
             before.add(&key);
-            before.remove(&key);
+            before.remove(&[key]);
         }
         (&*before.file().unwrap()).write_all(b"-open").unwrap();
         assert_eq!(InFlight::load(dir.path()).unwrap().keys, ["open".to_owned()].into());

@@ -10,6 +10,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
+use crate::claims::LocalClaims;
 use crate::compression::{self, LARGE, Reader};
 use crate::crowd::Crowd;
 use crate::database::{Database, integer, number, unreadable, written};
@@ -25,12 +26,13 @@ pub(crate) struct LocalLog {
     /// sets it before it commits, so it may be too high but never too low.
     lengths: Arc<Mutex<LruCache<RunId, u64>>>,
     crowd: Mutex<Crowd>,
+    claims: Arc<LocalClaims>,
 }
 
 impl LocalLog {
-    pub fn new(database: Database) -> Self {
+    pub fn new(database: Database, claims: Arc<LocalClaims>) -> Self {
         let lengths = Arc::new(LruCache::new(KNOWN_LENGTHS).into());
-        Self { database, lengths, crowd: Mutex::default() }
+        Self { database, lengths, crowd: Mutex::default(), claims }
     }
 }
 
@@ -53,7 +55,8 @@ impl Log for LocalLog {
         wake: Option<Millis>,
     ) -> PortResult<Written> {
         let (body, lengths) = (compressed(body).await?, Arc::clone(&self.lengths));
-        let pace = self.crowd.lock().pace(run);
+        let mut pace = self.crowd.lock().pace(run, self.claims.calls_in_flight());
+        pace.may_block &= body.len() <= LARGE;
         let append = move |sql: &Connection| {
             let known = lengths.lock().peek(&run).copied();
             if known != Some(seq) && length(sql, run)? > seq {

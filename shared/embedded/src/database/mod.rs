@@ -1,7 +1,9 @@
 //! One SQLite file: a thread that writes, and a pool of connections that read.
 
 mod backup;
+mod committer;
 mod open;
+mod waiting;
 mod writer;
 
 use std::fs::File;
@@ -21,8 +23,9 @@ use tokio::sync::Semaphore;
 
 pub use backup::{BackupError, back_up};
 pub use open::OpenError;
+use waiting::Deferred;
 pub(crate) use writer::Pace;
-use writer::{Deferred, PAUSE_AFTER_FAILURE, Writer};
+use writer::{PAUSE_AFTER_FAILURE, Writer};
 
 pub(crate) const FILE_NAME: &str = "convoke.db";
 const MOST_SCANS: usize = 4;

@@ -1,17 +1,19 @@
 //! The thread that writes, with group commit: all waiting writes share one transaction and fsync.
 //! Deferred writes, which nobody awaits, keep their own order and are committed in batches.
+//! On an idle server with a quick disk, a caller commits its own write and wakes no thread.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use convoke_runtime::RunId;
 use convoke_runtime::ports::Written;
 use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
+
+use super::committer::Committer;
+use super::waiting::{Batch, Change, Deferred, Waiting, Write, WriteResult};
 
 /// Deferred writes are committed after this time, or sooner once there are `MOST_DEFERRED`. A
 /// larger batch would delay the awaited writes that share its transaction.
@@ -19,65 +21,25 @@ const DEFER_FOR: Duration = Duration::from_millis(200);
 const MOST_DEFERRED: usize = 192;
 /// How long after an erasure the WAL is emptied, so that one time serves many.
 const PURGE_AFTER: Duration = Duration::from_millis(500);
-/// That waits so long for readers to leave the WAL, and else is tried again later.
-const WAIT_FOR_READERS: Duration = Duration::from_millis(100);
 const PURGE_AGAIN_AFTER: Duration = Duration::from_secs(3);
-const USUAL_WAIT_FOR_A_LOCK: Duration = Duration::from_secs(5);
+/// After a transaction that took longer, the next is left to the writing thread.
+const QUICK: Duration = Duration::from_millis(1);
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
-
-pub(super) type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<Written> + Send>;
-type WriteResult = Result<Written, String>;
 
 /// A write waits so long for others to share its sync, or until there are `company` of them in all.
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
     pub wait: Duration,
     pub company: usize,
+    /// The caller's thread has little else to do, so it may make a quick transaction itself.
+    pub may_block: bool,
 }
 
 impl Pace {
-    pub const PROMPT: Self = Self { wait: Duration::ZERO, company: 1 };
+    pub const PROMPT: Self = Self { wait: Duration::ZERO, company: 1, may_block: false };
     /// A call under a budget makes two such, and syncs are most of their cost.
-    pub const UNHURRIED: Self = Self { wait: Duration::from_micros(500), company: usize::MAX };
-}
-
-struct Write {
-    change: Change,
-    caller: oneshot::Sender<WriteResult>,
-}
-
-pub(super) struct Deferred {
-    pub change: Change,
-    /// A run and a version. Of those for one run in a transaction, only the highest is made.
-    pub version: Option<(RunId, u64)>,
-}
-
-#[derive(Default)]
-struct Waiting {
-    writes: Vec<Write>,
-    /// When those are to be made.
-    writes_due: Option<Instant>,
-    /// Or how many they must be.
-    company: Option<usize>,
-    /// When the WAL is to be emptied, since it holds what has been erased.
-    purge_due: Option<Instant>,
-    deferred: Vec<Deferred>,
-    /// Deferred writes that go with the next transaction, whatever that is for.
-    ahead: Vec<Deferred>,
-    /// When the deferred writes are to be made.
-    due: Option<Instant>,
-    needs_sync: bool,
-    closing: bool,
-    /// Why the last transaction failed, if it did.
-    failure: Option<String>,
-}
-
-struct Batch {
-    writes: Vec<Write>,
-    deferred: Vec<Deferred>,
-    needs_sync: bool,
-    purges: bool,
-    closing: bool,
+    pub const UNHURRIED: Self =
+        Self { wait: Duration::from_micros(500), company: usize::MAX, may_block: false };
 }
 
 #[derive(Default)]
@@ -96,8 +58,9 @@ impl Writer {
     /// `sql` is set to `synchronous = FULL`.
     pub fn start(sql: Connection) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
-        let mut committer = Committer { sql, syncing: true, shared: shared.clone() };
-        let thread = thread::Builder::new().name("sqlite".into()).spawn(move || committer.run())?;
+        shared.waiting.lock().committer = Some(Committer { sql, syncing: true, is_quick: false });
+        let theirs = Arc::clone(&shared);
+        let thread = thread::Builder::new().name("sqlite".into()).spawn(move || theirs.run())?;
         Ok(Self { shared, thread: Some(thread) })
     }
 
@@ -125,7 +88,7 @@ impl Writer {
         also: impl FnOnce(&mut Waiting),
     ) -> WriteResult {
         let (caller, answer) = oneshot::channel();
-        let is_sooner = {
+        let (is_sooner, own) = {
             let mut waiting = self.shared.waiting.lock();
             waiting.writes.push(Write { change, caller });
             also(&mut waiting);
@@ -137,9 +100,15 @@ impl Writer {
             if is_sooner {
                 waiting.writes_due = Some(due);
             }
-            is_sooner
+            let is_quick = pace.may_block
+                && waiting.writes.len() == 1
+                && waiting.committer.as_ref().is_some_and(|it| it.is_quick)
+                && !waiting.has_upkeep();
+            (is_sooner, is_quick.then(|| waiting.take_batch()).flatten())
         };
-        if is_sooner {
+        let wakes_writer =
+            own.map_or(is_sooner, |(committer, batch)| self.shared.commit(committer, batch));
+        if wakes_writer {
             self.shared.wake_writer.notify_one();
         }
         answer.await.map_err(|_| "the writer has stopped")?
@@ -192,96 +161,58 @@ impl Drop for Writer {
     }
 }
 
-struct Committer {
-    sql: Connection,
-    syncing: bool,
-    shared: Arc<Shared>,
-}
-
-impl Committer {
-    fn run(&mut self) {
+impl Shared {
+    fn run(&self) {
         loop {
-            let batch = self.next_batch();
-            let Batch { purges, closing, .. } = batch;
-            match self.transact(&batch) {
-                Ok(results) => self.succeed(batch.writes, results),
-                Err(cause) => self.fail(batch, self.note_failure(&cause)),
-            }
-            if purges && !self.purge().is_ok_and(|is_done| is_done) {
-                self.shared.waiting.lock().purge_due = Some(Instant::now() + PURGE_AGAIN_AFTER);
-            }
+            let (committer, batch) = self.next_batch();
+            let closing = batch.closing;
+            self.commit(committer, batch);
             if closing {
-                return;
+                // The connection closes here, before the directory's lock is let go.
+                return drop(self.waiting.lock().committer.take());
             }
         }
     }
 
-    /// False if a reader was in the way.
-    fn purge(&self) -> rusqlite::Result<bool> {
-        self.sql.busy_timeout(WAIT_FOR_READERS)?;
-        let is_busy = self.sql.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-        self.sql.busy_timeout(USUAL_WAIT_FOR_A_LOCK)?;
-        is_busy.map(|is_busy: bool| !is_busy)
-    }
-
-    fn next_batch(&self) -> Batch {
-        let Shared { waiting, wake_writer, .. } = &*self.shared;
-        let mut waiting = waiting.lock();
+    fn next_batch(&self) -> (Committer, Batch) {
+        let mut waiting = self.waiting.lock();
         loop {
-            let has_come = |due: Option<Instant>| due.is_some_and(|due| due <= Instant::now());
-            let purges = waiting.purge_due.take_if(|due| has_come(Some(*due))).is_some();
-            let is_due = waiting.closing || purges || has_come(waiting.due);
-            if is_due || has_come(waiting.writes_due) {
-                (waiting.writes_due, waiting.company) = (None, None);
-                // After a failure they are always included, since a success clears the failure.
-                let takes_deferred = is_due || waiting.failure.is_some();
-                waiting.due = waiting.due.filter(|_| !takes_deferred);
-                let mut deferred = mem::take(&mut waiting.ahead);
-                if takes_deferred {
-                    deferred.append(&mut waiting.deferred);
-                }
-                return Batch {
-                    writes: mem::take(&mut waiting.writes),
-                    deferred,
-                    needs_sync: mem::take(&mut waiting.needs_sync),
-                    purges,
-                    closing: waiting.closing,
-                };
+            if let Some(taken) = waiting.take_batch() {
+                return taken;
             }
-            match [waiting.due, waiting.writes_due, waiting.purge_due].into_iter().flatten().min() {
-                Some(due) => _ = wake_writer.wait_until(&mut waiting, due),
-                None => wake_writer.wait(&mut waiting),
+            waiting.is_held_up = waiting.committer.is_none();
+            match waiting.next_due().filter(|_| !waiting.is_held_up) {
+                Some(due) => _ = self.wake_writer.wait_until(&mut waiting, due),
+                None => self.wake_writer.wait(&mut waiting),
             }
         }
     }
 
-    fn transact(&mut self, batch: &Batch) -> rusqlite::Result<Vec<Written>> {
-        let &Batch { ref writes, ref deferred, needs_sync: sync, .. } = batch;
-        if !self.sql.is_autocommit() {
-            self.sql.execute_batch("ROLLBACK")?;
+    /// True if the writing thread has to look again.
+    fn commit(&self, mut committer: Committer, batch: Batch) -> bool {
+        let (began, purges) = (Instant::now(), batch.purges);
+        let done = committer.transact(&batch);
+        let has_failed = done.is_err();
+        committer.is_quick = !has_failed && began.elapsed() < QUICK;
+        match done {
+            Ok(results) => self.succeed(batch.writes, results),
+            Err(cause) => {
+                // If this fails too, the next transaction tries it again.
+                let _ = committer.sql.execute_batch("ROLLBACK");
+                self.fail(batch, self.note_failure(&cause));
+            }
         }
-        // NORMAL skips the sync. The WAL is one ordered file, so the next sync covers this commit.
-        if sync != self.syncing {
-            self.sql.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
-            self.syncing = sync;
+        let purge_failed = purges && !committer.purge().is_ok_and(|is_done| is_done);
+        let mut waiting = self.waiting.lock();
+        if purge_failed {
+            waiting.purge_due = Some(Instant::now() + PURGE_AGAIN_AFTER);
         }
-        self.sql.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        let mut highest = HashMap::new();
-        for (run, version) in deferred.iter().filter_map(|it| it.version) {
-            highest.entry(run).and_modify(|it| *it = version.max(*it)).or_insert(version);
-        }
-        let is_highest = |(run, version)| highest.get(&run) == Some(&version);
-        for write in deferred.iter().filter(|it| it.version.is_none_or(is_highest)) {
-            let _ = (write.change)(&self.sql)?;
-        }
-        let results = writes.iter().map(|write| (write.change)(&self.sql));
-        let results = results.collect::<rusqlite::Result<_>>()?;
-        self.sql.prepare_cached("COMMIT")?.execute([])?;
-        Ok(results)
+        waiting.committer = Some(committer);
+        mem::take(&mut waiting.is_held_up) || has_failed || purge_failed
     }
 
     fn succeed(&self, writes: Vec<Write>, results: Vec<Written>) {
-        self.shared.waiting.lock().failure = None;
+        self.waiting.lock().failure = None;
         for (write, written) in writes.into_iter().zip(results) {
             write.answer(Ok(written));
         }
@@ -293,15 +224,13 @@ impl Committer {
         else {
             return error.to_string();
         };
-        *self.shared.disk_full_at.lock() = Some(Instant::now());
+        *self.disk_full_at.lock() = Some(Instant::now());
         format!("{error}; make room on the disk of the server's data directory")
     }
 
     fn fail(&self, batch: Batch, cause: String) {
         tracing::error!(cause, "cannot write to the database");
-        // If this fails too, the next transaction tries it again.
-        let _ = self.sql.execute_batch("ROLLBACK");
-        let mut waiting = self.shared.waiting.lock();
+        let mut waiting = self.waiting.lock();
         waiting.deferred.splice(..0, batch.deferred);
         waiting.due = Some(Instant::now() + PAUSE_AFTER_FAILURE);
         waiting.failure = Some(cause.clone());
@@ -309,14 +238,5 @@ impl Committer {
         for write in batch.writes {
             write.answer(Err(cause.clone()));
         }
-    }
-}
-
-impl Write {
-    fn answer(self, answer: WriteResult) {
-        // Dropped first, so that the caller finds any lease that the change pinned released.
-        drop(self.change);
-        // The caller may have stopped waiting.
-        let _ = self.caller.send(answer);
     }
 }

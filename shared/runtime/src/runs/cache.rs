@@ -76,7 +76,7 @@ impl Shelf {
         self.footprint += size.footprint;
         // A few evictions are enough, since every `put` tries some.
         for _ in 0..8.min(self.slots.len() - 1) {
-            let Some((&oldest, (slot, _))) =
+            let Some((&oldest, &(ref slot, Size { weight, .. }))) =
                 self.slots.peek_lru().filter(|_| self.weight > self.budget)
             else {
                 return;
@@ -84,8 +84,9 @@ impl Shelf {
             let is_in_use = Arc::strong_count(slot) > 1;
             if is_in_use {
                 self.slots.promote(&oldest);
-            } else {
-                self.take(oldest);
+            } else if let Some(large) = self.take(oldest).filter(|_| weight >= HEAVY_BYTES) {
+                // Freeing it takes long enough to hold up the commit that evicts it.
+                tokio::task::spawn_blocking(move || drop(large));
             }
         }
     }

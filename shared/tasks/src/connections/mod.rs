@@ -64,8 +64,9 @@ impl Connections {
 
     /// For each URL that the call names, the connection that its namespace has for it.
     fn named_by(&self, request: &Request) -> impl Iterator<Item = &Arc<Connection>> {
-        let urls = request.call.urls().into_iter().filter_map(|url| Url::parse(url.trim()).ok());
+        let urls = request.call.urls().into_iter().filter(|_| !self.all.is_empty());
         urls.filter_map(|url| {
+            let url = Url::parse(url.trim()).ok()?;
             self.all.iter().find(|it| it.prefix.covers(&url) && it.serves(&request.namespace))
         })
     }
