@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import eventually
+from support import Answer, eventually
 from support.agents import Tree, put_flow
 from support.definitions import define, step, unique
 
@@ -137,3 +137,15 @@ def test_a_delegation_gets_its_answer_after_its_agent_is_unregistered(convoke):
     assert len(convoke.ended(run)["tasks"]) == 1
     asked = convoke.request("GET", f"/a2a/{child}/tasks/{taken['workflowInstanceId']}")
     assert asked.status == 404
+
+
+def test_a_lost_tool_call_that_the_model_asks_for_again_keeps_its_idempotency_key(convoke, mock):
+    tree, act = Tree(convoke, mock), ("act", {"amount": 500})
+    tree.script["root"] = [[act], [("act", {"amount": 7})], [act], [act]]
+    shop = mock.http(tree.act.url.removeprefix(mock.url), Answer({}, 504), Answer({}))
+
+    said = convoke.ended(tree.start())["output"]["said"]
+
+    lost, other, again, anew = (call.headers["idempotency-key"] for call in shop.calls)
+    assert again == lost and len({lost, other, anew}) == 3
+    assert said.count("may have taken effect") == 1

@@ -214,7 +214,7 @@ fn task_work(
             let origin = Origin {
                 task: run.task_id(number),
                 namespace: run.namespace().clone(),
-                idempotency_key: run.idempotency_key(task),
+                idempotency_key: run.key_of_call(task),
                 started: task.started.unwrap_or(task.scheduled),
                 trace: run.trace_under(Some(number)),
                 time_left,

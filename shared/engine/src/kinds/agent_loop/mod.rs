@@ -7,6 +7,7 @@ mod compaction;
 mod function;
 mod history;
 mod memory;
+mod repeats;
 mod request;
 mod sdk;
 mod tool_input;

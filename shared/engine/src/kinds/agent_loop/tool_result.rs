@@ -6,7 +6,7 @@ use convoke_plan::{Kind, Plan, Tool, ToolSource};
 use serde_json::Value;
 
 use super::sdk::without_changes;
-use crate::state::{Run, Task};
+use crate::state::{Role, Run, Task};
 
 /// Well above what is left in a history, since the part of an output that is measured holds more than its text.
 const LARGE_RESULT: usize = 2000;
@@ -35,6 +35,15 @@ impl Run {
         is_large(shown)
     }
 
+    /// Whether it is a tool call that has ended, and whose model is told of an error.
+    pub fn is_failed_tool_call(&self, plan: &Plan, task: &Task) -> bool {
+        let stands = !task.is_open() && !task.retried && task.status != TaskStatus::Canceled;
+        matches!(task.spec.role, Some(Role::Call { .. }))
+            && stands
+            && !self.has_large_result(plan, task)
+            && self.tool_output(plan, task).is_error
+    }
+
     /// The result, or the error, of a tool call that has ended.
     pub fn tool_output(&self, plan: &Plan, task: &Task) -> ToolOutput {
         let mut shown =
@@ -47,6 +56,9 @@ impl Run {
                     ToolOutput { is_error: true, ..ToolOutput::of(why) }
                 }
             };
+        if task.may_have_taken_effect() && task.delegation.is_none() {
+            shown.lines.push("[no answer came, so the call may have taken effect]".to_owned());
+        }
         // The model would otherwise tell of what it had asked for.
         let note = |edits: &Value| format!("[an approver changed the arguments, to {edits}]");
         shown.lines.extend(task.edits.as_ref().map(|edits| note(&edits.arguments)));
