@@ -30,6 +30,7 @@ def config(mock: Mock) -> str:
     """The convoke.toml of both back ends."""
     return f"""
         cost.labels = ["customer"]
+        namespaces.capped.daily_model_calls = 10
 
         [connections.partner]
         url = "{mock.url}/partner"

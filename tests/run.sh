@@ -149,6 +149,11 @@ install_chromium() {
     die "cannot install Chromium: install it, or name its program in CONVOKE_CHROMIUM"
 }
 
+# The production recipe's test installs it with micromamba, if that is here.
+install_nginx() {
+  has nginx || has micromamba || apt_install nginx-light || die "cannot install nginx: install it"
+}
+
 pytest() {
   CONVOKE_A2A_V03_PYTHON=$cache/a2a-v03/bin/python CONVOKE_A2A_V1_PYTHON=$cache/a2a-v1/bin/python \
     CONVOKE_A2A_JS=$cache/a2a-js CONVOKE_OTLP_RECEIVER=$cache/otlp/bin/ddapm-test-agent \
@@ -201,6 +206,7 @@ if $wants_local && ! has jq; then
 fi
 
 if ! $wants_model && ! $wants_hosted && ! $wants_cost; then install_chromium; fi
+if $wants_local; then install_nginx; fi
 
 step "Building, and installing tools in $cache"
 in_background install_python_packages

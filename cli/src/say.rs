@@ -136,9 +136,9 @@ pub fn styled<T>(text: T) -> StyledObject<T> {
     style(text).for_stderr()
 }
 
-/// Text from a file or a remote agent stays on its line, and cannot steer the terminal.
+/// Text from a file or a remote agent stays on its line, and can neither steer the terminal nor hide.
 pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    convoke_runtime::reveal_invisible(&text.replace(char::is_control, " ")).into_owned()
 }
 
 /// As in "1 workflow" and "3 workflows".

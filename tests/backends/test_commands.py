@@ -142,3 +142,15 @@ def test_a_bulk_retry_revives_neither_a_child_that_was_made_up_for_nor_a_killed_
 
     assert "retried 0 runs" in said and "leaves out 1 child run" in said and len(charge.calls) == 2
     assert as_json(convoke, *retry, "--status", "terminated")["done"] == [killed]
+
+
+def test_a_bulk_retry_leaves_out_a_run_whose_fork_has_done_its_work(convoke, mock):
+    charge = mock.http("/charge", Answer({}, 400), Answer({}))
+    name = define(convoke, post("charge", charge.url) | {"retryCount": 0})
+    run_id = convoke.ended(convoke.start(name), "FAILED")["workflowId"]
+    convoke.ended(convoke.api("POST", f"/workflow/{run_id}/fork", {"fromTaskRef": "charge"}))
+    listed(convoke, name, 1, "--status", "FAILED")
+
+    said = command(convoke, "retry", "--workflow", name)
+
+    assert "retried 0 runs" in said and "leaves out 1 forked run" in said and len(charge.calls) == 2

@@ -152,7 +152,8 @@ def test_a_label_goes_from_the_runs_the_totals_and_the_audit_log(convoke, mock, 
     ask = {"id": "ask", "type": "llm_call", "prompt": "Note it."}
     put_flow(convoke, name := unique("noting"), {"model": MODEL, "steps": [ask]})
     leaving, staying = private(), private()
-    runs = [convoke.start(name, context={"customer": it}) for it in (leaving, leaving, staying)]
+    customers = (leaving, ["another", leaving], staying)
+    runs = [convoke.start(name, context={"customer": it}) for it in customers]
     usages = (convoke.api("GET", f"/workflow/{it}/usage") for it in runs if convoke.ended(it))
     tokens = sum(it["run"]["tokens"] for it in usages)
 

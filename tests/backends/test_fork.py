@@ -205,3 +205,68 @@ def test_a_keyed_fork_is_made_once(convoke, mock):
     [forked] = {fork(convoke, run_id, "pay", idempotencyKey="again") for _ in range(2)}
 
     assert convoke.ended(forked) and len(pay.calls) == 2
+
+
+def test_a_fork_two_children_down_keeps_what_every_level_paid_for(convoke, mock):
+    paid, broken = mock.http("/paid", Answer({})), mock.http("/ship", Answer({}, 400))
+    once = {"retryCount": 0}
+    leaf = define(convoke, post("pay", paid.url), post("ship", broken.url) | once)
+    names = [leaf]
+    for _ in range(2):
+        sub = step("SUB_WORKFLOW", "a/b", subWorkflowParam={"name": names[-1]}, **once)
+        names.append(define(convoke, post("pay", paid.url), sub))
+    run_id = convoke.ended(convoke.start(names[-1]), "FAILED")["workflowId"]
+    mended = mock.http("/mended", Answer({}))
+    define(convoke, post("pay", paid.url), post("ship", mended.url), name=leaf, version=2)
+
+    listed = convoke.api("GET", f"/workflow/{run_id}/fork", fromTaskRef="a/b/a/b/ship")
+    convoke.ended(fork(convoke, run_id, "a/b/a/b/ship", version=0))
+
+    assert [it["reference"] for it in listed] == ["a/b/a/b/ship"]
+    assert (len(paid.calls), len(broken.calls), len(mended.calls)) == (3, 1, 1)
+    for wrong, why in (("a/b/sail", 'a step "sail"'), ("pay/ship", "waited for no child")):
+        status, message = refusal(convoke, run_id, {"fromTaskRef": wrong})
+        assert status == 400 and why in message
+
+
+def test_a_fork_goes_on_inside_an_agent_that_this_deployment_serves(convoke, mock):
+    paid, flaky = mock.http("/paid", Answer({})), mock.http("/ship", Answer({}, 400), Answer({}))
+    child, root = unique("child"), unique("root")
+    steps = [
+        {"id": it, "type": "http", "url": to.url} for it, to in (("pay", paid), ("ship", flaky))
+    ]
+    put_flow(convoke, child, {"a2a": {"enabled": True}, "steps": steps})
+    ask = {"id": "ask", "type": "a2a", "url": f"/a2a/{child}", "text": "Go.", "retries": 0}
+    put_flow(convoke, root, {"steps": [ask]})
+    run_id = convoke.ended(convoke.start(root), "FAILED")["workflowId"]
+
+    convoke.ended(fork(convoke, run_id, "ask/ship"))
+
+    assert (len(paid.calls), len(flaky.calls)) == (1, 2)
+
+
+@pytest.mark.parametrize(("edits", "amounts"), [({}, [5]), ({"amount": 9}, [5, 9])])
+def test_a_childs_results_are_kept_only_if_the_approval_above_is_the_same(
+    convoke, mock, edits, amounts
+):
+    paid, flaky = mock.http("/paid", Answer({})), mock.http("/ship", Answer({}, 400), Answer({}))
+    child, root = unique("child"), unique("root")
+    pay = {"id": "pay", "type": "http", "url": paid.url, "body": {"amount": "{{trigger.amount}}"}}
+    put_flow(convoke, child, {"steps": [pay, {"id": "ship", "type": "http", "url": flaky.url}]})
+    terms = {"args": {"amount": 5}, "editable": ["amount"], "allow_self": True}
+    given = {"amount": "{{steps.ok.output.args.amount}}"}
+    sub = {"id": "sub", "type": "subflow", "flow_ref": child, "input": given}
+    put_flow(
+        convoke, root, {"steps": [{"id": "ok", "type": "approval", "prompt": "?", **terms}, sub]}
+    )
+
+    def approved(run_id, changes):
+        [shown] = eventually(lambda: convoke.api("GET", f"/workflow/{run_id}/approvals"), "it")
+        answer = {"digest": shown["digest"], "set": changes}
+        convoke.api("POST", f"/approvals/{shown['taskId']}/approve", answer)
+        return run_id
+
+    run_id = convoke.ended(approved(convoke.start(root), {}), "FAILED")["workflowId"]
+    convoke.ended(approved(fork(convoke, run_id, "sub/ship"), edits))
+
+    assert [call.json()["amount"] for call in paid.calls] == amounts

@@ -81,3 +81,18 @@ def test_a_result_with_nan_or_half_an_emoji_is_taken_so_that_the_work_is_not_don
     convoke.finish(convoke.take(name), {"mean": float("nan"), "note": "NaN \ud83d"})
 
     assert convoke.ended(run)["output"] == {"mean": "NaN", "note": "NaN \ufffd"}
+
+
+def test_a_secret_that_a_worker_echoes_is_not_stored(convoke, secrets):
+    kind, secret = unique("echo"), secrets["CONVOKE_SECRET_TOKEN"]
+    work = step("SIMPLE", "work", {"token": "${workflow.secrets.TOKEN}"}, name=kind)
+    run_id = convoke.start(define(convoke, work))
+    polled = convoke.take(kind)
+    assert polled["inputData"] == {"token": secret}
+
+    convoke.api("POST", f"/tasks/{polled['taskId']}/log", f"using {secret}".encode())
+    convoke.finish(polled, {"sent": f"Bearer {secret}"})
+
+    assert convoke.ended(run_id)["output"] == {"sent": "Bearer [secret]"}
+    events = convoke.request("GET", f"/api/workflow/{run_id}/events").text
+    assert "using [secret]" in events and secret not in events

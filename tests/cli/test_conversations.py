@@ -304,6 +304,23 @@ def test_chat_takes_a_line_for_each_turn_and_start_goes_on_with_its_thread(serve
     assert "no agent" in chat(cli, client, "nobody", lines=["Hi."]).exits(2).err
 
 
+def test_chat_waits_for_a_server_that_restarts_in_mid_turn(server, mock, cli):
+    model = mock.model(openai("Still here.")).hold()
+    steps = [{"id": "say", "type": "llm_call", "prompt": "{{trigger.message}}"}]
+    put_flow(server.client, "slow", {"model": "openai/gpt-4o-mini", **SERVED, "steps": steps})
+    with (cli.home / cli.write("said", "Hi.\n")).open() as said:
+        talking = cli("chat", "slow", "--url", server.url, stdin=said)
+    model.called(1)
+
+    server.kill()
+    talking.says("trying again")
+    server.restart()
+    model.release()
+
+    assert "Still here." in talking.exits(0).out
+    assert server.client.api("GET", "/workflow/search")["totalHits"] == 1
+
+
 def test_the_support_desk_holds_its_conversation(serve, cli):
     client = serve(str(EXAMPLES / "support-desk"), "--offline").client
     lines = ["Can I still send back my lamp?", "A-1042", "How many days was that again?"]

@@ -80,8 +80,7 @@ def nginx():
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "convoke/nginx"
     if found := shutil.which("nginx") or shutil.which("nginx", path=home / "sbin"):
         return found
-    if not shutil.which("micromamba"):
-        pytest.skip("it needs nginx on the PATH, or micromamba to install it")
+    assert shutil.which("micromamba"), "it needs nginx on the PATH, or micromamba to install it"
     channel = ["--override-channels", "-c", "conda-forge"]
     subprocess.run(["micromamba", "create", "-q", "-y", "-p", home, *channel, "nginx"], check=True)
     return home / "sbin/nginx"
@@ -131,3 +130,7 @@ def test_the_recipes_proxy_passes_cards_large_bodies_and_live_text(proxy, tmp_pa
     # The approval keeps the stream open, so text that the proxy held back would never come.
     with ask(f"/api/workflow/{run}/stream") as stream:
         assert any(b"A first draft." in line for line in stream)
+
+
+def test_no_setting_of_the_build_is_in_a_file_that_an_install_from_git_ignores():
+    assert not list(ROOT.glob(".cargo/config*"))

@@ -189,3 +189,13 @@ def test_conductors_names_for_secrets_and_variables_are_read_after_convokes_own(
     text = "${workflow.secrets.A}${workflow.env.B}${workflow.env.C}"
     client.start(define(client, step("SIMPLE", "spell", {"text": text})))
     assert client.take("spell")["inputData"] == {"text": "abc"}
+
+
+def test_only_its_owner_can_read_the_data_in_a_directory_that_is_open_to_all(server):
+    server.kill()
+    for file in server.data_dir.iterdir():
+        file.unlink()
+    server.data_dir.chmod(0o755)
+    server.restart()
+    modes = {file.name: file.stat().st_mode & 0o777 for file in server.data_dir.glob("convoke.db*")}
+    assert modes == {f"convoke.db{end}": 0o600 for end in ("", "-wal", "-shm")}

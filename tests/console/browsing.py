@@ -5,6 +5,8 @@ from playwright.sync_api import Browser, ConsoleMessage, Locator, expect
 from support import Client
 from support.definitions import unique
 
+PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
+
 
 class Person:
     """Has a browser profile of their own. `complaints` gathers what no page may cause."""
@@ -45,6 +47,13 @@ class Person:
         button.hover(force=True)
         with self.page.expect_navigation():
             button.click()
+
+    def is_refused(self, name: str, why: str, inside: Locator | None = None) -> None:
+        """Sends a form, which stays and says why it was not taken."""
+        button = (inside or self.page).get_by_role("button", name=name, exact=True)
+        button.hover(force=True)
+        button.click()
+        expect((inside or self.page).get_by_role("alert")).to_contain_text(why)
 
     def follow(self, name: str, inside: str = "body") -> None:
         with self.page.expect_navigation():

@@ -57,6 +57,7 @@ def test_a_key_gets_only_what_its_scopes_and_namespace_allow(person, convoke, as
     assert approver.page.url == f"{convoke.url}/inbox"
     assert approver.go(f"/runs/{asking}") == 403
     approver.sees("this needs the scope read")
+    expect(approver.page.locator(".masthead nav a")).to_have_text(["Inbox"])
     assert approver.go(f"/inbox?task={asking}.0") == 404
     approver.go(f"/inbox?run={asking}")
     approver.sees("0 questions")
@@ -93,6 +94,7 @@ def test_it_works_under_a_base_path_that_only_a_proxy_knows(person, serve):
         visitor.go(f"/definitions?name={name}")
         visitor.sign_in()
         visitor.press("Start")
+        visitor.page.get_by_label("Answer").fill("Yes")
         visitor.press("Answer")
 
         visitor.sees_status("completed")
@@ -109,4 +111,25 @@ def test_another_site_cannot_send_a_form(owner, convoke, mock, asking):
     tab.get_by_role("button").click()
 
     expect(tab.get_by_role("alert")).to_contain_text("only from its own pages")
+    assert convoke.status(asking) == "RUNNING"
+
+
+def test_a_sign_in_in_another_tab_changes_the_name_and_no_act_goes_under_the_wrong_one(
+    person, convoke, asking
+):
+    ann, bob = unique("ann"), unique("bob")
+    visitor = person(convoke.holder(ann, "read", "run"))
+    visitor.go(f"/runs/{asking}")
+    visitor.page.get_by_label("Answer").fill("Half a thought")
+    stale = visitor.page.locator("#pause").evaluate("form => form.action")
+
+    tab = visitor.context.new_page()
+    tab.goto(f"{convoke.url}/sign-in")
+    tab.get_by_label("Key").fill(convoke.holder(bob, "read", "run").key)
+    tab.get_by_label("Key").press("Enter")
+
+    visitor.sees(bob, ".who")
+    expect(visitor.page.get_by_label("Answer")).to_have_value("Half a thought")
+    reply = visitor.context.request.post(stale, headers={"Sec-Fetch-Site": "same-origin"})
+    assert reply.status == 409 and f"opened as {ann} in default" in reply.text()
     assert convoke.status(asking) == "RUNNING"

@@ -1,4 +1,4 @@
-"""Approvals and HUMAN tasks, and pages that change under their reader."""
+"""The inbox, and pages that change under their reader."""
 
 from playwright.sync_api import expect
 
@@ -15,10 +15,8 @@ def test_an_action_deep_in_a_tree_is_approved_by_the_right_person(person, owner,
     approver = person(holder(convoke, "approve", groups=["finance"]))
     root = tree.start()
     owner.go(f"/runs/{root}")
-    owner.page.get_by_label("Comment").fill("Mine")
-    owner.press("Approve")
-    owner.sees("is not among the approvers: finance", "[role=alert]")
-    expect(owner.page.get_by_label("Comment")).to_have_value("Mine")
+    owner.sees("is not among the approvers: finance", "article")
+    expect(owner.page.locator("article").get_by_role("button")).to_have_count(0)
 
     approver.go(f"/inbox?workflow={tree.refs['leaf']}")
     approver.sees('"amount": 500')
@@ -27,7 +25,7 @@ def test_an_action_deep_in_a_tree_is_approved_by_the_right_person(person, owner,
     digest = tree.approval(root)["digest"]
     approver.press("Approve")
 
-    approver.sees("Nothing waits for a person.")
+    approver.sees("Nothing waits for you.")
     convoke.ended(root)
     [given] = [each for each in tree.evidence(root, "approval") if "by" in each]
     assert (given["comment"], len(tree.act.calls)) == ("Within policy", 1)
@@ -63,7 +61,7 @@ def test_an_answer_that_is_half_typed_outlasts_updates(owner, convoke):
     owner.go(f"/inbox?workflow={name}")
     card = owner.page.locator("article", has_text="pears")
     answer = card.get_by_label("Answer")
-    answer.fill('{"ripe": ')
+    answer.fill("Quite ")
 
     convoke.api("POST", f"/tasks/{first}/ask/COMPLETED", {})
     convoke.start(name, {"about": "plums"})
@@ -71,10 +69,10 @@ def test_an_answer_that_is_half_typed_outlasts_updates(owner, convoke):
     owner.sees("plums")
     expect(owner.page.locator("article")).to_have_count(2)
     expect(answer).to_be_focused()
-    owner.page.keyboard.type("true}")
+    owner.page.keyboard.type("ripe")
     owner.press("Answer", card)
     owner.sees("Answered.")
-    assert task(convoke.ended(second), "ask")["outputData"] == {"ripe": True}
+    assert task(convoke.ended(second), "ask")["outputData"] == {"content": "Quite ripe"}
 
 
 def test_updates_keep_scroll_and_details_and_rest_while_the_tab_is_hidden(owner, convoke):

@@ -16,8 +16,7 @@ def test_a_tree_is_started_watched_to_its_end_and_opened(owner, convoke, mock):
     tree, page = Tree(convoke, mock), owner.page
     tree.act.hold()
     owner.go(f"/definitions?name={tree.refs['root']}")
-    expect(page.get_by_label("Input")).to_have_value('{\n  "message": ""\n}')
-    page.get_by_label("Input").fill('{"message": "Go and act."}')
+    page.get_by_label("message").fill("Go and act.")
     owner.press("Start")
     owner.sees_status("running")
     owner.sees("3 runs", "#facts")
@@ -44,8 +43,7 @@ def test_bad_json_is_kept_and_a_form_sent_twice_starts_one_run(owner, convoke):
     owner.go(f"/definitions?name={name}")
     typed = '\n{"order": 7,\n "note": </textarea>}'
     page.get_by_label("Input").fill(typed)
-    owner.press("Start")
-    owner.sees("the input is not JSON (expected value at line 3 column 10)", "[role=alert]")
+    owner.is_refused("Start", "the input is not JSON (expected value at line 3 column 10)")
     expect(page.get_by_label("Input")).to_have_value(typed)
 
     page.get_by_label("Input").fill('{"order": 7}')
@@ -53,7 +51,7 @@ def test_bad_json_is_kept_and_a_form_sent_twice_starts_one_run(owner, convoke):
         method: "POST", body: new URLSearchParams(new FormData(form))
     }).then(reply => reply.url)"""
     first = page.locator("main form").evaluate(send)
-    owner.press("Try to start again")
+    owner.press("Start")
 
     assert page.url == first
     [run] = eventually(lambda: runs_of(convoke, name), "the run to be listed")
@@ -74,8 +72,8 @@ def test_a_failure_is_traced_to_a_child_and_forked_without_paying_again(owner, c
         owner.sees(words, "#failure")
     owner.follow("research: completed", "#graph")
     owner.sees("task-1", "#task-facts")
-    owner.follow("Fork from deliver")
-    owner.sees("deliver", "#repeated")
+    owner.follow("Fork from deliver/ship")
+    owner.sees("deliver/ship", "#repeated")
     owner.page.get_by_label("The run's input").fill('{"street": "Main"}')
     owner.press("Fork")
 
@@ -154,7 +152,7 @@ def test_an_undo_shows_in_the_graph_and_the_evidence(owner, convoke):
 
     owner.go(f"/runs/{run_id}")
 
-    owner.sees("book:undo: 2 done", "#graph")
+    owner.sees("book:undo: 2 completed", "#graph")
     owner.follow("Evidence")
     owner.sees("book__2")
 

@@ -12,7 +12,7 @@ COUNT_FORMS = """() => {
     addEventListener("submit", event => {
         window.sent += !event.defaultPrevented;
         event.preventDefault();
-    });
+    }, {capture: true});
 }"""
 
 
@@ -50,6 +50,9 @@ def inbox_of(owner, convoke, verb, count):
     eventually(lambda: convoke.request("GET", path).text.count("<article") == count, "questions")
     stop_time(owner.page)
     owner.go(path)
+    for answer in owner.page.get_by_label("Answer").all():
+        answer.fill("Yes")
+    owner.page.evaluate("scrollTo(0, 0)")
     return runs
 
 

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use clap::Args;
 use convoke_a2a::{Assembly, Call, Code, Message, Part, Role, State, Task};
 use convoke_runtime::views::message_text;
@@ -17,6 +18,7 @@ use crate::say::{self, styled};
 use crate::stop::Stop;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(500);
+const RETRIES_FOR_A_RESTART: usize = 240;
 
 #[derive(Args)]
 pub struct ChatArgs {
@@ -32,16 +34,22 @@ pub struct ChatArgs {
 pub async fn chat(server: &Remote, args: &ChatArgs) -> Result<(), Stop> {
     let thread = args.thread.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
     say::note(format_args!("Ctrl-D ends this; `--thread {thread}` goes on with it"));
-    let (mut asking, mut failures) = (None, 0);
+    let (mut asking, mut failures, mut most_retries) = (None, 0, 0);
     while let Some(line) = next_line()? {
         let message = Message {
             context_id: Some(thread.clone()),
             task_id: asking.take(),
             ..Message::new(Uuid::new_v4(), Role::User, vec![Part::text(line)])
         };
-        let mut turn =
-            Turn { server, name: &args.name, task: Assembly::default(), shown: String::new() };
+        let mut turn = Turn {
+            server,
+            name: &args.name,
+            task: Assembly::default(),
+            shown: String::new(),
+            most_retries,
+        };
         let task = turn.take(message).await?;
+        most_retries = turn.most_retries;
         turn.finish(&task)?;
         asking = task.status.state.is_interrupted().then(|| task.id.clone());
         failures += usize::from(asking.is_none() && task.status.state != State::Completed);
@@ -76,6 +84,8 @@ struct Turn<'a> {
     task: Assembly,
     /// What the last line of the screen holds.
     shown: String,
+    /// 0 until the server has answered once, so that a wrong URL fails at once.
+    most_retries: usize,
 }
 
 impl Turn<'_> {
@@ -108,7 +118,20 @@ impl Turn<'_> {
         &mut self,
         call: &Call,
     ) -> Result<Result<Option<Task>, convoke_a2a::Error>, Stop> {
-        let reply = self.server.call_agent(self.name, call).await?;
+        // The message keeps its id, so sending it again starts nothing twice.
+        let (server, mut is_told) = (self.server, false);
+        let patience =
+            ConstantBuilder::new().with_delay(BETWEEN_POLLS).with_max_times(self.most_retries);
+        let reply = (|| server.call_agent(self.name, call))
+            .retry(patience)
+            .when(|stop| matches!(stop, Stop::Failed(_)))
+            .notify(|_, _| {
+                if !std::mem::replace(&mut is_told, true) {
+                    say::note("the server does not answer; trying again for two minutes");
+                }
+            })
+            .await?;
+        self.most_retries = RETRIES_FOR_A_RESTART;
         if reply.headers().get(CONTENT_TYPE).is_none_or(|it| it != "text/event-stream") {
             self.task = Assembly::default();
             return Ok(self.add(&String::from_utf8_lossy(&self.server.body(reply).await?)));

@@ -127,6 +127,7 @@ impl Control {
                 "a child is retried through its root, so this leaves out {left_out}"
             ));
         }
+        let chosen = if is_retry { unforked(server, chosen).await? } else { chosen };
         if args.dry_run {
             say::list(&chosen, list::describe)?;
             say::note(format_args!("it would {} {}", self.verb, count(chosen.len(), "run")));
@@ -188,6 +189,27 @@ impl Control {
     }
 }
 
+/// A fork has taken over its original's work, so retrying both would pay for it twice.
+async fn unforked(server: &Remote, found: Vec<Value>) -> Result<Vec<Value>, Stop> {
+    let has_forks =
+        async |summary: &Value| status_of(server, summary).await.map(|it| it["forks"].is_array());
+    let forked: Vec<bool> =
+        stream::iter(&found).map(has_forks).buffered(AT_ONCE).try_collect().await?;
+    if forked.contains(&true) {
+        let left_out = count(forked.iter().filter(|it| **it).count(), "forked run");
+        say::note(format_args!(
+            "this leaves out {left_out}: to retry one all the same, give its id"
+        ));
+    }
+    Ok(found.into_iter().zip(forked).filter(|(_, is_forked)| !is_forked).map(|it| it.0).collect())
+}
+
+/// Null if the run is gone.
+async fn status_of(server: &Remote, summary: &Value) -> Result<Value, Stop> {
+    let path = ["workflow", summary["workflowId"].as_str().unwrap_or_default(), "status"];
+    Ok(server.find(&path).await?.unwrap_or_default())
+}
+
 /// Leaves out each run whose parent is chosen too, since the command reaches it through the parent.
 /// With `only_roots`, it leaves out every run that a parent waits for, since that parent may since
 /// have had the work done by another child.
@@ -203,8 +225,7 @@ async fn topmost(
         if let Some(parent) = summary["parentWorkflowId"].as_str() {
             return Ok(parent.parse().is_ok_and(counts));
         }
-        let path = ["workflow", summary["workflowId"].as_str().unwrap_or_default(), "status"];
-        let status: Value = server.find(&path).await?.unwrap_or_default();
+        let status = status_of(server, summary).await?;
         let waiter = status["startedByTaskId"].as_str().and_then(|id| id.parse::<TaskId>().ok());
         let Some(waiter) = waiter.filter(|task| counts(task.run)) else {
             return Ok(false);

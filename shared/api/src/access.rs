@@ -74,7 +74,7 @@ pub(crate) async fn admit(
     Ok((Caller::Api, who))
 }
 
-pub(crate) fn check_scope(who: &Identity, scopes: &[Scope]) -> Answer<()> {
+pub fn check_scope(who: &Identity, scopes: &[Scope]) -> Answer<()> {
     if scopes.iter().any(|scope| who.may(*scope)) {
         return Ok(());
     }

@@ -86,7 +86,8 @@ impl Fault {
 
     pub fn respond(self, path: &str) -> Response {
         let Self { status, message, problems, retry_after_seconds } = self;
-        if status.is_server_error() {
+        // A load balancer is meant to hear that the server is stopping.
+        if status.is_server_error() && path != "/ready" {
             tracing::error!(path, "{message}");
         }
         let explain = |Problem { place, message, at }| {

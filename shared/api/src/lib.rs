@@ -27,7 +27,7 @@ mod tests;
 
 /// What the console shares with the API, so that one set of rules guards both.
 pub mod gate {
-    pub use crate::access::{Access, admit_caller, authority, header};
+    pub use crate::access::{Access, admit_caller, authority, check_scope, header};
     pub use crate::dispatch::carry_out;
     pub use crate::fault::{Answer, Fault};
     pub use crate::intake::{discard, receive};

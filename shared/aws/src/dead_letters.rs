@@ -67,7 +67,8 @@ fn backlog(queue: &'static str, live: &Attributes, dead: &Attributes) -> Backlog
         queue,
         waiting: live.count(&ApproximateNumberOfMessages),
         in_flight: live.count(&ApproximateNumberOfMessagesNotVisible),
-        // All pools share the dead letters of `calls`, whose worker passes on what is not for it.
+        // All pools share the dead letters of `calls`, whose worker makes a redriven call itself
+        // unless it is a heavy one.
         dead: if [QUICK, HEAVY].contains(&queue) {
             0
         } else {

@@ -172,16 +172,18 @@ pub(crate) fn shard_of(summary: &Summary) -> AttributeValue {
 pub(crate) fn facts(summary: &Summary) -> AttributeValue {
     let Summary { name, version, status, correlation_id, parent, updated, ended, .. } = summary;
     let task = (&summary.client, &summary.state, summary.changed, &summary.namespace);
+    let Summary { asks, origin, .. } = summary;
     let facts =
-        json!([name, version, status, correlation_id, parent, updated, ended, task, summary.asks]);
+        json!([name, version, status, correlation_id, parent, updated, ended, task, asks, origin]);
     let facts = facts.to_string();
     text(if facts.len() <= MOST_FACT_BYTES { facts } else { String::new() })
 }
 
-/// Has only the fields that terms and sorting use. `None` if its facts were too long to store.
+/// Has only the fields that terms and sorting use. `None` if its facts were too long to store,
+/// or are release 0.1.0's and have yet to be listed anew.
 pub(crate) fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
     let facts: String = read(entry, "facts")?;
-    let Ok((name, version, status, correlation_id, parent, updated, ended, task, asks)) =
+    let Ok((name, version, status, correlation_id, parent, updated, ended, task, asks, origin)) =
         serde_json::from_str(&facts)
     else {
         return Ok(None);
@@ -210,5 +212,7 @@ pub(crate) fn partial_summary(entry: &Item) -> PortResult<Option<Summary>> {
         asks,
         labels: BTreeMap::new(),
         costs: Vec::new(),
+        origin,
+        outcome: None,
     }))
 }

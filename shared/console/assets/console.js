@@ -1,15 +1,12 @@
 // Keeps a page up to date without disturbing its reader. Every page also works without this.
-/* global document, window, DOMParser, Element, HTMLElement, HTMLFormElement, HTMLTextAreaElement */
+/* global document, window, DOMParser, HTMLElement */
+import { holdButtonsUntilAimedAt, holdMovedButtons, ignoreRepeats, placesOfButtons } from "./clicks.js";
+import { reasonIn, restoreDrafts, takeOverForms } from "./forms.js";
+import { morph } from "./morph.js";
 
 const LONGEST_PAUSE = 30_000;
 /** A page that is slow to make is asked for less often, so it takes a fifth of the time at most. */
 const REST = 4;
-/** How long it takes a person to notice that a button is not the one they aimed at, in ms. */
-const NOTICING = 1_000;
-/** A hand that rests on a mouse moves it by fewer pixels than this. */
-const TREMOR = 8;
-/** The buttons that change something. */
-const ACTING = "form[method=post] button";
 const CLOCK = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
@@ -19,9 +16,6 @@ const CLOCK = new Intl.DateTimeFormat(undefined, {
   hourCycle: "h23",
 });
 
-/** @type {WeakSet<Element>} The forms that someone has typed in. */
-const edited = new WeakSet();
-
 /** @param {ParentNode} root */
 function localizeTimes(root) {
   for (const time of root.querySelectorAll("time")) {
@@ -29,135 +23,6 @@ function localizeTimes(root) {
     const year = at.getFullYear() === new Date().getFullYear() ? "" : `${at.getFullYear()} `;
     time.textContent = year + CLOCK.format(at);
   }
-}
-
-/** @param {Node} node Nodes with one key stand for the same thing, in their order. */
-function keyOf(node) {
-  return node instanceof Element ? `${node.nodeName}#${node.id}` : node.nodeName;
-}
-
-/** @param {Node} node */
-function holdsTyping(node) {
-  if (!(node instanceof Element)) return false;
-  return [node, ...node.querySelectorAll("form")].some((form) => edited.has(form));
-}
-
-/**
- * Makes `old` look like `fresh` and keeps its nodes, and so their focus, scroll and values.
- * @param {Node} old
- * @param {Node} fresh
- */
-function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (!(old instanceof Element && fresh instanceof Element)) {
-    old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (edited.has(old)) return;
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || name === "data-moved" || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
-  }
-  morphChildren(old, fresh);
-}
-
-/**
- * @param {Element} old
- * @param {Element} fresh
- */
-function morphChildren(old, fresh) {
-  /** @type {Map<string, ChildNode[]>} */
-  const unused = new Map();
-  for (const child of old.childNodes) {
-    unused.set(keyOf(child), [...(unused.get(keyOf(child)) ?? []), child]);
-  }
-  const wanted = [...fresh.childNodes].map((child) => {
-    const match = unused.get(keyOf(child))?.shift();
-    if (match) morph(match, child);
-    return match ?? child;
-  });
-  const gone = new Set([...unused.values()].flat());
-  for (const child of gone) {
-    if (!holdsTyping(child)) child.remove();
-    else if (child instanceof Element) child.classList.add("stale");
-  }
-  let place = old.firstChild;
-  for (const child of wanted) {
-    while (place && gone.has(place)) place = place.nextSibling;
-    if (child === place) place = place.nextSibling;
-    else old.insertBefore(child, place);
-  }
-}
-
-function placesOfButtons() {
-  const place = (/** @type {DOMRect} */ { x, y }) => `${Math.round(x)} ${Math.round(y)}`;
-  const buttons = [...document.querySelectorAll(ACTING)];
-  return new Map(buttons.map((button) => [button, place(button.getBoundingClientRect())]));
-}
-
-/** @type {WeakMap<Element, number>} The timer that frees a button which has moved. */
-const freeing = new WeakMap();
-
-/**
- * A button that an update adds or moves must not take a click that is on its way to another.
- * @param {Map<Element, string>} before
- */
-function holdMovedButtons(before) {
-  for (const [button, place] of placesOfButtons()) {
-    if (before.get(button) === place) continue;
-    const free = () => button.removeAttribute("data-moved");
-    button.setAttribute("data-moved", "");
-    window.clearTimeout(freeing.get(button));
-    freeing.set(button, window.setTimeout(free, NOTICING));
-  }
-}
-
-/**
- * A page that loads under a resting pointer must not take the clicks meant for the page before it.
- * Its buttons are held until the pointer moves, or until the clicking has stopped for a while.
- */
-function holdButtonsUntilAimedAt() {
-  const { dataset } = document.documentElement;
-  /** @type {[number, number] | null} Where the pointer was when this page was shown. */
-  let resting = null;
-  let timer = 0;
-  const free = () => (dataset.buttons = "free");
-  const hold = () => {
-    dataset.buttons = "held";
-    window.clearTimeout(timer);
-    timer = window.setTimeout(free, NOTICING);
-  };
-  const show = () => {
-    resting = JSON.parse(window.sessionStorage.getItem("pointer") ?? "null");
-    if (resting) hold();
-    else free();
-  };
-  /** @param {PointerEvent} event */
-  const follow = ({ type, clientX: x, clientY: y }) => {
-    window.sessionStorage.setItem("pointer", JSON.stringify([x, y]));
-    if (!resting || dataset.buttons !== "held") return;
-    if (Math.hypot(x - resting[0], y - resting[1]) > TREMOR) free();
-    else if (type === "pointerdown") hold();
-  };
-  show();
-  window.addEventListener("pageshow", ({ persisted }) => persisted && show());
-  document.addEventListener("pointermove", follow);
-  document.addEventListener("pointerdown", follow);
-}
-
-/** One gesture acts once: not again by the rest of a double click, or by a key that is held down. */
-function ignoreRepeats() {
-  document.addEventListener("click", (event) => {
-    const { target, detail: clicks } = event;
-    if (clicks > 1 && target instanceof Element && target.closest(ACTING)) event.preventDefault();
-  });
-  document.addEventListener("keydown", (event) => {
-    const { target, key, repeat } = event;
-    const sends = target instanceof Element && !(target instanceof HTMLTextAreaElement);
-    if (repeat && key === "Enter" && sends && target.closest("form")) event.preventDefault();
-  });
 }
 
 /** @param {string} text */
@@ -176,17 +41,22 @@ async function refresh(main) {
     report("Updates have stopped, because the session has ended. Reload to sign in.");
     return false;
   }
-  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  const html = await reply.text();
+  const page = new DOMParser().parseFromString(html, "text/html");
   const fresh = page.querySelector("main");
   if (!reply.ok || !fresh) {
-    const why = page.querySelector("[role=alert]")?.textContent ?? `status ${reply.status}`;
-    report(`Updates are held up: ${why}`);
+    report(`Updates are held up: ${reasonIn(html) ?? `status ${reply.status}`}`);
+    return false;
+  }
+  if (page.body.dataset.who !== document.body.dataset.who) {
+    window.location.reload();
     return false;
   }
   const focused = document.activeElement;
   localizeTimes(fresh);
   const before = placesOfButtons();
   morph(main, fresh);
+  restoreDrafts();
   holdMovedButtons(before);
   // Only a node that had to move has lost its focus.
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
@@ -219,17 +89,13 @@ async function keepFresh(main) {
   }
 }
 
-/** A second click while the first is on its way would fork twice. */
-function sendFormsOnce() {
-  const patience = 5_000;
-  /** @type {WeakMap<Element, number>} */
-  const sent = new WeakMap();
-  document.addEventListener("submit", (event) => {
-    const form = event.target;
-    if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
-    if (Date.now() - (sent.get(form) ?? 0) < patience) event.preventDefault();
-    else sent.set(form, Date.now());
-  });
+/** All tabs share one session, so a sign-in in one of them changes who the others are. */
+function followSignIns() {
+  const { who } = document.body.dataset;
+  const tabs = new window.BroadcastChannel(new URL(".", import.meta.url).href);
+  if (!who) return;
+  tabs.postMessage(who);
+  tabs.onmessage = ({ data }) => data !== who && window.location.reload();
 }
 
 /** Scrolls a large graph to the step that matters. */
@@ -245,18 +111,17 @@ function showWhatMatters() {
   );
 }
 
-document.addEventListener("input", ({ target }) => {
-  const form = target instanceof Element && target.closest("form");
-  if (form) edited.add(form);
-});
 document.addEventListener("keydown", ({ key }) => {
   const menu = key === "Escape" && document.querySelector(".menu[open]");
   if (!menu) return;
   menu.removeAttribute("open");
   menu.querySelector("summary")?.focus();
 });
+// A page that comes back from the browser's history would show forms that were sent.
+window.addEventListener("pageshow", ({ persisted }) => persisted && window.location.reload());
 localizeTimes(document);
-sendFormsOnce();
+takeOverForms();
+followSignIns();
 ignoreRepeats();
 showWhatMatters();
 const content = document.querySelector("main");

@@ -1,21 +1,20 @@
 //! What the forms do. Each ends by sending the browser to a page, so a reload repeats nothing.
 
-use axum::http::StatusCode;
 use axum::response::Response;
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::{Budget, RunId, Scope, StartRequest, TaskStatus, check_value_count};
+use convoke_runtime::{Budget, Error, RunId, Scope, StartRequest};
 use convoke_service::access::Detail;
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
-use crate::parts::question::edit_field;
+use crate::parts::{approval, object_form};
 use crate::visit::{Visit, task_id};
 
-/// A form that is sent twice starts one run, and one whose `fields` were edited in between starts another.
-fn key_of(visit: &Visit, fields: &[&str]) -> Option<String> {
-    let mut content = vec![visit.form.get("once")?];
-    content.extend(fields.iter().map(|name| visit.form.get(name).unwrap_or_default()));
-    Some(format!("console-{}", RunId::derive(&content)))
+/// A form that is sent twice starts one run, and one that was edited in between starts another.
+fn key_of(visit: &Visit) -> Option<String> {
+    let content = visit.form.0.iter().filter(|(name, _)| name != "back");
+    let content = Vec::from_iter(content.flat_map(|(name, value)| [name.as_str(), value]));
+    visit.form.get("once").map(|_| format!("console-{}", RunId::derive(&content)))
 }
 
 pub(crate) async fn start(visit: &Visit) -> Answer<Response> {
@@ -23,9 +22,9 @@ pub(crate) async fn start(visit: &Visit) -> Answer<Response> {
     let request = StartRequest {
         name: form.text("name").unwrap_or_default(),
         version: form.number("version")?,
-        input: object(visit, "input")?.unwrap_or_default().into(),
+        input: object_form::read(visit, "input")?.unwrap_or_default().into(),
         correlation_id: form.text("correlation"),
-        idempotency_key: key_of(visit, &["version", "input", "correlation"]),
+        idempotency_key: key_of(visit),
         ..StartRequest::default()
     };
     Ok(to_run(visit, visit.session.starts().start(&request).await?))
@@ -49,7 +48,9 @@ pub(crate) async fn kill(visit: &Visit) -> Answer<Response> {
 
 /// A failed child goes on in its own run, so that its finished calls are not paid for again.
 pub(crate) async fn retry(visit: &Visit) -> Answer<Response> {
-    control(visit, visit.session.controls().retry(visit.run()?, true).await)
+    let id = visit.run()?;
+    visit.session.controls().retry(id, true).await?;
+    Ok(to_run_with(visit, id, "retried"))
 }
 
 pub(crate) async fn raise_budget(visit: &Visit) -> Answer<Response> {
@@ -62,7 +63,7 @@ pub(crate) async fn raise_budget(visit: &Visit) -> Answer<Response> {
 }
 
 pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
-    let (id, input) = (visit.run()?, object(visit, "input")?);
+    let (id, input) = (visit.run()?, object_form::read(visit, "input")?);
     // The form shows the old input, and only a change to it needs a wider scope.
     let is_new = |old: &Value| input.as_ref().is_some_and(|new| old.as_object() != Some(new));
     let is_new = visit.session.reader().read(id, |run, _| is_new(&run.start.input)).await?;
@@ -70,30 +71,17 @@ pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
         from_task_ref: visit.form.text("from").unwrap_or_default(),
         input: input.filter(|_| is_new),
         version: visit.form.number("version")?,
-        idempotency_key: key_of(visit, &["from", "version", "input"]),
+        idempotency_key: key_of(visit),
     };
     let fork = visit.session.forks().fork(id, request).await?;
     visit.note(format!("run {fork}"));
     Ok(to_run(visit, fork))
 }
 
-/// Updates by reference, so that the second of two simultaneous answers gets an error.
 pub(crate) async fn answer(visit: &Visit) -> Answer<Response> {
-    let id = task_id(&visit.subject)?;
-    let output = match visit.form.text("content") {
-        Some(text) => Map::from_iter([("content".to_owned(), text.into())]),
-        None => object(visit, "output")?.unwrap_or_default(),
-    };
-    let Some(reference) = visit.session.inbox().reference_of_asker(id).await? else {
-        let why =
-            format!("task {id} waits for no answer: it was answered, has ended, or needs none");
-        return Err(Fault::new(StatusCode::CONFLICT, why));
-    };
-    visit
-        .session
-        .tasks()
-        .update_by_reference(id.run, &reference, TaskStatus::Completed, output)
-        .await?;
+    let why = "the answer is empty: fill it in. To give none, write {} under \"More, as JSON\"";
+    let output = object_form::read(visit, "output")?.ok_or_else(|| Fault::invalid(why))?;
+    visit.session.tasks().answer(task_id(&visit.subject)?, output).await?;
     Ok(back(visit, "answered"))
 }
 
@@ -107,59 +95,35 @@ pub(crate) async fn deny(visit: &Visit) -> Answer<Response> {
 
 async fn give_verdict(visit: &Visit, approves: bool) -> Answer<()> {
     let (digest, comment) = (visit.form.text("digest"), visit.form.text("comment"));
-    let (approvals, task, mut edits) =
-        (visit.session.approvals(), task_id(&visit.subject)?, Map::new());
-    // If it waits no more, the answer itself says why.
-    if let Some(shown) = approvals.get(task).await.ok().filter(|_| approves) {
-        for (place, key) in shown.editable.iter().enumerate() {
-            let typed = visit
-                .form
-                .as_typed(&edit_field(place))
-                .map(|text| edited_value(text, &shown.args[key]));
-            edits.extend(
-                typed.filter(|value| *value != shown.args[key]).map(|value| (key.clone(), value)),
-            );
-        }
-    }
+    let (approvals, task) = (visit.session.approvals(), task_id(&visit.subject)?);
+    // If it waits no more, the answer itself says why. Any other error must not drop the edits.
+    let edits = match approvals.get(task).await {
+        Ok(shown) if approves => approval::edits(&visit.form, &shown),
+        Ok(_) | Err(Error::NotFound(_)) => Map::new(),
+        Err(error) => return Err(error.into()),
+    };
     let answer = convoke_runtime::Answer { approves, digest, comment, edits, is_feedback: false };
     Detail::of_answer(task.run, &answer).into_iter().for_each(|it| visit.note(it));
     Ok(approvals.answer(task, answer).await?)
 }
 
-/// Text stays text, even if it reads as a number. A browser sends each line break as CR LF.
-fn edited_value(typed: &str, shown: &Value) -> Value {
-    match shown.as_str().map(|text| text.replace("\r\n", "\n")) {
-        Some(text) if text == typed.replace("\r\n", "\n") => shown.clone(),
-        Some(_) => typed.replace("\r\n", "\n").into(),
-        None => serde_json::from_str(typed).unwrap_or_else(|_| typed.into()),
-    }
-}
-
-fn control(visit: &Visit, result: Result<(), convoke_runtime::Error>) -> Answer<Response> {
+fn control(visit: &Visit, result: Result<(), Error>) -> Answer<Response> {
     result?;
     Ok(to_run(visit, visit.run()?))
 }
 
 fn to_run(visit: &Visit, id: RunId) -> Response {
+    to_run_with(visit, id, "")
+}
+
+/// `done` chooses the page's notice.
+fn to_run_with(visit: &Visit, id: RunId, done: &str) -> Response {
     if !visit.may(Scope::Read) {
         return back(visit, "done");
     }
-    visit.send_to(&format!("/runs/{id}"), &[])
+    visit.send_to(&format!("/runs/{id}"), &[("done", done)])
 }
 
 fn back(visit: &Visit, done: &str) -> Response {
     visit.send_to(visit.back().unwrap_or("/inbox"), &[("done", done)])
-}
-
-fn object(visit: &Visit, field: &str) -> Answer<Option<Map<String, Value>>> {
-    let Some(text) = visit.form.get(field) else { return Ok(None) };
-    let (what, limit) =
-        (format!("the {field}"), visit.console.service.settings().limits.payload_bytes);
-    check_value_count(&what, text.as_bytes(), limit).map_err(Fault::invalid)?;
-    let cure = "write a JSON object, such as {\"name\": \"value\"}";
-    match serde_json::from_str(text) {
-        Ok(Value::Object(fields)) => Ok(Some(fields)),
-        Ok(_) => Err(Fault::invalid(format!("{what} is JSON, but no object: {cure}"))),
-        Err(why) => Err(Fault::invalid(format!("{what} is not JSON ({why}): {cure}"))),
-    }
 }

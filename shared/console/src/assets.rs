@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon, which are part of the binary.
+//! The style sheet, the scripts and the icon, which are part of the binary.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
@@ -9,10 +9,14 @@ use convoke_api::gate::{Answer, Fault};
 
 use crate::visit::Visit;
 
+const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// All are text, since API Gateway passes binary bodies only when it is told their types.
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 6] = [
     ("console.css", "text/css; charset=utf-8", include_str!("../assets/console.css")),
-    ("console.js", "text/javascript; charset=utf-8", include_str!("../assets/console.js")),
+    ("console.js", SCRIPT, include_str!("../assets/console.js")),
+    ("clicks.js", SCRIPT, include_str!("../assets/clicks.js")),
+    ("forms.js", SCRIPT, include_str!("../assets/forms.js")),
+    ("morph.js", SCRIPT, include_str!("../assets/morph.js")),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 
@@ -22,14 +26,16 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
     format!("{:x}", hasher.finish())
 });
 
+/// The version is a folder, so that a script's imports have it too.
 pub(crate) fn url(visit: &Visit, name: &str) -> String {
-    visit.url(&format!("/assets/{name}"), &[("v", &VERSION)])
+    visit.url(&format!("/assets/{}/{name}", *VERSION), &[])
 }
 
 pub(crate) async fn serve(visit: &Visit) -> Answer<Response> {
-    let found = ASSETS.into_iter().find(|(name, ..)| *name == visit.subject);
+    let (version, wanted) = visit.subject.split_once('/').unwrap_or_default();
+    let found = ASSETS.into_iter().find(|(name, ..)| *name == wanted);
     let (_, media_type, body) = found.ok_or_else(|| Fault::not_found("there is no such asset"))?;
-    let is_current = visit.query.get("v") == Some(&VERSION);
+    let is_current = version == *VERSION;
     let caching = if is_current { "max-age=31536000, immutable" } else { "no-store" };
     Ok(([(CONTENT_TYPE, media_type), (CACHE_CONTROL, caching)], body).into_response())
 }

@@ -9,7 +9,7 @@ use convoke_api::gate::Answer;
 use convoke_runtime::Scope::{A2a, Admin, Approve, Read, Run};
 use futures_util::future::BoxFuture;
 
-use crate::pages::{chat, definitions, inbox, run, runs, sign_in};
+use crate::pages::{chat, definitions, inbox, run, runs, sign_in, spending};
 use crate::visit::Visit;
 use crate::{actions, assets};
 
@@ -17,7 +17,7 @@ type Handler = fn(Arc<Visit>) -> BoxFuture<'static, Answer<Response>>;
 
 pub(crate) struct Route {
     pub method: Method,
-    /// One segment may be a parameter, in braces.
+    /// One segment may be a parameter, in braces. With a star, it may be several.
     pub path: &'static str,
     pub access: Access,
     pub is_audited: bool,
@@ -36,14 +36,15 @@ macro_rules! route {
     };
 }
 
-pub(crate) static ROUTES: [Route; 21] = [
-    route!(GET "/assets/{name}", Open, assets::serve),
+pub(crate) static ROUTES: [Route; 22] = [
+    route!(GET "/assets/{*path}", Open, assets::serve),
     route!(GET "/sign-in", Open, sign_in::show),
     route!(POST "/sign-in", Open, sign_in::enter),
     route!(POST "/sign-out", Open, sign_in::leave),
-    route!(GET "/", Needs(&[Read]), runs::show),
+    route!(GET "/", Needs(&[Read, Approve]), runs::show),
     route!(GET "/runs/{id}", Needs(&[Read]), run::show),
     route!(GET "/definitions", Needs(&[Read]), definitions::show),
+    route!(GET "/spending", Needs(&[Read]), spending::show),
     route!(GET "/inbox", Needs(&[Read, Approve]), inbox::show),
     route!(GET "/chat", Needs(&[A2a]), chat::show),
     route!(POST "/chat", Needs(&[A2a]), chat::say),
@@ -72,7 +73,7 @@ impl Route {
             return (path == self.path.trim_end_matches('/')).then_some("");
         };
         let subject = path.strip_prefix(before)?.strip_suffix(rest.split_once('}')?.1)?;
-        (!subject.contains(['/', '\\'])).then_some(subject)
+        (rest.starts_with('*') || !subject.contains(['/', '\\'])).then_some(subject)
     }
 }
 

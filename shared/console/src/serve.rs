@@ -9,7 +9,8 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 use convoke_api::Settings;
-use convoke_api::gate::{Access, Answer, admit_caller, carry_out, receive};
+use convoke_api::gate::{Access, Answer, Fault, admit_caller, carry_out, check_scope, receive};
+use convoke_runtime::Scope;
 use convoke_runtime::limits::Allotment;
 use convoke_service::Service;
 
@@ -21,6 +22,8 @@ use crate::visit::{Fields, Visit};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+const FROM_SCRIPT: &str = "convoke-script";
 
 const USUAL_HEADERS: [(HeaderName, &str); 4] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -74,6 +77,10 @@ pub(crate) async fn answer(
         StatusCode::UNAUTHORIZED if route.method == Method::GET => visit.send_to_sign_in(),
         _ => refusal::show(&visit, &fault),
     });
+    // A script cannot read a redirect without following it, and then could not tell whose error it got.
+    if response.status().is_redirection() && visit.request.headers.contains_key(FROM_SCRIPT) {
+        *response.status_mut() = StatusCode::OK;
+    }
     for (name, value) in USUAL_HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
@@ -92,9 +99,22 @@ async fn admit(visit: &mut Visit, route: &Route, body: Body, memory: &mut Allotm
     if let Some(credential) = held {
         visit.request.headers.insert(header::AUTHORIZATION, credential);
     }
-    let who = admit_caller(service, settings, route.access, &visit.request).await?;
-    visit.session = service.session(who);
+    // The scope is checked last, so that a refusal knows its reader.
+    let anyone =
+        if route.access == Access::Open { Access::Open } else { Access::Needs(&Scope::ALL) };
+    visit.session = service.session(admit_caller(service, settings, anyone, &visit.request).await?);
     visit.is_admitted = route.access != Access::Open;
+    if let Some((then, now)) =
+        visit.query.get("as").zip(visit.who()).filter(|(then, now)| then != now)
+    {
+        let why = format!(
+            "this page was opened as {then:.200}, and you are now signed in as {now}: reload it"
+        );
+        return Err(Fault::new(StatusCode::CONFLICT, why));
+    }
+    if let Access::Needs(scopes) = route.access {
+        check_scope(visit.session.caller(), scopes)?;
+    }
     if route.method == Method::POST {
         let limit = service.settings().limits.payload_bytes;
         visit.form = Fields::read(

@@ -116,16 +116,16 @@ fn path(route: &Route) -> String {
         .path
         .replace("{id}", RUN)
         .replace("{taskId}", &format!("{RUN}.0"))
-        .replace("{name}", "icon.svg")
+        .replace("{*path}", "1/icon.svg")
 }
 
 /// Written apart from the table, so that a route whose rule is missing or too wide fails.
 fn scopes_for(route: &Route) -> &'static [Scope] {
     match (route.method.as_str(), route.path.rsplit('/').next().unwrap()) {
         (_, "sign-in" | "sign-out") => &[],
-        ("GET", _) if route.path == "/assets/{name}" => &[],
+        ("GET", _) if route.path == "/assets/{*path}" => &[],
         (_, "chat") => &[Scope::A2a],
-        ("GET", "inbox") => &[Scope::Read, Scope::Approve],
+        ("GET", "inbox" | "") => &[Scope::Read, Scope::Approve],
         ("GET", _) => &[Scope::Read],
         (_, "approve" | "deny") => &[Scope::Approve],
         (_, "budget") => &[Scope::Admin],
@@ -152,7 +152,11 @@ async fn every_route_takes_its_own_scopes_and_no_others() {
         for route in guarded() {
             let status = site.status(route, &[HOST, OWN, ("authorization", &bearer)]).await;
             let is_allowed = scope == Scope::Admin || scopes_for(route).contains(&scope);
-            let expected: &[u16] = if is_allowed { &[200, 400, 404] } else { &[403] };
+            let expected: &[u16] = match (route.path, scope) {
+                ("/", Scope::Approve) => &[303],
+                _ if is_allowed => &[200, 400, 404],
+                _ => &[403],
+            };
             assert!(expected.contains(&status), "{} with {scope:?} gave {status}", route.path);
         }
     }

@@ -36,7 +36,8 @@ pub(crate) struct Fields(pub Vec<(String, String)>);
 
 impl Fields {
     pub fn read(encoded: &[u8]) -> Self {
-        const MOST: usize = 32;
+        // Far more than any page has.
+        const MOST: usize = 4_096;
         Self(form_urlencoded::parse(encoded).into_owned().take(MOST).collect())
     }
 
@@ -110,6 +111,18 @@ impl Visit {
     /// A parameter with no value is left out.
     pub fn url(&self, path: &str, query: &[(&str, &str)]) -> String {
         format!("{}{}", self.root, with_query(path, query.iter().copied()))
+    }
+
+    /// Names the visitor, if a session could come to stand for another.
+    pub fn who(&self) -> Option<String> {
+        let Identity { actor, namespace, .. } = &**self.session.caller();
+        (self.is_admitted && self.console.sessions.is_some())
+            .then(|| format!("{actor} in {namespace}"))
+    }
+
+    /// Where a form is sent. It names the visitor, so that it is refused once another has signed in.
+    pub fn action(&self, path: &str) -> String {
+        self.url(path, &[("as", &self.who().unwrap_or_default())])
     }
 
     pub fn run_url(&self, id: RunId) -> String {

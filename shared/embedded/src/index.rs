@@ -9,7 +9,7 @@ use rusqlite::{Connection, Row, params, params_from_iter};
 use serde_json::Value;
 
 use crate::database::{Database, from_json, integer, number, run_id, to_json, unreadable};
-use crate::search::Query;
+use crate::search::{self, Query};
 use crate::totals;
 
 #[async_trait]
@@ -49,6 +49,7 @@ impl Index for Database {
         let Query { count, page, values } = Query::new(search);
         self.catch_up(doing).await?;
         self.scan(doing, move |sql| {
+            search::add_functions(sql)?;
             // One snapshot, so that the total agrees with the page.
             let sql = sql.unchecked_transaction()?;
             let total =
@@ -65,12 +66,13 @@ fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
     // An empty first commit means that the run was removed while this summary was on its way.
     let upsert = "INSERT INTO summaries
         SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,
-            ?19, ?20, ?22, ?23
+            ?19, ?20, ?22, ?23, ?24, ?25
         WHERE (SELECT length(body) FROM commits WHERE run = ?21 ORDER BY seq LIMIT 1) IS NOT 0
         ON CONFLICT DO UPDATE SET seq = ?2, name = ?3, version = ?4, status = ?5,
             correlation_id = ?6, parent = ?7, priority = ?8, started = ?9, updated = ?10,
             ended = ?11, input = ?12, output = ?13, reason = ?14, failed_refs = ?15,
-            client = ?16, state = ?17, changed = ?18, asks = ?20, labels = ?22, costs = ?23
+            client = ?16, state = ?17, changed = ?18, asks = ?20, labels = ?22, costs = ?23,
+            origin = ?24, outcome = ?25
         WHERE seq <= ?2";
     let values = params![
         summary.run.to_string(),
@@ -96,6 +98,8 @@ fn store(sql: &Connection, summary: &Summary) -> rusqlite::Result<()> {
         summary.run.as_bytes(),
         to_json(&summary.labels)?,
         to_json(&summary.costs)?,
+        summary.origin.map(|origin| origin.to_string()),
+        summary.outcome.map(|cause| cause.as_str()),
     ];
     let uncounted = totals::uncounted(sql, summary)?;
     if sql.prepare_cached(upsert)?.execute(values)? == 0 {
@@ -128,5 +132,8 @@ fn summary(row: &Row) -> rusqlite::Result<Summary> {
         asks: row.get("asks")?,
         labels: from_json(row, "labels")?,
         costs: from_json(row, "costs")?,
+        origin: row.get::<_, Option<_>>("origin")?.map(run_id).transpose()?,
+        outcome: serde_json::from_value(row.get::<_, Option<String>>("outcome")?.into())
+            .map_err(unreadable)?,
     })
 }

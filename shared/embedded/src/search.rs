@@ -1,11 +1,28 @@
 //! A search as SQL. Users' text is only ever a bound value.
 
-use convoke_runtime::ports::{Comparison, Field, Search, Term};
+use convoke_runtime::ports::{Comparison, Field, Search, Term, has_label, has_text};
+use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::types::Value;
 
 use crate::database::integer;
 
 const FREE_TEXT_COLUMNS: [&str; 6] = ["run", "name", "correlation_id", "input", "output", "reason"];
+
+/// Gives SQLite the tests that `Search::matches` uses. Its own know the letter case only of ASCII.
+pub(crate) fn add_functions(sql: &Connection) -> rusqlite::Result<()> {
+    if sql.prepare_cached("SELECT has_text('', '')").is_ok() {
+        return Ok(());
+    }
+    let add = |name: &str, test: fn(&str, &str) -> bool| {
+        sql.create_scalar_function(name, 2, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
+            let text = |place| call.get_raw(place).as_str().ok();
+            Ok(text(0).zip(text(1)).is_some_and(|(text, wanted)| test(text, wanted)))
+        })
+    };
+    add("has_label", has_label)?;
+    add("has_text", has_text)
+}
 
 /// Two statements that take the same values.
 pub(crate) struct Query {
@@ -56,6 +73,13 @@ impl Values {
         let number = if field.is_number() { &column } else { "0" };
         let text = format!("CAST({} AS TEXT)", never_null(field, &column));
         match comparison {
+            Comparison::OneOf(options)
+                if matches!(field, Field::Label(_)) && !options.is_empty() =>
+            {
+                let test =
+                    |option: &String| format!("has_label({text}, {})", self.bind(option.clone()));
+                format!("({})", Vec::from_iter(options.iter().map(test)).join(" OR "))
+            }
             Comparison::OneOf(options) => {
                 // Only the bare column can use an index.
                 let bare = !field.is_number() && !options.iter().any(String::is_empty);
@@ -73,8 +97,9 @@ impl Values {
 
     fn free_text(&mut self, text: &str) -> String {
         let needle = self.bind(text.to_owned());
-        let tests = FREE_TEXT_COLUMNS.map(|column| format!("instr({column}, {needle})"));
-        format!("({})", tests.join(" OR "))
+        let tests = FREE_TEXT_COLUMNS.map(|column| format!("has_text({column}, {needle})"));
+        let label = format!("SELECT 1 FROM json_each(labels) WHERE has_text(value, {needle})");
+        format!("({} OR EXISTS ({label}))", tests.join(" OR "))
     }
 
     fn column(&mut self, field: &Field) -> String {
@@ -90,6 +115,7 @@ impl Values {
             Field::Status => "status",
             Field::CorrelationId => "correlation_id",
             Field::Parent => "parent",
+            Field::Origin => "origin",
             Field::Started => "started",
             Field::Updated => "updated",
             Field::Ended => "ended",
@@ -108,6 +134,7 @@ fn never_null(field: &Field, column: &str) -> String {
     match field {
         Field::CorrelationId
         | Field::Parent
+        | Field::Origin
         | Field::Client
         | Field::State
         | Field::Asks

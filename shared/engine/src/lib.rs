@@ -39,6 +39,7 @@ pub use policy::{Answer, Approver};
 pub use state::{
     Account, AccountId, DAY, Delegation, Exchange, Hold, Inheritance, Input, Intent, Json,
     KeptResults, Listener, LogLine, McpUse, Memory, Order, OwnRules, PendingCall, QUESTION,
-    Question, QuestionId, Raise, Recalled, Recipient, Role, Ruling, Run, RunContext, Stance, Start,
-    Task, ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict, failure_run_id,
+    Question, QuestionId, Raise, Recalled, Recipient, Replaced, Role, Ruling, Run, RunContext,
+    Stance, Start, Task, ThreadLink, ThreadName, Tie, Turn, TurnRecord, TurnState, Usage, Verdict,
+    failure_run_id,
 };

@@ -218,10 +218,19 @@ impl Plan {
 
     /// The keys of the input that its steps name, in that order.
     pub fn input_keys(&self) -> Vec<String> {
-        let prefix = if self.is_flow { "trigger." } else { "workflow.input." };
+        self.keys_read(if self.is_flow { "trigger" } else { "workflow.input" })
+    }
+
+    /// The same, of a step's output.
+    pub fn output_keys(&self, step: &str) -> Vec<String> {
+        self.keys_read(&format!("{}{step}.output", if self.is_flow { "steps." } else { "" }))
+    }
+
+    fn keys_read(&self, object: &str) -> Vec<String> {
+        let depth = object.split('.').count();
         let templates = self.nodes.iter().map(|node| &node.input).chain(&self.output);
         let of_reference = |found: Reference| {
-            let path = found.text.trim().strip_prefix(prefix)?;
+            let path = found.text.trim().strip_prefix(object)?.strip_prefix('.')?;
             path.split(|it: char| !it.is_alphanumeric() && !"_-".contains(it))
                 .next()
                 .map(str::to_owned)
@@ -233,10 +242,10 @@ impl Plan {
         let reads = programs
             .flatten()
             .flat_map(|it| &it.reads)
-            .filter(|keys| keys.first().is_some_and(|it| it == "trigger"));
+            .filter(|keys| keys.iter().take(depth).eq(object.split('.')));
         let named = templates.flat_map(Template::references).filter_map(of_reference);
         let mut seen = HashSet::new();
-        let all = named.chain(reads.filter_map(|keys| keys.get(1).cloned()));
+        let all = named.chain(reads.filter_map(|keys| keys.get(depth).cloned()));
         all.filter(|key| !key.is_empty() && key != "_a2a_files" && seen.insert(key.clone()))
             .collect()
     }

@@ -8,9 +8,9 @@
 //! 4. [`views`]: runs in the shapes that others read.
 //! 5. [`stores`]: the catalog, and other state that spans runs.
 //! 6. [`runs`]: the only code that locks, loads and appends to a run.
-//! 7. [`limits`]: budgets and permits.
-//! 8. [`launch`]: starting runs.
-//! 9. [`feed`]: what a tree writes and does, for a listener.
+//! 7. [`feed`]: what a tree writes and does, for a listener.
+//! 8. [`limits`]: budgets and permits.
+//! 9. [`launch`]: starting runs.
 //! 10. The handlers: [`Orchestrator`], [`Worker`] and [`Sweeper`].
 //! 11. [`Runtime`], which wires them together.
 
@@ -30,7 +30,7 @@ mod sweeper;
 pub mod views;
 mod worker;
 
-pub use base::{Error, Identity, Scope};
+pub use base::{Error, Identity, Scope, reveal_invisible};
 pub use config::Settings;
 pub use convoke_a2a::{A2A_PATH, CONDUCTOR_A2A_PATH};
 pub use convoke_calls::json::{with_finite_numbers, without_lone_surrogates};

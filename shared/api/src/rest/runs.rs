@@ -50,6 +50,9 @@ pub(crate) struct WorkflowStatus {
     /// The first attempt of the task that started it, in whatever way.
     #[serde(skip_serializing_if = "Option::is_none")]
     started_by_task_id: Option<String>,
+    /// The runs that were forked from it. Only a run that ended without completing lists them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    forks: Vec<String>,
 }
 
 pub(crate) async fn status(
@@ -64,8 +67,15 @@ pub(crate) async fn status(
         output: query.include_output.0.then(|| run.output.clone()),
         variables: query.include_variables.0.then(|| run.variables.clone()),
         started_by_task_id: run.start.origin.map(|origin| origin.to_string()),
+        forks: Vec::new(),
     };
-    Ok(Json(cx.session.reader().glance(cx.run()?, look).await?))
+    let (id, reader) = (cx.run()?, cx.session.reader());
+    let (mut status, may_retry) =
+        reader.glance(id, |run, plan| (look(run, plan), run.outcome().is_some())).await?;
+    if may_retry {
+        status.forks = reader.forks(id).await?.iter().map(ToString::to_string).collect();
+    }
+    Ok(Json(status))
 }
 
 #[derive(Deserialize, JsonSchema)]

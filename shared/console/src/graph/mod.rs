@@ -10,7 +10,7 @@ use maud::{Markup, html};
 
 use self::layout::{Cell, HEIGHT, Layout, ROW_GAP, WIDTH};
 use crate::parts::status::Status;
-use crate::parts::words::{clip, number, short};
+use crate::parts::words::{abridged, clip, number, short};
 
 const WIDEST: usize = 6;
 const MOST_SHAPES: usize = 200;
@@ -23,6 +23,7 @@ const LABEL_ROOM: f32 = 18.0;
 /// A wider graph would be shrunk past reading, to fit beside other things or on a phone.
 const WIDEST_BESIDE: f32 = 800.0;
 const WIDEST_ON_A_PHONE: f32 = 500.0;
+const LONGEST_TITLE: usize = 19;
 pub(crate) const LONGEST_CAPTION: usize = 24;
 
 /// How a run's progress marks a shape.
@@ -68,7 +69,7 @@ pub(crate) fn draw(outline: &Outline, marks: &[Option<Mark>]) -> Markup {
                     @for (place, shape) in shapes.iter().enumerate() {
                         g.unreached[!is_reached(place)]
                             transform={ "translate(" (cells[place].x - WIDTH / 2.0) " " (drawing.tops[cells[place].row]) ")" } {
-                            (draw_shape(shape, marks.get(place).and_then(Option::as_ref)))
+                            (draw_shape(shape, shapes, marks.get(place).and_then(Option::as_ref)))
                         }
                     }
                 }
@@ -80,7 +81,7 @@ pub(crate) fn draw(outline: &Outline, marks: &[Option<Mark>]) -> Markup {
     }
 }
 
-fn draw_shape(shape: &Shape, mark: Option<&Mark>) -> Markup {
+fn draw_shape(shape: &Shape, all: &[Shape], mark: Option<&Mark>) -> Markup {
     let is_stack = matches!(shape.covers, Covers::Items(_) | Covers::Branches(_));
     let round = if matches!(shape.covers, Covers::Tools(..)) { 20 } else { 7 };
     let indent = if mark.is_some() { 32 } else { 14 };
@@ -88,7 +89,7 @@ fn draw_shape(shape: &Shape, mark: Option<&Mark>) -> Markup {
         title { (short(&shape.title)) @if let Some(mark) = mark { ": " (mark.status.word) } }
         @if is_stack { rect x="4" y="4" width=(WIDTH) height=(HEIGHT) rx=(round) {} }
         rect width=(WIDTH) height=(HEIGHT) rx=(round) {}
-        text.name x=(indent) y="19" { (clip(&shape.title, 19)) }
+        text.name x=(indent) y="19" { (abridged(&shape.title, LONGEST_TITLE, all.iter().map(|it| it.title.as_str()))) }
         text.caption x=(indent) y="34" { (clip(mark.map_or(&shape.caption, |mark| &mark.caption), LONGEST_CAPTION)) }
     };
     html! {

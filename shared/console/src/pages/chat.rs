@@ -35,7 +35,7 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         }
         @if turns.len() >= MOST_TURNS { p #cut.cut { "These are the last " (turns.len()) " turns." } }
         @for turn in &turns { (show_turn(visit, turn)) }
-        form #say.chat method="post" action=(visit.url("/chat", &[])) {
+        form #say.chat method="post" action=(visit.action("/chat")) {
             (forms::hidden("flow", flow))
             (forms::hidden("thread", thread))
             (forms::once())

@@ -3,13 +3,13 @@
 use convoke_api::gate::Answer;
 use convoke_runtime::{Plan, Scope, flow_text};
 use maud::{Markup, html};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::graph;
 use crate::parts::data::{self, EXCERPT};
-use crate::parts::forms;
 use crate::parts::frame::Page;
 use crate::parts::words::{clip, short};
+use crate::parts::{forms, object_form};
 use crate::visit::Visit;
 
 const MOST_VERSIONS: usize = 20;
@@ -54,37 +54,28 @@ pub(super) fn kind(plan: &Plan) -> String {
 }
 
 fn start_form(visit: &Visit, plan: &Plan) -> Markup {
-    let (example, is_whole) = data::beginning(&example_input(plan), EXCERPT);
+    let (schema, keys) =
+        (plan.input_schema.as_ref().map_or(&Value::Null, |it| it.source()), plan.input_keys());
+    let text = json!({ "type": "string" });
+    let mut fields = object_form::fields(schema, keys.iter().chain(plan.input_template.keys()));
+    for field in &mut fields {
+        field.fallback = plan.input_template.get(field.key);
+        // What a caller says to a flow comes under these keys.
+        let is_message = plan.is_flow && ["message", "query"].contains(&field.key);
+        if field.schema.is_null() && (is_message || field.fallback.is_some_and(Value::is_string)) {
+            field.schema = &text;
+        }
+    }
     html! {
-        form method="post" action=(visit.url("/runs", &[])) {
+        form method="post" action=(visit.action("/runs")) {
             (forms::hidden("name", &plan.name))
             (forms::hidden("version", &plan.version.to_string()))
             (forms::once())
             (forms::hidden("back", &visit.here(&[])))
-            (forms::json("Input, as a JSON object", "input", if is_whole { &example } else { "{}" }))
+            @if fields.is_empty() { (forms::lines("Input, as a JSON object", "input", "")) }
+            @else { (object_form::show(&fields, "input")) }
             (forms::line("Correlation id, if you want one", "correlation", ""))
             div.buttons { button.primary { "Start" } }
         }
     }
-}
-
-/// The keys that the schema lists or the steps read, blank unless they have a default.
-fn example_input(plan: &Plan) -> Value {
-    let mut example = Map::new();
-    let listed = plan.input_schema.as_ref().and_then(|it| it.source()["properties"].as_object());
-    for (key, schema) in listed.into_iter().flatten() {
-        let blank = match schema["type"].as_str() {
-            Some("number" | "integer") => json!(0),
-            Some("boolean") => json!(false),
-            Some("array") => json!([]),
-            Some("object") => json!({}),
-            _ => json!(""),
-        };
-        example.insert(key.clone(), schema.get("default").cloned().unwrap_or(blank));
-    }
-    for key in plan.input_keys() {
-        example.entry(key).or_insert(json!(""));
-    }
-    example.extend(plan.input_template.clone());
-    example.into()
 }

@@ -8,3 +8,4 @@ pub(crate) mod refusal;
 pub(crate) mod run;
 pub(crate) mod runs;
 pub(crate) mod sign_in;
+pub(crate) mod spending;

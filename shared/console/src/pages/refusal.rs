@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use crate::parts::forms;
 use crate::parts::frame::Page;
-use crate::parts::words::clip;
+use crate::parts::words::{clip, short};
 use crate::visit::Visit;
 
 pub(crate) fn show(visit: &Visit, fault: &Fault) -> Response {
@@ -19,7 +19,7 @@ pub(crate) fn show(visit: &Visit, fault: &Fault) -> Response {
     let (title, why) = match status {
         StatusCode::UNAUTHORIZED => (
             "Signed out",
-            "sign in again in another tab, and then reload this one to send the form again",
+            "the session has ended: sign in again in another tab, and then send this again",
         ),
         _ if status.is_server_error() => ("Something went wrong", fault.message()),
         _ if visit.request.method == Method::POST => ("That was not done", fault.message()),
@@ -52,16 +52,12 @@ fn form_again(visit: &Visit) -> Option<Markup> {
     let path = visit.request.uri.path();
     let verb = path.rsplit('/').next().filter(|last| *last != "runs").unwrap_or("start");
     let field = |(name, value): &(String, String)| match name.as_str() {
-        "input" => forms::json("Input, as a JSON object", name, value),
-        "output" => forms::json("Answer, as a JSON object", name, value),
-        "correlation" => forms::line("Correlation id", name, value),
-        "comment" => forms::line("Comment", name, value),
-        "reason" => forms::line("Reason", name, value),
-        _ => forms::hidden(name, value),
+        hidden if forms::HIDDEN.contains(&hidden) => forms::hidden(name, value),
+        _ => forms::lines(&short(name.split_once(':').map_or(name, |(_, key)| key)), name, value),
     };
     (visit.is_admitted && !visit.form.0.is_empty()).then(|| {
         html! {
-            form method="post" action=(visit.url(path, &[])) {
+            form method="post" action=(visit.action(path)) {
                 @for pair in &visit.form.0 { (field(pair)) }
                 div.buttons { button.primary { "Try to " (verb) " again" } }
             }

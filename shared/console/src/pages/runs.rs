@@ -3,24 +3,26 @@
 use axum::response::Response;
 use convoke_api::gate::Answer;
 use convoke_runtime::ports::{Comparison, Field, Search, Summary, Term};
-use convoke_runtime::views::Asks;
+use convoke_runtime::{Scope, reveal_invisible};
+use convoke_service::inspect::Rollup;
 use maud::{Markup, html};
 
 use crate::parts::forms;
 use crate::parts::frame::Page;
 use crate::parts::paging::Paging;
 use crate::parts::status::Status;
-use crate::parts::words::{count, gist, moment, short, tail, took};
+use crate::parts::words::{abridged, cost, count, gist, moment, short, tail, took};
 use crate::visit::Visit;
 
 const PAGE: usize = 50;
+const MOST_LABELS: usize = 3;
 const MOST_NAMES: usize = 1_000;
 const STATUSES: [(&str, &str); 6] = [
     ("", "Any"),
     ("RUNNING,PAUSED", "Open"),
     ("PAUSED", "Paused"),
     ("FAILED,TIMED_OUT", "Failed or timed out"),
-    ("TERMINATED", "Terminated"),
+    ("TERMINATED", "Cancelled or killed"),
     ("COMPLETED", "Completed"),
 ];
 const HOURS: [(&str, &str); 4] =
@@ -28,12 +30,16 @@ const HOURS: [(&str, &str); 4] =
 const LEVELS: [(&str, &str); 2] = [("", "Shown"), ("hidden", "Hidden")];
 
 pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
+    if !visit.may(Scope::Read) {
+        return Ok(visit.send_to("/inbox", &[]));
+    }
     let paging = Paging::of(visit, PAGE)?;
     let search = search(visit, paging)?;
     let (found, registered) = (
         visit.session.reader().search(&search).await?,
         visit.session.definitions().versions().await?,
     );
+    let rollups = visit.session.trees().rollups(&found.runs).await?;
     let (query, total) = (&visit.query, found.total as usize);
     let older = match found.rest {
         Some(Comparison::Below(time)) => Some(time),
@@ -48,12 +54,12 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
     let body = html! {
         header #title.title {
             h1 { "Runs" } span.muted { @if older.is_some() { "at least " } (count(total, "run")) }
-            a.button.end href=(visit.url("/definitions", &[])) { "Start a run" }
+            @if visit.may(Scope::Run) { a.button.end href=(visit.url("/definitions", &[])) { "Start a run" } }
         }
         form #filters.filters role="search" action=(visit.url("/", &[])) {
             label.field.grow {
                 span { "Search" }
-                input type="search" name="q" value=[query.get("q")] placeholder="An id, a name, or text in the input, output or error";
+                input type="search" name="q" value=[query.get("q")] placeholder="An id, a name, a label, or text in the input, output or error";
             }
             (forms::choice("Workflow", "workflow", names, query.get("workflow")))
             (forms::choice("Status", "status", STATUSES, query.get("status")))
@@ -66,11 +72,15 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
                 @if search.terms.is_empty() && search.text.is_none() && total == 0 && older.is_none() { "Nothing has run yet." }
                 @else if older.is_some() { "None of the newer runs matches." }
                 @else { "No run matches." }
+                @if search.text.is_some() {
+                    " The search looks in ids, names and labels, and in only the first 256 characters of an input, output or error. "
+                    "To find runs by a customer, give them a " code { "context" } " label or a correlation id."
+                }
             }
         } @else {
             table #runs.card.list {
-                thead { tr { th { "Workflow" } th { "Status" } th.fill { "Error or input" } th { "Started" } th.figure { "Took" } } }
-                tbody { @for run in &found.runs { (row(visit, run)) } }
+                thead { tr { th { "Workflow, and whose run" } th { "Status" } th.fill { "Input and error" } th { "Started" } th.figure { "Took" } th.figure { "Cost" } } }
+                tbody { @for (run, tree) in found.runs.iter().zip(rollups) { (row(visit, run, tree)) } }
             }
         }
         (paging.links(visit, total, "run"))
@@ -96,7 +106,7 @@ fn search(visit: &Visit, paging: Paging) -> Answer<Search> {
     let terms = [
         query.text("workflow").map(|name| Term::one_of(Field::Name, [name])),
         query.get("status").map(|list| Term::one_of(Field::Status, statuses(list))),
-        query.get("children").map(|_| Term::one_of(Field::Parent, [""])),
+        query.get("children").map(|_| Term::one_of(Field::Origin, [""])),
         query.number("hours")?.map(since),
         query
             .number("before")?
@@ -112,21 +122,28 @@ fn search(visit: &Visit, paging: Paging) -> Answer<Search> {
     })
 }
 
-fn row(visit: &Visit, run: &Summary) -> Markup {
-    let is_asking = run.asks.as_deref().is_some_and(|asks| Asks::ANYTHING.contains(&asks));
+fn row(visit: &Visit, run: &Summary, tree: Rollup) -> Markup {
+    let labels =
+        run.labels.iter().filter(|(key, _)| !["actor", "workload"].contains(&key.as_str()));
     html! {
         tr id={ "run-" (run.run) } {
             td.subject {
                 a href=(visit.run_url(run.run)) { (short(&run.name)) " " code { (tail(run.run)) } }
-                @if run.parent.is_some() { " " span.tag { "child" } }
+                div.whose {
+                    @if run.origin.is_some() { span.tag { "child" } " " }
+                    (short(run.labels.get("actor").map_or("", String::as_str)))
+                    @for (key, value) in labels.take(MOST_LABELS) { " " span.tag { (abridged(key, 30, [])) "=" (abridged(value, 60, [])) } }
+                    @if let Some(id) = &run.correlation_id { " " span.tag title="Correlation id" { (abridged(id, 40, [])) } }
+                }
             }
-            td { (Status::of_run(run.status, None).unless_asking(is_asking)) }
+            td { (Status::of_run(run.status, run.outcome).unless_asking(tree.is_asking)) }
             td.fill {
-                @if let Some(id) = &run.correlation_id { span.tag title="Correlation id" { (short(id)) } " " }
-                @if let Some(why) = &run.reason { (gist(why)) } @else { code { (run.input) } }
+                code { (reveal_invisible(&run.input)) }
+                @if let Some(why) = &run.reason { div.why { (gist(why)) } }
             }
             td.muted { (moment(run.started)) }
             td.figure { (took(run.started, Some(run.ended).filter(|&at| at > 0), visit.now())) }
+            td.figure.cost title="With all the runs under it" { @if tree.is_partial { "at least " } (cost(tree.usage)) }
         }
     }
 }

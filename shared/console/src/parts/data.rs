@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use convoke_api::gate::Answer;
+use convoke_runtime::reveal_invisible;
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use crate::visit::Visit;
 /// What a box shows, in bytes. Escaping can make them six times as many.
 pub(crate) const GLIMPSE: usize = 3_000;
 pub(crate) const EXCERPT: usize = 24_000;
-const PAGE: usize = 200_000;
+pub(crate) const PAGE: usize = 200_000;
 
 /// Keeps the first `most` bytes and then fails, so that the rest is never formatted.
 struct Head {
@@ -49,6 +50,7 @@ pub(crate) fn is_blank(value: &Value) -> bool {
 /// `whole` is where all of it can be read.
 pub(crate) fn block(value: &Value, most: usize, whole: &str) -> Markup {
     let (text, is_whole) = beginning(value, most);
+    let text = reveal_invisible(&text);
     html! {
         @if value.is_string() { div.prose tabindex="0" { (text) } } @else {
             pre.data tabindex="0" {
@@ -83,6 +85,6 @@ pub(crate) fn paged(visit: &Visit, value: &Value) -> Answer<Markup> {
         [0, PAGE].map(|more| text.floor_char_boundary(paging.skip.saturating_add(more)));
     Ok(html! {
         (paging.links(visit, text.len(), "byte"))
-        pre.data.whole { (text[from..to]) }
+        pre.data.whole { (reveal_invisible(&text[from..to])) }
     })
 }

@@ -10,12 +10,12 @@ pub(crate) fn line(label: &str, name: &str, value: &str) -> Markup {
     html! { label.field { span { (label) } input type="text" name=(name) value=(value) autocomplete="off"; } }
 }
 
-pub(crate) fn json(label: &str, name: &str, value: &str) -> Markup {
+pub(crate) fn lines(label: &str, name: &str, value: &str) -> Markup {
     html! {
         label.field {
             span { (label) }
             // A parser drops the first line break, so one that was typed needs another before it.
-            textarea name=(name) rows=(value.lines().count().clamp(3, 14)) spellcheck="false" autocapitalize="off" {
+            textarea.code name=(name) rows=(value.lines().count().clamp(3, 14)) spellcheck="false" autocapitalize="off" {
                 "\n" (value)
             }
         }
@@ -40,6 +40,10 @@ pub(crate) fn choice<'a>(
         }
     }
 }
+
+/// The names of the fields that a page fills in for its reader.
+pub(crate) const HIDDEN: [&str; 9] =
+    ["back", "once", "name", "version", "digest", "from", "flow", "thread", "task"];
 
 /// A hidden field that distinguishes a form sent twice from a new form.
 pub(crate) fn once() -> Markup {

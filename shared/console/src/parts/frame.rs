@@ -45,6 +45,7 @@ impl Page {
             Some("approved") => Some("Approved."),
             Some("denied") => Some("Denied."),
             Some("answered") => Some("Answered."),
+            Some("retried") => Some("Retried."),
             Some("done") => Some("Done."),
             _ => None,
         };
@@ -59,7 +60,7 @@ impl Page {
                     link rel="stylesheet" href=(assets::url(visit, "console.css"));
                     script type="module" src=(assets::url(visit, "console.js")) {}
                 }
-                body {
+                body data-who=[visit.who()] {
                     a.skip href="#main" { "Skip to the content" }
                     (status::symbols())
                     (masthead(visit))
@@ -76,11 +77,15 @@ impl Page {
 
 fn masthead(visit: &Visit) -> Markup {
     let (who, path) = (visit.session.caller(), visit.request.uri.path());
-    let section =
-        ["/inbox", "/definitions"].into_iter().find(|it| path.starts_with(it)).unwrap_or("/");
+    let sections = [
+        ("/", "Runs"),
+        ("/inbox", "Inbox"),
+        ("/spending", "Spending"),
+        ("/definitions", "Definitions"),
+    ];
+    let section = sections.into_iter().rfind(|(it, _)| path.starts_with(it)).map_or("/", |it| it.0);
     let is_signing_in = path == "/sign-in";
-    let sections = [("/", "Runs"), ("/inbox", "Inbox"), ("/definitions", "Definitions")];
-    let is_shown = |to: &str| !visit.is_admitted || visit.may(Scope::Read) || to == "/inbox";
+    let is_shown = |to: &str| visit.may(Scope::Read) || to == "/inbox" && visit.may(Scope::Approve);
     html! {
         header.masthead {
             span.brand { img src=(assets::url(visit, "icon.svg")) alt="" width="20" height="20"; span { "Convoke" } }

@@ -25,6 +25,10 @@ impl Paging {
         &rest[..rest.len().min(self.most)]
     }
 
+    pub fn is_last(self, total: usize) -> bool {
+        self.skip < total && total - self.skip <= self.most
+    }
+
     /// Nothing if all fits on one page.
     pub fn links(self, visit: &Visit, total: usize, noun: &str) -> Markup {
         let last = total.div_ceil(self.most).max(1);

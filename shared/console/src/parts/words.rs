@@ -2,20 +2,50 @@
 
 use std::borrow::Cow;
 
-use convoke_runtime::{Millis, RunId, Usage};
+use convoke_runtime::{Millis, RunId, Usage, reveal_invisible};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+const LONGEST_NAME: usize = 160;
+
 pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
     match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
+        Some((end, _)) => format!("{}…", reveal_invisible(&text[..end])).into(),
+        None => reveal_invisible(text),
     }
 }
 
 /// For names, which a definition or an agent may make as long as it likes.
-pub(crate) fn short(text: &str) -> Cow<'_, str> {
-    clip(text, 160)
+pub(crate) fn short(name: &str) -> Cow<'_, str> {
+    match name.char_indices().nth(LONGEST_NAME) {
+        Some(_) => abridged(name, LONGEST_NAME, []).into(),
+        None => reveal_invisible(name),
+    }
+}
+
+/// At most `most` characters of a name: its beginning, and then its end, or else the place where it
+/// parts from the most similar of `others`.
+pub(crate) fn abridged<'a>(
+    name: &str,
+    most: usize,
+    others: impl IntoIterator<Item = &'a str>,
+) -> String {
+    let letters = Vec::from_iter(name.chars());
+    if letters.len() <= most {
+        return reveal_invisible(name).into_owned();
+    }
+    let shared = |other: &str| name.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+    let parting = others.into_iter().filter(|other| *other != name).map(shared).max().unwrap_or(0);
+    let (head, rest) = (most / 3, most - most / 3 - 1);
+    let piece = |from: usize, length: usize| String::from_iter(&letters[from..from + length]);
+    let shown = match letters.len() - rest {
+        end if parting < head || parting >= end => {
+            format!("{}…{}", piece(0, head), piece(end, rest))
+        }
+        _ if parting < most - 2 => format!("{}…", piece(0, most - 1)),
+        _ => format!("{}…{}…", piece(0, head), piece(parting - rest / 3, rest - 1)),
+    };
+    reveal_invisible(&shown).into_owned()
 }
 
 /// `BUDGET_EXCEEDED` as `budget exceeded`.
@@ -29,7 +59,8 @@ pub(crate) fn gist(reason: &str) -> String {
         let (task, rest) = rest.split_once(" (")?;
         Some(format!("{task}: {}", rest.split_once(") ended ")?.1.split_once(": ")?.1))
     });
-    of_task.unwrap_or_else(|| reason.trim_start_matches("failed: ").to_owned())
+    reveal_invisible(of_task.as_deref().unwrap_or(reason.trim_start_matches("failed: ")))
+        .into_owned()
 }
 
 /// An id begins with the time, so its end is what tells it from others.
@@ -97,5 +128,26 @@ pub(crate) fn spend(usage: Usage) -> String {
     match usage.tokens() {
         0 => cost(usage),
         tokens => format!("{} · {}", count(tokens, "token"), cost(usage)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn long_names_that_differ_in_one_place_are_told_apart_wherever_that_is() {
+        for place in 0..60 {
+            let names =
+                ['x', 'y'].map(|it| format!("{}{it}{}", "é".repeat(place), "b".repeat(59 - place)));
+            let all = || names.iter().map(String::as_str);
+            let shown = BTreeSet::from_iter(all().map(|name| abridged(name, 19, all())));
+            assert!(
+                shown.len() == 2 && shown.iter().all(|it| it.chars().count() <= 19),
+                "{shown:?}"
+            );
+        }
     }
 }

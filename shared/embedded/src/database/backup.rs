@@ -33,7 +33,7 @@ pub fn back_up(
     let work = || {
         // Absolute, or SQLite would take a name that begins with "file:" for a URI.
         let (file, draft) = (absolute(dir.join(FILE_NAME))?, absolute(to.join(UNFINISHED))?);
-        File::create(&draft)?;
+        super::open::create_private(&draft)?;
         add_files()?;
         let sql = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         copy(&sql, &draft, &absolute(to.join(FILE_NAME))?)

@@ -1,6 +1,9 @@
 -- From format 4. The sweeper fills the new columns in.
 ALTER TABLE summaries ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE summaries ADD COLUMN costs TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE summaries ADD COLUMN origin TEXT;
+ALTER TABLE summaries ADD COLUMN outcome TEXT;
+CREATE INDEX summaries_by_origin ON summaries (origin, started, run) WHERE origin IS NOT NULL;
 
 CREATE TABLE totals (
     namespace  TEXT    NOT NULL,

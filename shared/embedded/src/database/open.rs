@@ -75,9 +75,21 @@ fn create_lock_file(dir: &Path) -> io::Result<File> {
     File::create(dir.join("lock"))
 }
 
+/// An empty file that only its owner may read, since the directory may have been open to all.
+/// SQLite gives the WAL the same mode.
+pub(super) fn create_private(file: &Path) -> io::Result<()> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(file).map(drop)
+}
+
 /// The one connection that writes, with the tables in place.
 pub(super) fn for_writing(dir: &Path, file: &Path) -> Result<Connection, OpenError> {
     let unusable = |cause| OpenError::unusable(dir, cause);
+    if !file.exists() {
+        create_private(file).map_err(|cause| OpenError::unusable(dir, cause))?;
+    }
     let mut sql = Connection::open(file).map_err(unusable)?;
     let found = sql.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
     let steps = match found {
@@ -110,7 +122,7 @@ fn rewritten(sql: Connection, file: &Path) -> Result<Connection, Box<dyn std::er
     let draft = file.with_extension("new");
     // No WAL of the old file may outlive it.
     sql.pragma_update(None, "journal_mode", "DELETE")?;
-    File::create(&draft)?;
+    create_private(&draft)?;
     let copied = backup::copy(&sql, &draft, file);
     copied.inspect_err(|_| drop(std::fs::remove_file(&draft)))?;
     Ok(Connection::open(file)?)

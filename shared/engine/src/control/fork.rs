@@ -9,33 +9,49 @@ use convoke_plan::{Kind, OnFork, OnReplay, Plan, TaskKind};
 
 use super::branches::Branches;
 use super::void::Void;
-use crate::state::{KeptPasses, KeptResult, KeptResults, Run, Task, empty};
+use crate::state::{KeptPasses, KeptResult, KeptResults, Replaced, Run, Task, empty};
 
 impl Run {
-    /// The results that a fork at `target` keeps: those before it, and those beside it.
-    pub fn kept_results(&self, plan: &Plan, target: TaskNo) -> KeptResults {
-        let around = self.frames_from(self.tasks[target].spec.frame).collect();
+    /// The results that a fork at `target` keeps: those before it, and those beside it. If the fork
+    /// begins at a step `within` the target's child, the new child keeps results too.
+    pub fn kept_results(&self, plan: &Plan, target: TaskNo, within: &[String]) -> KeptResults {
+        let task = &self.tasks[target];
+        let around = self.frames_from(task.spec.frame).collect();
         // A run that is still open may yet undo its steps.
         let void = Void::of(self, !self.status.is_final());
-        self.results(plan, &Branches::of(self, plan).independent_of(target), &around, &void)
+        let child = self.possible_child(task).filter(|_| !within.is_empty()).map(|child| {
+            let mut kept = KeptResult::of(task, task.kind());
+            (kept.replaces, kept.from) = (Some(child), within.to_vec());
+            (kept.output, kept.needs_same_input) = (empty(), task.first_attempt > void.first);
+            (self.full_reference(task), kept)
+        });
+        let is_wanted = Branches::of(self, plan).independent_of(target);
+        self.results(plan, &is_wanted, &around, &void, child.into_iter().collect())
     }
 
     /// The results that a retry keeps, when it goes back to the task `from`, which was undone.
     pub(super) fn results_after_undo(&self, plan: &Plan, from: TaskNo) -> KeptResults {
         let is_later = Vec::from_iter((0..self.tasks.len()).map(|task| task >= from));
-        self.results(plan, &is_later, &BTreeMap::new(), &Void::of(self, false))
+        self.results(plan, &is_later, &BTreeMap::new(), &Void::of(self, false), KeptResults::new())
     }
 
     /// The results that a new child keeps, when it takes the place of this one.
-    pub fn results_for_replacement(&self, plan: &Plan) -> KeptResults {
+    pub fn results_for_replacement(&self, plan: &Plan, from: &[String]) -> KeptResults {
+        if let Some((step, within)) = from.split_first() {
+            let target = self.latest(step);
+            return target.map(|it| self.kept_results(plan, it, within)).unwrap_or_default();
+        }
         let void = Void::of(self, !self.status.is_final() || self.status == RunStatus::Completed);
-        self.results(plan, &vec![true; self.tasks.len()], &BTreeMap::new(), &void)
+        let all = vec![true; self.tasks.len()];
+        self.results(plan, &all, &BTreeMap::new(), &void, KeptResults::new())
     }
 
     /// The earlier child whose place this task's child takes.
-    pub fn replaced_child(&self, task: &Task) -> Option<RunId> {
+    pub fn replaced_child(&self, task: &Task) -> Option<Replaced> {
         let kept = self.kept.get(&self.full_reference(task))?;
-        kept.replaces.filter(|_| kept.input == task.spec.input && task.spec.retry_of.is_none())
+        let fits = (!kept.needs_same_input || kept.input == task.spec.input)
+            && (task.spec.retry_of.is_none() || !kept.from.is_empty());
+        Some(Replaced { run: kept.replaces.filter(|_| fits)?, from: kept.from.clone() })
     }
 
     /// `around` has the pass of each loop that is to be run again from there on.
@@ -45,8 +61,9 @@ impl Run {
         is_wanted: &[bool],
         around: &BTreeMap<TaskNo, usize>,
         void: &Void,
+        mut results: KeptResults,
     ) -> KeptResults {
-        let (mut results, mut whole) = (KeptResults::new(), vec![false; self.tasks.len()]);
+        let mut whole = vec![false; self.tasks.len()];
         for (number, task) in self.tasks.iter().enumerate() {
             whole[number] = task.spec.frame.is_some_and(|frame| whole[frame.owner]);
             let is_void = void.has(task) && !void.is_only_in_child(task);

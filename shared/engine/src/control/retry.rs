@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::decide::{Attempt, Decision, Ending, Refusal};
 use crate::log::Event;
-use crate::state::{Finish, Input, Intent, Json, KeptResults, Raise, Start, Task, empty};
+use crate::state::{Finish, Input, Intent, Json, KeptResults, Raise, Run, Start, Task, empty};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rerun {
@@ -15,6 +15,32 @@ pub struct Rerun {
     pub task_input: Option<Value>,
     pub input: Option<Input>,
     pub correlation_id: Option<String>,
+}
+
+impl Run {
+    /// Set if the run met a limit of its definition, which a retry would only meet again.
+    pub fn why_retry_is_futile(&self, into_children: bool) -> Option<&'static str> {
+        // What has been undone begins afresh.
+        let cause = self.outcome().filter(|_| !self.has_begun_undos())?;
+        let goes_on_in_place = |task: &Task| match task.kind() {
+            TaskKind::SubWorkflow => into_children && !self.start.children_may_undo,
+            kind => kind == TaskKind::AgentLoop,
+        };
+        let mut failures = self.failures().map(|task| &self.tasks[task]);
+        let is_stuck = self.tasks.is_empty()
+            || failures.any(|task| task.outcome() == Some(cause) && goes_on_in_place(task));
+        match cause {
+            Cause::MaxIterations if is_stuck => Some(
+                "the agent has used all of its turns, so a retry would end the same way: raise \
+                 `max_iterations` in the definition, and fork the run at the agent's last turn",
+            ),
+            Cause::DepthExceeded if is_stuck => Some(
+                "a retry would run as many levels down: raise `max_depth` in the definition, and \
+                 fork or start the run again",
+            ),
+            _ => None,
+        }
+    }
 }
 
 impl Decision<'_> {
@@ -35,10 +61,14 @@ impl Decision<'_> {
     /// Makes a new attempt of every task whose last attempt ended badly. With `into_children`, a
     /// sub-workflow is retried in its own run instead of being started again. A flow's always is.
     pub fn retry(&mut self, into_children: bool) -> Result<(), Refusal> {
+        let into_children = into_children || self.cx.plan.is_flow;
+        if let Some(why) = self.run.why_retry_is_futile(into_children) {
+            return Err(Refusal::Conflict(why.to_owned()));
+        }
         self.check_retry()?;
         let finish = self.run.last_finish();
         self.reopen();
-        self.go_on(finish, into_children || self.cx.plan.is_flow);
+        self.go_on(finish, into_children);
         Ok(())
     }
 

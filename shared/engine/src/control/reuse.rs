@@ -30,7 +30,8 @@ impl Decision<'_> {
         let spec = Scheduled { input: empty(), ..attempt.named(node) };
         let found = self.run.kept.get(&self.run.reference_of(&spec));
         let Some(kept) = found
-            .filter(|it| it.fits(&spec) && !it.is_asked_again && !it.needs_same_input)
+            .filter(|it| it.fits(&spec) && !it.is_asked_again)
+            .filter(|it| !it.needs_same_input && it.replaces.is_none())
             .cloned()
         else {
             return false;

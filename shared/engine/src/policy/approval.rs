@@ -52,6 +52,50 @@ impl Run {
         same.and_then(|it| it.output.get("args")).unwrap_or(&step.spec.input["args"])
     }
 
+    /// Whether this person may say yes, or no.
+    pub fn check_approver(
+        &self,
+        terms: &Approval,
+        who: &Approver,
+        approves: bool,
+    ) -> Result<(), Refusal> {
+        let names = |name: &String| name == who.actor || who.groups.contains(name);
+        let actor = who.actor;
+        if who.may_approve_anything {
+            Ok(())
+        } else if !terms.approvers.is_empty() && !terms.approvers.iter().any(names) {
+            let listed = terms.approvers.join(", ");
+            Err(Refusal::Forbidden(format!("{actor} is not among the approvers: {listed}")))
+        } else if approves && !terms.allow_self && self.inheritance.context.actor == actor {
+            let cure = "ask someone else, or set `allow_self: true` in the definition";
+            Err(Refusal::Forbidden(format!(
+                "{actor} started this run, so cannot approve it: {cure}"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// For a task that has no approval pending: who answered it, if anyone did.
+    pub fn why_no_approval(&self, number: TaskNo) -> String {
+        let rulings = self.tasks.get(number).into_iter().flat_map(|task| task.rulings.iter().rev());
+        let told = |ruling: &Ruling| {
+            let by = ruling.by.as_deref().unwrap_or_default();
+            let comment = ruling.reason.as_ref().map(|it| format!(" (\"{it:.200}\")"));
+            let comment = comment.unwrap_or_default();
+            match ruling.verdict {
+                Verdict::Approved => Some(format!("{by} has already approved it{comment}")),
+                Verdict::Denied => Some(format!("{by} has already denied it{comment}")),
+                Verdict::Expired => Some("it expired with no answer".to_owned()),
+                Verdict::Ask => Some("it ended before anyone answered".to_owned()),
+                Verdict::Unmatched | Verdict::Allow | Verdict::Deny => None,
+            }
+        };
+        let why = rulings.filter_map(|(_, ruling)| told(ruling)).next();
+        let why = why.as_deref().unwrap_or("it needs none");
+        format!("task {} waits for no approval: {why}", self.task_id(number))
+    }
+
     pub fn has_shown(&self, to: &str, digest: &str) -> bool {
         self.shown_approvals.contains(&(to.to_owned(), digest.to_owned()))
     }
@@ -138,12 +182,9 @@ impl Decision<'_> {
             return Ok(());
         }
         let id = self.run.task_id(task);
-        let pending = self.run.pending_approval(self.cx.plan, task).ok_or_else(|| {
-            Refusal::Conflict(format!(
-                "task {id} waits for no approval: it was answered, has expired, or needs none"
-            ))
-        })?;
-        self.check_approver(pending.terms, approver, answer.approves)?;
+        let pending = self.run.pending_approval(self.cx.plan, task);
+        let pending = pending.ok_or_else(|| Refusal::Conflict(self.run.why_no_approval(task)))?;
+        self.run.check_approver(pending.terms, approver, answer.approves)?;
         match &answer.digest {
             Some(digest) if *digest != pending.digest => {
                 let why = format!("that digest is not of what task {id} asks now: read it again");
@@ -210,29 +251,6 @@ impl Decision<'_> {
             Ok(input)
         };
         self.tool_input_with(task, arguments.clone()).unwrap_or_else(of_task).map(Some)
-    }
-
-    fn check_approver(
-        &self,
-        terms: &Approval,
-        who: &Approver,
-        approves: bool,
-    ) -> Result<(), Refusal> {
-        let names = |name: &String| name == who.actor || who.groups.contains(name);
-        let actor = who.actor;
-        if who.may_approve_anything {
-            Ok(())
-        } else if !terms.approvers.is_empty() && !terms.approvers.iter().any(names) {
-            let listed = terms.approvers.join(", ");
-            Err(Refusal::Forbidden(format!("{actor} is not among the approvers: {listed}")))
-        } else if approves && !terms.allow_self && self.run.inheritance.context.actor == actor {
-            let cure = "ask someone else, or set `allow_self: true` in the definition";
-            Err(Refusal::Forbidden(format!(
-                "{actor} started this run, so cannot approve it: {cure}"
-            )))
-        } else {
-            Ok(())
-        }
     }
 
     pub(crate) fn expire_approval(&mut self, task: TaskNo) {

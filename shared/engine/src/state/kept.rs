@@ -38,6 +38,18 @@ pub struct KeptResult {
     /// Set for a subflow that runs again. Its new child keeps what stands of this earlier one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) replaces: Option<RunId>,
+    /// Set if the fork begins within that child. See `Replaced::from`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) from: Vec<String>,
+}
+
+/// An earlier child, whose results a new one keeps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replaced {
+    pub run: RunId,
+    /// The step to go on from, then the step within its child, and so on. If it is empty, all that
+    /// was not undone is kept.
+    pub from: Vec<String>,
 }
 
 /// The passes that a loop makes without asking its condition.
@@ -62,6 +74,7 @@ impl KeptResult {
             is_asked_again: false,
             needs_same_input: false,
             replaces: None,
+            from: Vec::new(),
         }
     }
 

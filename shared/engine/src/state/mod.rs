@@ -40,7 +40,7 @@ pub use input::Input;
 pub use json::Json;
 pub(crate) use json::{empty, is_default, without_nulls};
 pub(crate) use kept::KeptPasses;
-pub use kept::{KeptResult, KeptResults};
+pub use kept::{KeptResult, KeptResults, Replaced};
 pub use lineage::failure_run_id;
 pub use mcp_sessions::McpUse;
 pub(crate) use mcp_sessions::OpenSession;

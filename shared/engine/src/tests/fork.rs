@@ -13,7 +13,7 @@ impl Story {
         let run = Run::new(RunId::derive(&["fork", &self.run.id.to_string()]));
         let inheritance = self.run.start.inheritance.clone().for_fork(run.id, 0);
         let start = Start { input: input.into(), inheritance, ..self.run.start.clone() };
-        let kept = self.run.kept_results(&self.plan, self.number(reference));
+        let kept = self.run.kept_results(&self.plan, self.number(reference), &[]);
         let (limits, replayed) = (self.limits.clone(), run.clone());
         let mut fork = Story { plan, limits, replayed, run, now: self.now, effects: Vec::new() };
         assert!(fork.decide(|decision| decision.start_with(start, kept)));

@@ -93,7 +93,7 @@ fn a_worker_that_an_old_log_takes_for_a_type_meets_its_hooks_and_is_reused_by_a_
     story.complete("a", json!({}));
     let spec = story.task("a").spec.clone();
     mistake(&mut story);
-    assert!(story.run.kept_results(&story.plan, 1)["a"].fits(&spec));
+    assert!(story.run.kept_results(&story.plan, 1, &[])["a"].fits(&spec));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A caller.
 
-use convoke_engine::Namespace;
+use convoke_engine::{Approver, Namespace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +85,10 @@ impl Identity {
     /// Its tasks and threads are kept under this, and their ids derive from it, so it must never change.
     pub fn stored_name(&self) -> String {
         serde_json::json!([self.namespace, self.organization, self.actor]).to_string()
+    }
+
+    pub fn as_approver(&self) -> Approver<'_> {
+        Approver { actor: &self.actor, groups: &self.groups, may_approve_anything: self.is_keyless }
     }
 
     pub fn may(&self, scope: Scope) -> bool {

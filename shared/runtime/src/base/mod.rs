@@ -4,6 +4,7 @@ mod clock;
 mod drain;
 mod error;
 mod identity;
+mod invisible;
 mod labels;
 mod stored;
 
@@ -11,6 +12,7 @@ pub use clock::Clock;
 pub use drain::Drain;
 pub use error::{Error, if_found};
 pub use identity::{Identity, Scope};
+pub use invisible::reveal_invisible;
 pub use labels::check_label;
 pub(crate) use stored::COMMIT_FORMAT;
 pub use stored::{decode, encode, hash};

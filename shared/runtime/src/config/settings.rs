@@ -56,6 +56,7 @@ const USUAL_RATE_LIMIT: u32 = 30_000;
 /// The first segments of the API's and the console's own paths.
 const TAKEN_PATHS: &[&str] = &[
     "ag-ui",
+    "spending",
     "api",
     "assets",
     "chat",

@@ -6,7 +6,7 @@ use crate::ports::{Backend, Comparison, Field, Page, PortResult, Search, Summary
 use crate::views::Asks;
 
 const STATUSES: [RunStatus; 6] = [Running, Paused, Completed, Failed, TimedOut, Terminated];
-const FIELDS: [Field; 14] = {
+const FIELDS: [Field; 15] = {
     use Field::*;
     [
         Run,
@@ -15,6 +15,7 @@ const FIELDS: [Field; 14] = {
         Status,
         CorrelationId,
         Parent,
+        Origin,
         Started,
         Updated,
         Ended,
@@ -71,6 +72,8 @@ pub fn summary(number: u64) -> Summary {
         asks: maybe(dice, |dice| dice.pick(&Asks::ANYTHING).to_owned()),
         labels: (0..dice.below(4)).map(|_| (dice.pick(&LABELS).to_owned(), words(dice))).collect(),
         costs: Vec::new(),
+        origin: maybe(dice, |dice| run(dice.below(3))),
+        outcome: maybe(dice, |dice| dice.pick(&[crate::Cause::Killed, crate::Cause::InDoubt])),
     }
 }
 
@@ -83,8 +86,12 @@ fn likely_text(dice: &mut Dice, field: &Field) -> String {
         )
         | (Field::ContextId, 1..4)
         | (_, 0) => words(dice),
-        (Field::Run | Field::Parent, 1) => run(dice.below(4)).to_string().to_uppercase(),
-        (Field::Run | Field::Parent | Field::ContextId, _) => run(dice.below(4)).to_string(),
+        (Field::Run | Field::Parent | Field::Origin, 1) => {
+            run(dice.below(4)).to_string().to_uppercase()
+        }
+        (Field::Run | Field::Parent | Field::Origin | Field::ContextId, _) => {
+            run(dice.below(4)).to_string()
+        }
         (Field::Asks, _) => dice.pick(&Asks::ANYTHING).to_owned(),
         (Field::Status, _) => dice.pick(&STATUSES).as_str().to_owned(),
         (_, 1) => format!("0{}", dice.below(12)),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use convoke_engine::{
-    Decision, Input, Json, KeptResults, OwnRules, RunId, Start, TaskId, ThreadLink, ThreadName,
-    Trace,
+    Decision, Input, Json, KeptResults, OwnRules, Replaced, Run, RunId, Start, TaskId, ThreadLink,
+    ThreadName, Trace,
 };
 use convoke_plan::{Plan, sdk};
 use serde_json::Value;
@@ -151,16 +151,17 @@ impl Launcher {
             cost_labels: self.settings.config.cost.labels.clone(),
         };
         self.settings.limits.check_variables(&start.variables).map_err(Error::Invalid)?;
-        Ok((
-            Launch {
-                plan,
-                start,
-                kept: KeptResults::new(),
-                cancel_reason: None,
-                is_awaited: false,
-            },
-            release,
-        ))
+        let kept = self.kept_from(lineage.replaces, &plan.name).await?;
+        Ok((Launch { plan, start, kept, cancel_reason: None, is_awaited: false }, release))
+    }
+
+    /// Nothing is kept from a run of another workflow.
+    async fn kept_from(&self, earlier: Option<Replaced>, name: &str) -> Result<KeptResults, Error> {
+        let Some(Replaced { run, from }) = earlier else { return Ok(KeptResults::new()) };
+        let results = |run: &Run, plan: &Plan| {
+            (run.start.name == name).then(|| run.results_for_replacement(plan, &from))
+        };
+        Ok(Box::pin(self.runs.find(run, results)).await?.flatten().unwrap_or_default())
     }
 
     fn thread_link(

@@ -1,6 +1,6 @@
 //! Where a run comes from, and so what it inherits.
 
-use convoke_engine::{Inheritance, Run, RunContext, TaskId, TaskNo, Trace};
+use convoke_engine::{Inheritance, Replaced, Run, RunContext, TaskId, TaskNo, Trace};
 use convoke_plan::Plan;
 use convoke_plan::sdk::SDK;
 use serde_json::Value;
@@ -26,6 +26,7 @@ pub struct Lineage {
     /// Whether the request's `workflowDef` was checked with the definition that holds it.
     pub is_checked: bool,
     pub trace: Option<Trace>,
+    pub replaces: Option<Replaced>,
 }
 
 impl Lineage {
@@ -43,6 +44,7 @@ impl Lineage {
             release: Some(run.start.release.clone()),
             inheritance: Some(inheritance),
             trace: run.trace_under(Some(task)),
+            replaces: run.tasks.get(task).and_then(|task| run.replaced_child(task)),
             ..Self::default()
         }
     }

@@ -89,7 +89,7 @@ impl Budgets {
         })
     }
 
-    fn daily_cap(&self, namespace: &Namespace) -> Option<Budget> {
+    pub fn daily_cap(&self, namespace: &Namespace) -> Option<Budget> {
         let cap = self.settings.config.namespaces.get(namespace)?;
         let (usd, tokens, model_calls) = (cap.daily_usd, cap.daily_tokens, cap.daily_model_calls);
         Some(Budget { usd, tokens, model_calls, time: None })

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use convoke_engine::Usage;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
@@ -22,10 +23,19 @@ pub struct CostGroup {
     pub labels: BTreeMap<String, String>,
 }
 
+/// Whether a label is this value, or a list that holds it.
+pub fn has_label(label: &str, value: &str) -> bool {
+    let is_it = |item: &Value| {
+        item.as_str().map_or_else(|| item.to_string().as_str() == value, |it| it == value)
+    };
+    label == value
+        || serde_json::from_str::<Vec<Value>>(label).is_ok_and(|all| all.iter().any(is_it))
+}
+
 impl Cost {
     /// `None` if it does not have that label.
     pub fn without_label(mut self, key: &str, value: &str) -> Option<Self> {
-        (self.group.labels.remove(key)? == value).then_some(self)
+        has_label(&self.group.labels.remove(key)?, value).then_some(self)
     }
 
     /// What a run's `costs` have beyond those of them that were `counted`. A run has one

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
 use async_trait::async_trait;
-use convoke_engine::{Millis, RunId, RunStatus};
+use convoke_engine::{Cause, Millis, RunId, RunStatus};
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, PortResult};
+use super::{Cost, PortResult, has_label};
 
 #[async_trait]
 pub trait Index: Send + Sync {
@@ -84,6 +84,11 @@ pub struct Summary {
     pub labels: BTreeMap<String, String>,
     #[serde(default)]
     pub costs: Vec<Cost>,
+    /// The run that started it in whatever way, unless it is that run's successor.
+    #[serde(default)]
+    pub origin: Option<RunId>,
+    #[serde(default)]
+    pub outcome: Option<Cause>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,6 +100,7 @@ pub enum Field {
     Status,
     CorrelationId,
     Parent,
+    Origin,
     Started,
     Updated,
     Ended,
@@ -116,7 +122,7 @@ impl Field {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Comparison {
-    /// The field's text equals one of these. An absent field is the empty text.
+    /// The field's text equals one of these. An absent field is the empty text. For a label, see `has_label`.
     OneOf(Vec<String>),
     /// The field's text matches, where `*` stands for any characters and nothing else is special.
     Like(String),
@@ -142,7 +148,7 @@ impl Term {
 pub struct Search {
     /// All must hold.
     pub terms: Vec<Term>,
-    /// Must occur, case and all, in the id, name, correlation id, input, output or reason.
+    /// Must occur, in any letter case, in the id, name, correlation id, input, output, reason or a label's value.
     pub text: Option<String>,
     /// Ties are broken by run id, in the same direction.
     pub sort: Field,
@@ -172,6 +178,7 @@ impl Summary {
             Field::Status => (0, self.status.as_str().to_owned()),
             Field::CorrelationId => (0, self.correlation_id.clone().unwrap_or_default()),
             Field::Parent => (0, self.parent.map(|id| id.to_string()).unwrap_or_default()),
+            Field::Origin => (0, self.origin.map(|id| id.to_string()).unwrap_or_default()),
             Field::Version => number(self.version.into()),
             Field::Started => number(self.started),
             Field::Updated => number(self.updated),
@@ -194,6 +201,9 @@ impl Search {
         let holds = |term: &Term| {
             let (number, text) = summary.field(&term.field);
             match &term.comparison {
+                Comparison::OneOf(options) if matches!(term.field, Field::Label(_)) => {
+                    options.iter().any(|option| has_label(&text, option))
+                }
                 Comparison::OneOf(options) => options.contains(&text),
                 Comparison::Like(pattern) => like(pattern, &text),
                 Comparison::Above(bound) => number > *bound,
@@ -203,9 +213,8 @@ impl Search {
         let occurs = |needle: &str| {
             let Summary { name, input, output, correlation_id, reason, .. } = summary;
             let id = summary.run.to_string();
-            let mut texts =
-                [&id, name, input, output].into_iter().chain(correlation_id).chain(reason);
-            texts.any(|text| text.contains(needle))
+            let texts = [&id, name, input, output].into_iter().chain(correlation_id).chain(reason);
+            texts.chain(summary.labels.values()).any(|text| has_text(text, needle))
         };
         self.terms.iter().all(holds) && self.text.as_deref().is_none_or(occurs)
     }
@@ -227,6 +236,11 @@ impl Search {
         search.terms.extend(started.map(|comparison| Term { field: Field::Started, comparison }));
         search
     }
+}
+
+/// Upper case has one form of letters such as ß and ς, and lower case has two.
+pub fn has_text(text: &str, needle: &str) -> bool {
+    text.to_uppercase().contains(&needle.to_uppercase())
 }
 
 fn like(pattern: &str, text: &str) -> bool {

@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 pub use amendments::{Amended, Amendments};
 pub use convoke_calls::{Executor, PortError, PortResult, Secrets};
-pub use cost::{Cost, CostGroup};
+pub use cost::{Cost, CostGroup, has_label};
 pub use evaluator::{Evaluator, HelperProcesses};
-pub use index::{Comparison, Field, Index, Page, Search, Summary, Term};
+pub use index::{Comparison, Field, Index, Page, Search, Summary, Term, has_text};
 pub use message::{Dispatch, Message, Pool, Signal};
 pub use observer::Observer;
 pub use queues::{Backlog, Concurrency, Envelope, Queues};

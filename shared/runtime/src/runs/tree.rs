@@ -21,6 +21,15 @@ impl Runs {
         }
     }
 
+    /// Those of the run's forks that are still there.
+    pub async fn forks_of(&self, id: RunId) -> Result<Vec<RunId>, Error> {
+        let mut found = Vec::new();
+        for fork in self.shared.forks.of(id).await? {
+            found.extend(self.try_glance(fork, |run, _| run.id).await?);
+        }
+        Ok(found)
+    }
+
     /// Looks at `root` and then at its descendants, level by level. With `only_awaited`, those whose
     /// task has ended are left out.
     pub async fn walk<T>(

@@ -52,6 +52,8 @@ pub(crate) fn summary(run: &Run, seq: u64) -> Summary {
         asks: Asks::of(run).map(str::to_owned),
         costs: run.spending.iter().map(cost).collect(),
         labels,
+        origin: run.start.origin.filter(|_| !run.start.is_successor).map(|task| task.run),
+        outcome: run.outcome(),
     }
 }
 

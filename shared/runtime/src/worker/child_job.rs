@@ -25,8 +25,6 @@ pub(super) struct ChildJob {
     /// Whether stopping the other run means killing it.
     pub kills: bool,
     pub remote: Option<RunId>,
-    /// An earlier child, whose results it keeps unless they were undone.
-    pub replaces: Option<RunId>,
     /// The child's definition, if the task's own definition embeds it.
     pub definition: Option<Value>,
     /// Whether the task was written in a definition, rather than made from data.
@@ -56,7 +54,6 @@ impl ChildJob {
             message_id: run.message_id(task),
             is_keyed: delegation.is_some_and(|delegation| delegation.key.is_some()),
             remote: delegation.and_then(|delegation| delegation.remote.as_ref()?.parse().ok()),
-            replaces: run.replaced_child(task),
             definition: definition.filter(|d| d.is_object()).cloned(),
             is_written: task.spec.role.is_some() || plan.find(&task.spec.reference).is_some(),
             correlation_id: run.start.correlation_id.clone(),

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{CallNo, Decision, Failure, Intent, Order, Outcome, Run, RunId, TaskId};
+use convoke_engine::{CallNo, Decision, Failure, Intent, Order, Outcome, RunId, TaskId};
 use serde_json::{Value, json};
 
 use super::child_job::ChildJob;
@@ -78,12 +78,7 @@ impl Children {
         }
         let parent = job.cancel_reason().is_none().then_some(job.task);
         let (request, launch) = self.prepare_child(job, parent).await?;
-        let kept = match job.replaces {
-            Some(earlier) => self.runs.find(earlier, Run::results_for_replacement).await?,
-            None => None,
-        };
-        let (kept, cancel_reason) = (kept.unwrap_or_default(), job.cancel_reason());
-        let launch = Launch { kept, cancel_reason, ..launch };
+        let launch = Launch { cancel_reason: job.cancel_reason(), ..launch };
         self.launcher.launch_as_asked(&request, &launch, Some(job.derived_id)).await
     }
 

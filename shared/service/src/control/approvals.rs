@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Answer, Approver, Run, RunId, TaskId};
+use convoke_engine::{Answer, Run, RunId, TaskId};
 use convoke_plan::Plan;
 use convoke_runtime::runs::{Purpose, Runs};
 use convoke_runtime::{ApprovalView, Error, Identity, Runtime};
@@ -30,9 +30,10 @@ impl Approvals {
     }
 
     pub async fn get(&self, id: TaskId) -> Result<ApprovalView, Error> {
-        let found =
-            self.runs.read(id.run, |run, plan| ApprovalView::of(run, plan, id.task)).await?;
-        found.ok_or_else(|| Error::NotFound(format!("task {id} waits for no approval")))
+        let look = |run: &Run, plan: &Plan| {
+            ApprovalView::of(run, plan, id.task).ok_or_else(|| run.why_no_approval(id.task))
+        };
+        self.runs.read(id.run, look).await?.map_err(Error::NotFound)
     }
 
     pub async fn answer(&self, id: TaskId, answer: Answer) -> Result<(), Error> {
@@ -41,12 +42,7 @@ impl Approvals {
                 format!("the comment is over the limit of {LONGEST_COMMENT} bytes: shorten it");
             return Err(Error::Invalid(why));
         }
-        let who = &self.caller;
-        let approver = Approver {
-            actor: &who.actor,
-            groups: &who.groups,
-            may_approve_anything: who.is_keyless,
-        };
+        let approver = self.caller.as_approver();
         self.runs
             .transact(id.run, Purpose::Command, |decision| {
                 Ok(decision.answer_approval(id.task, &approver, &answer)?)

@@ -23,6 +23,7 @@ const MOST_NAMED: usize = 20;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ForkRequest {
     /// The first step to run afresh. In a loop, `step__2` names a pass, and `step` the last.
+    /// `step/inner` names a step of the child that `step` started.
     pub from_task_ref: String,
     /// Replaces the original's.
     #[serde(default)]
@@ -51,16 +52,31 @@ pub struct RepeatedCall {
 
 impl RepeatedCall {
     pub fn all(run: &Run, plan: &Plan, target: TaskNo) -> Vec<Self> {
+        Self::of(run, plan, target, &[], "")
+    }
+
+    /// `path` leads from the fork's root to this run. A child that goes on `within` is no repeat.
+    fn of(run: &Run, plan: &Plan, target: TaskNo, within: &[String], path: &str) -> Vec<Self> {
         let describe = |(task, if_changed): (&Task, bool)| Self {
-            reference: run.full_reference(task),
+            reference: format!("{path}{}", run.full_reference(task)),
             task_type: task.type_name().to_owned(),
             calls: (run.tool_call(task).map(|call| call.name).or_else(|| task.model()))
                 .or_else(|| task.child_name().map(str::to_owned)),
             usd: task.usage.unwrap_or_default().usd(),
             if_changed,
         };
-        run.made_again(plan, &run.kept_results(plan, target)).map(describe).collect()
+        let is_repeat = |task: &Task| {
+            within.is_empty() || task.first_attempt != run.tasks[target].first_attempt
+        };
+        let kept = run.kept_results(plan, target, within);
+        run.made_again(plan, &kept).filter(|(task, _)| is_repeat(task)).map(describe).collect()
     }
+}
+
+/// Where a fork begins: a task of its run, then one of that task's child, and so on.
+struct Path {
+    tasks: Vec<TaskId>,
+    references: Vec<String>,
 }
 
 struct Original {
@@ -97,9 +113,12 @@ impl Forks {
 
     /// Gives the new run's id once it is durable. The original is only read.
     pub async fn fork(&self, id: RunId, request: ForkRequest) -> Result<RunId, Error> {
+        let path = self.find(id, &request.from_task_ref).await?;
         let Original { start: old, created, target, step, kept } =
-            self.runs.read(id, |run, plan| self.original(run, plan, &request)).await??;
-        check_earlier_approvals(&self.caller, &self.runs, target).await?;
+            self.runs.read(id, |run, plan| self.original(run, plan, &path, &request)).await??;
+        for &task in &path.tasks {
+            check_earlier_approvals(&self.caller, &self.runs, task).await?;
+        }
         let input = request.input.map_or_else(|| old.input.clone(), Into::into);
         let key = request.idempotency_key.as_deref().filter(|key| !key.is_empty());
         let keyed = key.map(|key| RunId::derive(&["fork", &id.to_string(), key]));
@@ -145,7 +164,9 @@ impl Forks {
             cost_labels: self.settings.config.cost.labels.clone(),
             ..start
         };
-        self.runs.note_fork(id, fork).await?;
+        for task in &path.tasks {
+            self.runs.note_fork(task.run, fork).await?;
+        }
         self.launcher
             .launch(
                 fork,
@@ -162,14 +183,50 @@ impl Forks {
         id: RunId,
         reference: &str,
     ) -> Result<Vec<RepeatedCall>, Error> {
-        let list =
-            |run: &Run, plan: &Plan| Ok(RepeatedCall::all(run, plan, target_of(run, reference)?));
-        self.runs.read(id, list).await?
+        let Path { tasks, references } = self.find(id, reference).await?;
+        let (mut calls, mut above) = (Vec::new(), String::new());
+        for (level, (task, reference)) in tasks.iter().zip(&references).enumerate() {
+            let within = &references[level + 1..];
+            let list =
+                |run: &Run, plan: &Plan| RepeatedCall::of(run, plan, task.task, within, &above);
+            // A child's calls come before the later ones of its parent.
+            calls.splice(..0, self.runs.read(task.run, list).await?);
+            above = format!("{above}{reference}/");
+        }
+        Ok(calls)
     }
 
-    fn original(&self, run: &Run, plan: &Plan, request: &ForkRequest) -> Result<Original, Error> {
-        let target = target_of(run, &request.from_task_ref)?;
-        let kept = run.kept_results(plan, target);
+    async fn find(&self, id: RunId, written: &str) -> Result<Path, Error> {
+        let mut path = Path { tasks: Vec::new(), references: Vec::new() };
+        let mut next = Some((id, written.trim()));
+        while let Some((id, written)) = next {
+            let parent = path.tasks.last().map(|task| task.run);
+            let look = |run: &Run, _: &Plan| {
+                if parent.is_some() && run.start.origin.map(|it| it.run) != parent {
+                    let why =
+                        format!("another run started run {id}: fork from the step that uses it");
+                    return Err(Error::Invalid(why));
+                }
+                let (task, rest) = first_step(run, written)?;
+                Ok((run.task_id(task), run.full_reference(&run.tasks[task]), rest))
+            };
+            let (task, reference, rest) = self.runs.read(id, look).await??;
+            path.tasks.push(task);
+            path.references.push(reference);
+            next = rest;
+        }
+        Ok(path)
+    }
+
+    fn original(
+        &self,
+        run: &Run,
+        plan: &Plan,
+        path: &Path,
+        request: &ForkRequest,
+    ) -> Result<Original, Error> {
+        let target = path.tasks[0].task;
+        let kept = run.kept_results(plan, target, &path.references[1..]);
         check_restart(&self.caller, run)?;
         if request.input.is_some() && !kept.is_empty() && !self.caller.may(Scope::Admin) {
             let why = "the steps that a fork keeps did not see its new input, and may be checks of it, \
@@ -187,6 +244,23 @@ impl Forks {
             kept,
         })
     }
+}
+
+/// The run's own step in `step/inner`, with its child and what is left. A reference may have a slash too.
+fn first_step<'a>(
+    run: &Run,
+    written: &'a str,
+) -> Result<(TaskNo, Option<(RunId, &'a str)>), Error> {
+    let mut splits = written.match_indices('/').map(|(at, _)| (&written[..at], &written[at + 1..]));
+    let split = splits.find(|(step, _)| run.latest(step).is_some());
+    let Some((step, inner)) = split.filter(|_| run.latest(written).is_none()) else {
+        return Ok((target_of(run, written)?, None));
+    };
+    let number = target_of(run, step)?;
+    let task = &run.tasks[number];
+    let child = run.possible_child(task).filter(|_| task.delegation.is_some());
+    let none = || Error::Invalid(format!("\"{step}\" waited for no child: fork from \"{step}\""));
+    Ok((number, Some((child.ok_or_else(none)?, inner))))
 }
 
 fn target_of(run: &Run, reference: &str) -> Result<TaskNo, Error> {

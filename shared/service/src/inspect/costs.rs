@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use convoke_engine::{DAY, Usage};
+use convoke_runtime::base::Clock;
 use convoke_runtime::ports::Cost;
 use convoke_runtime::runs::Runs;
-use convoke_runtime::{Error, Identity, Runtime, Settings};
+use convoke_runtime::{Budget, Error, Identity, Runtime, Settings};
 use jiff::civil::{Date, date};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -32,6 +33,17 @@ pub struct GroupView {
     pub usage: Value,
 }
 
+/// The last days' totals, by one dimension.
+pub struct Spending {
+    /// Oldest first, in UTC. Each has its usage by value, where `None` is for calls that have none.
+    pub days: Vec<(Date, BTreeMap<Option<String>, Usage>)>,
+    pub daily_cap: Option<Budget>,
+}
+
+fn date_of(day: u64) -> Date {
+    EPOCH.saturating_add(std::time::Duration::from_millis(day.saturating_mul(DAY)))
+}
+
 #[derive(PartialEq)]
 enum Dimension<'a> {
     Day,
@@ -43,10 +55,7 @@ enum Dimension<'a> {
 impl Dimension<'_> {
     fn of(&self, Cost { day, group, .. }: &Cost) -> Option<String> {
         match self {
-            Self::Day => {
-                let since_epoch = std::time::Duration::from_millis(day.saturating_mul(DAY));
-                Some(EPOCH.saturating_add(since_epoch).to_string())
-            }
+            Self::Day => Some(date_of(*day).to_string()),
             Self::Workflow => Some(group.workflow.clone()),
             Self::Model => group.model.clone(),
             Self::Label(key) => group.labels.get(*key).cloned(),
@@ -57,11 +66,18 @@ impl Dimension<'_> {
 pub struct Costs {
     runs: Runs,
     settings: Arc<Settings>,
+    daily_cap: Option<Budget>,
+    clock: Clock,
 }
 
 impl Costs {
     pub(crate) fn new(runtime: &Runtime, caller: &Arc<Identity>) -> Self {
-        Self { runs: runtime.runs(&caller.namespace), settings: runtime.settings() }
+        Self {
+            runs: runtime.runs(&caller.namespace),
+            settings: runtime.settings(),
+            daily_cap: runtime.budgets().daily_cap(&caller.namespace),
+            clock: runtime.clock(),
+        }
     }
 
     /// Both dates are included.
@@ -94,6 +110,20 @@ impl Costs {
             usage: usage.to_json(),
         };
         Ok(CostsView { total: total.to_json(), groups: sums.into_iter().map(group).collect() })
+    }
+
+    /// Today is the last of the `days`.
+    pub async fn spending(&self, days: u64, by: &str) -> Result<Spending, Error> {
+        let (dimension, today) = (self.dimension(by)?, self.clock.now() / DAY);
+        let span = (today + 1).saturating_sub(days)..=today;
+        let mut sums = BTreeMap::from_iter(span.clone().map(|day| (day, BTreeMap::new())));
+        for cost in self.runs.totals(span).await? {
+            let sum: &mut Usage =
+                sums.entry(cost.day).or_default().entry(dimension.of(&cost)).or_default();
+            *sum = sum.plus(cost.usage);
+        }
+        let days = sums.into_iter().map(|(day, groups)| (date_of(day), groups)).collect();
+        Ok(Spending { days, daily_cap: self.daily_cap })
     }
 
     fn dimension<'a>(&self, name: &'a str) -> Result<Dimension<'a>, Error> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use convoke_engine::{Cause, Millis, Run, RunId, RunStatus, TaskId, Usage};
+use convoke_plan::Plan;
 use convoke_runtime::Error;
 use convoke_runtime::views::questions;
 
@@ -36,12 +37,16 @@ pub struct Relative {
     pub usage: Usage,
     /// Whether an approval or a HUMAN task of its own is open.
     pub is_asking: bool,
+    /// It has ended, and no call of its own is still in flight.
+    pub is_quiet: bool,
+    /// The tool calls of its own whose model was told of an error.
+    pub failed_tools: usize,
     /// A tool call of its own that no worker takes, with its reason.
     pub unpolled: Option<(TaskId, String)>,
 }
 
 impl Relative {
-    fn of(run: &Run) -> Self {
+    fn of(run: &Run, plan: &Plan) -> Self {
         Self {
             id: run.id,
             origin: run.start.origin,
@@ -55,6 +60,11 @@ impl Relative {
             ended: run.ended,
             usage: run.usage(),
             is_asking: questions(run).next().is_some(),
+            is_quiet: run.status.is_final() && run.calls.is_empty(),
+            failed_tools: run
+                .shown_tasks()
+                .filter(|(_, it)| run.is_failed_tool_call(plan, it))
+                .count(),
             unpolled: run
                 .open_tasks()
                 .find(|(_, task)| task.lacks_worker())
@@ -72,8 +82,7 @@ impl Family {
 impl Trees {
     /// Reads no more than `most` runs, those nearest to the root.
     pub async fn family(&self, root: RunId, most: usize) -> Result<Family, Error> {
-        let (found, is_whole) =
-            self.runs.walk_at_most(most, root, false, |run, _| Relative::of(run)).await?;
+        let (found, is_whole) = self.runs.walk_at_most(most, root, false, Relative::of).await?;
         let mut found = found.into_iter();
         let mut pending = Vec::from_iter(found.next());
         let mut children = HashMap::<_, Vec<_>>::new();

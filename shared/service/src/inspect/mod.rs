@@ -6,6 +6,7 @@ mod family;
 mod inbox;
 mod mermaid;
 mod reader;
+mod rollup;
 #[cfg(test)]
 mod tests;
 mod trail;
@@ -13,12 +14,13 @@ mod trees;
 mod waits;
 
 pub use commits::CommitView;
-pub use costs::{Costs, CostsView};
+pub use costs::{Costs, CostsView, Spending};
 pub use family::{Family, Relative};
-pub use inbox::{Inbox, InboxPage, InboxQuery, Question, Waiting};
+pub use inbox::{Asked, Inbox, InboxPage, InboxQuery, Question, Waiting, Wanted};
 pub use mermaid::mermaid;
 pub use reader::Reader;
-pub use trail::Blame;
+pub use rollup::Rollup;
+pub use trail::{Blame, fork_path};
 pub use trees::{Trees, UsageView};
 pub use waits::Waits;
 

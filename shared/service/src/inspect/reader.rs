@@ -70,6 +70,10 @@ impl Reader {
         self.runs.origin(id).await
     }
 
+    pub async fn forks(&self, id: RunId) -> Result<Vec<RunId>, Error> {
+        self.runs.forks_of(id).await
+    }
+
     /// From number `from` on. Only an empty page means that there are no more.
     pub async fn commits(
         &self,

@@ -1,6 +1,6 @@
 //! Where a failure began.
 
-use convoke_engine::{Run, RunId, Task, TaskNo, TaskStatus};
+use convoke_engine::{Cause, Role, Run, RunId, Task, TaskNo, TaskStatus};
 use convoke_plan::TaskKind;
 use convoke_runtime::Error;
 
@@ -17,6 +17,14 @@ pub struct Blame {
     /// The task at fault and its full reference, unless the run was ended from outside.
     pub task: Option<(TaskNo, String)>,
     pub reason: Option<String>,
+    /// The step to fork this run from. For an agent that ran out of turns, that is its last turn.
+    pub fork_from: Option<String>,
+}
+
+/// Where to fork the trail's first run, so that no call before the failure is made again.
+pub fn fork_path(trail: &[Blame]) -> Option<String> {
+    let steps = Vec::from_iter(trail.iter().map_while(|blame| blame.fork_from.as_deref()));
+    (!steps.is_empty()).then(|| steps.join("/"))
 }
 
 impl Trees {
@@ -46,7 +54,13 @@ fn blame(run: &Run) -> Option<(Blame, Option<RunId>)> {
             .last()
     });
     let task = number.and_then(|number| run.tasks.get(number));
+    let is_last_turn = |it: &&Task| {
+        it.spec.role == Some(Role::Turn) && it.spec.frame.map(|frame| frame.owner) == number
+    };
+    let last_turn = run.tasks.iter().filter(is_last_turn).last();
+    let last_turn = last_turn.filter(|_| run.outcome() == Some(Cause::MaxIterations));
     let blame = Blame {
+        fork_from: last_turn.or(task).filter(|it| !it.is_in_undo).map(|it| run.full_reference(it)),
         run: run.id,
         workflow: run.start.name.clone(),
         task: number.zip(task.map(|task| run.full_reference(task))),

@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
-use convoke_engine::{Decision, LogLine, Millis, Run, RunId, TaskId, TaskStatus, Update, overlay};
+use convoke_calls::Revealed;
+use convoke_engine::{
+    Decision, LogLine, Millis, Run, RunId, TaskId, TaskNo, TaskStatus, Update, overlay,
+};
 use convoke_plan::Plan;
 use convoke_runtime::limits::Permits;
 use convoke_runtime::runs::{Purpose, Runs};
+use convoke_runtime::stores::SecretStore;
+use convoke_runtime::views::{is_approval, questions};
 use convoke_runtime::{Error, Identity, Runtime, TaskView};
 use serde_json::{Map, Value};
 
@@ -16,6 +21,7 @@ pub struct Tasks {
     caller: Arc<Identity>,
     runs: Runs,
     permits: Permits,
+    secrets: SecretStore,
 }
 
 impl Tasks {
@@ -24,6 +30,7 @@ impl Tasks {
             caller: Arc::clone(caller),
             runs: runtime.runs(&caller.namespace),
             permits: runtime.permits(&caller.namespace),
+            secrets: runtime.secrets(),
         }
     }
 
@@ -31,9 +38,12 @@ impl Tasks {
     pub async fn update(
         &self,
         id: TaskId,
-        update: Update,
-        logs: Vec<String>,
+        mut update: Update,
+        mut logs: Vec<String>,
     ) -> Result<TaskView, Error> {
+        let secrets = self.secrets_of(id.run, |_| Some(id.task)).await?;
+        secrets.hide_in_json(&mut update.output);
+        logs.iter_mut().chain(&mut update.reason).for_each(|text| secrets.hide_in_text(text));
         self.runs
             .transact(id.run, Purpose::Command, |decision| {
                 check_update(&self.caller, decision.run(), decision.plan(), id.task)?;
@@ -65,7 +75,8 @@ impl Tasks {
         status: TaskStatus,
         output: Map<String, Value>,
     ) -> Result<TaskId, Error> {
-        let output = Value::Object(output);
+        let mut output = Value::Object(output);
+        self.secrets_of(id, |run| run.latest(reference)).await?.hide_in_json(&mut output);
         self.runs
             .transact(id, Purpose::Command, |decision| {
                 let run = decision.run();
@@ -81,11 +92,55 @@ impl Tasks {
             .await
     }
 
-    pub async fn add_log(&self, id: TaskId, text: String) -> Result<(), Error> {
+    /// A person's answer to a question or a HUMAN task. One that breaks the task's schema is refused,
+    /// and the task waits on. The task's log says who answered.
+    pub async fn answer(&self, id: TaskId, output: Map<String, Value>) -> Result<(), Error> {
+        let (output, signature) =
+            (Value::Object(output), [format!("answered by {}", self.caller.actor)]);
+        let answer = |decision: &mut Decision| {
+            let (run, plan) = (decision.run(), decision.plan());
+            let asker = questions(run).find(|(number, it)| *number == id.task && !is_approval(it));
+            let Some((_, task)) = asker else {
+                let last = run.tasks.get(id.task).and_then(|task| task.logs.last());
+                let why = match last.filter(|line| line.text.starts_with("answered by ")) {
+                    Some(line) => format!("it was already {}", line.text),
+                    None => "it was answered, has ended, or needs none".to_owned(),
+                };
+                return Err(Error::Conflict(format!("task {id} waits for no answer: {why}")));
+            };
+            check_update(&self.caller, run, plan, id.task)?;
+            let (output, node) = (overlay(&task.output, &output), run.node(plan, task)?);
+            let schema = node.policy.output_schema.as_ref().filter(|_| task.delegation.is_none());
+            if let Some(Err(why)) = schema.map(|schema| schema.check(&output)) {
+                return Err(Error::Invalid(format!("the answer breaks the task's schema: {why}")));
+            }
+            decision.update(id.task, Update::new(TaskStatus::Completed, output))?;
+            Ok(decision.log(id.task, lines(&signature, decision.now()))?)
+        };
+        self.runs.transact(id.run, Purpose::Command, answer).await
+    }
+
+    pub async fn add_log(&self, id: TaskId, mut text: String) -> Result<(), Error> {
+        self.secrets_of(id.run, |_| Some(id.task)).await?.hide_in_text(&mut text);
         let texts = [text];
         let add =
             |decision: &mut Decision| Ok(decision.log(id.task, lines(&texts, decision.now()))?);
         self.runs.transact(id.run, Purpose::Command, add).await
+    }
+
+    /// Those that the task's worker was given, and may echo.
+    async fn secrets_of(
+        &self,
+        id: RunId,
+        task: impl Fn(&Run) -> Option<TaskNo>,
+    ) -> Result<Revealed, Error> {
+        let names = |run: &Run, _: &Plan| {
+            let task = task(run).and_then(|number| run.tasks.get(number));
+            Vec::from_iter(
+                task.into_iter().flat_map(|it| &it.spec.secrets).map(|it| it.name().to_owned()),
+            )
+        };
+        self.secrets.named(&self.caller.namespace, &self.runs.glance(id, names).await?).await
     }
 
     /// The task, and the lines logged for it.

@@ -1,24 +1,32 @@
 //! Why a run failed, traced to the task where that began.
 
 use convoke_runtime::{Cause, FAILURE_RUN, Run, RunId, Scope, TaskId};
-use convoke_service::inspect::Blame;
+use convoke_service::control::RepeatedCall;
+use convoke_service::inspect::{Blame, fork_path};
 use maud::{Markup, html};
 
+use super::fork;
 use crate::parts::forms;
 use crate::parts::status::Status;
-use crate::parts::words::{clip, short};
+use crate::parts::words::{abridged, clip, short};
 use crate::visit::Visit;
 
 const LONGEST_REASON: usize = 1_500;
 
-pub(super) fn why(visit: &Visit, run: &Run, trail: &[Blame]) -> Markup {
-    let (Some(outcome), Some(own), Some(first)) = (run.outcome(), trail.first(), trail.last())
-    else {
+/// `repeated` is set once the reader has asked for the fork's form.
+pub(super) fn why(
+    visit: &Visit,
+    run: &Run,
+    trail: &[Blame],
+    repeated: Option<&[RepeatedCall]>,
+) -> Markup {
+    let (Some(outcome), Some(first)) = (run.outcome(), trail.last()) else {
         return html! {};
     };
     let status = Status::of_run(run.status, Some(outcome));
     let reason =
         first.reason.as_deref().or(run.reason.as_deref()).unwrap_or("No reason was given.");
+    let from = fork_path(trail).filter(|_| visit.may(Scope::Run));
     let compensation = run.output[FAILURE_RUN].as_str().and_then(|id| id.parse::<RunId>().ok());
     html! {
         section #failure.card.failure.(status.tone.class()) aria-label="Why it ended" {
@@ -37,11 +45,11 @@ pub(super) fn why(visit: &Visit, run: &Run, trail: &[Blame]) -> Markup {
                 p.muted { (clip(said, LONGEST_REASON)) }
             }
             @if outcome == Cause::BudgetExceeded && visit.may(Scope::Admin) { (raise_budget(visit, run)) }
+            @if let Some(why) = run.why_retry_is_futile(true) { p #futile { "It cannot be retried: " (why) "." } }
+            @if let Some((from, calls)) = from.as_ref().zip(repeated) { div #fork { (fork::form(visit, run, from, calls)) } }
             div.buttons {
-                @if let Some((task, reference)) = own.task.as_ref().filter(|_| visit.may(Scope::Run)) {
-                    a.button href={ (visit.run_url(run.id)) "?task=" (task) "&fork=open#fork" } {
-                        "Fork from " (clip(reference, 40))
-                    }
+                @if let Some(from) = from.as_ref().filter(|_| repeated.is_none()) {
+                    a.button href={ (visit.run_url(run.id)) "?fork=open#fork" } { "Fork from " (abridged(from, 60, [])) }
                 }
                 @if let Some(id) = compensation { a href=(visit.run_url(id)) { "Its failure workflow" } }
             }
@@ -51,7 +59,7 @@ pub(super) fn why(visit: &Visit, run: &Run, trail: &[Blame]) -> Markup {
 
 fn raise_budget(visit: &Visit, run: &Run) -> Markup {
     html! {
-        form #budget.filters method="post" action=(visit.url(&format!("/runs/{}/budget", run.id), &[])) {
+        form #budget.filters method="post" action=(visit.action(&format!("/runs/{}/budget", run.id))) {
             (forms::hidden("back", &visit.here(&[])))
             (forms::line("Dollars in all", "usd", ""))
             (forms::line("Tokens in all", "tokens", ""))

@@ -4,6 +4,7 @@ use convoke_runtime::{Cause, Plan, Run, RunStatus, Scope};
 use convoke_service::inspect::{Family, Relative};
 use maud::{Markup, html};
 
+use super::evidence::FAILED;
 use crate::parts::forms;
 use crate::parts::frame::fact;
 use crate::parts::status::{Status, Tone};
@@ -16,8 +17,6 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
     let definition = visit.url("/definitions", &[("name", &start.name), ("version", &version)]);
     let is_asking = family.runs.iter().any(|run| run.is_asking);
     let reused = run.shown_tasks().filter(|(_, task)| task.is_reused()).count();
-    let is_failed = |it: &&Relative| Status::of_run(it.status, it.outcome).tone == Tone::Bad;
-    let failed = family.runs.iter().skip(1).filter(is_failed).count();
     let at_least = if family.is_whole { "" } else { "at least " };
     html! {
         header #title.title {
@@ -26,9 +25,11 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
             code.muted { (run.id) }
             @if visit.may(Scope::Run) { (controls(visit, run)) }
         }
+        (signs(visit, run, family))
         dl #facts.facts {
             (fact("Started", moment(run.created)))
             (fact("Took", took(run.created, run.ended, visit.now())))
+            @if let Some(at) = run.resumed.filter(|_| run.reopenings > 0) { (fact("Last went on", moment(at))) }
             @if usage != Default::default() || !family.is_whole {
                 (fact("Tokens", html! { (at_least) (number(usage.tokens())) }))
                 (fact("Cost", html! { (at_least) (cost(usage)) }))
@@ -36,7 +37,6 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
             @if family.runs.len() > 1 {
                 (fact("Tree", html! {
                     a href={ (visit.run_url(run.id)) "?view=tree" } { (at_least) (count(family.runs.len(), "run")) }
-                    @if failed > 0 { " " (Status { tone: Tone::Bad, word: format!("{} failed below", number(failed)) }) }
                 }))
             }
             @if let Some(origin) = start.parent.or(start.origin) {
@@ -53,8 +53,33 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
     }
 }
 
+/// What the run's own status does not show of its tree.
+fn signs(visit: &Visit, run: &Run, family: &Family) -> Markup {
+    let below = |is: fn(&Relative) -> bool| family.runs.iter().skip(1).filter(|it| is(it)).count();
+    let failed = below(|it| Status::of_run(it.status, it.outcome).tone == Tone::Bad);
+    let paused = below(|it| it.status == RunStatus::Paused);
+    let tools: usize = family.runs.iter().map(|it| it.failed_tools).sum();
+    let is_ending = |it: &&Relative| run.status.is_final() && !it.is_quiet;
+    let ending = family.runs.iter().filter(is_ending).count();
+    let path = format!("/runs/{}", run.id);
+    let (tree, evidence) = (&[("view", "tree")][..], &[("view", "evidence"), ("only", FAILED)][..]);
+    let signs = [
+        (failed, Tone::Bad, "run", "failed below", tree),
+        (tools, Tone::Warning, "tool call", "failed", evidence),
+        (paused, Tone::Waiting, "run", "paused below", tree),
+        (ending, Tone::Busy, "run", "still at work, so the cost may rise", tree),
+    ];
+    html! {
+        div #signs.buttons {
+            @for (many, tone, noun, state, query) in signs.into_iter().filter(|(many, ..)| *many > 0) {
+                a href=(visit.url(&path, query)) { (Status { tone, word: format!("{} {state}", count(many, noun)) }) }
+            }
+        }
+    }
+}
+
 fn controls(visit: &Visit, run: &Run) -> Markup {
-    let action = |verb: &str| visit.url(&format!("/runs/{}/{verb}", run.id), &[]);
+    let action = |verb: &str| visit.action(&format!("/runs/{}/{verb}", run.id));
     let plain = |verb: &str, name: &str| {
         html! { form id=(verb) method="post" action=(action(verb)) { button { (name) } } }
     };
@@ -78,6 +103,7 @@ fn controls(visit: &Visit, run: &Run) -> Markup {
                 RunStatus::Running => (plain("pause", "Pause")),
                 RunStatus::Paused => (plain("resume", "Resume")),
                 RunStatus::Completed => {},
+                _ if run.why_retry_is_futile(true).is_some() => {},
                 RunStatus::Failed | RunStatus::TimedOut | RunStatus::Terminated => (plain("retry", "Retry")),
             }
             @if is_open {

@@ -1,6 +1,6 @@
 //! Which of a run's tasks each shape of its graph stands for, and how they are doing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use convoke_api::gate::Answer;
 use convoke_runtime::{Plan, Role, Run, Task, TaskNo};
@@ -97,12 +97,11 @@ fn caption(kind: &str, note: &str) -> String {
 
 /// The status that matters most among many, and how many have it.
 fn tally<'a>(tasks: impl Iterator<Item = &'a Task>) -> Option<(Status, String)> {
-    let mut counts = BTreeMap::<_, usize>::new();
-    tasks.for_each(|task| *counts.entry(Status::of_task(task).tone).or_default() += 1);
-    let (total, (&tone, &count)) = (counts.values().sum::<usize>(), counts.first_key_value()?);
+    let counts = Status::tally(tasks);
+    let (total, (status, &count)) = (counts.values().sum::<usize>(), counts.first_key_value()?);
     let word = match count == total {
-        true => format!("{} {}", number(count), tone.word()),
-        false => format!("{} of {} {}", number(count), number(total), tone.word()),
+        true => format!("{} {}", number(count), status.word),
+        false => format!("{} of {} {}", number(count), number(total), status.word),
     };
-    Some((Status { tone, word: word.clone() }, word))
+    Some((Status { tone: status.tone, word: word.clone() }, word))
 }

@@ -3,6 +3,7 @@
 mod events;
 mod evidence;
 mod failure;
+mod fork;
 mod heading;
 mod marks;
 mod parts;
@@ -14,7 +15,7 @@ mod tree;
 use axum::response::Response;
 use convoke_api::gate::Answer;
 use convoke_runtime::{Millis, Plan, Run};
-use convoke_service::inspect::Family;
+use convoke_service::inspect::{Family, Wanted, fork_path};
 use maud::{Markup, html};
 
 use self::marks::Placed;
@@ -43,9 +44,15 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         .family(id, if view == Some("tree") { RUNS_READ_FOR_TREE } else { RUNS_READ })
         .await?;
     let trail = session.trees().trail(id).await?;
+    let repeated = match visit.query.get("fork").and(fork_path(&trail)) {
+        Some(from) => Some(session.forks().repeated_calls(id, &from).await?),
+        None => None,
+    };
     let mut questions = Vec::new();
     for relative in family.runs.iter().filter(|it| it.is_asking).take(QUESTIONS_SHOWN) {
-        questions.push(session.inbox().waiting(relative.id, false, 0, QUESTIONS_SHOWN).await?);
+        questions.push(
+            session.inbox().waiting(relative.id, Wanted::default(), 0, QUESTIONS_SHOWN).await?,
+        );
     }
     let from_others = match view {
         Some("tree") => Some(tree::view(visit, &family)?),
@@ -64,7 +71,7 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         };
         let body = html! {
             (heading::heading(visit, run, plan, &family))
-            (failure::why(visit, run, &trail))
+            (failure::why(visit, run, &trail, repeated.as_deref()))
             @if let Some((task, why)) = family.runs.iter().find_map(|it| it.unpolled.as_ref()) {
                 section #unpolled.card role="status" { a href=(visit.task_url(*task)) { "A tool waits" } ", since " (why) }
             }
@@ -77,7 +84,8 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         };
         let title =
             format!("{} ({})", run.start.name, Status::of_run(run.status, run.outcome()).word);
-        let is_live = !run.is_over() && part.is_none();
+        let is_quiet = run.status.is_final() && family.runs.iter().all(|it| it.is_quiet);
+        let is_live = !is_quiet && part.is_none();
         Ok(Page { title, refresh: is_live.then(|| refresh(&family, visit.now())), body })
     };
     session.reader().read(id, page).await??.show(visit)

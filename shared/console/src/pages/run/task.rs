@@ -6,12 +6,10 @@ use convoke_runtime::{Plan, Run, Scope, Task, TaskNo};
 use convoke_service::control::RepeatedCall;
 use maud::{Markup, html};
 
-use super::parts;
-use crate::parts::data::{self, EXCERPT};
-use crate::parts::forms;
+use super::{fork, parts};
 use crate::parts::frame::fact;
 use crate::parts::status::Status;
-use crate::parts::words::{clip, count, moment, short, spend, spoken, tail, took};
+use crate::parts::words::{clip, moment, short, spend, spoken, tail, took};
 use crate::visit::Visit;
 
 /// On each side of the one that is shown.
@@ -30,7 +28,12 @@ pub(super) fn panel(visit: &Visit, run: &Run, plan: &Plan, number: TaskNo) -> Ma
             }
             (facts(visit, run, number))
             (attempts(visit, run, task))
-            @if visit.may(Scope::Run) && !task.dropped && !task.is_in_undo { (fork_form(visit, run, plan, number)) }
+            @if visit.may(Scope::Run) && !task.dropped && !task.is_in_undo {
+                details #fork.part {
+                    summary { "Fork from here" }
+                    (fork::form(visit, run, &reference, &RepeatedCall::all(run, plan, number)))
+                }
+            }
             (parts::excerpts(visit, run, Some(number)))
         }
     }
@@ -92,48 +95,6 @@ fn attempts(visit: &Visit, run: &Run, shown: &Task) -> Markup {
                         span.fill.muted { (short(task.reason.as_deref().unwrap_or_default())) }
                     }
                 }
-            }
-        }
-    }
-}
-
-fn fork_form(visit: &Visit, run: &Run, plan: &Plan, number: TaskNo) -> Markup {
-    let reference = &run.full_reference(&run.tasks[number]);
-    let versions = [("", "As this run had it"), ("0", "As it is registered now")];
-    let (input, is_whole) = data::beginning(&run.start.input, EXCERPT);
-    let kind = if plan.is_flow { "Flow" } else { "Definition" };
-    html! {
-        details #fork.part open[visit.query.get("fork").is_some()] {
-            summary { "Fork from here" }
-            form method="post" action=(visit.url(&format!("/runs/{}/fork", run.id), &[])) {
-                p.muted { "A new run takes over the results before this step, at no cost, and goes on from here." }
-                (repeated(&RepeatedCall::all(run, plan, number)))
-                (forms::hidden("from", reference))
-                (forms::once())
-                (forms::hidden("back", &visit.here(&[])))
-                (forms::choice(kind, "version", versions, None))
-                @if is_whole { (forms::json("The run's input", "input", &input)) }
-                @else { (forms::json("The run's input is too large to show. Leave this empty to keep it", "input", "")) }
-                div.buttons { button.primary { "Fork" } }
-            }
-        }
-    }
-}
-
-fn repeated(calls: &[RepeatedCall]) -> Markup {
-    const MOST_LISTED: usize = 20;
-    html! {
-        @if calls.is_empty() { p #repeated { "It makes none of this run's calls again." } } @else {
-            p { "It makes " (count(calls.len(), "call")) " of this run again:" }
-            ul #repeated {
-                @for call in calls.iter().take(MOST_LISTED) {
-                    li {
-                        code { (short(&call.reference)) } " "
-                        (short(&call.calls.clone().unwrap_or_else(|| spoken(&call.task_type))))
-                        @if call.if_changed { ", if what comes before it changes" }
-                    }
-                }
-                @if calls.len() > MOST_LISTED { li { "and " (calls.len() - MOST_LISTED) " more" } }
             }
         }
     }

@@ -56,12 +56,11 @@ pub(super) fn panel(
     let mut tasks: Vec<_> = run.shown_tasks().filter(|(number, _)| of_shape(number)).collect();
     let axis = Axis::of(tasks.iter().map(|(_, task)| *task), visit.now());
     let (total, load) = (tasks.len(), load(&tasks, &axis));
-    let mut tones = BTreeMap::<_, usize>::new();
-    tasks.iter().for_each(|(_, task)| *tones.entry(Status::of_task(task).tone).or_default() += 1);
+    let statuses = Status::tally(tasks.iter().map(|(_, task)| *task));
     let only = visit.query.get("only");
-    tasks.retain(|(_, task)| only.is_none_or(|class| Status::of_task(task).tone.class() == class));
+    tasks.retain(|(_, task)| only.is_none_or(|word| Status::of_task(task).word == word));
     let paging = Paging::of(visit, PAGE)?;
-    let filter = |class: &str| format!("{}#timeline", visit.vary(&[("only", class), ("page", "")]));
+    let filter = |word: &str| format!("{}#timeline", visit.vary(&[("only", word), ("page", "")]));
     let peak = load.iter().copied().max().unwrap_or_default();
     Ok(html! {
         section #timeline.card.timeline {
@@ -71,9 +70,9 @@ pub(super) fn panel(
                 @if peak > 1 { span.muted { "up to " (number(peak)) " at once" } }
                 nav.chips.end aria-label="Filter by status" {
                     a href=(filter("")) aria-current=[only.is_none().then_some("true")] { (count(total, "task")) }
-                    @for (tone, tasks) in tones {
-                        a href=(filter(tone.class())) aria-current=[(only == Some(tone.class())).then_some("true")] {
-                            (tone.sign()) (number(tasks)) " " (tone.word())
+                    @for (Status { tone, word }, tasks) in &statuses {
+                        a href=(filter(word)) aria-current=[(only == Some(word)).then_some("true")] {
+                            (tone.sign()) (number(tasks)) " " (word)
                         }
                     }
                 }

@@ -28,7 +28,18 @@ pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
             p.card.empty { "No agent step has run here. A single model call shows its messages as its task's input and output." }
         });
     };
-    let (messages, paging) = (run.transcript(plan, owner), Paging::of(visit, PAGE)?);
+    let (own, paging) = (run.transcript(plan, owner), Paging::of(visit, PAGE)?);
+    // A reused agent has no tasks here, and its output has what was said.
+    let reused = agent.output["messages"].as_array().filter(|_| agent.is_reused());
+    let total = reused.map_or(own.len(), Vec::len);
+    let messages: Vec<(TaskNo, Value)> = match reused {
+        Some(said) => paging.cut(said).iter().map(|it| (owner, it.clone())).collect(),
+        None => paging
+            .cut(&own)
+            .iter()
+            .map(|(task, it)| (task.unwrap_or(owner), it.to_json()))
+            .collect(),
+    };
     let (system, own_url) =
         (&agent.spec.input["system_prompt"], visit.task_url(run.task_id(owner)));
     Ok(html! {
@@ -39,19 +50,20 @@ pub(super) fn view(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
                 }
             }
         }
+        @if reused.is_some() { p #reused.muted { "This agent's result was reused, so none of these calls was made again." } }
         ol #messages.card.messages {
             @if paging.skip == 0 && !data::is_blank(system) {
                 li { span.speaker { "system" } div { (data::block(system, GLIMPSE, &own_url)) } }
             }
-            @for (source, message) in paging.cut(&messages) { (item(visit, run, source.unwrap_or(owner), &message.to_json(), owner)) }
-            @if paging.skip + PAGE >= messages.len() && !agent.status.is_successful() {
+            @for (source, message) in &messages { (item(visit, run, *source, message, owner)) }
+            @if paging.skip + PAGE >= total && !agent.status.is_successful() {
                 li #ending {
                     span.speaker { (Status::of_task(agent)) }
                     div.prose { (clip(agent.reason.as_deref().unwrap_or_default(), GLIMPSE)) }
                 }
             }
         }
-        (paging.links(visit, messages.len(), "message"))
+        (paging.links(visit, total, "message"))
     })
 }
 

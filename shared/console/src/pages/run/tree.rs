@@ -6,7 +6,7 @@ use convoke_service::inspect::{Family, Relative};
 use maud::{Markup, html};
 
 use crate::parts::paging::Paging;
-use crate::parts::status::Status;
+use crate::parts::status::{Status, Tone};
 use crate::parts::words::{cost, count, gist, number, short, tail, took};
 use crate::visit::Visit;
 
@@ -39,7 +39,10 @@ fn row(visit: &Visit, run: &Relative) -> Markup {
                 a href=(visit.run_url(run.id)) { (short(&run.name)) " " code { (tail(run.id)) } }
             }
             td { (Status::of_run(run.status, run.outcome).unless_asking(run.is_asking)) }
-            td.fill { (gist(run.reason.as_deref().unwrap_or_default())) }
+            td.fill {
+                @if run.failed_tools > 0 { (Status { tone: Tone::Warning, word: format!("{} failed", count(run.failed_tools, "tool call")) }) " " }
+                (gist(run.reason.as_deref().unwrap_or_default()))
+            }
             td.figure { (took(run.created, run.ended, visit.now())) }
             (figures(run.usage))
         }
