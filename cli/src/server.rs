@@ -142,6 +142,7 @@ impl Server {
         let telemetry =
             Telemetry::from_env(Metrics::Prometheus, logs_runs, client.clone(), secrets)
                 .map_err(Stop::Refused)?;
+        settings.serving_since = clock.now();
         let parts = Parts::new(backend, Arc::new(calls), evaluator, settings);
         let runtime = Runtime::new(Parts { observer: Some(telemetry.clone()), clock, ..parts });
         let service = Service::new(runtime.clone());

@@ -96,3 +96,19 @@ def test_a_secret_that_a_worker_echoes_is_not_stored(convoke, secrets):
     assert convoke.ended(run_id)["output"] == {"sent": "Bearer [secret]"}
     events = convoke.request("GET", f"/api/workflow/{run_id}/events").text
     assert "using [secret]" in events and secret not in events
+
+
+def test_a_flow_that_is_cancelled_and_retried_uses_the_result_of_the_worker_at_work(convoke):
+    name, queue = unique("shop"), unique("pay")
+    pay = {"id": "pay", "type": "task", "task_type": "SIMPLE", "name": queue}
+    put_flow(convoke, name, {"steps": [pay]})
+    run_id = convoke.start(name)
+    taken = convoke.take(queue)
+    convoke.api("DELETE", f"/workflow/{run_id}")
+    convoke.api("POST", f"/workflow/{run_id}/retry")
+    assert taken["taskId"] in task(convoke.read(run_id), "pay")["reasonForIncompletion"]
+
+    convoke.finish(taken, {"paid": True})
+
+    run = convoke.ended(run_id)
+    assert (run["output"], task(run, "pay")["pollCount"]) == ({"paid": True}, 0)

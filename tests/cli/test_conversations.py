@@ -321,6 +321,19 @@ def test_chat_waits_for_a_server_that_restarts_in_mid_turn(server, mock, cli):
     assert server.client.api("GET", "/workflow/search")["totalHits"] == 1
 
 
+def test_chat_and_list_say_that_a_turn_waits_for_an_approval(server, cli):
+    steps = [{"id": "ask", "type": "approval", "prompt": "Go on?", "allow_self": True}]
+    put_flow(server.client, "careful", {**SERVED, "steps": steps})
+    with (cli.home / cli.write("said", "Hi.\n")).open() as said:
+        talking = cli("chat", "careful", "--url", server.url, stdin=said)
+
+    asking = talking.says(r"`convoke approve ([\w.-]+)`")[1]
+
+    assert "needs a person" in cli("list", "--url", server.url).exits(0).out
+    cli("approve", asking, "--yes", "--url", server.url).exits(0)
+    talking.exits(0)
+
+
 def test_the_support_desk_holds_its_conversation(serve, cli):
     client = serve(str(EXAMPLES / "support-desk"), "--offline").client
     lines = ["Can I still send back my lamp?", "A-1042", "How many days was that again?"]

@@ -156,5 +156,20 @@ def test_a_rehearsal_tells_of_actions_that_change_although_the_output_does_not(c
 
     said = cli("rehearse", "runs.jsonl", cli.write("act.yaml", flow(pay={"amount": 99}))).exits(1)
 
-    assert "answered as recorded: pay" in said.out and "no longer called: mail" in said.out
+    assert "the recorded result: pay" in said.out and "no longer called: mail" in said.out
     assert len(action.calls) == 2
+
+
+def test_a_misspelt_hook_is_warned_of_and_fails_the_case_that_counts_on_it(cli):
+    agent = {"id": "talk", "type": "agent", "goal": "Go."}
+    hook = {"before": "tool_call", "when": '.tool == "refnd"', "then": "ask"}
+    tools = [{"name": "refund", "worker": "refund"}]
+    cli.write("it/desk.yaml", {"hooks": [hook], "steps": [agent | {"tools": tools}]})
+    replies = [{"last": "Go.", "tools": [{"name": "refund", "arguments": {}}]}, {"reply": "Done."}]
+    case = {"name": "it asks", "approvals": {"refund": "approve"}, "stubs": {"refund": {}}}
+    cli.write("it/desk.test.yaml", [case | {"replies": replies}])
+
+    done = cli("test", "it").exits(1)
+
+    assert 'no tool "refnd"; did you mean "refund"?' in done.err
+    assert "approvals.refund: it was reached, and no approval was asked for" in done.out

@@ -109,3 +109,34 @@ def test_denying_what_another_has_just_approved_says_who_did(person, convoke):
     late.is_refused("Deny", f'{first} has already approved it ("Fine")')
 
     expect(late.page.get_by_label("Comment")).to_have_value("Too much")
+
+
+def test_an_edit_is_not_dropped_when_one_has_already_approved_elsewhere(person, convoke):
+    name, run_id = ask(convoke, {"amount": 900}, editable=["amount"])
+    key = holder(convoke, "approve")
+    approver = person(key)
+    approver.go(f"/inbox?workflow={name}")
+    approver.page.get_by_label("amount").fill("90")
+    [shown] = convoke.api("GET", f"/workflow/{run_id}/approvals")
+    key.api("POST", f"/approvals/{shown['taskId']}/approve", {"digest": shown["digest"]})
+
+    approver.is_refused("Approve", "has already approved it")
+
+
+def test_an_edit_keeps_invisible_characters_and_every_digit(person, convoke):
+    name, run_id = ask(convoke, {"to": "A\u200bda", "account": 1}, editable=["to", "account"])
+    approver = person(holder(convoke, "approve"))
+    approver.go(f"/inbox?workflow={name}")
+    to, account = (approver.page.get_by_label(key, exact=True) for key in ("to", "account"))
+    expect(to).to_have_value(r'"A\u200bda"')
+
+    to.fill(r"A\u200bda L.")
+    approver.is_refused("Approve", "keep its quotation marks")
+    to.fill(r'"A\u200bda L."')
+    account.fill("123456789012345678901")
+    approver.is_refused("Approve", "too many digits")
+    account.fill("12345678901234567890")
+    approver.press("Approve")
+
+    edited = {"to": "A\u200bda L.", "account": 12345678901234567890}
+    assert task(convoke.ended(run_id), "ask")["outputData"]["args"] == edited

@@ -132,3 +132,14 @@ def test_without_the_script_a_refused_form_comes_back_as_it_was_typed(person, co
         staff.page.get_by_role("button", name="Answer").press("Enter")
     staff.sees('"approved" is a required property', "[role=alert]")
     expect(staff.page.get_by_label("note")).to_have_value("A long thought")
+
+
+def test_going_back_after_a_start_shows_an_empty_form(owner, convoke):
+    owner.go(f"/definitions?name={define(convoke, step('NOOP', 'only'))}")
+    owner.page.get_by_label("Input").fill('{"order": 7}')
+    owner.press("Start")
+    owner.sees_status("completed")
+
+    owner.page.go_back()
+
+    expect(owner.page.get_by_label("Input")).to_have_value("")

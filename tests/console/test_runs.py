@@ -166,8 +166,8 @@ def test_a_tool_that_no_worker_takes_is_shown_on_the_root(owner, convoke, mock):
     agent = {"name": "boss", "model": "openai/gpt-4o-mini", "instructions": "Manage."}
     body = {"agentConfig": agent | {"tools": [tool]}, "prompt": "Go."}
     owner.go(f"/runs/{convoke.api('POST', '/agent/start', body)['executionId']}")
-    owner.sees(f'check that one polls the queue "{queue}"', "#unpolled")
+    owner.sees(f'check that one polls the queue "{queue}"', "#stalled")
 
     convoke.finish(convoke.take(queue), {"sky": "clear"})
     owner.sees_status("completed")
-    expect(owner.page.locator("#unpolled")).to_have_count(0)
+    expect(owner.page.locator("#stalled")).to_have_count(0)

@@ -150,3 +150,56 @@ def test_a_status_has_one_word_on_every_page(owner, convoke, mock):
             owner.go(path)
             expect(owner.page.locator(place)).to_have_text(word)
         convoke.request("POST", f"/api/workflow/{root}/kill")
+
+
+def failing_after_a_payment(convoke, mock, name, pay="pay"):
+    """Registers a flow that pays and then fails. Gives what it pays to."""
+    bank = mock.http("/pay", Answer({"paid": True}))
+    steps = [
+        {"id": pay, "type": "http", "url": bank.url},
+        {"id": "check", "type": "jq", "program": 'error("no")'},
+    ]
+    put_flow(convoke, name, {"steps": steps})
+    return bank
+
+
+def test_a_fork_says_that_it_repeats_a_step_which_was_renamed(owner, convoke, mock):
+    name = unique("shop")
+    failing_after_a_payment(convoke, mock, name)
+    run_id = convoke.ended(convoke.start(name), "FAILED")["workflowId"]
+    failing_after_a_payment(convoke, mock, name, pay="charge")
+
+    owner.go(f"/runs/{run_id}?fork=open")
+
+    owner.sees("if its step was renamed", "#repeated")
+    assert convoke.api("GET", f"/workflow/{run_id}/fork", fromTaskRef="check") == []
+    [call] = convoke.api("GET", f"/workflow/{run_id}/fork", fromTaskRef="check", version=0)
+    assert (call["reference"], call["ifRenamed"]) == ("pay", True)
+
+
+def test_a_page_from_before_a_fork_neither_forks_nor_retries(owner, convoke, mock):
+    name = unique("shop")
+    failing_after_a_payment(convoke, mock, name)
+    run_id = convoke.ended(convoke.start(name), "FAILED")["workflowId"]
+    owner.go(f"/runs/{run_id}?fork=open")
+    fork = convoke.request("POST", f"/api/workflow/{run_id}/fork", {"fromTaskRef": "check"}).text
+
+    owner.is_refused("Fork", "has been retried or forked", owner.page.locator("#fork"))
+    owner.is_refused("Retry", "has been retried or forked", owner.page.locator("#controls"))
+
+    owner.page.reload()
+    owner.sees(f"Forked asrun {fork[-8:]}", "#facts")
+    owner.page.get_by_text("Retry…").click()
+    owner.sees("may have done this work already", "#retry")
+    owner.press("Retry all the same")
+    owner.sees("Last went on", "#facts")
+
+
+def test_a_fork_form_from_before_a_retry_is_refused(owner, convoke, mock):
+    name = unique("shop")
+    failing_after_a_payment(convoke, mock, name)
+    run_id = convoke.ended(convoke.start(name), "FAILED")["workflowId"]
+    owner.go(f"/runs/{run_id}?fork=open")
+    convoke.api("POST", f"/workflow/{run_id}/retry")
+
+    owner.is_refused("Fork", "has been retried or forked")

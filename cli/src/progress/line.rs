@@ -3,8 +3,8 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use console::{StyledObject, truncate_str};
-use convoke_runtime::TaskKind;
-use convoke_runtime::{Millis, Plan, Role, Run, RunStatus, Task, TaskStatus};
+use convoke_runtime::views::is_approval;
+use convoke_runtime::{Millis, Plan, Role, Run, RunStatus, Task, TaskKind, TaskStatus};
 use serde_json::Value;
 
 use crate::say::{count, printable, styled};
@@ -51,6 +51,7 @@ impl Columns {
         let now = now as Millis;
         let due = task.scheduled.saturating_add(task.spec.delay);
         let (status, time) = match task.started {
+            _ if is_approval(task) => ("asking", None),
             Some(started) => ("running", with_clock.then(|| span(now.saturating_sub(started)))),
             None => ("waiting", (due > now).then(|| format!("in {}", span(due - now)))),
         };

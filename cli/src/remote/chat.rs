@@ -1,5 +1,6 @@
 //! `convoke chat`: a conversation with a served agent, over A2A.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
@@ -13,11 +14,12 @@ use serde_json::{Value, json};
 use sse_stream::SseStream;
 use uuid::Uuid;
 
-use super::{Remote, RemoteArgs};
-use crate::say::{self, styled};
+use super::{Remote, RemoteArgs, approvals};
+use crate::say::{self, printable, styled};
 use crate::stop::Stop;
 
 const BETWEEN_POLLS: Duration = Duration::from_millis(500);
+const LONG_SILENCE: Duration = Duration::from_secs(2);
 const RETRIES_FOR_A_RESTART: usize = 240;
 
 #[derive(Args)]
@@ -33,7 +35,9 @@ pub struct ChatArgs {
 
 pub async fn chat(server: &Remote, args: &ChatArgs) -> Result<(), Stop> {
     let thread = args.thread.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
-    say::note(format_args!("Ctrl-D ends this; `--thread {thread}` goes on with it"));
+    say::note(format_args!(
+        "press Ctrl-D to leave, and pass `--thread {thread}` to come back to this conversation"
+    ));
     let (mut asking, mut failures, mut most_retries) = (None, 0, 0);
     while let Some(line) = next_line()? {
         let message = Message {
@@ -47,6 +51,8 @@ pub async fn chat(server: &Remote, args: &ChatArgs) -> Result<(), Stop> {
             task: Assembly::default(),
             shown: String::new(),
             most_retries,
+            told: BTreeSet::new(),
+            may_see_approvals: true,
         };
         let task = turn.take(message).await?;
         most_retries = turn.most_retries;
@@ -86,6 +92,9 @@ struct Turn<'a> {
     shown: String,
     /// 0 until the server has answered once, so that a wrong URL fails at once.
     most_retries: usize,
+    /// The digests of the approvals that the user knows of.
+    told: BTreeSet<String>,
+    may_see_approvals: bool,
 }
 
 impl Turn<'_> {
@@ -108,6 +117,7 @@ impl Turn<'_> {
             if task.status.state.has_stopped() {
                 return Ok(task);
             }
+            self.tell_of_approvals().await;
             tokio::time::sleep(BETWEEN_POLLS).await;
             sent = self.call(&Call::Get { id: task.id, history_length: Some(0) }).await?;
         }
@@ -138,7 +148,15 @@ impl Turn<'_> {
         }
         let mut events = SseStream::from_bytes_stream(reply.bytes_stream());
         // A stream that breaks off is followed by polls.
-        while let Some(Ok(event)) = events.next().await {
+        loop {
+            let event = match tokio::time::timeout(LONG_SILENCE, events.next()).await {
+                Ok(Some(Ok(event))) => event,
+                Ok(_) => return Ok(Ok(None)),
+                Err(_) => {
+                    self.tell_of_approvals().await;
+                    continue;
+                }
+            };
             match self.add(&event.data.unwrap_or_default()) {
                 // A pipe cannot tell a draft from the answer.
                 Ok(None) if !io::stdout().is_terminal() => {}
@@ -146,7 +164,22 @@ impl Turn<'_> {
                 other => return Ok(other),
             }
         }
-        Ok(Ok(None))
+    }
+
+    /// A2A shows a run that waits for an approval as working. A key that may not see approvals is
+    /// told nothing.
+    async fn tell_of_approvals(&mut self) {
+        let Some(task) = self.task.task().filter(|_| self.may_see_approvals) else { return };
+        let waiting = approvals::waiting(self.server, &task.id).await;
+        self.may_see_approvals = !matches!(waiting, Err(Stop::Refused(_)));
+        for approval in waiting.unwrap_or_default() {
+            if self.told.insert(approval.digest) {
+                let id = printable(&approval.task_id);
+                say::note(format_args!(
+                    "waiting for an approval, which `convoke approve {id}` gives"
+                ));
+            }
+        }
     }
 
     fn add(&mut self, data: &str) -> Result<Option<Task>, convoke_a2a::Error> {

@@ -152,5 +152,6 @@ pub fn describe(summary: &Value) -> String {
     let took = summary["executionTime"].as_u64().filter(|_| !summary["endTime"].is_null());
     let (took, started) = (took.map(line::span).unwrap_or_default(), text("startTime"));
     let (id, status, name) = (text("workflowId"), text("status"), text("workflowType"));
-    format!("{id}  {status:10}  {started:.19}Z  {took:>8}  {name}")
+    let asks = if summary["asks"].is_null() { "" } else { "  (needs a person)" };
+    format!("{id}  {status:10}  {started:.19}Z  {took:>8}  {name}{asks}")
 }

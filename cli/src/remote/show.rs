@@ -53,6 +53,8 @@ fn facts(run: &Run) -> Vec<String> {
     let start = &run.start;
     let fields = [
         field("status", Some(run.status.as_str())),
+        field("waits", run.awaits_turn().then_some("for the earlier turns of its thread to end")),
+        field("waits", run.open_tasks().find_map(|(_, task)| run.stall_of(task))),
         field("version", Some(start.version)),
         field("started", Some(say::time(run.created))),
         field("took", run.ended.map(|ended| line::span(ended.saturating_sub(run.created)))),
@@ -115,5 +117,6 @@ fn describe_artifact(artifact: &Value) -> String {
     let lost = artifact["usage"]["calls_in_doubt"].as_u64().filter(|it| *it > 0);
     let doubt =
         lost.map(|it| format!("({} in doubt) ", count(it as usize, "call"))).unwrap_or_default();
-    format!("{at}  {kind:14}  {step:24}  {subject:20}  {doubt}{detail}")
+    let reused = if artifact["reused"] == true { "(reused) " } else { "" };
+    format!("{at}  {kind:14}  {step:24}  {subject:20}  {doubt}{reused}{detail}")
 }

@@ -95,7 +95,9 @@ pub async fn fork(server: &Remote, args: &ForkArgs) -> Result<(), Stop> {
         version: args.version.or(args.latest.then_some(0)),
         idempotency_key: args.common.idempotency_key.clone(),
     };
-    let (run, from) = (args.run.to_string(), [("fromTaskRef", request.from_task_ref.clone())]);
+    let mut from = vec![("fromTaskRef", request.from_task_ref.clone())];
+    from.extend(request.version.map(|version| ("version", version.to_string())));
+    let run = args.run.to_string();
     let calls: Vec<RepeatedCall> = server.get(&["workflow", &run, "fork"], &from).await?;
     if args.dry_run {
         return say::list(&calls, describe);
@@ -118,8 +120,7 @@ pub async fn fork(server: &Remote, args: &ForkArgs) -> Result<(), Stop> {
 fn describe(call: &RepeatedCall) -> String {
     let what = call.calls.as_ref().unwrap_or(&call.task_type);
     let cost = if call.usd > 0.0 { format!(", ${:.4}", call.usd) } else { String::new() };
-    let unless = if call.if_changed { ", if what comes before it changes" } else { "" };
-    printable(&format!("{}: {what}{cost}{unless}", call.reference))
+    printable(&format!("{}: {what}{cost}{}", call.reference, call.condition()))
 }
 
 /// An agent's tasks are shown by labels, such as `help: turn 2`, which the server does not know.

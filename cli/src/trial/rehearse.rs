@@ -229,7 +229,7 @@ fn describe(it: &Rehearsed) -> String {
     let mut lines =
         vec![printable(&format!("{} (run {}): {verdict}", it.workflow, it.workflow_id))];
     for (what, names) in [
-        ("asked otherwise, and answered as recorded", &it.asked_otherwise),
+        ("given a different input, and the recorded result", &it.asked_otherwise),
         ("no longer called", &it.left_out),
     ] {
         lines.extend(

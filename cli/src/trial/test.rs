@@ -1,11 +1,12 @@
 //! `convoke test`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
-use convoke_runtime::{Answer, Plan, Run, Settings, StartRequest, TaskNo};
+use convoke_runtime::{Answer, Plan, Run, Settings, StartRequest, Task, TaskNo, TaskStatus};
 use convoke_service::Session;
 use convoke_service::trial::{Played, Reply, Stubs, name_of};
 use convoke_tasks::ModelScript;
@@ -105,16 +106,34 @@ fn faults_of(
         Ok(played) => match stubs.missing().or_else(|| unanswered_prompt(&played)).or(played.stuck)
         {
             Some(why) => vec![why],
-            None => compare(&case.expect, &played.runs),
+            None => [compare(&case.expect, &played.runs), unasked(case, &played.runs)].concat(),
         },
         Err(why) => vec![why],
     })
 }
 
+/// A hook that asks about a model call goes by its agent's id.
+fn approval_name(run: &Run, task: &Task) -> String {
+    name_of(run, task).trim_end_matches(":model").to_owned()
+}
+
+/// A case that answers an approval counts on that approval being asked for.
+fn unasked(case: &Case, runs: &[Run]) -> Vec<String> {
+    let tasks = runs.iter().flat_map(|run| run.tasks.iter().map(move |task| (run, task)));
+    let mut unasked = BTreeSet::new();
+    let mut asked = BTreeSet::new();
+    for (run, task) in tasks.filter(|(_, task)| task.status != TaskStatus::Skipped) {
+        if task.was_asked_about() { &mut asked } else { &mut unasked }
+            .insert(approval_name(run, task));
+    }
+    let has_slipped = |name: &&String| unasked.contains(*name) && !asked.contains(*name);
+    let describe =
+        |name| format!("approvals.{name}: it was reached, and no approval was asked for");
+    case.approvals.keys().filter(has_slipped).map(describe).collect()
+}
+
 fn choose(case: &Case, run: &Run, task: TaskNo) -> Result<Reply, String> {
-    let task = &run.tasks[task];
-    // A hook that asks about a model call goes by its agent's id.
-    let name = name_of(run, task).trim_end_matches(":model").to_owned();
+    let name = approval_name(run, &run.tasks[task]);
     Ok(match case.approvals.get(&name) {
         Some(Choice::Plain(project::Verdict::Expire)) => Reply::Nothing,
         Some(Choice::Plain(verdict)) => Reply::Answer(Answer {

@@ -7,6 +7,7 @@ use convoke_service::access::Detail;
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
+use crate::parts::forks::Forks;
 use crate::parts::{approval, object_form};
 use crate::visit::{Visit, task_id};
 
@@ -48,12 +49,14 @@ pub(crate) async fn kill(visit: &Visit) -> Answer<Response> {
 
 /// A failed child goes on in its own run, so that its finished calls are not paid for again.
 pub(crate) async fn retry(visit: &Visit) -> Answer<Response> {
+    Forks::check_form(visit).await?;
     let id = visit.run()?;
     visit.session.controls().retry(id, true).await?;
     Ok(to_run_with(visit, id, "retried"))
 }
 
 pub(crate) async fn raise_budget(visit: &Visit) -> Answer<Response> {
+    Forks::check_form(visit).await?;
     let given =
         ["usd", "tokens", "model_calls", "time"].map(|key| Some((key, visit.form.get(key)?)));
     let written = Value::from_iter(given.into_iter().flatten());
@@ -63,6 +66,7 @@ pub(crate) async fn raise_budget(visit: &Visit) -> Answer<Response> {
 }
 
 pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
+    Forks::check_form(visit).await?;
     let (id, input) = (visit.run()?, object_form::read(visit, "input")?);
     // The form shows the old input, and only a change to it needs a wider scope.
     let is_new = |old: &Value| input.as_ref().is_some_and(|new| old.as_object() != Some(new));
@@ -96,9 +100,13 @@ pub(crate) async fn deny(visit: &Visit) -> Answer<Response> {
 async fn give_verdict(visit: &Visit, approves: bool) -> Answer<()> {
     let (digest, comment) = (visit.form.text("digest"), visit.form.text("comment"));
     let (approvals, task) = (visit.session.approvals(), task_id(&visit.subject)?);
-    // If it waits no more, the answer itself says why. Any other error must not drop the edits.
     let edits = match approvals.get(task).await {
-        Ok(shown) if approves => approval::edits(&visit.form, &shown),
+        Ok(shown) if approves => approval::edits(&visit.form, &shown)?,
+        // Without its edits, the answer could pass for a repeat of another.
+        Err(Error::NotFound(why)) if approves && approval::has_edit_fields(&visit.form) => {
+            return Err(Error::Conflict(why).into());
+        }
+        // If it waits no more, the answer itself says why.
         Ok(_) | Err(Error::NotFound(_)) => Map::new(),
         Err(error) => return Err(error.into()),
     };

@@ -43,6 +43,7 @@ pub(crate) fn lint(
     crate::models::warn_of_models(plan, &lint.warnings);
     if plan.is_flow {
         crate::flow::warn_of_odd_paths(plan, &lint.warnings);
+        crate::flow::rules::warn_of_misspelt_tools(plan, &lint.warnings);
     }
     Problems::or(lint.errors.into_vec(), lint.warnings.into_vec())
 }

@@ -90,6 +90,8 @@ pub(crate) async fn rerun(
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ForkPoint {
     from_task_ref: String,
+    /// The version that the fork is to use, or 0 for the highest. Without it, the run's own.
+    version: Option<u32>,
 }
 
 pub(crate) async fn repeated_calls(
@@ -97,7 +99,7 @@ pub(crate) async fn repeated_calls(
     from: ForkPoint,
     _: NoBody,
 ) -> Answer<Json<Vec<RepeatedCall>>> {
-    Ok(Json(cx.session.forks().repeated_calls(cx.run()?, &from.from_task_ref).await?))
+    Ok(Json(cx.session.forks().repeated_calls(cx.run()?, &from.from_task_ref, from.version).await?))
 }
 
 pub(crate) async fn fork(

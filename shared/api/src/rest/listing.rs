@@ -78,6 +78,9 @@ pub(crate) struct WorkflowSummary {
     /// With commas between them.
     failed_reference_task_names: String,
     priority: u8,
+    /// What the run itself waits for from a person: `approval`, `answer` or `both`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    asks: Option<String>,
 }
 
 impl From<Summary> for WorkflowSummary {
@@ -98,6 +101,7 @@ impl From<Summary> for WorkflowSummary {
             reason_for_incompletion: summary.reason,
             failed_reference_task_names: summary.failed_refs.join(","),
             priority: summary.priority,
+            asks: summary.asks,
         }
     }
 }

@@ -67,7 +67,7 @@ fn start_form(visit: &Visit, plan: &Plan) -> Markup {
         }
     }
     html! {
-        form method="post" action=(visit.action("/runs")) {
+        form method="post" action=(visit.action("/runs")) autocomplete="off" {
             (forms::hidden("name", &plan.name))
             (forms::hidden("version", &plan.version.to_string()))
             (forms::once())

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use convoke_api::gate::{Answer, Fault};
 use convoke_runtime::{ApprovalView, TaskId, reveal_invisible};
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
 use super::data::{self, GLIMPSE};
 use super::forms;
+use super::object_form::check_digits;
 use super::words::{clip, moment, short};
 use crate::visit::{Fields, Visit};
 
@@ -132,21 +134,43 @@ fn edit_field(place: usize) -> String {
     format!("edit{place}")
 }
 
+pub(crate) fn has_edit_fields(form: &Fields) -> bool {
+    form.as_typed(&edit_field(0)).is_some()
+}
+
+/// Text with invisible characters is edited as JSON, where an escape stands for its character.
+fn plain_text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| matches!(reveal_invisible(text), Cow::Borrowed(_)))
+}
+
 fn as_typed(value: &Value) -> String {
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let text = plain_text(value).map_or_else(|| value.to_string(), str::to_owned);
     reveal_invisible(&text).replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The arguments that the form has changed. Text stays text, even if it reads as a number.
-pub(crate) fn edits(form: &Fields, shown: &ApprovalView) -> Map<String, Value> {
-    let edit = |(place, key): (usize, &String)| {
+pub(crate) fn edits(form: &Fields, shown: &ApprovalView) -> Answer<Map<String, Value>> {
+    let mut edits = Map::new();
+    for (place, key) in shown.editable.iter().enumerate() {
+        let Some(typed) = form.as_typed(&edit_field(place)) else { continue };
         // A browser sends each line break as CR LF.
-        let (typed, before) =
-            (form.as_typed(&edit_field(place))?.replace("\r\n", "\n"), &shown.args[key]);
-        let is_changed = typed != as_typed(before);
-        let parsed = serde_json::from_str(&typed).ok().filter(|_| !before.is_string());
-        let value: Value = parsed.unwrap_or_else(|| typed.into());
-        (is_changed && value != *before).then(|| (key.clone(), value))
-    };
-    shown.editable.iter().enumerate().filter_map(edit).collect()
+        let (typed, before) = (typed.replace("\r\n", "\n"), &shown.args[key]);
+        if typed != as_typed(before) {
+            let value = edited(key, typed, before)?;
+            edits.extend((value != *before).then(|| (key.clone(), value)));
+        }
+    }
+    Ok(edits)
+}
+
+fn edited(key: &str, typed: String, before: &Value) -> Answer<Value> {
+    match serde_json::from_str::<Value>(&typed) {
+        _ if plain_text(before).is_some() => Ok(typed.into()),
+        Ok(text @ Value::String(_)) => Ok(text),
+        _ if before.is_string() && typed.contains(['\\', '"']) => Err(Fault::invalid(format!(
+            "`{key:.100}` is edited as JSON, since it has invisible characters: keep its quotation marks"
+        ))),
+        Ok(value) if !before.is_string() => check_digits(key, &typed).map(|()| value),
+        _ => Ok(typed.into()),
+    }
 }

@@ -42,10 +42,11 @@ pub(crate) fn choice<'a>(
 }
 
 /// The names of the fields that a page fills in for its reader.
-pub(crate) const HIDDEN: [&str; 9] =
-    ["back", "once", "name", "version", "digest", "from", "flow", "thread", "task"];
+pub(crate) const HIDDEN: [&str; 10] =
+    ["back", "once", "name", "version", "digest", "from", "flow", "thread", "task", "seen"];
 
-/// A hidden field that distinguishes a form sent twice from a new form.
+/// A hidden field that distinguishes a form sent twice from a new form. Its form needs
+/// `autocomplete="off"`, or after Back the browser would put what was sent into a new one.
 pub(crate) fn once() -> Markup {
     hidden("once", &uuid::Uuid::new_v4().to_string())
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod approval;
 pub(crate) mod data;
+pub(crate) mod forks;
 pub(crate) mod forms;
 pub(crate) mod frame;
 pub(crate) mod object_form;

@@ -112,8 +112,11 @@ impl Field<'_> {
     }
 
     fn choices(&self) -> Vec<(Value, String)> {
-        let named =
-            |it: &Value| (it.clone(), it.as_str().map_or_else(|| it.to_string(), str::to_owned));
+        // Text that could be taken for another choice, such as "1" or "", keeps its quotation marks.
+        let is_plain = |text: &&str| !text.trim().is_empty() && text.parse::<Value>().is_err();
+        let named = |it: &Value| {
+            (it.clone(), it.as_str().filter(is_plain).map_or_else(|| it.to_string(), str::to_owned))
+        };
         match self.schema["enum"].as_array().filter(|all| all.len() <= MOST_CHOICES) {
             Some(all) => all.iter().map(named).collect(),
             None if self.kind() == Some("boolean") => {
@@ -145,9 +148,12 @@ pub(crate) fn read(visit: &Visit, name: &str) -> Answer<Option<Map<String, Value
         let Some((reading, key)) = field.split_once(':') else { continue };
         let (what, text) = (format!("`{key:.100}`"), typed.replace("\r\n", "\n"));
         let value = match reading {
-            "number" => number(text.trim()).ok_or_else(|| {
-                Fault::invalid(format!("{what} must be a number, not \"{text:.40}\""))
-            })?,
+            "number" => {
+                check_digits(key, &text)?;
+                number(text.trim()).ok_or_else(|| {
+                    Fault::invalid(format!("{what} must be a number, not \"{text:.40}\""))
+                })?
+            }
             "json" => parse(&what, &text)?,
             "any"
                 if text.trim_start().starts_with(['{', '['])
@@ -181,6 +187,18 @@ pub(crate) fn read(visit: &Visit, name: &str) -> Answer<Option<Map<String, Value
 
 /// Browsers send forms such as `.5` and `007`, which JSON does not have.
 fn number(text: &str) -> Option<Value> {
-    let float = || Number::from_f64(text.parse().ok()?).map(Value::Number);
-    text.parse::<i64>().ok().map(Value::from).or_else(float)
+    let float = || Number::from_f64(text.parse().ok()?);
+    text.parse().ok().and_then(Number::from_i128).or_else(float).map(Value::Number)
+}
+
+/// Refuses a whole number that would be rounded.
+pub(super) fn check_digits(key: &str, typed: &str) -> Answer<()> {
+    let digits = typed.trim().trim_start_matches('-');
+    let is_whole = digits.bytes().all(|it| it.is_ascii_digit());
+    match is_whole && number(typed.trim()).is_some_and(|it| it.is_f64()) {
+        true => Err(Fault::invalid(format!(
+            "`{key:.100}` has too many digits for a number: it would be rounded past 64 bits"
+        ))),
+        false => Ok(()),
+    }
 }

@@ -145,6 +145,22 @@ impl Run {
         Some(kept)
     }
 
+    /// Those of the results that a step of a `newer` definition can take. They go by the step's name.
+    pub fn results_that_fit(&self, plan: &Plan, newer: &Plan, kept: &KeptResults) -> KeptResults {
+        let mut fitting = kept.clone();
+        for task in self.tasks.iter().filter(|it| it.spec.role.is_none()) {
+            let step = |plan: &Plan| {
+                let node = &plan.nodes[plan.find(&task.spec.reference)?];
+                let kind = node.kind.task_kind();
+                Some((kind, (kind == TaskKind::Simple).then(|| node.name.clone())))
+            };
+            if step(plan).is_some_and(|old| step(newer) != Some(old)) {
+                fitting.remove(&self.full_reference(task));
+            }
+        }
+        fitting
+    }
+
     /// The calls and children that a fork with these results makes again if it goes the same way, each
     /// with whether that is only if an earlier result or an approver's edit differs.
     pub fn made_again(

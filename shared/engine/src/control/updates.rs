@@ -51,17 +51,27 @@ impl Decision<'_> {
     }
 
     /// A late or repeated update changes nothing, except that a late success is undone if need be,
-    /// and that a tool's next attempt takes it.
+    /// and that in a flow the next attempt takes it.
     pub fn update(&mut self, task: TaskNo, update: Update) -> Result<(), Refusal> {
         let ended = Some(self.existing(task)?).filter(|it| !it.is_open() && it.poll_count > 0);
         let was_cut_off =
             |it: &Task| matches!(it.outcome(), Some(Cause::TimedOut | Cause::Cancelled));
-        let is_wanted = |it: &Task| it.spec.has_undo || it.is_tool_call() && was_cut_off(it);
+        let is_wanted = |it: &Task| {
+            it.spec.has_undo || it.awaits_report || it.is_tool_call() && was_cut_off(it)
+        };
         if update.status == TaskStatus::Completed
             && ended.is_some_and(|it| is_wanted(it) && !it.has_taken_effect())
         {
             self.late_outcome(task, Outcome::Completed(update.output));
             self.withdraw_next_offer(task);
+            return Ok(());
+        }
+        if ended.is_some_and(|it| it.awaits_report) {
+            let failure = Failure::retryable("its worker gave it up").with_output(update.output);
+            match update.extends_lease {
+                true => self.emit(Event::Progressed(task, None)),
+                false => self.late_outcome(task, failure.into()),
+            }
             return Ok(());
         }
         if !self.task(task).is_open() || self.task(task).is_withheld {
@@ -90,6 +100,11 @@ impl Decision<'_> {
             TaskStatus::Completed if self.task(task).awaits_answer() => {
                 self.answer_question(self.run.question_id(task), output);
             }
+            // The result settles the doubt that a person was asked about.
+            TaskStatus::Completed if self.task(task).is_deferred => {
+                self.emit(Event::Began(task));
+                self.complete(task, &node, output);
+            }
             TaskStatus::Completed => self.complete(task, &node, output),
             TaskStatus::Scheduled | TaskStatus::InProgress => {
                 self.check_size("the task's output", &output).map_err(Refusal::Invalid)?;
@@ -116,11 +131,10 @@ impl Decision<'_> {
         Ok(())
     }
 
-    /// Has a tool's next attempt begin again if no worker has it yet, so that it finds the late success.
+    /// Has the next attempt begin again if no worker has it yet, so that it finds the late success.
     fn withdraw_next_offer(&mut self, ended: TaskNo) {
         let (first, offers) = (self.task(ended).first_attempt, self.run.calls.iter());
-        let is_next =
-            |it: &Task| it.first_attempt == first && it.is_tool_call() && it.started.is_none();
+        let is_next = |it: &Task| it.first_attempt == first && it.started.is_none();
         let mut offers = offers.filter(|(_, call)| call.intent == Intent::Offer);
         if let Some((&number, call)) =
             offers.find(|(_, call)| call.task.is_some_and(|it| is_next(self.task(it))))

@@ -26,6 +26,8 @@ pub struct Context<'a> {
     /// The model of a flow that names none, and its fallbacks.
     pub models: &'a [String],
     pub now: Millis,
+    /// Since when workers have been able to report. 0 where the server never stops.
+    pub serving_since: Millis,
     /// The size of the run's log so far.
     pub history_bytes: usize,
     pub stand_in: Option<&'a dyn StandIn>,
@@ -169,7 +171,7 @@ impl<'a> Decision<'a> {
             Event::Ruled(_, ruling) => ruling.by.is_some(),
             Event::Held(task, Hold::Person) => run.tasks[*task].kind() != TaskKind::Wait,
             Event::Delegated(_, delegation) => delegation.round > 0,
-            Event::Ended(ended) => is_human(ended.task),
+            Event::Ended(ended) => is_human(ended.task) || run.tasks[ended.task].was_asked_about(),
             _ => false,
         };
         let is_summary_stale = asks_otherwise && !run.messages.is_empty()

@@ -75,7 +75,7 @@ impl Decision<'_> {
         let task = self.task(number);
         let is_in_doubt = (self.run.earlier_attempts(task))
             .take_while(|it| it.status == TaskStatus::Canceled)
-            .any(|it| it.usage.is_some_and(|usage| usage.calls_in_doubt > 0));
+            .any(|it| it.awaits_report || it.usage.is_some_and(|usage| usage.calls_in_doubt > 0));
         is_in_doubt
             && !task.is_deferred
             && self.guard_against_repeat(number, "it was lost before the run was stopped")
@@ -86,14 +86,18 @@ impl Decision<'_> {
         let (run, now) = (&*self.run, self.cx.now);
         let in_flight =
             run.attempts_asking_the_same(&run.tasks[number], node).find_map(|earlier| {
-                let call = earlier.abandoned_call.filter(|call| run.calls.contains_key(call))?;
-                let until = earlier.call_deadline();
+                let call = earlier.abandoned_call.filter(|call| run.calls.contains_key(call));
+                let until = match call {
+                    Some(_) => earlier.call_deadline(),
+                    None if earlier.awaits_report => earlier.report_deadline(),
+                    None => return None,
+                };
                 let has_time = until.is_none_or(|until| until > now);
                 (earlier.status == TaskStatus::Canceled && has_time).then_some((call, until))
             });
         let Some((call, until)) = in_flight else { return false };
         // Dispatch the call again, so that if its worker has crashed, another finds out at once.
-        self.effects.push(Effect::Call(call));
+        self.effects.extend(call.map(Effect::Call));
         self.hold(number, Hold::EarlierCall(until));
         true
     }

@@ -9,6 +9,7 @@ mod notices;
 mod outcomes;
 mod references;
 mod refusal;
+mod reports;
 mod retries;
 mod schedule;
 mod sending;

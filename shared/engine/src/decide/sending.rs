@@ -5,7 +5,7 @@ use convoke_plan::{Approval, OnDoubt, Plan};
 
 use crate::decide::Decision;
 use crate::log::Event;
-use crate::state::{Hold, Intent, PendingCall, Ruling, Run, Task, Verdict, least};
+use crate::state::{Hold, Intent, PendingCall, Ruling, Run, Task, Usage, Verdict, least};
 
 /// Whoever may approve at all can say whether a call in doubt is made again.
 pub(crate) static REPEAT: Approval = Approval {
@@ -64,7 +64,8 @@ impl Run {
     fn is_in_doubt(&self, plan: &Plan, number: TaskNo) -> bool {
         let task = &self.tasks[number];
         let is_asking = task.is_deferred && matches!(task.hold, Hold::Approval(_));
-        is_asking || self.call_in_flight(number).is_some() && self.is_guarded(plan, number)
+        let is_out = task.awaits_report || self.call_in_flight(number).is_some();
+        is_asking || is_out && self.is_guarded(plan, number)
     }
 }
 
@@ -117,6 +118,10 @@ impl Decision<'_> {
 
     /// The task's time is up. False if it may be made again, as after any timeout.
     pub(crate) fn guard_at_timeout(&mut self, task: TaskNo, why: &str) -> bool {
+        if self.task(task).awaits_report {
+            self.emit(Event::Spent(task, Usage::doubt()));
+            return self.guard_against_repeat(task, why);
+        }
         if self.is_sending(task) {
             return self.guard_against_repeat(task, why);
         }
@@ -154,6 +159,10 @@ impl Decision<'_> {
                 self.take_result(number, &node, Outcome::Completed((*output).clone()));
             }
             (None, Some(why)) => self.give_up_in_doubt(number, &why),
+            (None, None) if self.task(number).awaits_report => {
+                self.emit(Event::Began(number));
+                self.emit(Event::Returned(number, 0));
+            }
             (None, None) => self.hold(number, Hold::Nothing),
         }
     }

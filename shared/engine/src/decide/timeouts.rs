@@ -48,13 +48,14 @@ impl Task {
         let unpolled_since = is_offered.then_some(due);
         let silent_since = (self.status == TaskStatus::InProgress).then_some(self.updated);
         let longest = self.delegation.as_ref().and_then(|delegation| delegation.longest);
+        let extended = |(at, expiry): (Millis, Expiry)| (at.max(self.extended_to), expiry);
         let expiries = [
             alarm,
             after(self.started, timeouts.deadline, |_| Expiry::Deadline),
-            after(self.started, timeouts.attempt, Expiry::Attempt),
+            after(self.started, timeouts.attempt, Expiry::Attempt).map(extended),
             after(unpolled_since, timeouts.poll, Expiry::Poll),
             after((!is_paused).then_some(self.activated), timeouts.total, Expiry::Total),
-            after(silent_since, timeouts.response, Expiry::Response),
+            after(silent_since, timeouts.response, Expiry::Response).map(extended),
             after(self.started, longest, Expiry::Duration),
             self.next_look_for_worker(due).map(|at| (at, Expiry::Unpolled)),
         ];
@@ -109,6 +110,7 @@ impl Decision<'_> {
             Expiry::Approval => return self.expire_approval(task),
             Expiry::Deadline => return self.reach_deadline(task),
             Expiry::Unpolled => return self.look_for_worker(task),
+            Expiry::Attempt(_) | Expiry::Response(_) if self.extend_after_outage(task) => return,
             Expiry::Attempt(span) => ("the attempt did not end", "timeoutSeconds", span),
             Expiry::Poll(span) => ("no worker polled the task", "pollTimeoutSeconds", span),
             Expiry::Total(span) => ("the attempts did not end", "totalTimeoutSeconds", span),

@@ -110,6 +110,8 @@ pub enum Event {
     },
     /// No worker has taken the tool call yet, as this reason says.
     Unpolled(TaskNo, String),
+    /// The worker has until this time at least, since the server was not there to hear it.
+    Extended(TaskNo, Millis),
     /// A heartbeat, perhaps with the output so far.
     Progressed(TaskNo, Option<Json>),
     /// The worker handed the task back, to be offered again after this long.

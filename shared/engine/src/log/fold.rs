@@ -167,11 +167,13 @@ impl Run {
                     self.tasks[*task].worker_terms = Some(Box::new(*terms));
                 }
                 self.set_hold(*task, Hold::Update);
+                self.tasks[*task].awaits_report = self.is_flow();
                 let task = &mut self.tasks[*task];
                 task.begin(at);
                 (task.worker_id, task.domain, task.callback) = (worker.clone(), domain.clone(), 0);
                 task.poll_count += 1;
             }
+            Event::Extended(task, until) => self.tasks[*task].extended_to = *until,
             Event::Progressed(task, output) => {
                 let task = &mut self.tasks[*task];
                 task.output = output.as_ref().unwrap_or(&task.output).clone();
@@ -184,6 +186,7 @@ impl Run {
                 );
                 let task = &mut self.tasks[*task];
                 (task.status, task.callback) = (TaskStatus::Scheduled, *after);
+                task.awaits_report = false;
             }
             Event::Delegated(task, state) => {
                 let was_child = self.tasks[*task].may_have_own_run();
@@ -196,7 +199,8 @@ impl Run {
             Event::Ruled(task, ruling) => self.tasks[*task].rulings.push((at, (**ruling).clone())),
             Event::Withheld(task, output) => {
                 self.set_hold(*task, Hold::Nothing);
-                (self.tasks[*task].output, self.tasks[*task].is_withheld) = (output.clone(), true);
+                let task = &mut self.tasks[*task];
+                (task.output, task.is_withheld, task.awaits_report) = (output.clone(), true, false);
             }
             Event::Spent(task, usage) => self.spend(*task, *usage, at),
             Event::PassBegan(task) => {
@@ -253,7 +257,8 @@ impl Run {
                 self.owe_own_undo(*task);
             }
             Event::AnsweredLate(task, output) => {
-                self.tasks[*task].late_output = Some(output.clone())
+                let task = &mut self.tasks[*task];
+                (task.late_output, task.awaits_report) = (Some(output.clone()), false);
             }
         }
         if let Some(task) = subject(event) {
@@ -337,6 +342,7 @@ impl Run {
             (ended.status, ended.retry_after, ended.cause);
         task.has_unchecked_answer = task.is_withheld && ended.status == TaskStatus::Canceled;
         task.is_withheld = false;
+        task.awaits_report &= ended.output.is_none();
         (task.ended, task.updated, task.task_count_at_end) = (Some(at), at, Some(among));
         self.note_mcp_result(ended.task);
         self.note_undos_at_end(ended.task);
@@ -470,7 +476,7 @@ pub(super) fn subject(event: &Event) -> Option<TaskNo> {
         }
         SucceededLate(task) | Reused(task) | HeldBack(task) | LetThrough(task) => Some(*task),
         QuestionRaised { task, .. } | QuestionAnswered(task) => Some(*task),
-        Unpolled(task, _) => Some(*task),
+        Unpolled(task, _) | Extended(task, _) => Some(*task),
         TurnAwaited | TurnBegan(_) | ApprovalShown { .. } | Quoted(..) => None,
         Ended(ended) => Some(ended.task),
         Called(task, _) => *task,

@@ -43,6 +43,13 @@ pub struct Approver<'a> {
     pub may_approve_anything: bool,
 }
 
+impl Task {
+    /// Whether a person was asked to approve it.
+    pub fn was_asked_about(&self) -> bool {
+        self.rulings().any(|it| it.verdict == Verdict::Ask)
+    }
+}
+
 impl Run {
     /// An approval that is asked again shows the edits that it got before, so that a plain yes is the
     /// same answer.
@@ -83,7 +90,11 @@ impl Run {
             let by = ruling.by.as_deref().unwrap_or_default();
             let comment = ruling.reason.as_ref().map(|it| format!(" (\"{it:.200}\")"));
             let comment = comment.unwrap_or_default();
+            let edits = Value::from(ruling.edits.clone()).to_string();
             match ruling.verdict {
+                Verdict::Approved if !ruling.edits.is_empty() => {
+                    Some(format!("{by} has already approved it{comment}, with {edits:.400}"))
+                }
                 Verdict::Approved => Some(format!("{by} has already approved it{comment}")),
                 Verdict::Denied => Some(format!("{by} has already denied it{comment}")),
                 Verdict::Expired => Some("it expired with no answer".to_owned()),

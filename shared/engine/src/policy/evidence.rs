@@ -126,6 +126,10 @@ impl Run {
         };
         let answer = json!({ "by": ruling.by, "comment": ruling.reason, "digest": ruling.digest });
         let mut artifact = overlay(&overlay(&about, &shown), &answer);
+        // A yes covers the later attempts, which nobody is asked about.
+        if ruling.verdict == Verdict::Approved && !task.was_asked_about() {
+            artifact["reused"] = true.into();
+        }
         if !ruling.edits.is_empty() {
             artifact["edits"] = ruling.edits.clone().into();
             artifact["args"] = overlay(&artifact["args"], &artifact["edits"]);

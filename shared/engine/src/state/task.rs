@@ -58,6 +58,11 @@ pub struct Task {
     /// When it was last found that no worker had taken it.
     pub(crate) unpolled_at: Option<Millis>,
     pub(crate) worker_terms: Option<Box<WorkerTerms>>,
+    /// A worker took it, and has not said what came of it. This outlasts a cancel or a timeout. It
+    /// is set only in a flow, since Conductor drops a late report.
+    pub(crate) awaits_report: bool,
+    /// Its worker's time is not up before this.
+    pub(crate) extended_to: Millis,
     pub(crate) was_busy: bool,
     pub(crate) spent_budget: Option<BudgetLevel>,
     pub(crate) is_reused: bool,
@@ -185,6 +190,8 @@ impl Task {
             deferred_at: 0,
             unpolled_at: None,
             worker_terms: None,
+            awaits_report: false,
+            extended_to: 0,
             was_busy: false,
             spent_budget: None,
             is_reused: false,

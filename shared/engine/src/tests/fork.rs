@@ -15,7 +15,15 @@ impl Story {
         let start = Start { input: input.into(), inheritance, ..self.run.start.clone() };
         let kept = self.run.kept_results(&self.plan, self.number(reference), &[]);
         let (limits, replayed) = (self.limits.clone(), run.clone());
-        let mut fork = Story { plan, limits, replayed, run, now: self.now, effects: Vec::new() };
+        let mut fork = Story {
+            serving_since: 0,
+            plan,
+            limits,
+            replayed,
+            run,
+            now: self.now,
+            effects: Vec::new(),
+        };
         assert!(fork.decide(|decision| decision.start_with(start, kept)));
         fork
     }

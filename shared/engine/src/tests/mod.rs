@@ -69,6 +69,7 @@ struct Story {
     /// The fold of the events as they would be read back from the log.
     replayed: Run,
     now: Millis,
+    serving_since: Millis,
     effects: Vec<Effect>,
 }
 
@@ -102,8 +103,15 @@ impl Story {
             own_rules: OwnRules::of(&plan),
             ..Start::default()
         };
-        let mut story =
-            Self { plan, limits, replayed: run.clone(), run, now: START, effects: Vec::new() };
+        let mut story = Self {
+            plan,
+            limits,
+            replayed: run.clone(),
+            run,
+            now: START,
+            serving_since: 0,
+            effects: Vec::new(),
+        };
         assert!(story.decide(|decision| decision.start(start)));
         story
     }
@@ -119,6 +127,7 @@ impl Story {
             env: &env,
             models: &["openai/usual".to_owned()],
             now: self.now,
+            serving_since: self.serving_since,
             history_bytes: 0,
         };
         let decide = |run: &mut Run| {

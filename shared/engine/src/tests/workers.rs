@@ -93,3 +93,103 @@ fn after_an_outage_workers_get_time_to_come_back() {
     story.finds_worker(false);
     story.has_ended(RunStatus::TimedOut, "no worker polls");
 }
+
+/// Gives the story, and the attempt that a worker had when the run was cancelled.
+fn cancelled_and_retried(yaml: &str) -> (Story, TaskNo) {
+    let mut story = calling(yaml);
+    let first = story.poll(&story.tool_reference());
+    story.decide(|decision| decision.cancel(None)).unwrap();
+    story.decide(|decision| decision.retry(true)).unwrap();
+    (story, first)
+}
+
+impl Story {
+    fn is_offered(&self) -> bool {
+        self.run.calls.values().any(|it| it.intent == Intent::Offer)
+    }
+
+    fn asks_to_repeat(&self) -> bool {
+        self.run.pending_approval(&self.plan, self.tool_call()).is_some()
+    }
+}
+
+#[test]
+fn a_retry_waits_for_the_worker_that_has_the_cancelled_call_and_uses_its_result() {
+    let (mut story, first) = cancelled_and_retried(FLOW);
+    assert!(!story.is_offered());
+    let why = story.run.stall_of(&story.run.tasks[story.tool_call()]).unwrap();
+    assert!(why.contains(&story.run.task_id(first).to_string()), "{why}");
+
+    story.update(first, TaskStatus::Completed, json!({ "paid": true }));
+    assert_eq!(story.results(), [r#"{"paid":true}"#]);
+    assert!(!story.is_offered());
+}
+
+#[test]
+fn a_retry_makes_its_own_call_once_that_worker_fails_or_is_silent_too_long() {
+    let (mut story, first) = cancelled_and_retried(FLOW);
+    story.update(first, TaskStatus::Failed, json!({}));
+    assert!(story.is_offered());
+
+    let (mut story, first) = cancelled_and_retried(FLOW);
+    story.wait(3000);
+    let beat = Update { extends_lease: true, ..Update::new(TaskStatus::InProgress, json!({})) };
+    story.decide(|decision| decision.update(first, beat)).unwrap();
+    story.wait(3599);
+    assert!(!story.is_offered());
+    story.wait(1);
+    assert!(story.is_offered());
+}
+
+#[test]
+fn a_silent_workers_cancelled_call_obeys_on_doubt() {
+    let (mut story, _) =
+        cancelled_and_retried(&FLOW.replace("worker: pay", "worker: pay, on_doubt: ask"));
+    story.wait(3600);
+    assert!(story.asks_to_repeat() && !story.is_offered());
+}
+
+#[test]
+fn a_workers_call_that_times_out_is_in_doubt() {
+    let timed_out = |on_doubt: &str| {
+        let terms = format!("worker: pay, timeout: 10s, retries: 1, on_doubt: {on_doubt}");
+        let mut story = calling(&FLOW.replace("worker: pay", &terms));
+        let first = story.poll(&story.tool_reference());
+        story.wait(10);
+        story.wait(2);
+        assert_eq!(story.run.usage().calls_in_doubt, 1);
+        (story, first)
+    };
+    assert!(timed_out("repeat").0.is_offered());
+
+    let (mut story, first) = timed_out("fail");
+    story.has_ended(RunStatus::Failed, "may have taken effect");
+    story.update(first, TaskStatus::Completed, json!({ "paid": true }));
+    story.decide(|decision| decision.retry(true)).unwrap();
+    assert_eq!(story.results(), [r#"{"paid":true}"#]);
+
+    let (mut story, first) = timed_out("ask");
+    assert!(story.asks_to_repeat() && !story.is_offered());
+    story.update(first, TaskStatus::Completed, json!({ "paid": true }));
+    assert_eq!(story.results(), [r#"{"paid":true}"#]);
+
+    let (mut story, first) = timed_out("ask");
+    let digest = story.run.pending_approval(&story.plan, first).map(|it| it.digest);
+    let who = Approver { actor: "ann", groups: &[], may_approve_anything: false };
+    let yes = Answer { approves: true, digest, ..Answer::default() };
+    story.decide(|decision| decision.answer_approval(first, &who, &yes)).unwrap();
+    story.complete(&story.tool_reference(), json!({ "paid": "again" }));
+    assert_eq!(story.results(), [r#"{"paid":"again"}"#]);
+}
+
+#[test]
+fn after_an_outage_a_worker_gets_time_to_report() {
+    let mut story = calling(&FLOW.replace("worker: pay", "worker: pay, timeout: 10s, retries: 1"));
+    let first = story.poll(&story.tool_reference());
+    story.serving_since = story.now + 20_000;
+    story.wait(20);
+    story.wait(34);
+    assert!(story.run.tasks[first].is_open());
+    story.wait(1);
+    assert!(!story.run.tasks[first].is_open());
+}

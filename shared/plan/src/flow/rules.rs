@@ -5,11 +5,37 @@ use serde_json::Value;
 
 use super::written::{self, Duration, Number, Verdict};
 use crate::fields::Notes;
-use crate::problem::join;
-use crate::{Act, Approval, Budget, Endpoint, Hook, Judge, Phase, Problem, Rules};
+use crate::problem::{join, suggestion};
+use crate::{Act, Approval, Budget, Endpoint, Hook, Judge, Kind, Phase, Plan, Problem, Rules};
 
 pub(super) fn of_flow(flow: &written::Flow, notes: &Notes, refusals: &Notes) -> Rules {
     rules(flow.budget, flow.max_depth, &flow.hooks, "", notes, refusals)
+}
+
+/// A hook that names a tool wrongly guards nothing. A name that is like none of the flow's tools may
+/// be that of a child's tool, or of an MCP server's.
+pub(crate) fn warn_of_misspelt_tools(plan: &Plan, warnings: &Notes) {
+    let tools = || {
+        let agents = plan.nodes.iter().filter_map(|node| match &node.kind {
+            Kind::AgentLoop(agent) => Some(agent),
+            _ => None,
+        });
+        agents.flat_map(|agent| &agent.tools).map(|tool| tool.name.as_str())
+    };
+    for (index, hook) in plan.rules.hooks.iter().enumerate() {
+        let after_key = hook.when.iter().flat_map(|when| when.split(".tool").skip(1));
+        let named = after_key.filter_map(|rest| {
+            let quoted = rest.trim_start().strip_prefix("==")?.trim_start().strip_prefix('"')?;
+            Some(quoted.split_once('"')?.0)
+        });
+        for name in named.filter(|name| tools().all(|tool| tool != *name)) {
+            let cure = suggestion(name, tools());
+            if !cure.is_empty() {
+                let why = format!("this flow has no tool \"{name}\"{cure}");
+                warnings.add(Problem::new(format!("hooks[{index}].when"), why));
+            }
+        }
+    }
 }
 
 /// `metadata` is free-form in Conductor, so a key whose value has another type is taken to be meant

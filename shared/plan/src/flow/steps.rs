@@ -190,10 +190,10 @@ impl<'a> Builder<'a> {
     pub fn set_on_doubt(&self, node: &mut Node, written: Option<OnDoubt>, place: &str) {
         match (written, &node.kind) {
             (None, _) => {}
-            (Some(on_doubt), Kind::Call(_)) => node.policy.on_doubt = on_doubt,
+            (Some(on_doubt), Kind::Call(_) | Kind::Simple) => node.policy.on_doubt = on_doubt,
             (Some(_), _) => self.refuse(
                 &join(place, "on_doubt"),
-                "is for a call that Convoke sends: put it on an http or a2a step or tool, an mcp tool, an llm_call, or a task that calls out",
+                "is for a call that Convoke sends: put it on an http, lambda or a2a step or tool, an mcp or worker tool, an llm_call, or a task that calls out or has a worker",
             ),
         }
     }

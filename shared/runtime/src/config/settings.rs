@@ -35,6 +35,8 @@ pub struct Settings {
     pub most_memory: usize,
     /// Set in a function that is too small for some work.
     pub small: Option<Small>,
+    /// When this process started, if it is the only server. Otherwise 0.
+    pub serving_since: Millis,
     pub config: Config,
     /// Why `config` is an earlier one, if it is.
     pub config_fault: Option<String>,
@@ -89,6 +91,7 @@ impl Default for Settings {
             config,
             stand_in: None,
             small: None,
+            serving_since: 0,
             config_fault: None,
         }
     }
@@ -132,6 +135,7 @@ impl Settings {
             config: Config::default(),
             stand_in: None,
             small: None,
+            serving_since: 0,
             config_fault: None,
             a2a_path: base_path(
                 &variable("CONVOKE_A2A_PATH").unwrap_or_else(|| A2A_PATH.to_owned()),

@@ -27,7 +27,8 @@ impl Decider {
 
     pub fn context<'a>(&'a self, plan: &'a Plan, now: Millis, history_bytes: usize) -> Context<'a> {
         let Settings { limits, env, models, stand_in, .. } = &*self.settings;
-        Context { plan, limits, env, models, now, history_bytes, stand_in: stand_in.as_deref() }
+        let (serving_since, stand_in) = (self.settings.serving_since, stand_in.as_deref());
+        Context { plan, limits, env, models, now, serving_since, history_bytes, stand_in }
     }
 
     /// Moves the run on until it waits, or the fuel is used up.

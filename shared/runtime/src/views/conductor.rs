@@ -163,7 +163,7 @@ impl TaskView {
             input_data: as_object(&task.spec.input),
             output_data: as_object(run.output_of(task)),
             late_output_data: task.late_output.clone(),
-            reason_for_incompletion: task.reason.clone(),
+            reason_for_incompletion: task.reason.clone().or_else(|| run.stall_of(task)),
             seq: number + 1,
             retry_count: task.retry_count,
             retried: task.retried,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use convoke_engine::{KeptResults, Run, RunId, Start, Task, TaskId, TaskNo};
+use convoke_engine::{KeptResults, Run, RunId, Start, TaskId, TaskNo};
 use convoke_plan::Plan;
 use convoke_runtime::base::Clock;
 use convoke_runtime::launch::{Launch, Launcher, Lineage};
@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::repeated_calls::{Level, RepeatedCall};
 use crate::access::{check_earlier_approvals, check_restart};
 
 const MOST_NAMED: usize = 20;
@@ -34,43 +35,6 @@ pub struct ForkRequest {
     /// A second request with this key for the same run gives the first one's fork.
     #[serde(default)]
     pub idempotency_key: Option<String>,
-}
-
-/// A call or a child that a fork makes again, if it goes the way that its original went.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RepeatedCall {
-    pub reference: String,
-    pub task_type: String,
-    /// The tool, the model or the workflow.
-    pub calls: Option<String>,
-    /// What it cost the original, without its child.
-    pub usd: f64,
-    /// Whether it is made again only if an earlier result, or an approver's edit, differs.
-    pub if_changed: bool,
-}
-
-impl RepeatedCall {
-    pub fn all(run: &Run, plan: &Plan, target: TaskNo) -> Vec<Self> {
-        Self::of(run, plan, target, &[], "")
-    }
-
-    /// `path` leads from the fork's root to this run. A child that goes on `within` is no repeat.
-    fn of(run: &Run, plan: &Plan, target: TaskNo, within: &[String], path: &str) -> Vec<Self> {
-        let describe = |(task, if_changed): (&Task, bool)| Self {
-            reference: format!("{path}{}", run.full_reference(task)),
-            task_type: task.type_name().to_owned(),
-            calls: (run.tool_call(task).map(|call| call.name).or_else(|| task.model()))
-                .or_else(|| task.child_name().map(str::to_owned)),
-            usd: task.usage.unwrap_or_default().usd(),
-            if_changed,
-        };
-        let is_repeat = |task: &Task| {
-            within.is_empty() || task.first_attempt != run.tasks[target].first_attempt
-        };
-        let kept = run.kept_results(plan, target, within);
-        run.made_again(plan, &kept).filter(|(task, _)| is_repeat(task)).map(describe).collect()
-    }
 }
 
 /// Where a fork begins: a task of its run, then one of that task's child, and so on.
@@ -178,22 +142,41 @@ impl Forks {
         Ok(fork)
     }
 
+    /// `version` is as in a `ForkRequest`.
     pub async fn repeated_calls(
         &self,
         id: RunId,
         reference: &str,
+        version: Option<u32>,
     ) -> Result<Vec<RepeatedCall>, Error> {
         let Path { tasks, references } = self.find(id, reference).await?;
-        let (mut calls, mut above) = (Vec::new(), String::new());
-        for (level, (task, reference)) in tasks.iter().zip(&references).enumerate() {
-            let within = &references[level + 1..];
-            let list =
-                |run: &Run, plan: &Plan| RepeatedCall::of(run, plan, task.task, within, &above);
-            // A child's calls come before the later ones of its parent.
-            calls.splice(..0, self.runs.read(task.run, list).await?);
+        let (mut earlier, mut later, mut above) = (Vec::new(), Vec::new(), String::new());
+        for (depth, (task, reference)) in tasks.iter().zip(&references).enumerate() {
+            let newer = match version {
+                Some(version) => {
+                    self.registered(task.run, if depth == 0 { version } else { 0 }).await?
+                }
+                None => None,
+            };
+            let within = &references[depth + 1..];
+            let level = Level { target: task.task, above: &above, within, newer: newer.as_deref() };
+            let (before, after) =
+                self.runs.read(task.run, |run, plan| level.calls(run, plan)).await?;
+            earlier.extend(before);
+            later.splice(..0, after);
             above = format!("{above}{reference}/");
         }
-        Ok(calls)
+        Ok([earlier, later].concat())
+    }
+
+    /// That version of the run's workflow, or the highest for 0, if it is registered now.
+    async fn registered(&self, id: RunId, version: u32) -> Result<Option<Arc<Plan>>, Error> {
+        let name = self.runs.read(id, |run, _| run.start.name.clone()).await?;
+        let release = self.catalog.current_release(&self.caller.namespace).await?;
+        let Ok(entry) = release.entry(&name, Some(version).filter(|it| *it > 0)) else {
+            return Ok(None);
+        };
+        self.catalog.plan(&entry.hash, &release.hash).await.map(Some)
     }
 
     async fn find(&self, id: RunId, written: &str) -> Result<Path, Error> {
@@ -246,11 +229,11 @@ impl Forks {
     }
 }
 
+/// A child, and the rest of a path within it.
+type Inner<'a> = (RunId, &'a str);
+
 /// The run's own step in `step/inner`, with its child and what is left. A reference may have a slash too.
-fn first_step<'a>(
-    run: &Run,
-    written: &'a str,
-) -> Result<(TaskNo, Option<(RunId, &'a str)>), Error> {
+fn first_step<'a>(run: &Run, written: &'a str) -> Result<(TaskNo, Option<Inner<'a>>), Error> {
     let mut splits = written.match_indices('/').map(|(at, _)| (&written[..at], &written[at + 1..]));
     let split = splits.find(|(step, _)| run.latest(step).is_some());
     let Some((step, inner)) = split.filter(|_| run.latest(written).is_none()) else {

@@ -99,10 +99,7 @@ impl Doctor {
         let detail = match self.caller.is_keyless {
             true => "none is needed, and only this machine is answered".to_owned(),
             false => {
-                format!(
-                    "this is the deployment's own; named ones: {}",
-                    self.keys.list().await?.len()
-                )
+                format!("a key is needed; named keys: {}", self.keys.list().await?.len())
             }
         };
         Ok(Finding::new("keys", Health::Ok, detail))

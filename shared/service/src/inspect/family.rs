@@ -41,8 +41,8 @@ pub struct Relative {
     pub is_quiet: bool,
     /// The tool calls of its own whose model was told of an error.
     pub failed_tools: usize,
-    /// A tool call of its own that no worker takes, with its reason.
-    pub unpolled: Option<(TaskId, String)>,
+    /// A task of its own that is held up by a worker, or by the lack of one, with the reason.
+    pub stalled: Option<(TaskId, String)>,
 }
 
 impl Relative {
@@ -65,10 +65,9 @@ impl Relative {
                 .shown_tasks()
                 .filter(|(_, it)| run.is_failed_tool_call(plan, it))
                 .count(),
-            unpolled: run
+            stalled: run
                 .open_tasks()
-                .find(|(_, task)| task.lacks_worker())
-                .map(|(number, task)| (run.task_id(number), task.why().to_owned())),
+                .find_map(|(number, task)| Some((run.task_id(number), run.stall_of(task)?))),
         }
     }
 }

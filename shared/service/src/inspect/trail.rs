@@ -57,7 +57,7 @@ fn blame(run: &Run) -> Option<(Blame, Option<RunId>)> {
     let is_last_turn = |it: &&Task| {
         it.spec.role == Some(Role::Turn) && it.spec.frame.map(|frame| frame.owner) == number
     };
-    let last_turn = run.tasks.iter().filter(is_last_turn).last();
+    let last_turn = run.tasks.iter().rfind(is_last_turn);
     let last_turn = last_turn.filter(|_| run.outcome() == Some(Cause::MaxIterations));
     let blame = Blame {
         fork_from: last_turn.or(task).filter(|it| !it.is_in_undo).map(|it| run.full_reference(it)),

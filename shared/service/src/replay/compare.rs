@@ -113,7 +113,7 @@ pub(super) fn first_divergence<'a>(
     moments.sort_by_key(|&(among, moment, _)| (among, moment));
     let found = moments.into_iter().find_map(|(_, moment, step)| comparison.at(moment, step));
     comparison.refused_input().or(found).or_else(|| {
-        let ending = comparison.differing(Subject::ending, "", "the run ends otherwise")?;
+        let ending = comparison.differing(Subject::ending, "", "the run's ending differs")?;
         Some(Divergence { step: None, at: record.tasks.run.updated, ..ending })
     })
 }
@@ -140,10 +140,10 @@ impl<'a> Comparison<'a> {
             }
             Moment::Scheduling => match self.order.overtaken_by(step) {
                 Some(other) => Some(self.plain(step, &format!("it no longer waits for {other}"))),
-                None => self.differing(Subject::asked, step, "it is asked otherwise"),
+                None => self.differing(Subject::asked, step, "its input differs"),
             },
             Moment::Ending(_) => (self.too_few_retries(step))
-                .or_else(|| self.differing(Subject::result, step, "it ends otherwise")),
+                .or_else(|| self.differing(Subject::result, step, "its result differs")),
         }
     }
 

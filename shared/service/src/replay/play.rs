@@ -57,6 +57,7 @@ impl<'a> Player<'a> {
             env,
             models: &usual,
             now: recorded.created,
+            serving_since: 0,
             history_bytes: 0,
             stand_in: None,
         };

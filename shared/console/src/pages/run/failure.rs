@@ -1,11 +1,11 @@
 //! Why a run failed, traced to the task where that began.
 
 use convoke_runtime::{Cause, FAILURE_RUN, Run, RunId, Scope, TaskId};
-use convoke_service::control::RepeatedCall;
 use convoke_service::inspect::{Blame, fork_path};
 use maud::{Markup, html};
 
-use super::fork;
+use super::fork::{self, Offer};
+use crate::parts::forks::Forks;
 use crate::parts::forms;
 use crate::parts::status::Status;
 use crate::parts::words::{abridged, clip, short};
@@ -13,12 +13,13 @@ use crate::visit::Visit;
 
 const LONGEST_REASON: usize = 1_500;
 
-/// `repeated` is set once the reader has asked for the fork's form.
+/// `offer` is set once the reader has asked for the fork's form.
 pub(super) fn why(
     visit: &Visit,
     run: &Run,
     trail: &[Blame],
-    repeated: Option<&[RepeatedCall]>,
+    forks: &Forks,
+    offer: Option<&Offer>,
 ) -> Markup {
     let (Some(outcome), Some(first)) = (run.outcome(), trail.last()) else {
         return html! {};
@@ -44,11 +45,11 @@ pub(super) fn why(
             @if let Some(said) = run.reason.as_deref().filter(|said| !said.contains(reason)) {
                 p.muted { (clip(said, LONGEST_REASON)) }
             }
-            @if outcome == Cause::BudgetExceeded && visit.may(Scope::Admin) { (raise_budget(visit, run)) }
+            @if outcome == Cause::BudgetExceeded && visit.may(Scope::Admin) { (raise_budget(visit, run, forks)) }
             @if let Some(why) = run.why_retry_is_futile(true) { p #futile { "It cannot be retried: " (why) "." } }
-            @if let Some((from, calls)) = from.as_ref().zip(repeated) { div #fork { (fork::form(visit, run, from, calls)) } }
+            @if let Some(offer) = offer { div #fork { (fork::form(visit, run, forks, offer)) } }
             div.buttons {
-                @if let Some(from) = from.as_ref().filter(|_| repeated.is_none()) {
+                @if let Some(from) = from.as_ref().filter(|_| offer.is_none()) {
                     a.button href={ (visit.run_url(run.id)) "?fork=open#fork" } { "Fork from " (abridged(from, 60, [])) }
                 }
                 @if let Some(id) = compensation { a href=(visit.run_url(id)) { "Its failure workflow" } }
@@ -57,10 +58,11 @@ pub(super) fn why(
     }
 }
 
-fn raise_budget(visit: &Visit, run: &Run) -> Markup {
+fn raise_budget(visit: &Visit, run: &Run, forks: &Forks) -> Markup {
     html! {
         form #budget.filters method="post" action=(visit.action(&format!("/runs/{}/budget", run.id))) {
             (forms::hidden("back", &visit.here(&[])))
+            (forks.guard(visit, run))
             (forms::line("Dollars in all", "usd", ""))
             (forms::line("Tokens in all", "tokens", ""))
             (forms::line("Model calls in all", "model_calls", ""))

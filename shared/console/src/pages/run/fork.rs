@@ -1,10 +1,12 @@
 //! The form that forks a run at a step.
 
-use convoke_runtime::{Run, reveal_invisible};
+use convoke_api::gate::Answer;
+use convoke_runtime::{Run, RunId, Scope, reveal_invisible};
 use convoke_service::control::RepeatedCall;
 use maud::{Markup, html};
 
 use crate::parts::data::{self, EXCERPT};
+use crate::parts::forks::Forks;
 use crate::parts::forms;
 use crate::parts::words::{count, short, spoken};
 use crate::visit::Visit;
@@ -12,14 +14,30 @@ use crate::visit::Visit;
 /// The first is chosen at first, since a fork is most often made to try a correction.
 const VERSIONS: [(&str, &str); 2] = [("0", "As it is registered now"), ("", "As this run had it")];
 
-pub(super) fn form(visit: &Visit, run: &Run, from: &str, calls: &[RepeatedCall]) -> Markup {
+/// A step to fork from, with the calls that would be made again under the current definition.
+pub(super) struct Offer {
+    from: String,
+    calls: Vec<RepeatedCall>,
+}
+
+impl Offer {
+    pub async fn of(visit: &Visit, id: RunId, from: Option<String>) -> Answer<Option<Self>> {
+        let Some(from) = from.filter(|_| visit.may(Scope::Run)) else { return Ok(None) };
+        let calls = visit.session.forks().repeated_calls(id, &from, Some(0)).await?;
+        Ok(Some(Self { from, calls }))
+    }
+}
+
+pub(super) fn form(visit: &Visit, run: &Run, forks: &Forks, offer: &Offer) -> Markup {
+    let Offer { from, calls } = offer;
     let (input, is_whole) = data::beginning(&run.start.input, EXCERPT);
     let is_registered = run.start.source.is_none();
     html! {
-        form method="post" action=(visit.action(&format!("/runs/{}/fork", run.id))) {
-            p.muted { "A new run takes over the results before " code { (short(from)) } ", at no cost, and goes on from there to the end." }
+        form method="post" action=(visit.action(&format!("/runs/{}/fork", run.id))) autocomplete="off" {
+            p.muted { "A new run goes on from " code { (short(from)) } " to the end. Earlier results are reused at no cost, unless they are listed here." }
             (repeated(calls))
             (forms::hidden("from", from))
+            (forks.guard(visit, run))
             (forms::once())
             (forms::hidden("back", &visit.here(&[])))
             @if is_registered { (forms::choice("Definition", "version", VERSIONS, None)) }
@@ -40,7 +58,7 @@ fn repeated(calls: &[RepeatedCall]) -> Markup {
                     li {
                         code { (short(&call.reference)) } " "
                         (short(&call.calls.clone().unwrap_or_else(|| spoken(&call.task_type))))
-                        @if call.if_changed { ", if what comes before it changes" }
+                        (call.condition())
                     }
                 }
                 @if calls.len() > MOST_LISTED { li { "and " (calls.len() - MOST_LISTED) " more" } }

@@ -5,13 +5,20 @@ use convoke_service::inspect::{Family, Relative};
 use maud::{Markup, html};
 
 use super::evidence::FAILED;
+use crate::parts::forks::Forks;
 use crate::parts::forms;
 use crate::parts::frame::fact;
 use crate::parts::status::{Status, Tone};
 use crate::parts::words::{cost, count, moment, number, short, tail, took};
 use crate::visit::Visit;
 
-pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) -> Markup {
+pub(super) fn heading(
+    visit: &Visit,
+    run: &Run,
+    plan: &Plan,
+    family: &Family,
+    forks: &Forks,
+) -> Markup {
     let (start, usage) = (&run.start, family.usage());
     let version = start.version.to_string();
     let definition = visit.url("/definitions", &[("name", &start.name), ("version", &version)]);
@@ -23,7 +30,7 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
             h1 { (short(&start.name)) }
             (Status::of_run(run.status, run.outcome()).unless_asking(is_asking))
             code.muted { (run.id) }
-            @if visit.may(Scope::Run) { (controls(visit, run)) }
+            @if visit.may(Scope::Run) { (controls(visit, run, forks)) }
         }
         (signs(visit, run, family))
         dl #facts.facts {
@@ -46,6 +53,7 @@ pub(super) fn heading(visit: &Visit, run: &Run, plan: &Plan, family: &Family) ->
                 (fact("Forked from", html! { a href=(visit.task_url(original)) { "run " (tail(original.run)) } }))
                 (fact("Reused at no cost", count(reused, "result")))
             }
+            @if !forks.is_empty() { (fact("Forked as", forks.links(visit))) }
             (fact("Started by", short(&run.inheritance.context.actor)))
             @if let Some(id) = &start.correlation_id { (fact("Correlation id", short(id))) }
             (fact("Definition", html! { a href=(definition) { @if plan.is_flow { "flow" } @else { "version " (version) } } }))
@@ -78,7 +86,7 @@ fn signs(visit: &Visit, run: &Run, family: &Family) -> Markup {
     }
 }
 
-fn controls(visit: &Visit, run: &Run) -> Markup {
+fn controls(visit: &Visit, run: &Run, forks: &Forks) -> Markup {
     let action = |verb: &str| visit.action(&format!("/runs/{}/{verb}", run.id));
     let plain = |verb: &str, name: &str| {
         html! { form id=(verb) method="post" action=(action(verb)) { button { (name) } } }
@@ -104,13 +112,31 @@ fn controls(visit: &Visit, run: &Run) -> Markup {
                 RunStatus::Paused => (plain("resume", "Resume")),
                 RunStatus::Completed => {},
                 _ if run.why_retry_is_futile(true).is_some() => {},
-                RunStatus::Failed | RunStatus::TimedOut | RunStatus::Terminated => (plain("retry", "Retry")),
+                RunStatus::Failed | RunStatus::TimedOut | RunStatus::Terminated => (retry(visit, run, forks)),
             }
             @if is_open {
                 (confirmed("cancel", "Cancel", "Ends the run and all under it. Calls in flight finish, and their results are kept."))
             }
             @if is_open || run.outcome() == Some(Cause::Cancelled) {
                 (confirmed("kill", "Kill", "Ends the run and all under it, and cuts off the calls in flight."))
+            }
+        }
+    }
+}
+
+/// It takes a second click if a fork may have done the work.
+fn retry(visit: &Visit, run: &Run, forks: &Forks) -> Markup {
+    let action = visit.action(&format!("/runs/{}/retry", run.id));
+    html! {
+        @if forks.is_empty() {
+            form #retry method="post" action=(action) { (forks.guard(visit, run)) button { "Retry" } }
+        } @else {
+            details.menu #retry name="control" {
+                summary.button { "Retry…" }
+                form.card method="post" action=(action) {
+                    (forks.guard(visit, run))
+                    div.buttons { button.danger { "Retry all the same" } }
+                }
             }
         }
     }

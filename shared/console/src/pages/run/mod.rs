@@ -18,8 +18,10 @@ use convoke_runtime::{Millis, Plan, Run};
 use convoke_service::inspect::{Family, Wanted, fork_path};
 use maud::{Markup, html};
 
+use self::fork::Offer;
 use self::marks::Placed;
 use crate::graph;
+use crate::parts::forks::Forks;
 use crate::parts::frame::{Page, no_such_view, tabs};
 use crate::parts::question;
 use crate::parts::status::Status;
@@ -44,10 +46,13 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
         .family(id, if view == Some("tree") { RUNS_READ_FOR_TREE } else { RUNS_READ })
         .await?;
     let trail = session.trees().trail(id).await?;
-    let repeated = match visit.query.get("fork").and(fork_path(&trail)) {
-        Some(from) => Some(session.forks().repeated_calls(id, &from).await?),
-        None => None,
+    let forks = Forks::of(visit, id).await?;
+    let at_failure = Offer::of(visit, id, visit.query.get("fork").and(fork_path(&trail))).await?;
+    let chosen = match view.is_none() && visit.query.get("task").is_some() {
+        true => session.reader().read(id, |run, _| task::fork_point(visit, run)).await?,
+        false => None,
     };
+    let at_chosen = Offer::of(visit, id, chosen).await?;
     let mut questions = Vec::new();
     for relative in family.runs.iter().filter(|it| it.is_asking).take(QUESTIONS_SHOWN) {
         questions.push(
@@ -67,13 +72,16 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
             (Some(content), ..) => content,
             (None, Some(_), _) => transcript::view(visit, run, plan)?,
             (None, None, Some(part)) => parts::whole(visit, run, part)?,
-            (None, None, None) => overview(visit, run, plan)?,
+            (None, None, None) => {
+                let fork_form = at_chosen.map(|offer| fork::form(visit, run, &forks, &offer));
+                overview(visit, run, plan, fork_form)?
+            }
         };
         let body = html! {
-            (heading::heading(visit, run, plan, &family))
-            (failure::why(visit, run, &trail, repeated.as_deref()))
-            @if let Some((task, why)) = family.runs.iter().find_map(|it| it.unpolled.as_ref()) {
-                section #unpolled.card role="status" { a href=(visit.task_url(*task)) { "A tool waits" } ", since " (why) }
+            (heading::heading(visit, run, plan, &family, &forks))
+            (failure::why(visit, run, &trail, &forks, at_failure.as_ref()))
+            @if let Some((task, why)) = family.runs.iter().find_map(|it| it.stalled.as_ref()) {
+                section #stalled.card role="status" { a href=(visit.task_url(*task)) { "A task waits" } ", since " (why) }
             }
             @for waiting in &questions { (question::some_of(visit, waiting)) }
             @if family.runs.iter().filter(|it| it.is_asking).count() > questions.len() {
@@ -97,13 +105,13 @@ fn refresh(family: &Family, now: Millis) -> Millis {
     (now.saturating_sub(updated) / 10).clamp(700, 5_000)
 }
 
-fn overview(visit: &Visit, run: &Run, plan: &Plan) -> Answer<Markup> {
+fn overview(visit: &Visit, run: &Run, plan: &Plan, fork_form: Option<Markup>) -> Answer<Markup> {
     let (placed, chosen) = (Placed::of(run, plan), parts::chosen_task(visit, run)?);
     Ok(html! {
         div.beside {
             (graph::draw(&placed.outline, &placed.marks(visit, run, chosen)?))
             div #panels.stack {
-                @if let Some(number) = chosen { (task::panel(visit, run, plan, number)) }
+                @if let Some(number) = chosen { (task::panel(visit, run, number, fork_form)) }
                 (timeline::panel(visit, run, &placed, chosen)?)
                 @if chosen.is_none() { section #data.card { (parts::of_run(visit, run)) } }
             }

@@ -1,12 +1,9 @@
 //! One attempt of a task, beside its other attempts, with the form that forks the run there.
 
-use convoke_runtime::CallKind;
-use convoke_runtime::TaskKind;
-use convoke_runtime::{Plan, Run, Scope, Task, TaskNo};
-use convoke_service::control::RepeatedCall;
+use convoke_runtime::{CallKind, Run, Task, TaskKind, TaskNo};
 use maud::{Markup, html};
 
-use super::{fork, parts};
+use super::parts;
 use crate::parts::frame::fact;
 use crate::parts::status::Status;
 use crate::parts::words::{clip, moment, short, spend, spoken, tail, took};
@@ -15,7 +12,14 @@ use crate::visit::Visit;
 /// On each side of the one that is shown.
 const NEARBY_ATTEMPTS: u32 = 10;
 
-pub(super) fn panel(visit: &Visit, run: &Run, plan: &Plan, number: TaskNo) -> Markup {
+/// The reference of the task that the reader has chosen, if the run can be forked there.
+pub(super) fn fork_point(visit: &Visit, run: &Run) -> Option<String> {
+    let task = &run.tasks[parts::chosen_task(visit, run).ok()??];
+    let reference = run.full_reference(task);
+    (!task.dropped && !task.is_in_undo && run.latest(&reference).is_some()).then_some(reference)
+}
+
+pub(super) fn panel(visit: &Visit, run: &Run, number: TaskNo, fork_form: Option<Markup>) -> Markup {
     let task = &run.tasks[number];
     let reference = run.full_reference(task);
     html! {
@@ -28,12 +32,7 @@ pub(super) fn panel(visit: &Visit, run: &Run, plan: &Plan, number: TaskNo) -> Ma
             }
             (facts(visit, run, number))
             (attempts(visit, run, task))
-            @if visit.may(Scope::Run) && !task.dropped && !task.is_in_undo {
-                details #fork.part {
-                    summary { "Fork from here" }
-                    (fork::form(visit, run, &reference, &RepeatedCall::all(run, plan, number)))
-                }
-            }
+            @if let Some(form) = fork_form { details #fork.part { summary { "Fork from here" } (form) } }
             (parts::excerpts(visit, run, Some(number)))
         }
     }
