@@ -174,6 +174,42 @@ def subflow(client, *steps, **keys):
     return {"id": "sub", "type": "subflow", "flow_ref": child, **keys}
 
 
+@pytest.mark.parametrize("is_deep", [False, True], ids=["a-lost-call", "a-timeout-above-one"])
+def test_a_doubt_that_on_error_passed_over_still_stops_a_parents_retry(convoke, mock, is_deep):
+    bank = mock.http("/pay", Answer(status=504))
+    step = pay(bank.url, "fail")
+    if is_deep:
+        bank.hold()
+        step = subflow(convoke, step, timeout="6s")
+    give_up = {"id": "stop", "type": "jq", "program": 'error("no")'}
+
+    run = start(convoke, subflow(convoke, step | {"on_error": "stop"}, give_up, retries=2))
+
+    assert convoke.ended(run, "FAILED")["outcome"] == "in_doubt"
+    assert len(bank.calls) == 1
+
+
+def test_a_fork_keeps_what_a_cancelled_child_paid_and_asks_about_its_doubt(convoke, mock):
+    shop, bank = mock.http("/buy", Answer()), mock.http("/pay", Answer(status=504))
+    sibling = mock.http("/no", Answer(status=400), Answer()).hold()
+    buy = pay(shop.url, "repeat") | {"id": "buy"}
+    branches = {
+        "pays": [subflow(convoke, buy, pay(bank.url, "ask"))],
+        "fails": [pay(sibling.url, "repeat") | {"id": "no", "retries": 0}],
+    }
+    run = start(convoke, {"id": "both", "type": "parallel", "branches": branches})
+    eventually(lambda: convoke.api("GET", f"/workflow/{run}/approvals"), "the question")
+    sibling.release()
+    convoke.ended(run, "FAILED")
+
+    fork = convoke.request("POST", f"/api/workflow/{run}/fork", {"fromTaskRef": "no"}).text
+
+    [asked] = eventually(lambda: convoke.api("GET", f"/workflow/{fork}/approvals"), "the question")
+    assert "may have taken effect" in asked["prompt"]
+    assert (len(shop.calls), len(bank.calls)) == (1, 1)
+    convoke.api("POST", f"/workflow/{fork}/kill")
+
+
 def test_no_retry_starts_afresh_a_child_that_failed_above_a_call_in_flight(convoke, mock):
     bank, sibling = mock.http("/pay", Answer()).hold(), mock.http("/no", Answer(status=400)).hold()
     branches = {

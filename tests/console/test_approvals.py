@@ -83,7 +83,7 @@ def test_a_key_that_only_approves_gets_its_own_inbox(person, convoke):
     expect(button(approver, "Approve")).to_be_visible()
     approver.go(f"/inbox?workflow={name}")
     approver.sees("Nothing waits for you.")
-    approver.page.get_by_label("Show").select_option("All approvals")
+    approver.page.locator("[name=only]").select_option("All approvals")
     approver.press("Filter")
     approver.sees(other[-8:])
     approver.sees("is not among the approvers: legal")

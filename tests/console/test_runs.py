@@ -119,10 +119,10 @@ def test_runs_are_searched_filtered_and_paged(person, server):
     expect(rows).to_have_count(50)
     reader.follow("Next")
     expect(rows).to_have_id(f"run-{oldest}")
-    reader.page.get_by_label("Search").fill("a needle")
+    reader.page.get_by_role("searchbox").fill("a needle")
     reader.press("Filter")
     expect(rows).to_have_id(f"run-{oldest}")
-    reader.page.get_by_label("Status").select_option("Completed")
+    reader.page.locator("[name=status]").select_option("Completed")
     reader.press("Filter")
     reader.sees("No run matches.")
     assert reader.go("/?page=two") == 400

@@ -120,10 +120,10 @@ def test_the_list_has_roots_with_whose_they_are_and_what_their_trees_cost(owner,
     rows = owner.page.locator("#runs tbody tr")
 
     owner.go("/")
-    owner.page.get_by_label("Search").fill(tag.upper())
+    owner.page.get_by_role("searchbox").fill(tag.upper())
     owner.press("Filter")
     expect(rows).to_have_count(3)
-    owner.page.get_by_label("Children").select_option("Hidden")
+    owner.page.locator("[name=children]").select_option("Hidden")
     owner.press("Filter")
 
     expect(rows).to_have_id(f"run-{run_id}")
@@ -167,9 +167,11 @@ def test_a_fork_says_that_it_repeats_a_step_which_was_renamed(owner, convoke, mo
     name = unique("shop")
     failing_after_a_payment(convoke, mock, name)
     run_id = convoke.ended(convoke.start(name), "FAILED")["workflowId"]
+    owner.go(f"/runs/{run_id}?fork=open")
     failing_after_a_payment(convoke, mock, name, pay="charge")
 
-    owner.go(f"/runs/{run_id}?fork=open")
+    owner.is_refused("Fork", "would make again have changed")
+    owner.page.reload()
 
     owner.sees("if its step was renamed", "#repeated")
     assert convoke.api("GET", f"/workflow/{run_id}/fork", fromTaskRef="check") == []

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::list::{self, Filter, id_of};
 use super::{Remote, RemoteArgs};
-use crate::say::{self, count};
+use crate::say::{self, count, printable};
 use crate::stop::Stop;
 
 const AT_ONCE: usize = 8;
@@ -112,10 +112,13 @@ impl Control {
         args: &ControlArgs,
         detail: Detail<'_>,
     ) -> Result<(), Stop> {
+        let is_retry = self.verb == Self::RETRY.verb;
         if !args.runs.is_empty() {
+            if let ([run], true) = (args.runs.as_slice(), is_retry) {
+                confirm_if_forked(server, *run, args.yes).await?;
+            }
             return self.to_each(server, args.runs.clone(), detail).await;
         }
-        let is_retry = self.verb == Self::RETRY.verb;
         // Someone meant a terminated run to end, so it is retried only when asked for.
         let takes = |status: &&str| *status != "TERMINATED" || args.filter.names_a_status();
         let statuses: Vec<&str> = self.statuses.iter().copied().filter(takes).collect();
@@ -202,6 +205,17 @@ async fn unforked(server: &Remote, found: Vec<Value>) -> Result<Vec<Value>, Stop
         ));
     }
     Ok(found.into_iter().zip(forked).filter(|(_, is_forked)| !is_forked).map(|it| it.0).collect())
+}
+
+async fn confirm_if_forked(server: &Remote, run: RunId, is_confirmed: bool) -> Result<(), Stop> {
+    // A key may be allowed to retry a run, and not to read it.
+    let status = status_of(server, &json!({ "workflowId": run })).await.unwrap_or_default();
+    let Some(fork) = status["forks"][0].as_str() else { return Ok(()) };
+    say::warning(format_args!(
+        "it was forked as run {}, which may have done its work",
+        printable(fork)
+    ));
+    say::confirm("Retry it all the same?", is_confirmed)
 }
 
 /// Null if the run is gone.

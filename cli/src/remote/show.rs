@@ -117,6 +117,8 @@ fn describe_artifact(artifact: &Value) -> String {
     let lost = artifact["usage"]["calls_in_doubt"].as_u64().filter(|it| *it > 0);
     let doubt =
         lost.map(|it| format!("({} in doubt) ", count(it as usize, "call"))).unwrap_or_default();
-    let reused = if artifact["reused"] == true { "(reused) " } else { "" };
-    format!("{at}  {kind:14}  {step:24}  {subject:20}  {doubt}{reused}{detail}")
+    let marks = [("reused", "(reused) "), ("succeededLate", "(succeeded late) ")];
+    let marks: String =
+        marks.iter().filter(|(key, _)| artifact[key] == true).map(|it| it.1).collect();
+    format!("{at}  {kind:14}  {step:24}  {subject:20}  {doubt}{marks}{detail}")
 }

@@ -7,7 +7,7 @@ use convoke_service::access::Detail;
 use convoke_service::control::ForkRequest;
 use serde_json::{Map, Value};
 
-use crate::parts::forks::Forks;
+use crate::parts::forks::{Forks, Offer};
 use crate::parts::{approval, object_form};
 use crate::visit::{Visit, task_id};
 
@@ -67,6 +67,7 @@ pub(crate) async fn raise_budget(visit: &Visit) -> Answer<Response> {
 
 pub(crate) async fn fork(visit: &Visit) -> Answer<Response> {
     Forks::check_form(visit).await?;
+    Offer::check_form(visit).await?;
     let (id, input) = (visit.run()?, object_form::read(visit, "input")?);
     // The form shows the old input, and only a change to it needs a wider scope.
     let is_new = |old: &Value| input.as_ref().is_some_and(|new| old.as_object() != Some(new));

@@ -1,7 +1,8 @@
-//! A run's forks, and the guard that keeps a stale page from doing the run's work once more.
+//! A run's forks, and the guards that keep a stale page from doing the run's work once more.
 
 use convoke_api::gate::{Answer, Fault};
-use convoke_runtime::{Error, Run, RunId};
+use convoke_runtime::{Error, Run, RunId, Scope};
+use convoke_service::control::RepeatedCall;
 use maud::{Markup, html};
 
 use super::forms;
@@ -44,19 +45,48 @@ impl Forks {
     /// Refuses a form whose page was made before the run was last retried or forked, or ended.
     pub async fn check_form(visit: &Visit) -> Answer<()> {
         let Some(seen) = visit.form.get("seen") else { return Ok(()) };
-        let (id, why) = (
-            visit.run()?,
-            "the run has been retried or forked, or has ended, since \
-                                        this page was loaded: reload it",
-        );
+        let id = visit.run()?;
         let forks = Self::of(visit, id).await?;
         match visit.session.reader().read(id, |run, _| forks.state(run) == seen).await? {
             true => Ok(()),
-            false => Err(Fault::from(Error::Conflict(why.to_owned()))),
+            false => Err(stale("the run has been retried or forked, or has ended,")),
         }
     }
 
     fn state(&self, run: &Run) -> String {
         format!("{}-{}-{}", run.reopenings, run.status.is_final(), self.0.len())
     }
+}
+
+/// A step to fork from, with the calls that would be made again under the current definition.
+pub(crate) struct Offer {
+    pub from: String,
+    pub calls: Vec<RepeatedCall>,
+}
+
+impl Offer {
+    pub async fn of(visit: &Visit, id: RunId, from: Option<String>) -> Answer<Option<Self>> {
+        let Some(from) = from.filter(|_| visit.may(Scope::Run)) else { return Ok(None) };
+        let calls = visit.session.forks().repeated_calls(id, &from, Some(0)).await?;
+        Ok(Some(Self { from, calls }))
+    }
+
+    pub fn digest(&self) -> String {
+        let listed = self.calls.iter().flat_map(|it| [it.reference.as_str(), it.condition()]);
+        RunId::derive(&Vec::from_iter(listed)).to_string()
+    }
+
+    /// Refuses a form that listed other calls than the fork would now make.
+    pub async fn check_form(visit: &Visit) -> Answer<()> {
+        let Some(listed) = visit.form.get("calls") else { return Ok(()) };
+        let now = Self::of(visit, visit.run()?, visit.form.text("from")).await?;
+        match now.is_none_or(|it| it.digest() == listed) {
+            true => Ok(()),
+            false => Err(stale("the calls that the fork would make again have changed")),
+        }
+    }
+}
+
+fn stale(what: &str) -> Fault {
+    Error::Conflict(format!("{what} since this page was loaded: reload it")).into()
 }

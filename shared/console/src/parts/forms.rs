@@ -42,8 +42,9 @@ pub(crate) fn choice<'a>(
 }
 
 /// The names of the fields that a page fills in for its reader.
-pub(crate) const HIDDEN: [&str; 10] =
-    ["back", "once", "name", "version", "digest", "from", "flow", "thread", "task", "seen"];
+pub(crate) const HIDDEN: [&str; 11] = [
+    "back", "once", "name", "version", "digest", "from", "flow", "thread", "task", "seen", "calls",
+];
 
 /// A hidden field that distinguishes a form sent twice from a new form. Its form needs
 /// `autocomplete="off"`, or after Back the browser would put what was sent into a new one.

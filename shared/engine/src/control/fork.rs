@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use convoke_calls::{Cause, RunId, RunStatus, TaskNo, TaskStatus};
-use convoke_plan::{Kind, OnFork, OnReplay, Plan, TaskKind};
+use convoke_plan::{Kind, OnFork, OnReplay, Phase, Plan, TaskKind};
 
 use super::branches::Branches;
 use super::void::Void;
@@ -88,7 +88,8 @@ impl Run {
                     KeptResult::of_approval(task)
                 }
                 _ if task.first_attempt >= void.first => {
-                    let kept = self.kept_for_same_input(task, kind).filter(|_| !void.has(task));
+                    let kept = self.kept_for_same_input(plan, number, kind);
+                    let kept = kept.filter(|_| !void.has(task) && task.spec.role.is_none());
                     let Some(kept) = kept.or_else(|| self.kept_in_part(task)) else { continue };
                     kept
                 }
@@ -100,8 +101,9 @@ impl Run {
                     let count = around.get(&number).copied().unwrap_or(task.iteration());
                     KeptResult::of_loop(task, KeptPasses { count, are_all: has_result })
                 }
-                OnFork::Reuse if task.succeeded_late => {
-                    let Some(kept) = self.kept_for_same_input(task, kind) else { continue };
+                OnFork::Reuse if task.status != TaskStatus::Completed => {
+                    let kept = self.kept_for_same_input(plan, number, kind);
+                    let Some(kept) = kept.or_else(|| self.kept_in_part(task)) else { continue };
                     kept
                 }
                 OnFork::Reuse | OnFork::AskAgain | OnFork::Redo => continue,
@@ -115,17 +117,26 @@ impl Run {
         results
     }
 
-    /// For work outside that followed a step which was undone, and may or may not have depended on it.
-    fn kept_for_same_input(&self, task: &Task, kind: TaskKind) -> Option<KeptResult> {
+    /// For work outside that ended late or in doubt, or that may have depended on an undone step.
+    fn kept_for_same_input(
+        &self,
+        plan: &Plan,
+        number: TaskNo,
+        kind: TaskKind,
+    ) -> Option<KeptResult> {
+        let task = &self.tasks[number];
         let is_work =
             kind.traits().hook.is_some() || matches!(kind, TaskKind::AgentLoop | TaskKind::Human);
         let late = task.late_output.clone().filter(|_| task.succeeded_late);
+        let is_screened = self.inheritance.hooks.iter().any(|it| it.phase == Phase::After);
         let (status, output) = match (task.status, late) {
             (TaskStatus::Completed, _) => (task.status, task.output.clone()),
-            // Hooks have yet to see it.
-            (_, Some(late)) if self.inheritance.hooks.is_empty() => (TaskStatus::Completed, late),
-            (TaskStatus::Canceled, _) if task.cause == Some(Cause::InDoubt) => {
-                (task.status, empty())
+            (_, Some(late)) if !is_screened => (TaskStatus::Completed, late),
+            // A call that failed in doubt has been reported, so going on asks for it again.
+            (TaskStatus::Canceled | TaskStatus::Scheduled | TaskStatus::InProgress, _)
+                if self.is_guarded(plan, number) && self.may_have_acted(plan, number) =>
+            {
+                (TaskStatus::Canceled, empty())
             }
             _ => return None,
         };
@@ -133,7 +144,15 @@ impl Run {
         (kept.status, kept.output, kept.reason, kept.cause) = (status, output, None, None);
         (kept.input, kept.needs_same_input) =
             (self.tasks[task.first_attempt].spec.input.clone(), true);
-        (is_work && task.spec.role.is_none()).then_some(kept)
+        is_work.then_some(kept)
+    }
+
+    /// Whether its call may have taken effect although the task has no result.
+    pub fn may_have_acted(&self, plan: &Plan, number: TaskNo) -> bool {
+        let task = &self.tasks[number];
+        task.awaits_report
+            || task.cause == Some(Cause::InDoubt)
+            || task.is_open() && self.is_in_doubt(plan, number)
     }
 
     /// For a subflow that must run again, although some of its child's work stands.
@@ -167,7 +186,7 @@ impl Run {
         &self,
         plan: &Plan,
         kept: &KeptResults,
-    ) -> impl Iterator<Item = (&Task, bool)> {
+    ) -> impl Iterator<Item = (TaskNo, bool)> {
         let is_editable = |task: &Task| {
             let node = self.node(plan, task).ok().filter(|_| !task.dropped);
             node.is_some_and(
@@ -175,23 +194,28 @@ impl Run {
             )
         };
         let first_editable = self.tasks.iter().position(is_editable).unwrap_or(TaskNo::MAX);
-        let is_call = |task: &&Task| {
-            let was_made = task.has_called || task.is_reused;
+        let is_call = |(_, task): &(_, &Task)| {
+            let was_made = task.has_called || task.is_reused || task.spec.retry_of.is_some();
             task.kind().traits().hook.is_some()
                 && was_made
                 && !task.dropped
                 && !task.retried
                 && !task.is_in_undo
         };
-        self.tasks.iter().filter(is_call).filter_map(move |task| {
+        self.tasks.iter().enumerate().filter(is_call).filter_map(move |(number, task)| {
             let holders = self.frames(task).map(|(owner, _)| owner).chain([task]);
             let mut results = holders.filter_map(|it| kept.get(&self.full_reference(it)));
             match results.find(|it| it.passes.is_none() && it.replaces.is_none()) {
+                Some(result)
+                    if result.status == TaskStatus::Canceled && result.needs_same_input =>
+                {
+                    Some((number, false))
+                }
                 Some(result) => {
                     let may_change = result.needs_same_input || task.first_attempt > first_editable;
-                    may_change.then_some((task, true))
+                    may_change.then_some((number, true))
                 }
-                None => Some((task, false)),
+                None => Some((number, false)),
             }
         })
     }

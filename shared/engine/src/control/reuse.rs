@@ -68,7 +68,7 @@ impl Decision<'_> {
             return false;
         };
         if kept.status == TaskStatus::Canceled {
-            return self.guard_against_repeat(number, "it was lost before the run was stopped");
+            return self.guard_against_repeat(number, "no result of it was recorded");
         }
         self.emit(Event::Reused(number));
         self.end_as(node, kept.ending(number));

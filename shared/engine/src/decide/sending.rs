@@ -34,7 +34,8 @@ impl Run {
 
     /// Whether it ended with such a call in doubt, which running it afresh would repeat.
     pub fn has_left_doubt(&self) -> bool {
-        self.last_failures().any(|task| task.cause == Some(Cause::InDoubt))
+        !self.index.tolerated_doubts.is_empty()
+            || self.last_failures().any(|task| task.cause == Some(Cause::InDoubt))
     }
 
     /// Whether it has left a doubt, or will once a cancel reaches it.
@@ -61,10 +62,13 @@ impl Run {
         is_out.then_some(number)
     }
 
-    fn is_in_doubt(&self, plan: &Plan, number: TaskNo) -> bool {
+    /// Whether ending this open task would leave a call that may not be repeated in doubt.
+    pub(crate) fn is_in_doubt(&self, plan: &Plan, number: TaskNo) -> bool {
         let task = &self.tasks[number];
         let is_asking = task.is_deferred && matches!(task.hold, Hold::Approval(_));
-        let is_out = task.awaits_report || self.call_in_flight(number).is_some();
+        let is_out = task.awaits_report
+            || matches!(task.hold, Hold::EarlierCall(_))
+            || self.call_in_flight(number).is_some();
         is_asking || is_out && self.is_guarded(plan, number)
     }
 }

@@ -129,7 +129,9 @@ impl Decision<'_> {
             || matches!(expiry, Expiry::Attempt(_)) && self.task(task).worker_terms.is_some();
         let status =
             if is_terminal { TaskStatus::FailedWithTerminalError } else { TaskStatus::TimedOut };
-        if self.task(task).is_tool_call() && self.task(task).may_have_own_run() {
+        let is_handled = self.task(task).is_tool_call()
+            || self.node(task).is_some_and(|node| node.on_error.is_some());
+        if is_handled && self.task(task).may_have_own_run() {
             return self.expire_delegation(task, status, reason);
         }
         self.fail(task, Failure::new(status, &reason));

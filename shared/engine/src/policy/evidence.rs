@@ -98,6 +98,7 @@ impl Run {
             "outcome": task.outcome(),
             "endedAt": task.ended,
             "usage": task.usage.map(|usage| usage.to_json()),
+            "succeededLate": task.succeeded_late.then_some(true),
             "lateOutput": task.late_output.as_ref().filter(|_| kind != "model_call"),
         });
         Some((kind, overlay(&details, &state)))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use convoke_calls::{Millis, TaskNo};
+use convoke_calls::{Cause, Millis, TaskNo, TaskStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{Hold, Run};
@@ -17,6 +17,8 @@ pub(crate) struct Index {
     pub open: BTreeSet<TaskNo>,
     /// Attempts that ended badly, even if they were retried or dropped since.
     pub failed: BTreeSet<TaskNo>,
+    /// Attempts that ended in doubt, and that the run went on without.
+    pub tolerated_doubts: BTreeSet<TaskNo>,
     /// Tasks under way that the engine can advance, which it does even in a paused or ended run.
     pub under_way: BTreeSet<TaskNo>,
     /// Tasks that are ready to begin, or have ended and need their successors scheduled.
@@ -57,6 +59,8 @@ impl Run {
         place(&mut index.unpassed, is_unpassed);
         place(&mut index.open, is_open);
         place(&mut index.failed, task.status.is_bad());
+        let is_tolerated = !task.dropped && task.status == TaskStatus::CompletedWithErrors;
+        place(&mut index.tolerated_doubts, is_tolerated && task.cause == Some(Cause::InDoubt));
         place(&mut index.under_way, is_due && is_under_way);
         place(&mut index.ready, is_due && !is_under_way);
         place(&mut index.joins, is_open && task.hold == Hold::Members);

@@ -31,8 +31,8 @@ pub struct KeptResult {
     /// Set for an approval. The later results are kept only if it gets the same answer again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_asked_again: bool,
-    /// It came after a step that was undone, so it serves only a task with the same input. With
-    /// the status CANCELED, it is a call in doubt.
+    /// It came late, or after a step that was undone, so it serves only a task with the same input.
+    /// With the status CANCELED, it is a call in doubt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) needs_same_input: bool,
     /// Set for a subflow that runs again. Its new child keeps what stands of this earlier one.

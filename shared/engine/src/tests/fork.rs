@@ -3,7 +3,7 @@
 use super::*;
 
 impl Story {
-    fn fork_at(&self, reference: &str) -> Story {
+    pub(super) fn fork_at(&self, reference: &str) -> Story {
         self.fork_as(reference, self.plan.source.clone(), (*self.run.start.input).clone())
     }
 

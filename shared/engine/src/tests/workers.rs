@@ -193,3 +193,27 @@ fn after_an_outage_a_worker_gets_time_to_report() {
     story.wait(1);
     assert!(!story.run.tasks[first].is_open());
 }
+
+#[test]
+fn a_retry_that_waits_for_a_guarded_call_holds_its_doubt() {
+    let (story, _) =
+        cancelled_and_retried(&FLOW.replace("worker: pay", "worker: pay, on_doubt: ask"));
+    assert!(story.run.holds_doubt(&story.plan));
+}
+
+#[test]
+fn a_fork_beside_a_tool_call_takes_its_late_result_or_asks_before_repeating_it() {
+    let agent =
+        "{id: work, type: agent, goal: Go., tools: [{name: pay, worker: pay, on_doubt: ask}]}";
+    let other = "{id: ship, type: task, task_type: SIMPLE, name: ship, retries: 0}";
+    let mut story = calling(&format!(
+        "steps: [{{id: all, type: parallel, branches: {{a: [{agent}], b: [{other}]}}}}]"
+    ));
+    let call = story.poll(&story.tool_reference());
+    assert!(story.fork_at("ship").asks_to_repeat());
+    story.fail("ship");
+    assert!(story.fork_at("ship").asks_to_repeat());
+
+    story.update(call, TaskStatus::Completed, json!({ "paid": true }));
+    assert_eq!(story.fork_at("ship").results(), [r#"{"paid":true}"#]);
+}

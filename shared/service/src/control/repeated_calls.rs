@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use convoke_engine::{Run, Task, TaskNo};
+use convoke_engine::{Run, TaskNo};
 use convoke_plan::Plan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,15 +21,18 @@ pub struct RepeatedCall {
     pub if_changed: bool,
     /// Whether the fork's definition has no such step, so that it is made again if it was renamed.
     pub if_renamed: bool,
+    /// Whether the original's call has no result, and may have taken effect all the same.
+    pub in_doubt: bool,
 }
 
 impl RepeatedCall {
-    /// What it depends on, to follow the call's name.
+    /// What else there is to know, to follow the call's name.
     pub fn condition(&self) -> &'static str {
         match self {
             Self { if_renamed: true, .. } => {
                 ", if its step was renamed: the current definition has no such step"
             }
+            Self { in_doubt: true, .. } => ", which may have taken effect already",
             Self { if_changed: true, .. } => ", if what comes before it changes",
             _ => "",
         }
@@ -53,10 +56,9 @@ impl Level<'_> {
         let target = run.tasks[self.target].first_attempt;
         let kept = run.kept_results(plan, self.target, self.within);
         let fitting = self.newer.map(|newer| run.results_that_fit(plan, newer, &kept));
-        let under_own = run.made_again(plan, &kept).map(|(task, may)| (task.first_attempt, may));
-        let under_own = BTreeMap::from_iter(under_own);
-        let describe = |task: &Task, is_kept: bool| {
-            let if_changed = under_own.get(&task.first_attempt).copied();
+        let under_own = BTreeMap::from_iter(run.made_again(plan, &kept));
+        let describe = |number: TaskNo, is_kept: bool| {
+            let (task, if_changed) = (&run.tasks[number], under_own.get(&number).copied());
             RepeatedCall {
                 reference: format!("{}{}", self.above, run.full_reference(task)),
                 task_type: task.type_name().to_owned(),
@@ -65,14 +67,16 @@ impl Level<'_> {
                 usd: task.usage.unwrap_or_default().usd(),
                 if_changed: if_changed == Some(true),
                 if_renamed: !is_kept && if_changed != Some(false),
+                in_doubt: !is_kept && run.may_have_acted(plan, number),
             }
         };
         let (mut before, mut after) = (Vec::new(), Vec::new());
-        for (task, is_kept) in run.made_again(plan, fitting.as_ref().unwrap_or(&kept)) {
-            if task.first_attempt < target {
-                before.push(describe(task, is_kept));
-            } else if task.first_attempt > target || self.within.is_empty() {
-                after.push(describe(task, is_kept));
+        for (number, is_kept) in run.made_again(plan, fitting.as_ref().unwrap_or(&kept)) {
+            let first = run.tasks[number].first_attempt;
+            if first < target {
+                before.push(describe(number, is_kept));
+            } else if first > target || self.within.is_empty() {
+                after.push(describe(number, is_kept));
             }
         }
         (before, after)

@@ -4,8 +4,8 @@ use convoke_runtime::{Cause, FAILURE_RUN, Run, RunId, Scope, TaskId};
 use convoke_service::inspect::{Blame, fork_path};
 use maud::{Markup, html};
 
-use super::fork::{self, Offer};
-use crate::parts::forks::Forks;
+use super::fork;
+use crate::parts::forks::{Forks, Offer};
 use crate::parts::forms;
 use crate::parts::status::Status;
 use crate::parts::words::{abridged, clip, short};

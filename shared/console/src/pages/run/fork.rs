@@ -1,32 +1,17 @@
 //! The form that forks a run at a step.
 
-use convoke_api::gate::Answer;
-use convoke_runtime::{Run, RunId, Scope, reveal_invisible};
+use convoke_runtime::{Run, reveal_invisible};
 use convoke_service::control::RepeatedCall;
 use maud::{Markup, html};
 
 use crate::parts::data::{self, EXCERPT};
-use crate::parts::forks::Forks;
+use crate::parts::forks::{Forks, Offer};
 use crate::parts::forms;
 use crate::parts::words::{count, short, spoken};
 use crate::visit::Visit;
 
 /// The first is chosen at first, since a fork is most often made to try a correction.
 const VERSIONS: [(&str, &str); 2] = [("0", "As it is registered now"), ("", "As this run had it")];
-
-/// A step to fork from, with the calls that would be made again under the current definition.
-pub(super) struct Offer {
-    from: String,
-    calls: Vec<RepeatedCall>,
-}
-
-impl Offer {
-    pub async fn of(visit: &Visit, id: RunId, from: Option<String>) -> Answer<Option<Self>> {
-        let Some(from) = from.filter(|_| visit.may(Scope::Run)) else { return Ok(None) };
-        let calls = visit.session.forks().repeated_calls(id, &from, Some(0)).await?;
-        Ok(Some(Self { from, calls }))
-    }
-}
 
 pub(super) fn form(visit: &Visit, run: &Run, forks: &Forks, offer: &Offer) -> Markup {
     let Offer { from, calls } = offer;
@@ -37,6 +22,7 @@ pub(super) fn form(visit: &Visit, run: &Run, forks: &Forks, offer: &Offer) -> Ma
             p.muted { "A new run goes on from " code { (short(from)) } " to the end. Earlier results are reused at no cost, unless they are listed here." }
             (repeated(calls))
             (forms::hidden("from", from))
+            (forms::hidden("calls", &offer.digest()))
             (forks.guard(visit, run))
             (forms::once())
             (forms::hidden("back", &visit.here(&[])))

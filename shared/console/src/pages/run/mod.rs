@@ -18,10 +18,9 @@ use convoke_runtime::{Millis, Plan, Run};
 use convoke_service::inspect::{Family, Wanted, fork_path};
 use maud::{Markup, html};
 
-use self::fork::Offer;
 use self::marks::Placed;
 use crate::graph;
-use crate::parts::forks::Forks;
+use crate::parts::forks::{Forks, Offer};
 use crate::parts::frame::{Page, no_such_view, tabs};
 use crate::parts::question;
 use crate::parts::status::Status;

@@ -27,8 +27,8 @@ pub(super) enum State {
     Cancelling,
     /// Polling the predecessor's remote task, which has not ended although it was cancelled.
     Draining,
-    /// A tool call's time is up, and its run is being cancelled. The model is told only once that has
-    /// left no call in doubt, which calling the tool again would repeat.
+    /// The time of a tool call, or of a step with `on_error`, is up, and its run is being cancelled.
+    /// The model or the handler must know whether that has left a call in doubt.
     Expiring,
     /// Having a child run retried.
     Retrying,
