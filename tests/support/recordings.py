@@ -3,7 +3,7 @@
 import base64
 import json
 import lzma
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from support.agents import calling, results_in, turn_of
@@ -123,16 +123,23 @@ def unpack(file: Path) -> bytes:
     return lzma.decompress(file.read_bytes())
 
 
+def recoded(attribute: Json, code: Callable[[Json], Json]) -> Json:
+    """A DynamoDB attribute with `code` applied to its binary values."""
+    match attribute:
+        case {"B": data}:
+            return {"B": code(data)}
+        case {"L": members}:
+            return {"L": [recoded(it, code) for it in members]}
+    return attribute
+
+
 def dump(stack: Stack) -> Json:
     """The table's items and the bucket's objects, with bytes in Base64."""
 
     def text(data: bytes) -> str:
         return base64.b64encode(data).decode()
 
-    items = [
-        {name: {"B": text(value["B"])} if "B" in value else value for name, value in item.items()}
-        for item in stack.items()
-    ]
+    items = [{name: recoded(it, text) for name, it in item.items()} for item in stack.items()]
     return {"items": items, "objects": {key: text(it) for key, it in stack.objects().items()}}
 
 
@@ -142,7 +149,7 @@ def load(stack: Stack, dumped: Mapping[str, Json]) -> None:
     # Wake records go last, so that a sweep meanwhile finds no part of a run.
     for item in sorted(dumped["items"], key=lambda it: it["pk"]["S"].startswith("wake#")):
         stored = {
-            name: {"B": base64.b64decode(value["B"])} if "B" in value else value
+            name: recoded(value, base64.b64decode)
             for name, value in item.items()
             if name != "expires"  # The recording outlives its claims' time to live.
         }
