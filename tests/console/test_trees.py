@@ -143,6 +143,7 @@ def test_a_status_has_one_word_on_every_page(owner, convoke, mock):
     places = {
         f"/?workflow={tree.refs['root']}": f"#run-{root} .status",
         f"/runs/{root}": "#title .status",
+        f"/runs/{root}?view=tree": f"#run-{root} .status",
         f"/runs/{tree.runs(root)[2]}?view=tree": "#tree .status",
     }
     for word in ("needs a person", "killed"):

@@ -97,6 +97,7 @@ pub(crate) async fn show(visit: &Visit) -> Answer<Response> {
             (by_group(visit, &groups)?)
             (by_day(&spending, unit))
         }
+        p.cut { "The calls of a run that is still going take up to two minutes to appear." }
         @if labels.is_empty() {
             p.cut { "To see spending by a label, name it in " code { "labels" } " under " code { "[cost]" } " in convoke.toml." }
         }

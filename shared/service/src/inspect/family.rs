@@ -76,6 +76,13 @@ impl Family {
     pub fn usage(&self) -> Usage {
         self.runs.iter().map(|run| run.usage).fold(Usage::default(), Usage::plus)
     }
+
+    /// Whether this run, or one under it, waits for a person.
+    pub fn needs_person(&self, id: RunId) -> bool {
+        let mut runs = self.runs.iter().skip_while(|it| it.id != id);
+        let Some(top) = runs.next() else { return false };
+        top.is_asking || runs.take_while(|it| it.level > top.level).any(|it| it.is_asking)
+    }
 }
 
 impl Trees {

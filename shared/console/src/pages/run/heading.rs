@@ -22,7 +22,7 @@ pub(super) fn heading(
     let (start, usage) = (&run.start, family.usage());
     let version = start.version.to_string();
     let definition = visit.url("/definitions", &[("name", &start.name), ("version", &version)]);
-    let is_asking = family.runs.iter().any(|run| run.is_asking);
+    let is_asking = family.needs_person(run.id);
     let reused = run.shown_tasks().filter(|(_, task)| task.is_reused()).count();
     let at_least = if family.is_whole { "" } else { "at least " };
     html! {

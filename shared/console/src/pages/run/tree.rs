@@ -23,7 +23,7 @@ pub(super) fn view(visit: &Visit, family: &Family) -> Answer<Markup> {
                     @for name in ["Took", "Model calls", "Tokens in", "Tokens out", "Cost"] { th.figure { (name) } }
                 }
             }
-            tbody { @for run in paging.cut(&family.runs) { (row(visit, run)) } }
+            tbody { @for run in paging.cut(&family.runs) { (row(visit, family, run)) } }
             tfoot { tr { td.subject colspan="4" { (count(family.runs.len(), "run")) } (figures(family.usage())) } }
         }
         @if !family.is_whole { p.cut { "The tree has more runs than these. Open a child to see those under it." } }
@@ -31,14 +31,14 @@ pub(super) fn view(visit: &Visit, family: &Family) -> Answer<Markup> {
     })
 }
 
-fn row(visit: &Visit, run: &Relative) -> Markup {
+fn row(visit: &Visit, family: &Family, run: &Relative) -> Markup {
     html! {
         tr id={ "run-" (run.id) } {
             td.subject {
                 @for _ in 0..run.level.min(DEEPEST_INDENT) { span.indent {} }
                 a href=(visit.run_url(run.id)) { (short(&run.name)) " " code { (tail(run.id)) } }
             }
-            td { (Status::of_run(run.status, run.outcome).unless_asking(run.is_asking)) }
+            td { (Status::of_run(run.status, run.outcome).unless_asking(family.needs_person(run.id))) }
             td.fill {
                 @if run.failed_tools > 0 { (Status { tone: Tone::Warning, word: format!("{} failed", count(run.failed_tools, "tool call")) }) " " }
                 (gist(run.reason.as_deref().unwrap_or_default()))
