@@ -1,5 +1,5 @@
 // Sends forms without leaving the page, and keeps what was typed in them until it has been taken.
-/* global document, window, DOMParser, Element, FormData, HTMLButtonElement, HTMLFormElement */
+/* global document, window, DOMParser, Element, HTMLButtonElement, HTMLFormElement */
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Field */
 
