@@ -34,8 +34,8 @@ def env(home):
 
 def test_it_installs_from_a_git_url(home, env):
     typed = f"cargo install --locked --git {ROOT.as_uri()} convoke\n{FIRST_STEPS}"
-    shared = {"CARGO_TARGET_DIR": str(ROOT / "target/installing")}
-    assert ANSWER in type_in([Block("sh", "", typed)], home, env | shared, AN_HOUR)
+    # No target directory is kept: Cargo would take an earlier commit's build for this one's.
+    assert ANSWER in type_in([Block("sh", "", typed)], home, env, AN_HOUR)
 
 
 def test_it_installs_from_the_archive(home, env):
